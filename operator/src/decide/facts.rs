@@ -4,8 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapjob_model::Result;
 use mapjob_model::task::{AttemptId, Heartbeat};
+use mapjob_model::{Reason, Result};
 
 use super::schedule::WIDEST_WINDOW;
 use super::task::{Stage, Task};
@@ -19,8 +19,9 @@ impl JobInProgress {
             Fact::PodGone(pod) => self.saw_pod(pod, true, now),
             Fact::Heartbeat(key, heartbeat) => self.heard(key, heartbeat, now),
             Fact::Created(key, result) => self.created(key, result, now),
-            Fact::Deleted(key, presence) => {
-                if let Some(task) = self.tasks.all.get_mut(&key) {
+            Fact::Deleted(keys, presence) => {
+                for key in keys {
+                    let Some(task) = self.tasks.all.get_mut(&key) else { continue };
                     (task.busy, task.deleted) = (false, presence != Presence::Unknown);
                     task.delete_at = now + Duration::from_secs(2);
                     task.gone |= presence == Presence::Absent && task.pod.is_none();
@@ -100,6 +101,7 @@ impl JobInProgress {
             }
             Err(error) => {
                 self.window = 1;
+                self.met_quota |= error.reason == Reason::QuotaExceeded;
                 self.creating.meet(error, now);
             }
         }

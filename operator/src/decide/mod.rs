@@ -47,7 +47,7 @@ pub enum Fact {
     Heartbeat(AttemptId, Heartbeat),
     /// A pod that already exists counts as created.
     Created(AttemptId, Result<()>),
-    Deleted(AttemptId, Presence),
+    Deleted(Vec<AttemptId>, Presence),
     Inspected(AttemptId, Presence, Option<Error>),
     Settled(u32, Result<Settlement>),
     Saved(Result<()>),
@@ -76,7 +76,8 @@ pub enum Action {
         attempts: Vec<AttemptId>,
         memory: Option<u64>,
     },
-    Delete(AttemptId),
+    /// Several pods are all of the same attempt number.
+    Delete(Vec<AttemptId>),
     /// Asks whether a pod that is slow to start exists, and what its Events say.
     Inspect(AttemptId),
     /// `nodes` tells where each known attempt at the split ran.
@@ -108,6 +109,8 @@ pub struct JobInProgress {
     /// How many pods may be in creation at once. It doubles with success, so that a quota meets few requests.
     window: usize,
     creating: Obstacle,
+    /// A quota may count finished pods too.
+    met_quota: bool,
     settling: Obstacle,
     inspect_at: Timestamp,
     /// The times of the latest commits.
@@ -133,6 +136,7 @@ impl JobInProgress {
             asked: BTreeSet::new(),
             window: 2,
             creating: Obstacle::default(),
+            met_quota: false,
             settling: Obstacle::default(),
             inspect_at: Timestamp::MIN,
             durations: VecDeque::new(),

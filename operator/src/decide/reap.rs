@@ -1,14 +1,27 @@
 //! Which pods are deleted, and which stay for their logs.
+//!
+//! Pods that did their work go in batches: that saves the API server a request for each, and spares the kubelet
+//! their removal while it is starting the next ones.
+
+use std::time::Duration;
 
 use jiff::Timestamp;
 use mapjob_model::Reason;
 use mapjob_model::status::Failure;
+use mapjob_model::task::AttemptId;
 
-use super::task::Stage;
-use super::{Action, JobInProgress};
+use super::task::{Stage, Task};
+use super::{Action, JobInProgress, elapsed};
+use crate::observe::PodView;
 
 const FAILED_PODS_KEPT: usize = 3;
-const MOST_DELETIONS: usize = 16;
+const MOST_CALLS: usize = 16;
+/// The API server deletes a batch's pods one by one, within the call's deadline.
+const LARGEST_BATCH: usize = 100;
+/// So that the pods left waiting follow `parallelism`.
+const WAVES_A_BATCH: usize = 8;
+/// When no pod has ended for this long, a batch goes as it is.
+const LULL: Duration = Duration::from_secs(10);
 
 /// The names of the failed pods that stay, provided that they have finished.
 pub fn kept_pods(failures: &[Failure]) -> impl Iterator<Item = &str> {
@@ -21,26 +34,59 @@ impl JobInProgress {
         for key in self.tasks.keys(|task| task.gone && !task.busy && matches!(task.stage, Stage::Recorded(_))) {
             self.tasks.remove(key);
         }
-        let mut room = MOST_DELETIONS.saturating_sub(self.tasks.count(|task| task.busy && task.stage != Stage::Wanted));
-        for (&key, task) in &mut self.tasks.all {
-            if room == 0 {
-                break;
-            }
-            let unwanted = match task.stage {
-                Stage::Live => task.stop.is_some(),
-                Stage::Recorded(revision) if revision <= self.saving.saved.revision => {
-                    let stays = |pod: &crate::observe::PodView| {
-                        pod.finished && kept_pods(&self.state.failures).any(|name| name == pod.name)
-                    };
-                    !task.pod.as_deref().is_some_and(stays)
-                }
-                _ => false,
+        let (mut alone, mut together) = (Queue::default(), Queue::default());
+        let mut last_end = Timestamp::MIN;
+        for (&key, task) in self.tasks.all.iter().filter(|(_, task)| task.stage != Stage::Wanted) {
+            let queue = if self.can_wait(key, task) {
+                last_end = last_end.max(task.since);
+                &mut together
+            } else {
+                &mut alone
             };
-            if unwanted && !task.gone && !task.busy && !task.deleted && task.delete_at <= now {
-                task.busy = true;
-                room -= 1;
-                actions.push(Action::Delete(key));
+            if task.busy {
+                queue.under_way += 1;
+            } else if !task.gone && !task.deleted && task.delete_at <= now && self.is_unwanted(task) {
+                queue.ready.push(key);
             }
         }
+        let full = (WAVES_A_BATCH * self.spec.parallelism as usize).min(LARGEST_BATCH);
+        let least = if self.met_quota || elapsed(last_end, now) >= LULL { 1 } else { full };
+        for keys in alone.calls(1).chain(together.calls(full).filter(|batch| batch.len() >= least)) {
+            for key in keys {
+                self.tasks.all.entry(*key).and_modify(|task| task.busy = true);
+            }
+            actions.push(Action::Delete(keys.to_vec()));
+        }
+    }
+
+    fn is_unwanted(&self, task: &Task) -> bool {
+        let stays = |pod: &PodView| pod.finished && kept_pods(&self.state.failures).any(|name| name == pod.name);
+        match task.stage {
+            Stage::Live => task.stop.is_some(),
+            Stage::Recorded(revision) => {
+                revision <= self.saving.saved.revision && !task.pod.as_deref().is_some_and(stays)
+            }
+            _ => false,
+        }
+    }
+
+    /// Whether the pod did its work and holds nothing on its node. One selector can name many first attempts.
+    fn can_wait(&self, key: AttemptId, task: &Task) -> bool {
+        key.attempt == 1
+            && task.pod.as_ref().is_some_and(|pod| pod.finished)
+            && self.state.committed.contains(key.split)
+    }
+}
+
+#[derive(Default)]
+struct Queue {
+    ready: Vec<AttemptId>,
+    under_way: usize,
+}
+
+impl Queue {
+    /// The pods of each call for which there is room.
+    fn calls(&self, size: usize) -> impl Iterator<Item = &[AttemptId]> {
+        self.ready.chunks(size).take(MOST_CALLS.saturating_sub(self.under_way.div_ceil(size)))
     }
 }

@@ -16,7 +16,7 @@ use super::hold::{Hold, in_time, superseded};
 use super::{Driver, PAUSE, is_transient};
 use crate::decide::{Action, Checkpoint, Fact, JobInProgress, Presence, Settlement};
 use crate::observe::{PodView, explain_warning};
-use crate::pod::{prefix, task_name};
+use crate::pod::{prefix, task_name, task_selector};
 
 /// A run sends this many Events about failed attempts at once, and then one each [`EVENT_GAP`].
 const EVENT_BURST: u32 = 50;
@@ -156,14 +156,7 @@ impl Caller {
                 };
                 Fact::Created(attempts[0], create.await)
             }
-            Action::Delete(key) => {
-                let presence = match api.delete_pod(&id.namespace, &task_name(&prefix(id), key)).await {
-                    Ok(()) => Presence::Present,
-                    Err(refusal) if refusal.code == 404 => Presence::Absent,
-                    Err(_) => Presence::Unknown,
-                };
-                Fact::Deleted(key, presence)
-            }
+            Action::Delete(keys) => self.delete(keys).await,
             Action::Inspect(key) => self.inspect(key).await,
             Action::Settle { split, nodes } => {
                 Fact::Settled(split, in_time(spec, self.settle(split, nodes)).await.inspect_err(note))
@@ -174,6 +167,22 @@ impl Caller {
             Action::Report(_) => unreachable!("a report is no call"),
         };
         Answer::Fact(fact, trouble)
+    }
+
+    async fn delete(&self, keys: Vec<AttemptId>) -> Fact {
+        let (api, id) = (&self.driver.context.api, &self.orders.id);
+        let presence = if let [key] = keys[..] {
+            match api.delete_pod(&id.namespace, &task_name(&prefix(id), key)).await {
+                Ok(()) => Presence::Present,
+                Err(refusal) if refusal.code == 404 => Presence::Absent,
+                Err(_) => Presence::Unknown,
+            }
+        } else {
+            api.delete_pods(id, &[&task_selector(id, &keys)], &[])
+                .await
+                .map_or(Presence::Unknown, |()| Presence::Present)
+        };
+        Fact::Deleted(keys, presence)
     }
 
     async fn inspect(&self, key: AttemptId) -> Fact {

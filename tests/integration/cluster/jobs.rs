@@ -1,6 +1,7 @@
 use serde_json::json;
 
-use crate::support::cluster::{HOLD, Namespace, busybox, shell};
+use super::failure_reasons;
+use crate::support::cluster::{HOLD, Namespace, busybox, name_of, shell};
 use crate::support::wait_for;
 
 #[test]
@@ -57,6 +58,23 @@ fn a_built_in_mapper_needs_no_init_container_and_a_pod_runs_several_splits() {
     let history = watch.finish();
     assert_eq!(history.attempts(), [(0, 1), (5, 1), (10, 1)]);
     assert!(history.pods.iter().all(|pod| pod["spec"]["initContainers"].is_null()));
+}
+
+#[test]
+fn finished_pods_are_deleted_together_while_the_job_runs_and_no_other_pod_with_them() {
+    let namespace = Namespace::new();
+    let input = namespace.lines(4);
+    let other = namespace.submit("other", json!({ "mapper": shell(&format!("cat; {HOLD}")), "parallelism": 1 }));
+    let job = namespace.submit("batch", json!({ "mapper": shell(&format!("cat; [ $split != 2 ] || {HOLD}")) }));
+    let bystander = other.runs(1);
+    job.until("three commits", |status| status["progress"] == "3/4");
+
+    let held = wait_for("one pod to be left", || <[_; 1]>::try_from(job.pods()).ok());
+
+    assert_eq!(other.pods().iter().map(name_of).collect::<Vec<_>>(), bystander);
+    job.release(&job.runs(1)[0]);
+    assert!(name_of(&held[0]).ends_with("-2-1") && failure_reasons(&job.succeeds()).is_empty());
+    assert_eq!(job.parts(), input);
 }
 
 #[test]

@@ -47,6 +47,8 @@ pub struct World {
     pub rng: Rng,
     pub faults: Faults,
     pub quota: usize,
+    /// As `count/pods` does.
+    pub quota_counts_finished: bool,
     pub heartbeats: bool,
     pub pods: BTreeMap<AttemptId, PodView>,
     pub ledger: BTreeMap<u32, Receipt>,
@@ -55,6 +57,8 @@ pub struct World {
     /// Pods that were made for a split that was already committed.
     pub needless: usize,
     pub most_active: usize,
+    /// How many pods each call to delete named.
+    pub deletions: Vec<usize>,
     spec: Arc<MapJobSpec>,
     generation: i64,
     total: u32,
@@ -88,12 +92,14 @@ impl World {
             rng: Rng::with_seed(0),
             faults: Faults::default(),
             quota: usize::MAX,
+            quota_counts_finished: false,
             heartbeats: true,
             pods: BTreeMap::new(),
             ledger: BTreeMap::new(),
             created: Vec::new(),
             needless: 0,
             most_active: 0,
+            deletions: Vec::new(),
             spec,
             generation: 1,
             total,
@@ -274,7 +280,7 @@ impl World {
         let lost = || Error::new(Reason::StoreUnreachable, "lost");
         let failure = match &action {
             Action::Create { attempts, .. } => Fact::Created(attempts[0], Err(lost())),
-            Action::Delete(key) => Fact::Deleted(*key, Presence::Unknown),
+            Action::Delete(keys) => Fact::Deleted(keys.clone(), Presence::Unknown),
             Action::Inspect(key) => Fact::Inspected(*key, Presence::Unknown, None),
             Action::Settle { split, .. } => Fact::Settled(*split, Err(lost())),
             Action::Save(_) => Fact::Saved(Err(lost())),
@@ -292,14 +298,19 @@ impl World {
             Action::Create { attempts, memory } => {
                 Fact::Created(attempts[0], self.create(attempts, memory.unwrap_or(BASE_MEMORY)))
             }
-            Action::Delete(key) => {
-                let (answer, now) = (Fact::Deleted(key, presence(self, key)), self.now);
-                match self.pods.get(&key) {
-                    Some(pod) if pod.finished => self.remove_pod(key),
-                    Some(_) => self.change_pod(key, |pod| pod.due_at = Some(now + Duration::from_secs(30))),
-                    None => {}
+            Action::Delete(keys) => {
+                assert!(keys.iter().all(|key| key.attempt == keys[0].attempt));
+                self.deletions.push(keys.len());
+                let (found, now) =
+                    (if let [key] = keys[..] { presence(self, key) } else { Presence::Present }, self.now);
+                for &key in &keys {
+                    match self.pods.get(&key) {
+                        Some(pod) if pod.finished => self.remove_pod(key),
+                        Some(_) => self.change_pod(key, |pod| pod.due_at = Some(now + Duration::from_secs(30))),
+                        None => {}
+                    }
                 }
-                answer
+                Fact::Deleted(keys, found)
             }
             Action::Inspect(key) => Fact::Inspected(key, presence(self, key), None),
             Action::Settle { split, .. } => Fact::Settled(
@@ -320,7 +331,7 @@ impl World {
     fn create(&mut self, attempts: Vec<AttemptId>, memory: u64) -> Result<()> {
         let (key, generation) = (attempts[0], self.generation);
         // As in Kubernetes, the quota is checked before the name.
-        if self.quota < usize::MAX && self.active() >= self.quota {
+        if self.pods.len() >= self.quota && (self.quota_counts_finished || self.active() >= self.quota) {
             return Err(Error::new(Reason::QuotaExceeded, "exceeded quota"));
         }
         if !self.pods.contains_key(&key) {
