@@ -12,7 +12,7 @@ use crate::observe::JobView;
 use crate::status;
 
 const LEAST_GAP: Duration = Duration::from_secs(1);
-/// When only figures have changed. A job's end then seldom has to wait for its turn.
+/// When only figures have changed. It is doubled near a job's end, which then seldom has to wait for its turn.
 const FIGURES_GAP: Duration = Duration::from_secs(2);
 
 impl Driver {
@@ -24,8 +24,9 @@ impl Driver {
             let wanted = wanted_status(&job, offered.borrow_and_update().as_ref());
             // A CRD older than the operator drops fields, and the stored status then never equals ours.
             let wanted = wanted.filter(|status| *status != job.status && written.as_ref() != Some(status));
-            let due =
-                |status: &MapJobStatus| status.conditions != job.status.conditions || figures_at <= Instant::now();
+            let is_ending = wanted.as_ref().is_some_and(|status| is_about_to_end(&job.status, status));
+            let due_at = if is_ending { figures_at + FIGURES_GAP } else { figures_at };
+            let due = |status: &MapJobStatus| status.conditions != job.status.conditions || due_at <= Instant::now();
             if let Some(status) = wanted.clone().filter(due) {
                 let answer = self.digest(self.context.api.write_status(&job, json!(status)).await).await;
                 if answer.is_ok() {
@@ -39,10 +40,15 @@ impl Driver {
             tokio::select! {
                 _ = offered.changed() => {}
                 _ = stored.changed() => {}
-                () = sleep_until(figures_at), if wanted.is_some() => {}
+                () = sleep_until(due_at), if wanted.is_some() => {}
             }
         }
     }
+}
+
+/// Whether fewer splits are left than have succeeded since the last write.
+fn is_about_to_end(stored: &MapJobStatus, fresh: &MapJobStatus) -> bool {
+    fresh.splits.pending + fresh.splits.running < fresh.splits.succeeded.saturating_sub(stored.splits.succeeded)
 }
 
 fn wanted_status(job: &JobView, offered: Option<&MapJobStatus>) -> Option<MapJobStatus> {
