@@ -17,11 +17,13 @@ use crate::Object;
 use crate::store::input_changed;
 
 /// Chunks end at multiples of this, which are also the edges of the blocks and parts that stores keep.
-const CHUNK: u64 = 2 << 20;
+const CHUNK: u64 = 4 << 20;
 /// How many chunks ahead of the reader have a buffer. With `CHUNK`, this is a reader's memory.
-const BUFFERED: usize = 5;
+const BUFFERED: usize = 2;
 /// While the reader is kept waiting, later chunks are asked for too: a request needs no buffer until it is answered.
-const MOST_AHEAD: usize = 16;
+const MOST_AHEAD: usize = 12;
+/// Enough to ask for all of the small first chunks at once.
+const AHEAD_AT_FIRST: usize = 5;
 /// A small first chunk brings the first record sooner, and a small last one wastes less past the range.
 const FIRST_CHUNK: u64 = 128 << 10;
 
@@ -154,7 +156,7 @@ impl Download {
             source: Arc::new((store, object)),
             runtime: Handle::current(),
             chunk: FIRST_CHUNK,
-            depth: Depth { chunks: BUFFERED, served: Instant::now(), hunger: 0.0 },
+            depth: Depth { chunks: AHEAD_AT_FIRST, served: Instant::now(), hunger: 0.0 },
             ahead: VecDeque::new(),
             current: io::Cursor::default(),
             failure: None,
