@@ -8,15 +8,12 @@ use serde_json::json;
 use crate::cluster_mappers::{example, kept};
 use crate::examples::{PYTHON_TOTALS, RUST_TOTALS};
 use crate::support::cluster::{Namespace, output};
-use crate::support::{Workspace, program, repository};
+use crate::support::images::{install, load_image};
+use crate::support::repository;
 
 /// Loads the root file system that `fill` makes, and puts the example's `input` in the bucket.
 fn prepare(image: &str, input: &str, fill: impl FnOnce(&Path)) -> Namespace {
-    let workspace = Workspace::new();
-    let root = workspace.path().join("root");
-    std::fs::create_dir(&root).unwrap();
-    fill(&root);
-    output(Command::new(repository("tests/lab/cluster")).args(["image", image]).arg(root), "").unwrap();
+    load_image(image, fill);
     let namespace = Namespace::new();
     namespace.bucket.put("in/orders", std::fs::read(repository(input)).unwrap());
     namespace
@@ -45,11 +42,7 @@ fn the_python_mapper_runs_from_a_config_map() {
 fn the_rust_mapper_is_its_own_runner_in_an_otherwise_empty_image() {
     let image = "lab.local/order-totals:1";
     let namespace = prepare(image, "examples/rust-mapper/orders.jsonl", |root| {
-        output(
-            Command::new("strip").arg("-o").arg(root.join("order_totals")).arg(program("examples/order_totals")),
-            "",
-        )
-        .unwrap();
+        install("examples/order_totals", &root.join("order_totals"))
     });
     let job = namespace.submit("rust", example("rust-mapper", image));
 

@@ -6,6 +6,7 @@ mod chaos;
 mod cli;
 mod cluster;
 mod cluster_lab_examples;
+mod cluster_lab_runner;
 mod cluster_mappers;
 mod cluster_tables;
 mod commit;

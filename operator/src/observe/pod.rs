@@ -1,10 +1,13 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use mapjob_model::task::{AttemptId, Outcome};
+use mapjob_model::task::{AttemptId, Outcome, RUNNER_FOLDER};
 use mapjob_model::{Error, Reason, Size};
 use mapjob_resource::names;
 use serde::Deserialize;
+
+const NO_IMAGE_VOLUMES: &str =
+    "this cluster cannot mount image volumes; set the chart's `imageVolumes` to false, then raise `rerun`";
 
 /// The few fields of a pod that are read. The rest is skipped while parsing, and costs no memory.
 pub type PodObject = kube::core::Object<Spec, Status>;
@@ -163,6 +166,10 @@ fn attempts(text: &str) -> Option<Vec<AttemptId>> {
 
 /// The obstacle that a kubelet's warning describes. A volume that cannot be mounted shows only in Events.
 pub fn explain_warning(message: &str) -> Error {
+    // containerd before 2.1 takes an image volume for a host folder with no name.
+    if message.contains(r#"failed to mkdir """#) {
+        return Error::new(Reason::PodRejected, format!("{NO_IMAGE_VOLUMES}: {message}"));
+    }
     let about_a_key = message.contains("couldn't find key") || message.contains("non-existent");
     let about_an_object = ["secret \"", "configmap \""].iter().any(|kind| message.contains(kind));
     let missing = about_a_key || about_an_object && message.contains("not found");
@@ -243,11 +250,17 @@ impl Status {
 
 fn unexplained_exit(container: &str, Detail { reason, message, exit_code }: &Detail) -> Error {
     match reason.as_str() {
-        "StartError" | "ContainerCannotRun" => {
-            let lasting = container == names::MAPPER_CONTAINER && message.contains("exec: ");
-            let reason = if lasting { Reason::MapperNotFound } else { Reason::PodFailed };
-            Error::new(reason, format!("container {container} could not start: {message}"))
-        }
+        "StartError" | "ContainerCannotRun" => match message.split_once("exec: ") {
+            // An API server without image volumes drops them from the pod, and says nothing.
+            Some((_, why)) if why.contains(RUNNER_FOLDER) && why.contains("no such file") => {
+                Error::new(Reason::MapperNotFound, format!("{NO_IMAGE_VOLUMES}: {why}"))
+            }
+            Some((_, why)) if container == names::MAPPER_CONTAINER => Error::new(
+                Reason::MapperNotFound,
+                format!("the image cannot start `mapper.runnerPath`, or a Native `mapper.command`: {why}"),
+            ),
+            _ => Error::new(Reason::PodFailed, format!("container {container} could not start: {message}")),
+        },
         "ContainerStatusUnknown" | "Unknown" => Error::new(Reason::Interrupted, "the node lost track of the pod"),
         _ => Error::new(Reason::PodFailed, format!("container {container} exited with code {exit_code} and no commit")),
     }
@@ -312,6 +325,16 @@ mod tests {
         assert_eq!(reason(waiting("CreateContainerConfigError", "secret \"x\" not found")), Reason::SecretMissing);
         assert_eq!(reason(waiting("CreateContainerConfigError", "will run as root")), Reason::PodRejected);
         assert_eq!(state(1, waiting("ContainerCreating", "")), PodState::Starting);
+    }
+
+    #[test]
+    fn a_runner_that_is_not_there_is_traced_to_its_setting() {
+        for (path, setting) in [("/mapjob/bin/task-runner", "imageVolumes"), ("/task-runner", "runnerPath")] {
+            let message = format!("runc create failed: exec: {path:?}: stat {path}: no such file or directory");
+            let status = mapper("Failed", json!({"terminated": {"reason": "StartError", "message": message}}));
+            let PodState::Ended(Ending { error, .. }) = state(1, status) else { panic!("it has not ended") };
+            assert!(error.reason == Reason::MapperNotFound && error.message.contains(setting), "{error}");
+        }
     }
 
     #[test]

@@ -2,6 +2,7 @@
 
 mod bucket;
 pub mod cluster;
+pub mod images;
 pub mod own_servers;
 pub mod proxy;
 mod workspace;
