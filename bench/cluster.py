@@ -24,7 +24,10 @@ from server_rows import rclone
 from stand_ins import SCHEDULER, Kubelet, Listing
 from timing import call
 
+LAB = Path(__file__).resolve().parent.parent / "tests/lab"
+BUSYBOX = "lab.local/busybox:1"
 OPERATOR = "mapjob-system"
+ROUNDS = 5
 Row = tuple[str, str, str, bool]
 
 
@@ -113,34 +116,53 @@ def holds(status: Json, kind: str) -> bool:
 
 
 def real_pods(bench: Bench, scale: float) -> Iterator[Row]:
+    """The three jobs take turns, since the machine's speed drifts. Each figure is the median of its rounds."""
     count = max(4, round(100 * scale))
-    pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": "lab.local/busybox:1", "command": ["true"]}]}
-    spec = {"completionMode": "Indexed", "completions": count, "parallelism": 16, "template": {"spec": pod}}
-    peer, peer_writes = bench.timed(
-        f"/apis/batch/v1/namespaces/{bench.name}/jobs", {"metadata": {"name": "peer"}, "spec": spec}
-    )
-    kubectl("-n", bench.name, "delete", "job", "peer", "--cascade=foreground")
-    time.sleep(8)
 
-    def run(name: str, **fields: object) -> tuple[float, int]:
+    def indexed(name: str) -> tuple[float, int]:
+        pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": BUSYBOX, "command": ["true"]}]}
+        spec = {"completionMode": "Indexed", "completions": count, "parallelism": 16, "template": {"spec": pod}}
+        job = {"metadata": {"name": name}, "spec": spec}
+        measured = bench.timed(f"/apis/batch/v1/namespaces/{bench.name}/jobs", job)
+        kubectl("-n", bench.name, "delete", "job", name, "--cascade=foreground")
+        return measured
+
+    def mapped(name: str, **fields: object) -> tuple[float, int]:
         measured = bench.timed(bench.jobs, bench.spec(name, count, mapper={"grep": "5"}, **fields))
         parts = [bench.s3.call("GET", f"{bench.name}/{name}/part-{split:05}") for split in range(count)]
         if b"".join(parts) != b"123456789\n" * count:
             raise SystemExit(f"the output of {name} is not its input")
         return measured
 
-    seconds, writes = run("one-each", parallelism=16)
+    peer, one_each, reused = [], [], []
+    for turn in range(ROUNDS):
+        await_tidy_node()
+        reused.append(mapped(f"reused-{turn}", parallelism=4, splitsPerPod=25))
+        one_each.append(mapped(f"one-each-{turn}", parallelism=16))
+        await_tidy_node()
+        peer.append(indexed(f"peer-{turn}"))
+
+    def seconds(runs: list[tuple[float, int]]) -> tuple[float, str]:
+        middle = statistics.median(run[0] for run in runs)
+        return middle, f"{middle:.1f} s ({', '.join(f'{run[0]:.1f}' for run in runs)})"
+
+    (theirs, their_runs), (ours, our_runs) = seconds(peer), seconds(one_each)
     work = f"{count} tiny splits, one pod each"
-    yield work, f"{seconds:.1f} s; an Indexed Job of `true` {peer:.1f} s", "no slower", seconds <= peer
-    figure = f"{writes / count:.2f} API writes a pod, its deletion included; the Job {peer_writes / count:.2f}"
-    yield work, figure, "no more", writes <= peer_writes
-    seconds, _ = run("reused", parallelism=4, splitsPerPod=25)
-    yield (
-        "The same, `splitsPerPod: 25`",
-        f"{seconds:.1f} s, {peer / seconds:.1f} times faster",
-        "8 times",
-        peer >= 8 * seconds,
-    )
+    yield work, f"{our_runs}; an Indexed Job of `true` {their_runs}", "no slower", ours <= theirs
+    our_writes, their_writes = (statistics.median(run[1] for run in runs) / count for runs in (one_each, peer))
+    figure = f"{our_writes:.2f} API writes a pod, its deletion included; the Job {their_writes:.2f}"
+    yield work, figure, "no more", our_writes <= their_writes
+    ours, our_runs = seconds(reused)
+    yield "The same, `splitsPerPod: 25`", f"{our_runs}, {theirs / ours:.1f} times faster", "8 times", theirs >= 8 * ours
+
+
+def await_tidy_node() -> None:
+    """Removing 100 sandboxes takes the node several seconds, which would count against whichever job ran next."""
+    deadline = time.monotonic() + 180
+    while subprocess.run([LAB / "cluster", "is-tidy"], check=False).returncode:
+        if time.monotonic() > deadline:
+            raise SystemExit("the node keeps the sandboxes of deleted pods; run `tests/lab/cluster up` again")
+        time.sleep(2)
 
 
 def task_memory(bench: Bench, scale: float) -> Iterator[Row]:
@@ -269,7 +291,7 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part; may be repeated")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply every size by this")
     arguments = parser.parse_args()
-    subprocess.run([Path(__file__).parent.parent / "tests/lab/install-operator"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([LAB / "install-operator"], check=True, stdout=subprocess.DEVNULL)
     print("| Work | Measured | Target | Met |\n|---|---|---|---|")
     for part in arguments.only or PARTS:
         bench = Bench()
