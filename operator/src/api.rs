@@ -128,6 +128,14 @@ impl Api {
         self.send(Method::DELETE, path(namespace, "pods", name), None).await
     }
 
+    /// Deletes pods that the watch has shown. The server finds them in its cache, and so reads no others from etcd.
+    pub async fn delete_seen_pods(&self, namespace: &str, labels: &str) -> Answer<()> {
+        let query = query(&[("labelSelector", labels), ("resourceVersion", "0")]);
+        // Without a body, the server would also take the query's version for one that each pod must have.
+        let options = json!({ "kind": "DeleteOptions" });
+        self.send(Method::DELETE, format!("/api/v1/namespaces/{namespace}/pods?{query}"), Some(options)).await
+    }
+
     /// Deletes the job's pods that also match `labels`, but for those named in `except`.
     pub async fn delete_pods(&self, job: &JobId, labels: &[&str], except: &[&str]) -> Answer<()> {
         let own = format!("{}={}", names::JOB_UID_LABEL, job.uid);

@@ -94,7 +94,7 @@ reasons! {
     LedgerUnreadable, FailJob, "The job's records in the output are damaged or come from a later release.",
         "Upgrade MapJob, or choose a new output.";
     MapperNotFound, FailJob, "The mapper's command cannot be started.",
-        "Correct `mapper.command` or `mapper.image`, then raise `rerun`.";
+        "Correct `mapper.command`, `mapper.image` or the setting that the message names, then raise `rerun`.";
     MapperFailed, Counted, "The mapper exited with an error or left input unread.",
         "Read its stderr, replay the split with `mapjob run --split`, fix the mapper, then raise `rerun`.";
     ProgressTimeout, Counted, "The mapper read, wrote and reported nothing for `progressTimeout`.",
@@ -115,8 +115,8 @@ reasons! {
         "Lower `mapper.resources`, correct the selectors and tolerations in `podTemplate`, or add nodes.";
     QuotaExceeded, Free, "A ResourceQuota refuses more pods.",
         "Raise the quota, lower `parallelism`, or state the resources that the quota asks for.";
-    PodRejected, Free, "The cluster refuses to create or start the pod.",
-        "Correct the part of `podTemplate` or `mapper` that the message names.";
+    PodRejected, Free, "The cluster refuses to create, start or delete a pod.",
+        "Correct the part of `podTemplate` or `mapper`, or the cluster's setting, that the message names.";
     DeadlineExceeded, FailJob, "The job ran past `activeDeadlineSeconds`.",
         "Raise `activeDeadlineSeconds` or `parallelism`, then raise `rerun`.";
 }

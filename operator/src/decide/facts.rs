@@ -19,14 +19,7 @@ impl JobInProgress {
             Fact::PodGone(pod) => self.saw_pod(pod, true, now),
             Fact::Heartbeat(key, heartbeat) => self.heard(key, heartbeat, now),
             Fact::Created(key, result) => self.created(key, result, now),
-            Fact::Deleted(keys, presence) => {
-                for key in keys {
-                    let Some(task) = self.tasks.all.get_mut(&key) else { continue };
-                    (task.busy, task.deleted) = (false, presence != Presence::Unknown);
-                    task.delete_at = now + Duration::from_secs(2);
-                    task.gone |= presence == Presence::Absent && task.pod.is_none();
-                }
-            }
+            Fact::Deleted(keys, result) => self.deleted(&keys, result, now),
             Fact::Inspected(key, presence, warning) => {
                 if let Some(task) = self.tasks.all.get_mut(&key) {
                     // The watch reports the end of any pod that it has shown, and with more to say.
@@ -82,6 +75,19 @@ impl JobInProgress {
         }
         task.alive_at = Some(now);
         task.heartbeat = Some(heartbeat);
+    }
+
+    fn deleted(&mut self, keys: &[AttemptId], result: Result<Presence>, now: Timestamp) {
+        for key in keys {
+            let Some(task) = self.tasks.all.get_mut(key) else { continue };
+            (task.busy, task.deleted) = (false, result.is_ok());
+            task.delete_at = now + Duration::from_secs(2);
+            task.gone |= result == Ok(Presence::Absent) && task.pod.is_none();
+        }
+        match result {
+            Ok(_) => self.deleting.clear(),
+            Err(error) => self.deleting.meet(error, now),
+        }
     }
 
     fn created(&mut self, key: AttemptId, result: Result<()>, now: Timestamp) {

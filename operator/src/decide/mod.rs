@@ -47,7 +47,7 @@ pub enum Fact {
     Heartbeat(AttemptId, Heartbeat),
     /// A pod that already exists counts as created.
     Created(AttemptId, Result<()>),
-    Deleted(Vec<AttemptId>, Presence),
+    Deleted(Vec<AttemptId>, Result<Presence>),
     Inspected(AttemptId, Presence, Option<Error>),
     Settled(u32, Result<Settlement>),
     Saved(Result<()>),
@@ -112,6 +112,7 @@ pub struct JobInProgress {
     /// A quota may count finished pods too.
     met_quota: bool,
     settling: Obstacle,
+    deleting: Obstacle,
     inspect_at: Timestamp,
     /// The times of the latest commits.
     durations: VecDeque<Duration>,
@@ -138,6 +139,7 @@ impl JobInProgress {
             creating: Obstacle::default(),
             met_quota: false,
             settling: Obstacle::default(),
+            deleting: Obstacle::default(),
             inspect_at: Timestamp::MIN,
             durations: VecDeque::new(),
             pace: None,

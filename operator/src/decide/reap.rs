@@ -16,11 +16,12 @@ use crate::observe::PodView;
 
 const FAILED_PODS_KEPT: usize = 3;
 const MOST_CALLS: usize = 16;
-/// The API server deletes a batch's pods one by one, within the call's deadline.
-const LARGEST_BATCH: usize = 100;
-/// So that the pods left waiting follow `parallelism`.
-const WAVES_A_BATCH: usize = 8;
-/// When no pod has ended for this long, a batch goes as it is.
+/// The API server deletes a batch's pods one by one. A busy one takes a quarter of a second for each.
+const BATCH: usize = 25;
+/// Pods gather up to this many times `parallelism`, and up to [`MOST_GATHERED`].
+const WAVES_GATHERED: usize = 8;
+const MOST_GATHERED: usize = 100;
+/// When no pod has ended for this long, those that have gathered go.
 const LULL: Duration = Duration::from_secs(10);
 
 /// The names of the failed pods that stay, provided that they have finished.
@@ -49,14 +50,21 @@ impl JobInProgress {
                 queue.ready.push(key);
             }
         }
-        let full = (WAVES_A_BATCH * self.spec.parallelism as usize).min(LARGEST_BATCH);
-        let least = if self.met_quota || elapsed(last_end, now) >= LULL { 1 } else { full };
-        for keys in alone.calls(1).chain(together.calls(full).filter(|batch| batch.len() >= least)) {
+        let enough = (WAVES_GATHERED * self.spec.parallelism as usize).min(MOST_GATHERED);
+        if together.ready.len() < enough && elapsed(last_end, now) < LULL && !self.met_quota {
+            together.ready.clear();
+        }
+        for keys in alone.calls(1).chain(together.calls(BATCH)) {
             for key in keys {
                 self.tasks.all.entry(*key).and_modify(|task| task.busy = true);
             }
             actions.push(Action::Delete(keys.to_vec()));
         }
+    }
+
+    /// Whether so many pods are left that no more may start.
+    pub(super) fn is_crowded(&self) -> bool {
+        self.tasks.count(|task| !task.deleted) > 4 * self.spec.parallelism as usize + 2 * MOST_GATHERED
     }
 
     fn is_unwanted(&self, task: &Task) -> bool {
@@ -71,8 +79,10 @@ impl JobInProgress {
     }
 
     /// Whether the pod did its work and holds nothing on its node. One selector can name many first attempts.
+    /// Pods whose batch failed go one by one, so that one which cannot be deleted holds back no other.
     fn can_wait(&self, key: AttemptId, task: &Task) -> bool {
         key.attempt == 1
+            && task.delete_at == Timestamp::MIN
             && task.pod.as_ref().is_some_and(|pod| pod.finished)
             && self.state.committed.contains(key.split)
     }

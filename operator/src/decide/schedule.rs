@@ -25,8 +25,8 @@ impl JobInProgress {
             }
         }
         let parallelism = self.spec.parallelism as usize;
-        let uncollected = self.tasks.count(|task| !task.deleted) > 4 * parallelism + 200;
-        if self.spec.suspend || uncollected || self.settling.is_present() || self.saving.obstacle.is_present() {
+
+        if self.spec.suspend || self.is_crowded() || self.settling.is_present() || self.saving.obstacle.is_present() {
             return;
         }
         // An ended pod keeps its slot until it is judged, so that a retry is never crowded out by new splits.

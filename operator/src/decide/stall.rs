@@ -47,6 +47,9 @@ impl JobInProgress {
         if let Some(error) = obstacles.iter().find_map(|obstacle| obstacle.lasting(now)) {
             return Some(Hindrance::Stalled(error.clone()));
         }
+        if let Some(error) = self.deleting.lasting(now).filter(|_| self.is_crowded()) {
+            return Some(Hindrance::Stalled(error.clone()));
+        }
         if self.spec.suspend {
             return None;
         }

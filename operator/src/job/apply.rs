@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mapjob_model::status::Failure;
 use mapjob_model::task::AttemptId;
-use mapjob_model::{Error, Result};
+use mapjob_model::{Error, Reason, Result};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
@@ -171,16 +171,18 @@ impl Caller {
 
     async fn delete(&self, keys: Vec<AttemptId>) -> Fact {
         let (api, id) = (&self.driver.context.api, &self.orders.id);
-        let presence = if let [key] = keys[..] {
-            match api.delete_pod(&id.namespace, &task_name(&prefix(id), key)).await {
-                Ok(()) => Presence::Present,
-                Err(refusal) if refusal.code == 404 => Presence::Absent,
-                Err(_) => Presence::Unknown,
+        let answer = match keys[..] {
+            [key] => api.delete_pod(&id.namespace, &task_name(&prefix(id), key)).await,
+            _ => api.delete_seen_pods(&id.namespace, &task_selector(id, &keys)).await,
+        };
+        let presence = match answer {
+            Ok(()) => Ok(Presence::Present),
+            Err(refusal) if refusal.code == 404 => Ok(Presence::Absent),
+            Err(refusal) => {
+                tracing::warn!(error = %refusal, pods = keys.len(), "cannot delete pods");
+                let message = format!("no more pods start until the operator can delete finished ones: {refusal}");
+                Err(Error::new(Reason::PodRejected, message))
             }
-        } else {
-            api.delete_pods(id, &[&task_selector(id, &keys)], &[])
-                .await
-                .map_or(Presence::Unknown, |()| Presence::Present)
         };
         Fact::Deleted(keys, presence)
     }

@@ -36,11 +36,12 @@ pub fn task_name(prefix: &str, first: AttemptId) -> String {
     format!("{prefix}-{}-{}", first.split, first.attempt)
 }
 
-/// Selects, among a job's pods, those of these first attempts. All must have the same attempt number.
+/// Selects the pods of these first attempts. All must have the same attempt number.
 pub fn task_selector(job: &JobId, firsts: &[AttemptId]) -> String {
-    use names::{ATTEMPT_LABEL, RERUN_LABEL, SPLIT_LABEL};
+    use names::{ATTEMPT_LABEL, JOB_UID_LABEL, RERUN_LABEL, SPLIT_LABEL};
     let splits = firsts.iter().map(|first| first.split.to_string()).collect::<Vec<_>>().join(",");
-    format!("{RERUN_LABEL}={},{ATTEMPT_LABEL}={},{SPLIT_LABEL} in ({splits})", job.rerun, firsts[0].attempt)
+    let (JobId { uid, rerun, .. }, attempt) = (job, firsts[0].attempt);
+    format!("{JOB_UID_LABEL}={uid},{RERUN_LABEL}={rerun},{ATTEMPT_LABEL}={attempt},{SPLIT_LABEL} in ({splits})")
 }
 
 /// The same for every rerun, since the snapshot must outlive one.

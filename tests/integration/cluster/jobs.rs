@@ -62,7 +62,7 @@ fn a_built_in_mapper_needs_no_init_container_and_a_pod_runs_several_splits() {
 
 #[test]
 fn finished_pods_are_deleted_together_while_the_job_runs_and_no_other_pod_with_them() {
-    let namespace = Namespace::new();
+    let namespace = Namespace::with_operator(&[]);
     let input = namespace.lines(4);
     let other = namespace.submit("other", json!({ "mapper": shell(&format!("cat; {HOLD}")), "parallelism": 1 }));
     let job = namespace.submit("batch", json!({ "mapper": shell(&format!("cat; [ $split != 2 ] || {HOLD}")) }));
@@ -72,6 +72,8 @@ fn finished_pods_are_deleted_together_while_the_job_runs_and_no_other_pod_with_t
     let held = wait_for("one pod to be left", || <[_; 1]>::try_from(job.pods()).ok());
 
     assert_eq!(other.pods().iter().map(name_of).collect::<Vec<_>>(), bystander);
+    let log = namespace.kubectl(&["logs", "deployment/mapjob"]);
+    assert!(!log.contains("cannot delete"), "{log}");
     job.release(&job.runs(1)[0]);
     assert!(name_of(&held[0]).ends_with("-2-1") && failure_reasons(&job.succeeds()).is_empty());
     assert_eq!(job.parts(), input);

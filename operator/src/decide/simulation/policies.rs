@@ -122,12 +122,12 @@ fn a_quota_is_waited_for_and_named_and_spends_no_attempt() {
 
 #[test]
 fn finished_pods_go_in_batches_that_follow_parallelism_and_the_rest_at_a_lull() {
-    for (parallelism, batch) in [(2, 16), (50, 100)] {
+    for (parallelism, gathered, batch) in [(2, 16, 16), (50, 100, 25)] {
         let fate = |id: AttemptId, _| (if id.split == 1010 { u32::MAX } else { 2 }, None);
         let mut world = World::new(1011, json!({ "parallelism": parallelism }), fate);
         for _ in 0..1100 {
             world.second();
-            assert!(world.pods.len() <= batch + 3 * parallelism, "{} pods", world.pods.len());
+            assert!(world.pods.len() <= gathered + 3 * parallelism, "{} pods", world.pods.len());
         }
         assert_eq!(world.deletions, [vec![batch; 1010 / batch], vec![1010 % batch]].concat());
         assert_eq!(world.pods.len(), 1);
@@ -140,6 +140,17 @@ fn no_pod_waits_for_a_batch_once_a_quota_has_been_met() {
     (world.quota, world.quota_counts_finished) = (12, true);
     world.run_for(35);
     assert_eq!((world.job.verdict(), world.created.len()), (Some(&Ok(())), 60));
+}
+
+#[test]
+fn a_job_whose_pods_cannot_be_deleted_says_so_and_goes_on_without_batches() {
+    let mut world = World::new(600, json!({}), sound);
+    world.largest_deletion = 0;
+    world.run_for(200);
+    assert!(world.pods.len() < 250, "{} pods", world.pods.len());
+    assert_eq!(world.job.hindrance(world.now), Some(Hindrance::Stalled(Error::new(Reason::PodRejected, "forbidden"))));
+    world.largest_deletion = 1;
+    world.finish().unwrap();
 }
 
 #[test]

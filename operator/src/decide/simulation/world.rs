@@ -49,6 +49,8 @@ pub struct World {
     pub quota: usize,
     /// As `count/pods` does.
     pub quota_counts_finished: bool,
+    /// A call to delete more pods is refused.
+    pub largest_deletion: usize,
     pub heartbeats: bool,
     pub pods: BTreeMap<AttemptId, PodView>,
     pub ledger: BTreeMap<u32, Receipt>,
@@ -93,6 +95,7 @@ impl World {
             faults: Faults::default(),
             quota: usize::MAX,
             quota_counts_finished: false,
+            largest_deletion: usize::MAX,
             heartbeats: true,
             pods: BTreeMap::new(),
             ledger: BTreeMap::new(),
@@ -280,7 +283,7 @@ impl World {
         let lost = || Error::new(Reason::StoreUnreachable, "lost");
         let failure = match &action {
             Action::Create { attempts, .. } => Fact::Created(attempts[0], Err(lost())),
-            Action::Delete(keys) => Fact::Deleted(keys.clone(), Presence::Unknown),
+            Action::Delete(keys) => Fact::Deleted(keys.clone(), Err(lost())),
             Action::Inspect(key) => Fact::Inspected(*key, Presence::Unknown, None),
             Action::Settle { split, .. } => Fact::Settled(*split, Err(lost())),
             Action::Save(_) => Fact::Saved(Err(lost())),
@@ -298,6 +301,9 @@ impl World {
             Action::Create { attempts, memory } => {
                 Fact::Created(attempts[0], self.create(attempts, memory.unwrap_or(BASE_MEMORY)))
             }
+            Action::Delete(keys) if keys.len() > self.largest_deletion => {
+                Fact::Deleted(keys, Err(Error::new(Reason::PodRejected, "forbidden")))
+            }
             Action::Delete(keys) => {
                 assert!(keys.iter().all(|key| key.attempt == keys[0].attempt));
                 self.deletions.push(keys.len());
@@ -310,7 +316,7 @@ impl World {
                         None => {}
                     }
                 }
-                Fact::Deleted(keys, found)
+                Fact::Deleted(keys, Ok(found))
             }
             Action::Inspect(key) => Fact::Inspected(key, presence(self, key), None),
             Action::Settle { split, .. } => Fact::Settled(
