@@ -10,12 +10,14 @@ use mapjob_model::Reason;
 use mapjob_model::status::Failure;
 use mapjob_model::task::AttemptId;
 
+use super::schedule::WIDEST_WINDOW;
 use super::task::{Stage, Task};
 use super::{Action, JobInProgress, elapsed};
 use crate::observe::PodView;
 
 const FAILED_PODS_KEPT: usize = 3;
-const MOST_CALLS: usize = 16;
+/// Twice as many as may create pods, since a deletion takes the API server several steps.
+const MOST_CALLS: usize = 2 * WIDEST_WINDOW;
 /// The API server deletes a batch's pods one by one. A busy one takes a quarter of a second for each.
 const BATCH: usize = 25;
 /// Pods gather up to this many times `parallelism`, and up to [`MOST_GATHERED`].
