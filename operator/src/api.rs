@@ -128,9 +128,11 @@ impl Api {
         self.send(Method::DELETE, path(namespace, "pods", name), None).await
     }
 
-    /// Deletes pods that the watch has shown. The server finds them in its cache, and so reads no others from etcd.
-    pub async fn delete_seen_pods(&self, namespace: &str, labels: &str) -> Answer<()> {
-        let query = query(&[("labelSelector", labels), ("resourceVersion", "0")]);
+    /// Deletes pods that the watch showed finished. The server finds them in its cache, and lists nothing from etcd.
+    pub async fn delete_finished_pods(&self, namespace: &str, labels: &str) -> Answer<()> {
+        // A copy that someone made to debug may have the same labels.
+        let finished = "status.phase!=Pending,status.phase!=Running";
+        let query = query(&[("labelSelector", labels), ("fieldSelector", finished), ("resourceVersion", "0")]);
         // Without a body, the server would also take the query's version for one that each pod must have.
         let options = json!({ "kind": "DeleteOptions" });
         self.send(Method::DELETE, format!("/api/v1/namespaces/{namespace}/pods?{query}"), Some(options)).await

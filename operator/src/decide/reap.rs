@@ -14,6 +14,7 @@ use super::schedule::WIDEST_WINDOW;
 use super::task::{Stage, Task};
 use super::{Action, JobInProgress, elapsed};
 use crate::observe::PodView;
+use crate::pod::claims_a_disk;
 
 const FAILED_PODS_KEPT: usize = 3;
 /// Twice as many as may create pods, since a deletion takes the API server several steps.
@@ -53,7 +54,8 @@ impl JobInProgress {
             }
         }
         let enough = (WAVES_GATHERED * self.spec.parallelism as usize).min(MOST_GATHERED);
-        if together.ready.len() < enough && elapsed(last_end, now) < LULL && !self.met_quota {
+        let is_pressing = self.met_quota || claims_a_disk(&self.spec);
+        if together.ready.len() < enough && elapsed(last_end, now) < LULL && !is_pressing {
             together.ready.clear();
         }
         for keys in alone.calls(1).chain(together.calls(BATCH)) {

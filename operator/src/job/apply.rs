@@ -173,13 +173,16 @@ impl Caller {
         let (api, id) = (&self.driver.context.api, &self.orders.id);
         let answer = match keys[..] {
             [key] => api.delete_pod(&id.namespace, &task_name(&prefix(id), key)).await,
-            _ => api.delete_seen_pods(&id.namespace, &task_selector(id, &keys)).await,
+            _ => api.delete_finished_pods(&id.namespace, &task_selector(id, &keys)).await,
         };
         let presence = match answer {
             Ok(()) => Ok(Presence::Present),
             Err(refusal) if refusal.code == 404 => Ok(Presence::Absent),
             Err(refusal) => {
-                tracing::warn!(error = %refusal, pods = keys.len(), "cannot delete pods");
+                // A pod is in one batch at most, but is tried alone again and again.
+                if keys.len() > 1 {
+                    tracing::warn!(error = %refusal, "cannot delete a batch of pods");
+                }
                 let message = format!("no more pods start until the operator can delete finished ones: {refusal}");
                 Err(Error::new(Reason::PodRejected, message))
             }

@@ -252,8 +252,12 @@ fn unexplained_exit(container: &str, Detail { reason, message, exit_code }: &Det
     match reason.as_str() {
         "StartError" | "ContainerCannotRun" => match message.split_once("exec: ") {
             // An API server without image volumes drops them from the pod, and says nothing.
-            Some((_, why)) if why.contains(RUNNER_FOLDER) && why.contains("no such file") => {
-                Error::new(Reason::MapperNotFound, format!("{NO_IMAGE_VOLUMES}: {why}"))
+            Some((_, why)) if why.contains(RUNNER_FOLDER) && why.contains("no such file") => Error::new(
+                Reason::MapperNotFound,
+                format!("unless `mapper.runnerPath` is wrong, {NO_IMAGE_VOLUMES}: {why}"),
+            ),
+            Some((_, why)) if why.contains(RUNNER_FOLDER) => {
+                Error::new(Reason::MapperNotFound, format!("the pod may not execute the runner from its volume: {why}"))
             }
             Some((_, why)) if container == names::MAPPER_CONTAINER => Error::new(
                 Reason::MapperNotFound,
@@ -328,9 +332,13 @@ mod tests {
     }
 
     #[test]
-    fn a_runner_that_is_not_there_is_traced_to_its_setting() {
-        for (path, setting) in [("/mapjob/bin/task-runner", "imageVolumes"), ("/task-runner", "runnerPath")] {
-            let message = format!("runc create failed: exec: {path:?}: stat {path}: no such file or directory");
+    fn a_runner_that_cannot_start_is_traced_to_its_cause() {
+        for (path, why, setting) in [
+            ("/mapjob/bin/task-runner", "no such file or directory", "imageVolumes"),
+            ("/mapjob/bin/task-runner", "permission denied", "its volume"),
+            ("/task-runner", "no such file or directory", "runnerPath"),
+        ] {
+            let message = format!("runc create failed: exec: {path:?}: stat {path}: {why}");
             let status = mapper("Failed", json!({"terminated": {"reason": "StartError", "message": message}}));
             let PodState::Ended(Ending { error, .. }) = state(1, status) else { panic!("it has not ended") };
             assert!(error.reason == Reason::MapperNotFound && error.message.contains(setting), "{error}");

@@ -62,6 +62,12 @@ pub fn token_hash(token: &str) -> String {
     hex::encode(Sha256::digest(token))
 }
 
+/// Whether each pod claims a disk of its own, which it keeps until it is deleted.
+pub fn claims_a_disk(spec: &MapJobSpec) -> bool {
+    let volumes = spec.pod_template.as_ref().and_then(|template| template.spec.as_ref()?.0.get("volumes")?.as_array());
+    volumes.is_some_and(|volumes| volumes.iter().any(|volume| volume["ephemeral"].is_object()))
+}
+
 /// A job sends about 100 heartbeats a second at most, up to a parallelism of 3,000.
 pub fn heartbeat_seconds(spec: &MapJobSpec) -> u32 {
     (spec.parallelism / 100).clamp(2, 30)

@@ -143,6 +143,14 @@ fn no_pod_waits_for_a_batch_once_a_quota_has_been_met() {
 }
 
 #[test]
+fn no_pod_that_holds_a_disk_waits_for_a_batch() {
+    let template = json!({ "spec": { "volumes": [{ "name": "work", "ephemeral": {} }] } });
+    let mut world = World::new(100, json!({ "parallelism": 4, "podTemplate": template }), sound);
+    world.run_for(20);
+    assert!(world.created.len() > 30 && world.pods.len() <= 12, "{} pods", world.pods.len());
+}
+
+#[test]
 fn a_job_whose_pods_cannot_be_deleted_says_so_and_goes_on_without_batches() {
     let mut world = World::new(600, json!({}), sound);
     world.largest_deletion = 0;
