@@ -150,7 +150,7 @@ def real_pods(bench: Bench, scale: float) -> Iterator[Row]:
     work = f"{count} tiny splits, one pod each"
     yield work, f"{our_runs}; an Indexed Job of `true` {their_runs}", "no slower", ours <= theirs
     our_writes, their_writes = (statistics.median(run[1] for run in runs) / count for runs in (one_each, peer))
-    figure = f"{our_writes:.2f} API writes a pod, its deletion included; the Job {their_writes:.2f}"
+    figure = f"{our_writes:.2f} writing API requests a pod, those that delete it included; the Job {their_writes:.2f}"
     yield work, figure, "no more", our_writes <= their_writes
     ours, our_runs = seconds(reused)
     yield "The same, `splitsPerPod: 25`", f"{our_runs}, {theirs / ours:.1f} times faster", "8 times", theirs >= 8 * ours

@@ -48,8 +48,8 @@ def codecs(session: Session) -> Iterator[Result]:
     """The peer only counts lines. The job counts them and also filters them."""
     for program, extension, share in (("gzip", "gz", 4), ("zstd", "zst", 1), ("bzip2", "bz2", 8)):
         path = inputs.compressed(session, share, program, extension)
-        ours = session.time_ours(session.job(files(path), mapper={"grep": SERVER_ERROR}))
-        theirs = session.time_theirs(shell('"$1" -d <"$2" | wc -l', program, path))
+        job = session.job(files(path), mapper={"grep": SERVER_ERROR})
+        ours, theirs = session.take_turns(job, shell('"$1" -d <"$2" | wc -l', program, path))
         require_equal(json.loads(ours.stdout)["counters"]["inputRecords"], int(theirs.stdout), program)
         work = f"{program} input and grep, {size_of(session, share)} of text"
         yield Result(work, ours.seconds, 1, peer=f"{program} -d into wc -l", theirs=theirs.seconds)

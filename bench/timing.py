@@ -55,6 +55,11 @@ class Peer:
     speed_up: float
 
 
+def summary(runs: Sequence[Timed]) -> Timed:
+    """The median time, the most memory, and the last stdout."""
+    return Timed(statistics.median(run.seconds for run in runs), max(run.mebibytes for run in runs), runs[-1].stdout)
+
+
 def within(factor: float) -> float:
     """The speed-up of something that takes `factor` times as long."""
     return 1 / factor
@@ -125,16 +130,25 @@ class Session:
         path.write_text(json.dumps(job, indent=1))
         return [self.mapjob, verb, path, "--json"]
 
+    def once(self, command: Command, clear: Callable[[], object]) -> Timed:
+        """The time and the peak memory of the whole process."""
+        clear()
+        touch_free_memory(self.mebibytes * 5 // 4 + 1)
+        started = time.perf_counter()
+        stdout = call("/usr/bin/time", "-f", "%M", "-o", self.folder / "memory", *command)
+        return Timed(time.perf_counter() - started, int((self.folder / "memory").read_text()) / 1024, stdout)
+
     def time(self, command: Command, clear: Callable[[], object]) -> Timed:
-        """The median time and the peak memory of the whole process. The last run's output stays."""
-        runs: list[tuple[float, float]] = []
-        while len(runs) < self.repeat and sum(run[0] for run in runs) < ENOUGH_SECONDS:
-            clear()
-            touch_free_memory(self.mebibytes * 5 // 4 + 1)
-            started = time.perf_counter()
-            stdout = call("/usr/bin/time", "-f", "%M", "-o", self.folder / "memory", *command)
-            runs.append((time.perf_counter() - started, int((self.folder / "memory").read_text()) / 1024))
-        return Timed(statistics.median(run[0] for run in runs), max(run[1] for run in runs), stdout)
+        """The last run's output stays."""
+        runs: list[Timed] = []
+        while len(runs) < self.repeat and sum(run.seconds for run in runs) < ENOUGH_SECONDS:
+            runs.append(self.once(command, clear))
+        return summary(runs)
+
+    def take_turns(self, job: Command, peer: Command) -> tuple[Timed, Timed]:
+        """For a close race, which the machine's drift or one slow run would decide. No output stays."""
+        rounds = [(self.once(job, self.clean), self.once(peer, self.clean)) for _ in range(self.repeat)]
+        return summary([ours for ours, _ in rounds]), summary([theirs for _, theirs in rounds])
 
     def time_ours(self, command: Command) -> Timed:
         return self.time(command, lambda: remove(self.ours))

@@ -130,7 +130,7 @@ struct Chunk {
     lend: Option<oneshot::Sender<Vec<u8>>>,
 }
 
-/// How many chunks are asked for ahead. Behind a slow mapper it falls to [`BUFFERED`], and no answer is left unread.
+/// How many chunks are asked for ahead. Behind a slow mapper it soon falls to [`BUFFERED`], so that no answer waits.
 struct Depth {
     chunks: usize,
     /// When the reader last got a chunk.
