@@ -3,26 +3,27 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::{Method, Request, header};
-use base64::prelude::{BASE64_STANDARD, Engine};
-use kube::Client;
-use kube::api::DynamicObject;
+use axum::http::{HeaderValue, Method, Request, header};
+use k8s_openapi::api::core::v1::{self, Event, Node, Pod};
+use kube::api::{
+    ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, PostParams, Preconditions,
+    PropagationPolicy,
+};
+use kube::{Client, Resource};
+use mapjob_model::status::MapJobStatus;
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, NodeLabels, Reason, Secret};
-use mapjob_resource::names;
-use serde::de::{DeserializeOwned, IgnoredAny};
+use mapjob_resource::{MapJob, names};
 use serde_json::{Value, json};
 use tokio::sync::Semaphore;
 
-use crate::Fatal;
+use crate::config::Fatal;
 use crate::metrics::Metrics;
-use crate::observe::JobView;
+use crate::observe::{JobView, PodObject};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 /// Each call under way takes a connection. The queue is first come, first served, so no job starves.
 const POD_WRITES_AT_ONCE: usize = 64;
-/// In the message about a Secret that may well exist.
-pub const UNREADABLE: &str = "cannot be read";
 
 /// A call that did not succeed.
 #[derive(Clone, Debug)]
@@ -61,60 +62,71 @@ impl Api {
         // Its own retries would hide a failure for minutes.
         config.default_retry = false;
         config.connect_timeout = Some(Duration::from_secs(5));
+        let agent = HeaderValue::from_static(concat!("mapjob-operator/", env!("CARGO_PKG_VERSION")));
+        config.headers.push((header::USER_AGENT, agent));
         let watches = Client::try_from(config.clone())?;
         config.read_timeout = Some(DEADLINE);
         Ok(Self { calls: Client::try_from(config)?, watches, pod_writes: Semaphore::new(POD_WRITES_AT_ONCE), metrics })
     }
 
+    /// MapJobs are read untyped, so that one whose spec does not parse can still be told so.
+    fn jobs(&self, namespace: &str) -> kube::Api<DynamicObject> {
+        kube::Api::namespaced_with(self.calls.clone(), namespace, &ApiResource::erase::<MapJob>(&()))
+    }
+
+    /// A deletion answers with its pods, of which few fields are worth their memory.
+    fn pods(&self, namespace: &str) -> kube::Api<PodObject> {
+        kube::Api::namespaced_with(self.calls.clone(), namespace, &ApiResource::erase::<Pod>(&()))
+    }
+
     pub async fn get_job(&self, job: &JobId) -> Answer<JobView> {
-        self.call::<DynamicObject>(Method::GET, job_path(job), None).await.map(JobView::from)
+        self.call(self.jobs(&job.namespace).get(&job.name)).await.map(JobView::from)
     }
 
     /// Merges `metadata` into the job's, provided that the job has not changed since `seen`.
     pub async fn patch_job(&self, seen: &JobView, mut metadata: Value) -> Answer<JobView> {
         metadata["resourceVersion"] = json!(seen.resource_version);
-        let patch = json!({ "metadata": metadata });
-        self.call::<DynamicObject>(Method::PATCH, job_path(&seen.id), Some(patch)).await.map(JobView::from)
+        let (jobs, patch) = (self.jobs(&seen.id.namespace), Patch::Merge(json!({ "metadata": metadata })));
+        self.call(jobs.patch(&seen.id.name, &PatchParams::default(), &patch)).await.map(JobView::from)
     }
 
     /// Replaces the status, provided that the job has not changed since `seen`.
-    pub async fn write_status(&self, seen: &JobView, status: Value) -> Answer<JobView> {
+    ///
+    /// A merge patch would keep the fields that the new status leaves out, so this is a JSON patch.
+    pub async fn write_status(&self, seen: &JobView, status: &MapJobStatus) -> Answer<JobView> {
         let patch = json!([
             { "op": "replace", "path": "/metadata/resourceVersion", "value": seen.resource_version },
             { "op": "add", "path": "/status", "value": status },
         ]);
-        self.call::<DynamicObject>(Method::PATCH, job_path(&seen.id) + "/status", Some(patch)).await.map(JobView::from)
+        let url = format!("{}/{}/status", MapJob::url_path(&(), Some(&seen.id.namespace)), seen.id.name);
+        let request = request(Method::PATCH, &url, "application/json-patch+json", &patch)?;
+        self.call(self.calls.request::<DynamicObject>(request)).await.map(JobView::from)
     }
 
     pub async fn delete_job(&self, seen: &JobView) -> Answer<()> {
-        let options = json!({ "preconditions": { "uid": seen.id.uid, "resourceVersion": seen.resource_version } });
-        self.send(Method::DELETE, job_path(&seen.id), Some(options)).await
+        let seen_version =
+            Preconditions { uid: Some(seen.id.uid.clone()), resource_version: Some(seen.resource_version.clone()) };
+        let options = DeleteParams::default().preconditions(seen_version);
+        self.call(self.jobs(&seen.id.namespace).delete(&seen.id.name, &options)).await.map(drop)
     }
 
-    pub async fn secret(&self, namespace: &str, name: &str) -> mapjob_model::Result<Secret> {
-        // The name becomes part of a URL and of a mount path.
-        let plain = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || b"-.".contains(&byte);
-        if !name.bytes().all(plain) || !name.starts_with(char::is_alphanumeric) {
-            let message = format!("secretName {name:?} is not the name of a Secret in the job's own namespace");
-            return Err(Error::new(Reason::InvalidSpec, message));
-        }
-        let secret: Value =
-            self.call(Method::GET, path(namespace, "secrets", name), None).await.map_err(|refusal| {
-                let why =
-                    if refusal.code == 404 { "was not found".into() } else { format!("{UNREADABLE} ({refusal})") };
-                Error::new(Reason::SecretMissing, format!("Secret {name:?} in namespace {namespace} {why}"))
-            })?;
-        let decode = |value: &Value| String::from_utf8(BASE64_STANDARD.decode(value.as_str()?).ok()?).ok();
-        let data = secret["data"].as_object().into_iter().flatten();
-        Ok(data.filter_map(|(key, value)| Some((key.clone(), decode(value)?))).collect())
+    /// The keys whose values are text.
+    pub async fn secret(&self, namespace: &str, name: &str) -> Answer<Option<Secret>> {
+        let secret = self.call(kube::Api::<v1::Secret>::namespaced(self.calls.clone(), namespace).get(name)).await;
+        Ok(unless_absent(secret)?.map(|secret| {
+            let data = secret.data.into_iter().flatten();
+            data.filter_map(|(key, value)| Some((key, String::from_utf8(value.0).ok()?))).collect()
+        }))
     }
 
+    /// The pod is untyped and checked strictly, so that a field of `podTemplate` that this build does not know reaches
+    /// the server, and a mistyped one is refused there.
     pub async fn create_pod(&self, namespace: &str, pod: Value) -> mapjob_model::Result<()> {
         let _turn = self.pod_writes.acquire().await;
-        // Strict, so that a mistyped field of podTemplate is refused and not dropped.
-        let url = format!("/api/v1/namespaces/{namespace}/pods?fieldValidation=Strict");
-        match self.send(Method::POST, url, Some(pod)).await {
-            Ok(()) => {
+        let url = format!("{}?fieldValidation=Strict", Pod::url_path(&(), Some(namespace)));
+        let request = request(Method::POST, &url, "application/json", &pod).map_err(pod_refusal)?;
+        match self.call(self.calls.request_text(request)).await {
+            Ok(_) => {
                 self.metrics.pods_created.inc();
                 Ok(())
             }
@@ -125,93 +137,88 @@ impl Api {
 
     pub async fn delete_pod(&self, namespace: &str, name: &str) -> Answer<()> {
         let _turn = self.pod_writes.acquire().await;
-        self.send(Method::DELETE, path(namespace, "pods", name), None).await
+        self.call(self.pods(namespace).delete(name, &DeleteParams::default())).await.map(drop)
     }
 
-    /// Deletes pods that the watch showed finished. The server finds them in its cache, and lists nothing from etcd.
-    pub async fn delete_finished_pods(&self, namespace: &str, labels: &str) -> Answer<()> {
+    /// Deletes the job's pods that match `labels` and that the watch showed finished. The server finds them in its
+    /// cache, and lists nothing from etcd.
+    pub async fn delete_finished_pods(&self, job: &JobId, labels: &str) -> Answer<()> {
         // A copy that someone made to debug may have the same labels.
-        let finished = "status.phase!=Pending,status.phase!=Running";
-        let query = query(&[("labelSelector", labels), ("fieldSelector", finished), ("resourceVersion", "0")]);
-        // Without a body, the server would also take the query's version for one that each pod must have.
-        let options = json!({ "kind": "DeleteOptions" });
-        self.send(Method::DELETE, format!("/api/v1/namespaces/{namespace}/pods?{query}"), Some(options)).await
+        let mut chosen = pods_of(job, &[labels]).fields("status.phase!=Pending,status.phase!=Running");
+        chosen.resource_version = Some("0".into());
+        // Default options are sent as no body, and the server would then take the version for one that each pod must have.
+        let options = DeleteParams { propagation_policy: Some(PropagationPolicy::Background), ..Default::default() };
+        self.call(self.pods(&job.namespace).delete_collection(&options, &chosen)).await.map(drop)
     }
 
     /// Deletes the job's pods that also match `labels`, but for those named in `except`.
     pub async fn delete_pods(&self, job: &JobId, labels: &[&str], except: &[&str]) -> Answer<()> {
-        let own = format!("{}={}", names::JOB_UID_LABEL, job.uid);
-        let labels = [&[own.as_str()], labels].concat().join(",");
         let fields = except.iter().map(|name| format!("metadata.name!={name}")).collect::<Vec<_>>().join(",");
-        let query = query(&[("labelSelector", &labels), ("fieldSelector", &fields)]);
-        self.send(Method::DELETE, format!("/api/v1/namespaces/{}/pods?{query}", job.namespace), None).await
+        let chosen = pods_of(job, labels).fields(&fields);
+        self.call(self.pods(&job.namespace).delete_collection(&DeleteParams::default(), &chosen)).await.map(drop)
     }
 
     pub async fn label_pod(&self, namespace: &str, name: &str, label: &str, value: Option<&str>) -> Answer<()> {
-        let patch = json!({ "metadata": { "labels": { label: value } } });
-        self.send(Method::PATCH, path(namespace, "pods", name), Some(patch)).await
+        let patch = Patch::Merge(json!({ "metadata": { "labels": { label: value } } }));
+        self.call(self.pods(namespace).patch_metadata(name, &PatchParams::default(), &patch)).await.map(drop)
     }
 
     /// The uid of the job's pod of this name, if there is one.
     pub async fn pod_uid(&self, job: &JobId, name: &str) -> Answer<Option<String>> {
-        match self.call::<Value>(Method::GET, path(&job.namespace, "pods", name), None).await {
-            Ok(pod) if pod["metadata"]["labels"][names::JOB_UID_LABEL] == job.uid => {
-                Ok(pod["metadata"]["uid"].as_str().map(String::from))
-            }
-            Err(refusal) if refusal.code != 404 => Err(refusal),
-            _ => Ok(None),
-        }
+        let Some(pod) = unless_absent(self.call(self.pods(&job.namespace).get_metadata(name)).await)? else {
+            return Ok(None);
+        };
+        let labels = pod.metadata.labels.unwrap_or_default();
+        Ok(pod.metadata.uid.filter(|_| labels.get(names::JOB_UID_LABEL) == Some(&job.uid)))
     }
 
     /// The message of the kubelet's latest warning about a pod.
     pub async fn pod_warning(&self, namespace: &str, uid: &str) -> Answer<Option<String>> {
-        let query = query(&[("fieldSelector", &format!("involvedObject.uid={uid},type=Warning"))]);
-        let list: Value =
-            self.call(Method::GET, format!("/api/v1/namespaces/{namespace}/events?{query}"), None).await?;
-        let events =
-            list["items"].as_array().into_iter().flatten().filter(|event| event["reason"] != "FailedScheduling");
-        Ok(events
-            .max_by_key(|event| event["lastTimestamp"].as_str())
-            .and_then(|event| event["message"].as_str())
-            .map(String::from))
+        let chosen = ListParams::default().fields(&format!("involvedObject.uid={uid},type=Warning"));
+        let events = self.call(kube::Api::<Event>::namespaced(self.calls.clone(), namespace).list(&chosen)).await?;
+        let events = events.into_iter().filter(|event| event.reason.as_deref() != Some("FailedScheduling"));
+        Ok(events.max_by_key(|event| event.last_timestamp.as_ref().map(|time| time.0)).and_then(|event| event.message))
     }
 
-    pub async fn create_event(&self, namespace: &str, event: Value) -> Answer<()> {
-        self.send(Method::POST, format!("/api/v1/namespaces/{namespace}/events"), Some(event)).await
+    pub async fn create_event(&self, namespace: &str, event: &Event) -> Answer<()> {
+        let events = kube::Api::<Event>::namespaced(self.calls.clone(), namespace);
+        self.call(events.create(&PostParams::default(), event)).await.map(drop)
     }
 
     pub async fn node_labels(&self, name: &str) -> Answer<NodeLabels> {
-        let mut node: Value = self.call(Method::GET, format!("/api/v1/nodes/{name}"), None).await?;
-        Ok(serde_json::from_value(node["metadata"]["labels"].take()).unwrap_or_default())
+        let node = self.call(kube::Api::<Node>::all(self.calls.clone()).get_metadata(name)).await?;
+        Ok(node.metadata.labels.unwrap_or_default())
     }
 
-    async fn send(&self, method: Method, url: String, body: Option<Value>) -> Answer<()> {
-        self.call::<IgnoredAny>(method, url, body).await.map(drop)
-    }
-
-    async fn call<T: DeserializeOwned>(&self, method: Method, url: String, body: Option<Value>) -> Answer<T> {
-        let text = self.exchange(method, url, body).await;
-        self.metrics.count_api_call(text.as_ref().map_or_else(|refusal| refusal.code, |_| 200));
-        serde_json::from_str(&text?).map_err(Refusal::unanswered)
-    }
-
-    async fn exchange(&self, method: Method, url: String, body: Option<Value>) -> Answer<String> {
-        let content_type = match &body {
-            Some(Value::Array(_)) => "application/json-patch+json",
-            _ if method == Method::PATCH => "application/merge-patch+json",
-            _ => "application/json",
-        };
-        let request = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, content_type);
-        let request = request.header(header::USER_AGENT, concat!("mapjob-operator/", env!("CARGO_PKG_VERSION")));
-        let body = body.map(|body| body.to_string().into_bytes()).unwrap_or_default();
-        let request = request.body(body).map_err(Refusal::unanswered)?;
-        let answer = tokio::time::timeout(DEADLINE, self.calls.request_text(request)).await;
-        answer.map_err(Refusal::unanswered)?.map_err(|error| match error {
-            kube::Error::Api(status) => {
-                Refusal { code: status.code, exists: status.reason == "AlreadyExists", message: status.message }
+    async fn call<T>(&self, call: impl Future<Output = kube::Result<T>>) -> Answer<T> {
+        let answer = match tokio::time::timeout(DEADLINE, Box::pin(call)).await {
+            Ok(Ok(answer)) => Ok(answer),
+            Ok(Err(kube::Error::Api(status))) => {
+                Err(Refusal { code: status.code, exists: status.is_already_exists(), message: status.message })
             }
-            other => Refusal::unanswered(other),
-        })
+            Ok(Err(other)) => Err(Refusal::unanswered(other)),
+            Err(late) => Err(Refusal::unanswered(late)),
+        };
+        self.metrics.count_api_call(answer.as_ref().map_or_else(|refusal| refusal.code, |_| 200));
+        answer
+    }
+}
+
+/// For the two calls that kube's own methods cannot make.
+fn request(method: Method, url: &str, content_type: &str, body: &Value) -> Answer<Request<Vec<u8>>> {
+    let request = Request::builder().method(method).uri(url).header(header::CONTENT_TYPE, content_type);
+    request.body(body.to_string().into_bytes()).map_err(Refusal::unanswered)
+}
+
+fn pods_of(job: &JobId, labels: &[&str]) -> ListParams {
+    let own = format!("{}={}", names::JOB_UID_LABEL, job.uid);
+    ListParams::default().labels(&[&[own.as_str()], labels].concat().join(","))
+}
+
+fn unless_absent<T>(answer: Answer<T>) -> Answer<Option<T>> {
+    match answer {
+        Err(refusal) if refusal.code == 404 => Ok(None),
+        answer => answer.map(Some),
     }
 }
 
@@ -225,18 +232,6 @@ fn pod_refusal(Refusal { code, message, .. }: Refusal) -> Error {
         if quota { Reason::QuotaExceeded } else { Reason::PodRejected },
         format!("cannot create a pod: {message}"),
     )
-}
-
-fn path(namespace: &str, plural: &str, name: &str) -> String {
-    format!("/api/v1/namespaces/{namespace}/{plural}/{name}")
-}
-
-fn job_path(job: &JobId) -> String {
-    format!("/apis/mapjob.dev/v1alpha1/namespaces/{}/mapjobs/{}", job.namespace, job.name)
-}
-
-fn query(pairs: &[(&str, &str)]) -> String {
-    form_urlencoded::Serializer::new(String::new()).extend_pairs(pairs).finish()
 }
 
 #[cfg(test)]

@@ -44,3 +44,6 @@ pub struct Config {
     #[arg(long, value_name = "NAME", default_value = "mapjob")]
     pub lease: String,
 }
+
+/// Why the operator cannot start or go on.
+pub type Fatal = Box<dyn std::error::Error + Send + Sync>;

@@ -5,7 +5,8 @@ use std::time::Duration;
 use kube_lease_manager::{LeaseManager, LeaseManagerBuilder};
 use mapjob_resource::names;
 
-use crate::{Context, Fatal};
+use crate::config::Fatal;
+use crate::context::Context;
 
 const LEASE_SECONDS: u64 = 8;
 /// It is renewed this long before it runs out.

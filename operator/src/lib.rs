@@ -1,11 +1,11 @@
 //! The MapJob operator: watch, observe, decide, apply.
 //!
 //! Two shared watches ([`watch`]) turn MapJobs and pods into small views ([`observe`]). Each job has one long-lived
-//! task ([`job`]), so a slow one delays no other. That task feeds facts to the pure [`decide`] and applies its actions.
+//! task ([`job`]), so a slow one delays no other. That task feeds facts to the scheduler, and applies its actions.
 
 mod api;
 mod config;
-mod decide;
+mod context;
 mod job;
 mod leader;
 mod metrics;
@@ -22,20 +22,8 @@ use std::sync::Arc;
 use mapjob_engine::EndpointPolicy;
 use tokio::signal::unix::{SignalKind, signal};
 
-pub use crate::config::Config;
-
-/// Why the operator cannot start or go on.
-pub type Fatal = Box<dyn std::error::Error + Send + Sync>;
-
-/// What all jobs share.
-struct Context {
-    config: Config,
-    endpoints: EndpointPolicy,
-    api: api::Api,
-    registry: registry::Registry,
-    nodes: nodes::Nodes,
-    metrics: Arc<metrics::Metrics>,
-}
+pub use crate::config::{Config, Fatal};
+use crate::context::Context;
 
 /// Runs until SIGTERM or SIGINT.
 pub async fn run(config: Config) -> Result<(), Fatal> {

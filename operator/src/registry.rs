@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use mapjob_model::task::Heartbeat;
+use mapjob_scheduler::WorkerState;
 use tokio::sync::{Notify, watch};
 
-use crate::observe::{JobView, PodState, PodView};
+use crate::observe::{JobView, PodView};
 
 /// A job's namespace and uid. With the namespace in it, a label on another tenant's pod reaches no job.
 pub type JobKey = (String, String);
@@ -166,9 +167,9 @@ impl Mailbox {
         // Deleting a pod that has already failed does not make its failure an interruption.
         if let Some(known) = &known
             && known.token_hash == pod.token_hash
-            && matches!(known.state, PodState::Ended(_))
+            && matches!(known.worker.state, WorkerState::Ended(_))
         {
-            pod.state = known.state.clone();
+            pod.worker.state = known.worker.state.clone();
         }
         let (changed, pod) = (gone || known.as_deref() != Some(&pod), Arc::new(pod));
         if !gone {

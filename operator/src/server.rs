@@ -10,8 +10,9 @@ use axum::http::{StatusCode, header};
 use axum::routing::{get, post};
 use tokio::net::TcpListener;
 
+use crate::config::Fatal;
+use crate::context::Context;
 use crate::pod::token_hash;
-use crate::{Context, Fatal};
 
 const LARGEST_HEARTBEAT: usize = 32 << 10;
 const TIME_TO_SEND: Duration = Duration::from_secs(10);

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mapjob_model::status::{Condition, MapJobStatus, Phase, SplitCounts};
-use mapjob_model::{Error, Reason, Result, SplitSet, SplitState, clip_end, clip_start};
-
-use crate::decide::Hindrance;
+use mapjob_model::{Error, Reason, Result, SplitState, abridge};
+use mapjob_scheduler::Delay;
 
 pub const PLANNED: &str = "Planned";
 pub const STALLED: &str = "Stalled";
@@ -16,7 +15,6 @@ pub const FAILED: &str = "Failed";
 
 /// Well under the promised 16 KiB, which must also hold for a client that indents it.
 const BUDGET: usize = 11 << 10;
-const FAILED_SPLITS_SHOWN: usize = 100;
 
 pub fn holds(status: &MapJobStatus, kind: &str) -> bool {
     status.conditions.iter().any(|condition| condition.kind == kind && condition.status == "True")
@@ -45,7 +43,7 @@ pub fn planned(status: &mut MapJobStatus, summary: &str, now: Timestamp) {
 }
 
 /// Describes a job that has not ended.
-pub fn under_way(status: &mut MapJobStatus, suspend: bool, hindrance: Option<Hindrance>, now: Timestamp) {
+pub fn under_way(status: &mut MapJobStatus, suspend: bool, delay: Option<Delay>, now: Timestamp) {
     if suspend {
         set(status, SUSPENDED, true, SUSPENDED, "the job is suspended", now);
     } else if holds(status, SUSPENDED) {
@@ -58,11 +56,7 @@ pub fn under_way(status: &mut MapJobStatus, suspend: bool, hindrance: Option<Hin
         (false, true) => Phase::Running,
         (false, false) => Phase::Planning,
     };
-    let (stalled, why) = match hindrance {
-        Some(Hindrance::Stalled(error)) => (true, Some((error.reason.name(), advise(&error)))),
-        Some(Hindrance::Waiting { reason, message }) => (false, Some((reason, message))),
-        None => (false, None),
-    };
+    let (stalled, why) = (matches!(delay, Some(Delay::Stalled(_))), delay.map(explain));
     let (reason, message) = why.as_ref().map_or(("Advancing", ""), |(reason, message)| (*reason, message.as_str()));
     set(status, STALLED, stalled, reason, message, now);
     (status.reason, status.message) = why.map(|(reason, message)| (reason.to_owned(), message)).unzip();
@@ -109,28 +103,6 @@ pub fn deadline(status: &MapJobStatus, seconds: Option<u32>) -> Option<Timestamp
     Some(status.start_time? + Duration::from_secs(u64::from(seconds?) + 1)).filter(|_| !holds(status, SUSPENDED))
 }
 
-pub fn count_splits(
-    status: &mut MapJobStatus,
-    total: u32,
-    running: &SplitSet,
-    committed: &SplitSet,
-    given_up: &SplitSet,
-) {
-    // A pod that was thought lost may have committed a split that was given up on.
-    let failed = given_up.iter().filter(|&split| !committed.contains(split)).collect::<Vec<_>>();
-    status.split_map = Some(SplitState::map(total, |split| match split {
-        _ if committed.contains(split) => SplitState::Succeeded,
-        _ if given_up.contains(split) => SplitState::Failed,
-        _ if running.contains(split) => SplitState::Running,
-        _ => SplitState::Pending,
-    }));
-    let (succeeded, running, lost) = (committed.len(), running.len(), failed.len() as u32);
-    let pending = total.saturating_sub(succeeded + lost + running);
-    status.splits = SplitCounts { total, pending, running, succeeded, failed: lost };
-    status.progress = Some(format!("{succeeded}/{total}"));
-    status.failed_splits = failed.into_iter().take(FAILED_SPLITS_SHOWN).collect();
-}
-
 /// Drops detail, the least useful first, until the status is within its budget.
 pub fn fit(status: &mut MapJobStatus) {
     while stored_size(status) > BUDGET {
@@ -153,12 +125,20 @@ fn stored_size(status: &MapJobStatus) -> usize {
     json.len() + 5 * json.iter().filter(|byte| b"<>&".contains(byte)).count()
 }
 
-/// At most `limit` bytes of `text`. Both ends stay: the start names what failed, and the end has the last of stderr.
-pub fn abridge(text: &str, limit: usize) -> String {
-    if text.len() <= limit {
-        return text.into();
+/// The reason and the message of a delay.
+fn explain(delay: Delay) -> (&'static str, String) {
+    match delay {
+        Delay::Stalled(error) => (error.reason.name(), advise(&error)),
+        Delay::Planning => (
+            "StillPlanning",
+            "planning takes long: the input is large, or a store or database is slow to answer".into(),
+        ),
+        Delay::Queued => ("SchedulingGated", "the pods wait for a queue, such as Kueue, to admit them".into()),
+        Delay::SlowStart(pod) => ("PodStarting", format!("pod {pod} has been starting for over a minute")),
+        Delay::BackOff(last) => {
+            ("BackOff", format!("waiting to retry; split {} last failed with {}", last.split, last.reason))
+        }
     }
-    format!("{} ... {}", clip_end(text, limit / 3), clip_start(text, limit - limit / 3 - 5))
 }
 
 /// The engine's messages already say what to do. Those that come from Kubernetes do not.
@@ -217,7 +197,7 @@ mod tests {
             status.failures = vec![Failure { message: text(1000), input: text(300), ..Failure::default() }; 8];
             ended(&mut status, &Err(Error::new(Reason::MapperFailed, text(9000))), Timestamp::UNIX_EPOCH);
             status.active = vec![ActiveAttempt { status: Some(text(200)), ..ActiveAttempt::default() }; 8];
-            status.failed_splits = vec![999_999; FAILED_SPLITS_SHOWN];
+            status.failed_splits = vec![999_999; mapjob_scheduler::StatusLimits::STORED.failed_splits];
             status.split_map = Some(">".repeat(300));
             fit(&mut status);
             assert!(stored_size(&status) < 16 << 10, "{filler}: {}", stored_size(&status));

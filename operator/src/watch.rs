@@ -12,8 +12,9 @@ use mapjob_resource::{MapJob, names};
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
+use crate::context::Context;
+use crate::job;
 use crate::observe::{JobView, PodObject, PodView};
-use crate::{Context, job};
 
 /// A watch that goes silent is reopened a few seconds after this.
 const WATCH_SECONDS: u32 = 25;

@@ -7,4 +7,4 @@ mod store;
 
 pub use local::LocalStore;
 pub use location::Location;
-pub use store::{Irregular, Listed, Object, Staged, Store, Upload, Visit};
+pub use store::{Deletion, Fill, Irregular, Listed, Object, Staged, Store, Upload, Visit};

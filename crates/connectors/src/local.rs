@@ -14,6 +14,8 @@ use crate::store::{input_changed, random_tag};
 use crate::{Irregular, Listed, Object, Staged, Store, Upload, Visit};
 
 const STAGING: &str = "_mapjob/staging";
+/// How the staging files of keys below `_mapjob/` start.
+const RECORD_STEM: &str = "_mapjob-";
 
 /// A local folder. Its calls block, briefly: only `mapjob run` uses it, never the operator.
 pub struct LocalStore {
@@ -35,19 +37,20 @@ impl LocalStore {
 
     /// Writes `value` to a staging file, and lets `place` give it its name.
     fn write(&self, key: &str, value: &[u8], place: fn(&Path, &Path) -> io::Result<()>) -> Result<io::Result<()>> {
-        let target = self.with_parent(key)?;
         let (mut file, path) = self.create_staging_file(key)?;
-        let placed = file.write_all(value).and_then(|()| file.sync_data()).and_then(|()| place(&path, &target));
+        let placed = file.write_all(value).and_then(|()| file.sync_data()).and_then(|()| self.place(&path, key, place));
         absent_is_none(fs::remove_file(&path)).map_err(at(&path))?;
         Ok(placed)
     }
 
-    fn with_parent(&self, key: &str) -> Result<PathBuf> {
-        let path = self.root.join(key);
-        if let Some(parent) = path.parent() {
-            fs::create_dir_all(parent).map_err(at(parent))?;
+    /// Gives the file at `from` the name `key`. Another process may remove the folder just made, since it is empty.
+    fn place(&self, from: &Path, key: &str, place: fn(&Path, &Path) -> io::Result<()>) -> io::Result<()> {
+        let target = self.root.join(key);
+        let try_once = || target.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| place(from, &target));
+        match try_once() {
+            Err(error) if error.kind() == ErrorKind::NotFound && from.exists() => try_once(),
+            placed => placed,
         }
-        Ok(path)
     }
 
     fn staged_path(&self, staged: &Staged) -> PathBuf {
@@ -60,7 +63,7 @@ impl LocalStore {
     }
 }
 
-/// Keeps the start of the key in a staging file's name, for `abort_all`.
+/// Keeps the start of the key in a staging file's name, so that uploads can be listed by prefix.
 fn staging_stem(key: &str) -> String {
     clip_end(key, 100).replace('/', "-")
 }
@@ -199,7 +202,7 @@ impl Store for LocalStore {
 
     async fn put_new(&self, key: &str, value: Bytes) -> Result<bool> {
         match self.write(key, &value, |from, to| fs::hard_link(from, to))? {
-            Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(false),
+            Err(error) if error.kind() == ErrorKind::AlreadyExists && self.root.join(key).exists() => Ok(false),
             other => other.map(|()| true).map_err(at(&self.root.join(key))),
         }
     }
@@ -222,9 +225,10 @@ impl Store for LocalStore {
     }
 
     async fn publish(&self, staged: &Staged) -> Result<bool> {
-        let target = self.with_parent(&staged.key)?;
-        if absent_is_none(fs::rename(self.staged_path(staged), &target)).map_err(at(&target))?.is_none() {
-            return self.is_published(staged).await;
+        let target = self.root.join(&staged.key);
+        match self.place(&self.staged_path(staged), &staged.key, |from, to| fs::rename(from, to)) {
+            Err(error) if error.kind() == ErrorKind::NotFound => return self.is_published(staged).await,
+            placed => placed.map_err(at(&target))?,
         }
         if let Some(folder) = target.parent() {
             File::open(folder).and_then(|folder| folder.sync_all()).map_err(at(folder))?;
@@ -241,12 +245,16 @@ impl Store for LocalStore {
         absent_is_none(fs::remove_file(&path)).map(drop).map_err(at(&path))
     }
 
-    async fn abort_all(&self, prefix: &str) -> Result<()> {
-        for key in self.keys(&format!("{STAGING}/{}", staging_stem(prefix))).await? {
-            let path = self.root.join(key);
-            absent_is_none(fs::remove_file(&path)).map_err(at(&path))?;
-        }
-        Ok(())
+    /// The keys are the shortened ones of the staging files' names. A ledger's record on its way is no upload.
+    async fn unfinished(&self, prefix: &str) -> Result<Vec<Staged>> {
+        let files = self.keys(&format!("{STAGING}/{}", staging_stem(prefix))).await?;
+        let names = files.iter().map(|key| &key[STAGING.len() + 1..]).filter(|name| !name.starts_with(RECORD_STEM));
+        let stem = |name: &str| name.rsplit_once('.').map_or(name, |(stem, _)| stem).to_owned();
+        Ok(names.map(|name| Staged::unfinished(stem(name), name.into())).collect())
+    }
+
+    fn lists_foreign_uploads(&self) -> bool {
+        false
     }
 }
 

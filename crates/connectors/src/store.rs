@@ -1,4 +1,4 @@
-use std::io::{Read, Write};
+use std::io::{self, Read, Write};
 use std::ops::{ControlFlow, Range};
 
 use async_trait::async_trait;
@@ -50,6 +50,25 @@ pub struct Staged {
     pub etags: Vec<String>,
 }
 
+impl Staged {
+    /// An upload that a listing showed. It can be aborted, and not published.
+    pub fn unfinished(key: String, upload: String) -> Self {
+        Self { key, size: 0, upload, tag: String::new(), etags: Vec::new() }
+    }
+}
+
+/// What is known of the requests that deleted an object.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    /// The store answered each of them.
+    Answered,
+    /// One was given up on. It may still arrive, and remove a later object of that name.
+    MayRecur,
+}
+
+/// Writes an object's contents. It may block.
+pub type Fill = Box<dyn FnOnce(&mut dyn Write) -> io::Result<()> + Send>;
+
 /// A blocking writer of one invisible object. Dropped unfinished, it leaves nothing behind.
 pub trait Upload: Write + Send {
     fn finish(&mut self) -> Result<Staged>;
@@ -95,8 +114,38 @@ pub trait Store: Send + Sync {
     /// After this, `staged` can no longer become visible.
     async fn abort(&self, staged: &Staged) -> Result<()>;
 
-    /// Aborts every unfinished upload whose key starts with `prefix`.
-    async fn abort_all(&self, prefix: &str) -> Result<()>;
+    /// The uploads that are neither published nor aborted, and whose key starts with `prefix`.
+    async fn unfinished(&self, _prefix: &str) -> Result<Vec<Staged>> {
+        Err(Error::new(Reason::UnsupportedStore, format!("{} cannot list unfinished uploads", self.url(""))))
+    }
+
+    /// Whether [`Self::unfinished`] also lists the uploads of other programs.
+    fn lists_foreign_uploads(&self) -> bool {
+        true
+    }
+
+    /// Aborts every unfinished upload whose key starts with `prefix`, whoever began it.
+    async fn abort_all(&self, prefix: &str) -> Result<()> {
+        for upload in self.unfinished(prefix).await? {
+            self.abort(&upload).await?;
+        }
+        Ok(())
+    }
+
+    /// As [`Self::delete`], and tells whether a request may still be on its way.
+    async fn remove(&self, key: &str) -> Result<Deletion> {
+        self.delete(key).await.map(|()| Deletion::Answered)
+    }
+
+    /// Uploads a whole object, and leaves it invisible.
+    async fn stage(&self, key: &str, fill: Fill) -> Result<Staged> {
+        let mut upload = self.upload(key)?;
+        let write = move || {
+            fill(&mut upload)?;
+            upload.finish()
+        };
+        tokio::task::spawn_blocking(write).await.map_err(io::Error::other)?
+    }
 
     async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
         let mut keys = Vec::new();

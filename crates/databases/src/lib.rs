@@ -18,4 +18,4 @@ mod values;
 
 pub use database::Database;
 pub use input::{Snapshot, TablePlan, open_reader, plan};
-pub use output::{TableOutput, TableWriter};
+pub use output::{TableName, TableOutput, TableWriter};

@@ -138,6 +138,8 @@ pub(crate) enum Storage {
 pub(crate) struct Table {
     /// What follows FROM.
     pub sql: String,
+    /// The schema and the name, as the catalog has them. A query has none.
+    pub resolved: Option<(String, String)>,
     pub columns: Vec<Column>,
     /// Indexes over whole columns and all rows, the primary key first.
     pub indexes: Vec<Index>,

@@ -10,7 +10,7 @@ use mapjob_model::task::JobId;
 use mapjob_model::{Error, Reason, Result, Secret, Secrets};
 use tokio::sync::OnceCell;
 
-use crate::EndpointPolicy;
+use crate::endpoints::EndpointPolicy;
 
 /// All that is needed to plan or run a job.
 #[derive(Clone, Debug)]

@@ -13,11 +13,13 @@ mod ledger;
 pub mod local;
 pub mod map;
 mod output;
+mod planning;
 mod pod;
 mod process;
 mod run;
 mod snapshot;
 mod task;
+mod watchdog;
 
 use std::path::Path;
 use std::process::ExitCode;
@@ -31,10 +33,11 @@ pub use self::endpoints::EndpointPolicy;
 pub use self::input::{InputFormat, Plan, Reading};
 pub use self::job::{Access, Job};
 pub use self::job_file::read_job;
+pub use self::ledger::{PlanSummary, Tally};
+pub use self::planning::{Run, plan};
 #[doc(hidden)]
 pub use self::pod::task_runner;
 pub use self::process::{init_logging, init_process};
-pub use self::run::{PlanSummary, Run, Tally, plan};
 
 /// The whole `main` of a Native mapper. Call it before starting any thread.
 ///

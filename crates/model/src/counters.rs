@@ -3,6 +3,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+use crate::reason::Reason;
+
 /// Totals of one attempt or of a job.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -43,6 +46,16 @@ impl Counters {
             self.user.entry(group.into()).or_default().insert(name.into(), by);
         }
         fits
+    }
+
+    /// Fails if the totals of a job's committed splits hold more bad records than `badRecords.max`.
+    pub fn check_bad_records(&self, max: u64) -> Result<()> {
+        let count = self.bad_records;
+        if count <= max {
+            return Ok(());
+        }
+        let message = format!("{count} records were bad, and badRecords.max is {max}; raise it and continue the job");
+        Err(Error::new(Reason::TooManyBadRecords, message))
     }
 
     /// Adds every counter of `other`. Returns false if a user counter was past the limits and left out.

@@ -2,7 +2,7 @@ use std::io;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Reason;
+use crate::reason::{Reason, Retry};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -25,6 +25,11 @@ impl Error {
     #[must_use]
     pub fn about(self, subject: impl std::fmt::Display) -> Self {
         Self { message: format!("{subject}: {}", self.message), ..self }
+    }
+
+    /// Whether waiting may cure it.
+    pub fn is_transient(&self) -> bool {
+        matches!(self.reason.retry(), Retry::Counted | Retry::Free)
     }
 
     /// Unwraps an [`Error`] that travelled through `Read` or `Write`; any other I/O error gets `reason`.
@@ -53,4 +58,12 @@ pub fn clip_end(text: &str, limit: usize) -> &str {
 /// The end of `text`, in at most `limit` bytes.
 pub fn clip_start(text: &str, limit: usize) -> &str {
     &text[text.ceil_char_boundary(text.len().saturating_sub(limit))..]
+}
+
+/// At most `limit` bytes of `text`. Both ends stay: the start names what failed, and the end has the last of stderr.
+pub fn abridge(text: &str, limit: usize) -> String {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{} ... {}", clip_end(text, limit / 3), clip_start(text, limit - limit / 3 - 5))
 }

@@ -14,7 +14,7 @@ mod units;
 mod warning;
 
 pub use counters::Counters;
-pub use error::{Error, Result, clip_end, clip_start};
+pub use error::{Error, Result, abridge, clip_end, clip_start};
 pub use overview::{SlowSplit, SplitState, SplitTimes};
 pub use reason::{Reason, Retry, back_off};
 pub use secret::{Secret, Secrets};

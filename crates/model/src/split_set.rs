@@ -1,5 +1,8 @@
 use serde::{Deserialize, Serialize};
 
+use crate::error::{Error, Result};
+use crate::reason::Reason;
+
 /// A set of split numbers, one bit each. It is stored as half-open runs: `[[0,37],[40,41]]`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(from = "Vec<(u32, u32)>", into = "Vec<(u32, u32)>")]
@@ -12,6 +15,16 @@ pub struct SplitSet {
 impl SplitSet {
     /// The most splits that a job may have.
     pub const MAX_SPLITS: u32 = 1_000_000;
+
+    /// Fails if a plan of `count` splits is past the limit.
+    pub fn check_count(count: usize) -> Result<()> {
+        if count <= Self::MAX_SPLITS as usize {
+            return Ok(());
+        }
+        let message =
+            format!("the plan has over {} splits; raise splitSize, maxFilesPerSplit or rowsPerSplit", Self::MAX_SPLITS);
+        Err(Error::new(Reason::LimitExceeded, message))
+    }
 
     /// Returns whether the split is new to the set.
     pub fn insert(&mut self, split: u32) -> bool {

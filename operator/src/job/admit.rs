@@ -5,7 +5,7 @@ use mapjob_model::{Error, Reason, Result};
 use mapjob_resource::names;
 use serde_json::json;
 
-use super::{Driver, PAUSE};
+use super::driver::{Driver, PAUSE};
 use crate::observe::PinnedMapper;
 
 /// A resource's annotations may total 256 KiB, and `kubectl apply` keeps its own copy of the spec there.
@@ -33,7 +33,7 @@ impl Driver {
             let mut finalizers = job.finalizers.clone();
             finalizers.extend((!job.has_finalizer()).then(|| names::FINALIZER.to_owned()));
             let metadata = json!({ "finalizers": finalizers, "annotations": { names::MAPPER_ANNOTATION: annotation } });
-            match self.digest(self.context.api.patch_job(&job, metadata).await).await {
+            match self.take_answer(self.context.api.patch_job(&job, metadata).await).await {
                 Ok(()) => return Ok(pinned.mapper),
                 Err(refusal) if refusal.code == 422 => return Err(Error::new(Reason::InvalidSpec, refusal.message)),
                 Err(refusal) if refusal.code == 409 && self.latest.get().resource_version != job.resource_version => {}
@@ -50,7 +50,7 @@ impl Driver {
                 return;
             }
             let others: Vec<_> = job.finalizers.iter().filter(|finalizer| *finalizer != names::FINALIZER).collect();
-            match self.digest(self.context.api.patch_job(&job, json!({ "finalizers": others })).await).await {
+            match self.take_answer(self.context.api.patch_job(&job, json!({ "finalizers": others })).await).await {
                 Err(refusal) if refusal.code == 409 && self.latest.get().resource_version != job.resource_version => {}
                 Err(refusal) if refusal.code != 404 => tokio::time::sleep(PAUSE).await,
                 _ => return,

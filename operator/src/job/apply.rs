@@ -5,18 +5,17 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mapjob_model::status::Failure;
-use mapjob_model::task::AttemptId;
 use mapjob_model::{Error, Reason, Result, Warnings};
+use mapjob_scheduler::{Action, Checkpoint, Fact, JobInProgress, Presence, Settlement, WorkerId};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
 
-use super::execution::{Execution, Orders, TICK};
-use super::hold::{Hold, in_time, superseded};
-use super::{Driver, PAUSE, is_transient};
-use crate::decide::{Action, Checkpoint, Fact, JobInProgress, Presence, Settlement};
+use super::attach::{in_time, superseded};
+use super::driver::{Attachment, Driver, PAUSE};
+use super::execution::{Execution, RunSpec, TICK};
 use crate::observe::{PodView, explain_warning};
-use crate::pod::{prefix, task_name, task_selector};
+use crate::pod::{prefix, task_selector};
 
 /// A run sends this many Events about failed attempts at once, and then one each [`EVENT_GAP`].
 const EVENT_BURST: u32 = 50;
@@ -24,24 +23,28 @@ const EVENT_GAP: Duration = Duration::from_secs(5);
 
 /// The answer to a call.
 enum Answer {
-    /// With the hold that it was made with, and the ledger's error if it met one.
-    Fact(Fact, Option<(Arc<Hold>, Error)>),
-    Reattached(Result<Arc<Hold>>),
+    /// With the attachment that it was made with, and the ledger's error if it met one.
+    Fact(Fact, Option<(Arc<Attachment>, Error)>),
+    Reattached(Result<Arc<Attachment>>),
 }
 
 /// All that a call needs, apart from the loop.
 #[derive(Clone)]
 struct Caller {
     driver: Arc<Driver>,
-    orders: Arc<Orders>,
-    hold: Arc<Hold>,
+    run_spec: Arc<RunSpec>,
+    attached: Arc<Attachment>,
 }
 
 impl Execution<'_> {
-    pub(super) async fn run_splits(&mut self, mut hold: Arc<Hold>, state: Checkpoint) -> (Checkpoint, Result<()>) {
-        let (driver, Orders { id, generation, spec }) = (self.driver, &*self.orders.clone());
-        let mut job = JobInProgress::new(spec.clone(), *generation, prefix(id), hold.run.plan().splits, state);
-        if hold.run.is_closed() {
+    pub(super) async fn run_splits(
+        &mut self,
+        mut attached: Arc<Attachment>,
+        state: Checkpoint,
+    ) -> (Checkpoint, Result<()>) {
+        let (driver, RunSpec { id, spec, .. }) = (self.driver, &*self.run_spec.clone());
+        let mut job = JobInProgress::new(self.run_spec.blueprint(driver).settings(), attached.run.plan().splits, state);
+        if attached.run.is_closed() {
             // A predecessor was ending it. If its verdict is lost, the ledger says whether the run may succeed.
             return (job.checkpoint(), job.verdict().cloned().unwrap_or(Ok(())));
         }
@@ -52,7 +55,7 @@ impl Execution<'_> {
         loop {
             let now = Timestamp::now();
             if self.follow_spec() {
-                job.respecify(self.orders.spec.clone(), self.orders.generation);
+                job.change_settings(self.run_spec.blueprint(driver).settings());
             }
             for answer in answers.drain(..) {
                 match answer {
@@ -61,17 +64,17 @@ impl Execution<'_> {
                             warnings.add_receipt(receipt).iter().for_each(|new| driver.announce_warning(*split, new));
                         }
                         job.observe(fact, now);
-                        if let Some((_, error)) = trouble.filter(|(used, _)| Arc::ptr_eq(used, &hold))
+                        if let Some((_, error)) = trouble.filter(|(used, _)| Arc::ptr_eq(used, &attached))
                             && reattach_at.take_if(|at| *at <= Instant::now()).is_some()
                         {
-                            calls.spawn(self.caller(&hold).reattach(error).in_current_span());
+                            calls.spawn(self.caller(&attached).reattach(error).in_current_span());
                         }
                     }
                     Answer::Reattached(outcome) => {
                         reattach_at = Some(Instant::now() + PAUSE);
                         match outcome {
-                            Ok(fresh) => hold = fresh,
-                            Err(error) if is_transient(&error) => {}
+                            Ok(fresh) => attached = fresh,
+                            Err(error) if error.is_transient() => {}
                             Err(error) => job.fail(error),
                         }
                     }
@@ -81,7 +84,7 @@ impl Execution<'_> {
             for action in job.decide(now) {
                 match action {
                     Action::Report(failure) => self.report(&failure, &mut events_at),
-                    call => drop(calls.spawn(self.caller(&hold).perform(call).in_current_span())),
+                    call => drop(calls.spawn(self.caller(&attached).perform(call).in_current_span())),
                 }
             }
             let needs_snapshot = spec.needs_snapshot() && job.has_splits_to_start();
@@ -97,7 +100,7 @@ impl Execution<'_> {
             if show_at <= Instant::now() {
                 show_at = Instant::now() + TICK;
                 job.report(&mut self.status, now);
-                self.hindrance = job.hindrance(now);
+                self.delay = job.delay(now);
                 self.show();
             }
 
@@ -107,22 +110,25 @@ impl Execution<'_> {
                 () = sleep(TICK) => None,
             };
             // A decision costs in proportion to the pods, so news is left to gather in proportion too.
-            sleep(Duration::from_micros(40) * self.orders.spec.parallelism.min(self.status.splits.total)).await;
+            sleep(Duration::from_micros(40) * self.run_spec.spec.parallelism.min(self.status.splits.total)).await;
             let done = first.into_iter().chain(std::iter::from_fn(|| calls.try_join_next()));
             answers.extend(done.map(|answer| answer.expect("a call of this job panicked")));
         }
     }
 
-    fn caller(&self, hold: &Arc<Hold>) -> Caller {
-        Caller { driver: self.driver.clone(), orders: self.orders.clone(), hold: hold.clone() }
+    fn caller(&self, attached: &Arc<Attachment>) -> Caller {
+        Caller { driver: self.driver.clone(), run_spec: self.run_spec.clone(), attached: attached.clone() }
     }
 
     fn read_mail(&self, job: &mut JobInProgress, now: Timestamp) {
-        let (news, prefix) = (self.driver.mailbox.take_news(), prefix(&self.orders.id));
+        let (news, prefix) = (self.driver.mailbox.take_news(), prefix(&self.run_spec.id));
         // The name rules out the snapshot's holder, pods of earlier runs, and copies that someone made to debug.
-        let key = |pod: &PodView| pod.attempts.first().copied().filter(|&first| pod.name == task_name(&prefix, first));
-        for (pod, gone) in news.pods.into_values().filter(|(pod, _)| key(pod).is_some()) {
-            job.observe(if gone { Fact::PodGone(pod) } else { Fact::Pod(pod) }, now);
+        let key = |pod: &PodView| {
+            Some(WorkerId { first: *pod.worker.attempts.first()? }).filter(|id| pod.name == id.name(&prefix))
+        };
+        for (pod, gone) in news.pods.into_values() {
+            let (Some(id), view) = (key(&pod), Arc::new(pod.worker.clone())) else { continue };
+            job.observe(if gone { Fact::WorkerGone(id, view) } else { Fact::Worker(id, view) }, now);
         }
         for (key, heartbeat) in news.heartbeats.into_values().filter_map(|(pod, beat)| Some((key(&pod)?, beat))) {
             job.observe(Fact::Heartbeat(key, heartbeat), now);
@@ -144,40 +150,40 @@ impl Execution<'_> {
 
 impl Caller {
     async fn perform(self, action: Action) -> Answer {
-        let (api, Orders { id, spec, .. }) = (&self.driver.context.api, &*self.orders);
+        let (api, RunSpec { id, spec, .. }) = (&self.driver.context.api, &*self.run_spec);
         let mut trouble = None;
-        let mut note = |error: &Error| trouble = Some((self.hold.clone(), error.clone()));
+        let mut note = |error: &Error| trouble = Some((self.attached.clone(), error.clone()));
         let fact = match action {
-            Action::Create { attempts, memory } => {
-                let split = in_time(spec, self.hold.run.split(attempts[0].split)).await.inspect_err(note);
+            Action::Create { worker, attempts, memory } => {
+                let split = in_time(spec, self.attached.run.split(attempts[0].split)).await.inspect_err(note);
                 let create = async {
-                    let blueprint = self.orders.blueprint(&self.driver);
+                    let blueprint = self.run_spec.blueprint(&self.driver);
                     api.create_pod(
                         &id.namespace,
-                        blueprint.task(self.hold.run.ticket(), &attempts, memory, &split?.locations)?,
+                        blueprint.task(self.attached.run.ticket(), &attempts, memory, &split?.locations)?,
                     )
                     .await
                 };
-                Fact::Created(attempts[0], create.await)
+                Fact::Created(worker, create.await)
             }
             Action::Delete(keys) => self.delete(keys).await,
             Action::Inspect(key) => self.inspect(key).await,
             Action::Settle { split, nodes } => {
                 Fact::Settled(split, in_time(spec, self.settle(split, nodes)).await.inspect_err(note))
             }
-            Action::Save(state) => {
-                Fact::Saved(in_time(spec, self.hold.run.save_checkpoint(&state.encode())).await.inspect_err(&mut note))
-            }
+            Action::Save(state) => Fact::Saved(
+                in_time(spec, self.attached.run.save_checkpoint(&state.encode())).await.inspect_err(&mut note),
+            ),
             Action::Report(_) => unreachable!("a report is no call"),
         };
         Answer::Fact(fact, trouble)
     }
 
-    async fn delete(&self, keys: Vec<AttemptId>) -> Fact {
-        let (api, id) = (&self.driver.context.api, &self.orders.id);
+    async fn delete(&self, keys: Vec<WorkerId>) -> Fact {
+        let (api, id) = (&self.driver.context.api, &self.run_spec.id);
         let answer = match keys[..] {
-            [key] => api.delete_pod(&id.namespace, &task_name(&prefix(id), key)).await,
-            _ => api.delete_finished_pods(&id.namespace, &task_selector(id, &keys)).await,
+            [key] => api.delete_pod(&id.namespace, &key.name(&prefix(id))).await,
+            _ => api.delete_finished_pods(id, &task_selector(id, &keys)).await,
         };
         let presence = match answer {
             Ok(()) => Ok(Presence::Present),
@@ -194,20 +200,20 @@ impl Caller {
         Fact::Deleted(keys, presence)
     }
 
-    async fn inspect(&self, key: AttemptId) -> Fact {
-        let (api, id) = (&self.driver.context.api, &self.orders.id);
-        match api.pod_uid(id, &task_name(&prefix(id), key)).await {
+    async fn inspect(&self, key: WorkerId) -> Fact {
+        let (api, id) = (&self.driver.context.api, &self.run_spec.id);
+        match api.pod_uid(id, &key.name(&prefix(id))).await {
             Ok(Some(uid)) => {
                 let warning = api.pod_warning(&id.namespace, &uid).await.ok().flatten();
-                Fact::Inspected(key, Presence::Present, warning.as_deref().map(explain_warning))
+                Fact::Inspected(key, Ok(Presence::Present), warning.as_deref().map(explain_warning))
             }
-            Ok(None) => Fact::Inspected(key, Presence::Absent, None),
-            Err(_) => Fact::Inspected(key, Presence::Unknown, None),
+            Ok(None) => Fact::Inspected(key, Ok(Presence::Absent), None),
+            Err(refusal) => Fact::Inspected(key, Err(Error::new(Reason::PodRejected, refusal.message)), None),
         }
     }
 
     async fn settle(&self, split: u32, nodes: Vec<(u32, String)>) -> Result<Settlement> {
-        let (context, run) = (&self.driver.context, &self.hold.run);
+        let (context, run) = (&self.driver.context, &self.attached.run);
         let input = run.split(split).await?;
         let Some(receipt) = run.settle(split).await? else { return Ok(Settlement::Open { input: input.to_string() }) };
         let local = match nodes.iter().find(|(attempt, _)| *attempt == receipt.attempt) {
@@ -222,10 +228,12 @@ impl Caller {
     /// After `cause` came from the ledger. It stands only if the Secrets and the spec are still the same.
     async fn reattach(self, cause: Error) -> Answer {
         tracing::warn!(error = %cause, "the ledger failed");
-        Answer::Reattached(match self.driver.attach(&self.orders.id, &self.orders.spec).await {
-            Ok(Some(hold)) if Arc::ptr_eq(&hold, &self.hold) => Err(cause),
-            Ok(hold) => hold.filter(|hold| hold.run.rerun() == self.orders.id.rerun).ok_or_else(superseded),
-            Err(error) => Err(error),
+        Answer::Reattached(match self.driver.attach(&self.run_spec.id, &self.run_spec.spec).await {
+            Ok(Some(attached)) if Arc::ptr_eq(&attached, &self.attached) => Err(cause),
+            Ok(attached) => {
+                attached.filter(|attached| attached.run.rerun() == self.run_spec.id.rerun).ok_or_else(superseded)
+            }
+            Err(error) => Err(error.into()),
         })
     }
 }

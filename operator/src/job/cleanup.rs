@@ -5,22 +5,23 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mapjob_model::status::MapJobStatus;
 use mapjob_model::{Reason, Result, SplitSet};
+use mapjob_scheduler::{Checkpoint, kept_workers};
 use tokio::time::{sleep, timeout};
 
-use super::{Driver, PAUSE, is_transient};
-use crate::decide::{Checkpoint, kept_pods};
+use super::attach::AttachError;
+use super::driver::{Driver, PAUSE};
 
 /// How long a deletion waits for an output that does not answer.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 /// Even a deletion that has waited for the operator gets this long.
-const LEAST_PATIENCE: Duration = Duration::from_secs(20);
+const LEAST_CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Driver {
     /// Deletes all pods but the last few that failed.
     pub(super) async fn delete_pods(&self, status: &MapJobStatus) {
-        let finished = |name: &&str| self.mailbox.pod(name).is_some_and(|pod| pod.finished);
-        let kept: Vec<_> = kept_pods(&status.failures).filter(finished).collect();
-        if self.mailbox.pods().iter().any(|pod| pod.due_at.is_none() && !kept.contains(&pod.name.as_str()))
+        let finished = |name: &&str| self.mailbox.pod(name).is_some_and(|pod| pod.worker.finished);
+        let kept: Vec<_> = kept_workers(&status.failures).filter(finished).collect();
+        if self.mailbox.pods().iter().any(|pod| pod.worker.due_at.is_none() && !kept.contains(&pod.name.as_str()))
             && let Err(error) = self.context.api.delete_pods(&self.latest.get().id, &[], &kept).await
         {
             tracing::warn!(%error, "cannot delete the job's pods");
@@ -29,7 +30,7 @@ impl Driver {
     }
 
     pub(super) async fn rest(&self) {
-        self.hold.lock().unwrap().take();
+        self.attachment.lock().unwrap().take();
         let mut versions = self.latest.subscribe();
         loop {
             let job = versions.borrow_and_update().clone();
@@ -61,14 +62,17 @@ impl Driver {
         let close = async {
             loop {
                 match self.close_for_good().await {
-                    // In a namespace that is being deleted, the Secret will not come back.
-                    Err(error) if is_transient(&error) && !is_absent_secret(&error) => last = Some(error),
-                    outcome => return outcome.err(),
+                    Ok(()) => return None,
+                    Err(AttachError::SecretUnreadable(error)) => last = Some(error),
+                    // In a namespace that is being deleted, a Secret will not come back.
+                    Err(AttachError::Other(error)) if error.reason == Reason::SecretMissing => return Some(error),
+                    Err(AttachError::Other(error)) if error.is_transient() => last = Some(error),
+                    Err(AttachError::Other(error)) => return Some(error),
                 }
                 sleep(PAUSE).await;
             }
         };
-        let failure = match timeout(until(since + PATIENCE).max(LEAST_PATIENCE), close).await {
+        let failure = match timeout(until(since + CLOSE_TIMEOUT).max(LEAST_CLOSE_TIMEOUT), close).await {
             Ok(error) => error.filter(|error| error.reason != Reason::Superseded).map(|error| error.to_string()),
             Err(_) => Some(last.map_or("it did not answer in time".into(), |error| error.to_string())),
         };
@@ -78,16 +82,13 @@ impl Driver {
         self.drop_finalizer().await;
     }
 
-    async fn close_for_good(&self) -> Result<()> {
+    async fn close_for_good(&self) -> Result<(), AttachError> {
         let job = self.latest.get();
-        let Some(hold) = self.attach(&job.id, &*job.spec.clone()?).await? else { return Ok(()) };
-        let stored = hold.run.load_checkpoint().await?.and_then(|json| Checkpoint::decode(&json).ok());
-        hold.run.close(&stored.map_or_else(SplitSet::default, |state| state.committed)).await.map(drop)
+        let Some(attached) = self.attach(&job.id, &*job.spec.clone()?).await? else { return Ok(()) };
+        let stored = attached.run.load_checkpoint().await?.and_then(|json| Checkpoint::decode(&json).ok());
+        attached.run.close(&stored.map_or_else(SplitSet::default, |state| state.committed)).await?;
+        Ok(())
     }
-}
-
-fn is_absent_secret(error: &mapjob_model::Error) -> bool {
-    error.reason == Reason::SecretMissing && !error.message.contains(crate::api::UNREADABLE)
 }
 
 fn until(time: Timestamp) -> Duration {

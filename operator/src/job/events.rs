@@ -1,15 +1,19 @@
 //! Kubernetes Events about a job, each also a log line. They are best effort.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
-use mapjob_model::Warning;
+use k8s_openapi::Resource;
+use k8s_openapi::api::core::v1::{Event, EventSource, ObjectReference};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, Time};
 use mapjob_model::status::{Failure, MapJobStatus};
-use mapjob_resource::names;
-use serde_json::{Value, json};
+use mapjob_model::{Warning, abridge};
+use mapjob_resource::{MapJob, names};
 use tracing::Instrument;
 
-use super::Driver;
+use super::driver::Driver;
 use crate::observe::JobView;
-use crate::status::{COMPLETE, FAILED, PLANNED, STALLED, SUSPENDED, abridge};
+use crate::status::{COMPLETE, FAILED, PLANNED, STALLED, SUSPENDED};
 
 const NORMAL: &str = "Normal";
 const WARNING: &str = "Warning";
@@ -18,30 +22,30 @@ const PLANNING_NOTE: &str = "PlanningNote";
 impl Driver {
     pub(super) fn note(&self, reason: &str, message: &str) {
         tracing::info!(reason, "{message}");
-        self.send_event(NORMAL, reason, message, json!({}));
+        self.send_event(NORMAL, reason, message, &[]);
     }
 
     pub(super) fn warn(&self, reason: &str, message: &str) {
         tracing::warn!(reason, "{message}");
-        self.send_event(WARNING, reason, message, json!({}));
+        self.send_event(WARNING, reason, message, &[]);
     }
 
     pub(super) fn announce_failure(&self, Failure { split, input, attempt, reason, message, pod }: &Failure) {
         let pod = pod.as_deref().unwrap_or_default();
         let message = format!("split {split} ({input}), attempt {attempt}, pod {pod}: {message}");
-        let labels = json!({ names::SPLIT_LABEL: split.to_string(), names::ATTEMPT_LABEL: attempt.to_string() });
-        self.send_event(WARNING, reason, &message, labels);
+        let (split, attempt) = (split.to_string(), attempt.to_string());
+        self.send_event(WARNING, reason, &message, &[(names::SPLIT_LABEL, &split), (names::ATTEMPT_LABEL, &attempt)]);
     }
 
     /// The text comes from a tenant's pod, so it stays out of the operator's log.
     pub(super) fn announce_warning(&self, split: u32, Warning { reason, message }: &Warning) {
         tracing::warn!(split, "a split was committed with a warning");
-        self.send_event(WARNING, reason, message, json!({ names::NOTICE_LABEL: "true" }));
+        self.send_event(WARNING, reason, message, &[(names::NOTICE_LABEL, "true")]);
     }
 
     pub(super) fn announce_planning_note(&self, note: &str) {
         tracing::info!(reason = PLANNING_NOTE, "{note}");
-        self.send_event(NORMAL, PLANNING_NOTE, note, json!({ names::NOTICE_LABEL: "true" }));
+        self.send_event(NORMAL, PLANNING_NOTE, note, &[(names::NOTICE_LABEL, "true")]);
     }
 
     /// Called once `new` is stored, so that no Event tells of something that status never showed.
@@ -63,27 +67,32 @@ impl Driver {
         }
     }
 
-    fn send_event(&self, kind: &str, reason: &str, message: &str, mut labels: Value) {
-        let (context, id) = (self.context.clone(), self.latest.get().id.clone());
-        let now = Timestamp::now();
-        let second = now.strftime("%FT%TZ").to_string();
-        labels[names::JOB_UID_LABEL] = json!(id.uid);
-        let event = json!({
-            "metadata": { "name": format!("{}.{:x}", crate::pod::prefix(&id), now.as_nanosecond()), "labels": labels },
-            "involvedObject": {
-                "apiVersion": "mapjob.dev/v1alpha1", "kind": "MapJob",
-                "namespace": id.namespace, "name": id.name, "uid": id.uid,
+    fn send_event(&self, kind: &str, reason: &str, message: &str, labels: &[(&str, &str)]) {
+        let (context, id, now) = (self.context.clone(), self.latest.get().id.clone(), Timestamp::now());
+        let labels = labels.iter().copied().chain([(names::JOB_UID_LABEL, id.uid.as_str())]);
+        let labels: BTreeMap<String, String> = labels.map(|(key, value)| (key.into(), value.into())).collect();
+        let name = format!("{}.{:x}", crate::pod::prefix(&id), now.as_nanosecond());
+        let event = Event {
+            metadata: ObjectMeta { name: Some(name), labels: Some(labels), ..ObjectMeta::default() },
+            involved_object: ObjectReference {
+                api_version: Some(MapJob::API_VERSION.into()),
+                kind: Some(MapJob::KIND.into()),
+                namespace: Some(id.namespace.clone()),
+                name: Some(id.name),
+                uid: Some(id.uid),
+                ..ObjectReference::default()
             },
-            "type": kind,
-            "reason": reason,
-            "message": abridge(message, 1500),
-            "source": { "component": "mapjob-operator" },
-            "firstTimestamp": second,
-            "lastTimestamp": second,
-            "count": 1,
-        });
+            type_: Some(kind.into()),
+            reason: Some(reason.into()),
+            message: Some(abridge(message, 1500)),
+            source: Some(EventSource { component: Some("mapjob-operator".into()), host: None }),
+            first_timestamp: Some(Time(now)),
+            last_timestamp: Some(Time(now)),
+            count: Some(1),
+            ..Event::default()
+        };
         let send = async move {
-            if let Err(error) = context.api.create_event(&id.namespace, event).await {
+            if let Err(error) = context.api.create_event(&id.namespace, &event).await {
                 tracing::debug!(%error, "an Event was lost");
             }
         };

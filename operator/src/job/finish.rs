@@ -4,42 +4,42 @@ use std::time::{Duration, Instant};
 
 use mapjob_engine::Tally;
 use mapjob_model::{Error, Reason, Result, SplitSet};
+use mapjob_scheduler::{Checkpoint, Delay, StatusLimits, count_splits};
 
+use super::attach::{in_time, superseded, unreachable};
+use super::driver::PAUSE;
 use super::execution::Execution;
-use super::hold::{in_time, superseded};
-use super::{PAUSE, is_transient};
-use crate::decide::{Checkpoint, Hindrance};
 use crate::status::{self, PLANNED};
 
 /// How long a failed job tries to close an output that does not answer before it says that it has failed.
-const PATIENCE: Duration = Duration::from_secs(60);
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Execution<'_> {
     pub(super) async fn finish(&mut self, state: Checkpoint, mut verdict: Result<()>) {
-        let had_pods = status::holds(&self.status, PLANNED) || self.orders.id.rerun > 0;
+        let had_pods = status::holds(&self.status, PLANNED) || self.run_spec.id.rerun > 0;
         let mut closed = !had_pods;
         let started = Instant::now();
         if had_pods && verdict.is_err() {
             self.driver.delete_pods(&self.status).await;
         }
         while !closed {
-            let (orders, failed) = (self.orders.clone(), verdict.is_err());
-            let left = if failed { PATIENCE.saturating_sub(started.elapsed()) } else { Duration::MAX };
+            let (run_spec, failed) = (self.run_spec.clone(), verdict.is_err());
+            let left = if failed { CLOSE_TIMEOUT.saturating_sub(started.elapsed()) } else { Duration::MAX };
             let (driver, mut meanwhile) = (self.driver, self.status.clone());
             // A large run takes a while to close. A small one should not spend its next status write on this.
             let show_figures = async {
                 tokio::time::sleep(PAUSE).await;
-                driver.offer(&mut meanwhile, orders.generation);
+                driver.offer(&mut meanwhile, run_spec.generation);
                 std::future::pending().await
             };
             let attempt = tokio::select! {
                 attempt = tokio::time::timeout(left, self.close(&state, &mut verdict)) => attempt,
                 never = show_figures => never,
             };
-            match attempt.unwrap_or_else(|_| Err(super::hold::unreachable(&orders.spec))) {
+            match attempt.unwrap_or_else(|_| Err(unreachable(&run_spec.spec))) {
                 Ok(()) => closed = true,
-                Err(error) if is_transient(&error) && (verdict.is_ok() || started.elapsed() < PATIENCE) => {
-                    self.hindrance = Some(Hindrance::Stalled(error));
+                Err(error) if error.is_transient() && (verdict.is_ok() || started.elapsed() < CLOSE_TIMEOUT) => {
+                    self.delay = Some(Delay::Stalled(error));
                     self.follow_spec();
                     self.show();
                     verdict = verdict.and(self.check_deadline());
@@ -64,12 +64,12 @@ impl Execution<'_> {
 
     /// The ledger has the last word: a job whose every split turns out committed succeeds, if it may.
     async fn close(&mut self, state: &Checkpoint, verdict: &mut Result<()>) -> Result<()> {
-        let orders = self.orders.clone();
-        let hold = self.driver.attach(&orders.id, &orders.spec).await?.ok_or_else(superseded)?;
-        let (run, is_ours) = (&hold.run, status::holds(&self.status, PLANNED));
+        let run_spec = self.run_spec.clone();
+        let attached = self.driver.attach(&run_spec.id, &run_spec.spec).await?.ok_or_else(superseded)?;
+        let (run, is_ours) = (&attached.run, status::holds(&self.status, PLANNED));
         // A successor that finds the output closed needs the verdict, and the list of what was given up on.
         if is_ours && (verdict.is_err() || !state.given_up.is_empty()) && !run.is_closed() {
-            in_time(&orders.spec, run.save_checkpoint(&state.encode())).await.ok();
+            in_time(&run_spec.spec, run.save_checkpoint(&state.encode())).await.ok();
         }
         let total = run.plan().splits;
         let mut tally = match verdict {
@@ -82,7 +82,7 @@ impl Execution<'_> {
         if is_ours && tally.committed.len() == total && verdict.as_ref().is_err_and(was_cut_short) {
             match run.succeed(&state.committed).await {
                 Ok(last) => (tally, *verdict) = (last, Ok(())),
-                Err(error) if is_transient(&error) => return Err(error),
+                Err(error) if error.is_transient() => return Err(error),
                 Err(_) => {}
             }
         }
@@ -90,7 +90,7 @@ impl Execution<'_> {
         let gaps = (0..total).filter(|&split| !committed.contains(split));
         let failed = if verdict.is_ok() { gaps.collect() } else { state.given_up.clone() };
         let local_splits = state.counters.local_splits.max(self.status.counters.local_splits);
-        status::count_splits(&mut self.status, total, &SplitSet::default(), &committed, &failed);
+        count_splits(&mut self.status, total, &SplitSet::default(), &committed, &failed, StatusLimits::STORED);
         self.status.counters = mapjob_model::Counters { local_splits, ..counters };
         Ok(())
     }

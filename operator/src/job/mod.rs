@@ -3,43 +3,27 @@
 
 mod admit;
 mod apply;
+mod attach;
 mod cleanup;
+mod driver;
 mod events;
 mod execution;
 mod finish;
-mod hold;
 mod prepare;
 mod publish;
 mod snapshot;
 
 use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use futures::FutureExt;
-use mapjob_model::status::MapJobStatus;
-use mapjob_model::{Error, Retry};
 use tokio::sync::watch;
 use tracing::Instrument;
 
-use self::hold::Hold;
-use crate::api::Answer;
-use crate::observe::JobView;
+use self::driver::{Driver, PAUSE};
+use crate::context::Context;
 use crate::registry::{Latest, Mailbox};
-use crate::{Context, status};
-
-/// The pause before a failed call is made again.
-const PAUSE: Duration = Duration::from_secs(2);
-
-struct Driver {
-    context: Arc<Context>,
-    latest: Latest,
-    mailbox: Arc<Mailbox>,
-    /// The status to publish.
-    status: watch::Sender<Option<MapJobStatus>>,
-    /// Kept past a run, so that a job deleted together with its Secret can still be closed.
-    hold: Mutex<Option<Arc<Hold>>>,
-}
+use crate::status;
 
 /// Never returns. A panic costs this job a restart, and no other job anything.
 pub async fn drive(context: Arc<Context>, latest: Latest, mailbox: Arc<Mailbox>) {
@@ -51,7 +35,7 @@ pub async fn drive(context: Arc<Context>, latest: Latest, mailbox: Arc<Mailbox>)
             latest: latest.clone(),
             mailbox: mailbox.clone(),
             status: watch::Sender::new(None),
-            hold: Mutex::new(None),
+            attachment: Mutex::new(None),
         });
         let work = async { tokio::join!(driver.publish(), driver.live()) };
         AssertUnwindSafe(work).catch_unwind().instrument(span.clone()).await.ok();
@@ -82,27 +66,4 @@ impl Driver {
             tokio::select! { biased; () = outdated => {}, () = work => {} }
         }
     }
-
-    /// Takes in the answer to a write on the job. After a conflict, the next try starts from the stored version.
-    async fn digest(&self, answer: Answer<JobView>) -> Answer<()> {
-        match answer {
-            Ok(job) => {
-                self.latest.offer(job);
-                Ok(())
-            }
-            Err(refusal) => {
-                if refusal.code == 409 {
-                    self.context.api.get_job(&self.latest.get().id).await.map(|job| self.latest.offer(job)).ok();
-                } else if refusal.code != 404 {
-                    tracing::warn!(error = %refusal, "cannot write the MapJob");
-                }
-                Err(refusal)
-            }
-        }
-    }
-}
-
-/// Whether waiting may cure it.
-fn is_transient(error: &Error) -> bool {
-    matches!(error.reason.retry(), Retry::Counted | Retry::Free)
 }

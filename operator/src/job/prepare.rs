@@ -8,40 +8,40 @@ use mapjob_engine::{PlanSummary, Run};
 use mapjob_model::task::{AttemptId, Ticket};
 use mapjob_model::{Result, Size, back_off};
 use mapjob_resource::names;
+use mapjob_scheduler::{Checkpoint, Delay};
 
-use super::execution::{Execution, Orders};
-use super::hold::{Hold, in_time, superseded};
-use super::{Driver, PAUSE, is_transient};
-use crate::decide::{Checkpoint, Hindrance};
+use super::attach::{in_time, superseded};
+use super::driver::{Attachment, Driver, PAUSE};
+use super::execution::{Execution, RunSpec};
 use crate::status::{self, PLANNED};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 impl Execution<'_> {
-    pub(super) async fn prepare(&mut self) -> Result<(Arc<Hold>, Checkpoint)> {
+    pub(super) async fn prepare(&mut self) -> Result<(Arc<Attachment>, Checkpoint)> {
         let (driver, planned) = (self.driver, status::holds(&self.status, PLANNED));
         self.attend(driver.clear_earlier_runs()).await?;
         let mut failures = 0;
-        let (hold, stored) = loop {
+        let (attached, stored) = loop {
             self.follow_spec();
-            let orders = self.orders.clone();
+            let run_spec = self.run_spec.clone();
             let mut pause = Duration::from_secs(1);
             // A snapshot taken now would grow old, and hold back the server's vacuum, for nothing.
-            if planned || !(orders.spec.suspend && orders.spec.needs_snapshot()) {
-                match self.attend(driver.open(&orders, planned)).await {
+            if planned || !(run_spec.spec.suspend && run_spec.spec.needs_snapshot()) {
+                match self.attend(driver.open(&run_spec, planned)).await {
                     Ok(opened) => break opened,
-                    Err(error) if is_transient(&error) => self.hindrance = Some(Hindrance::Stalled(error)),
+                    Err(error) if error.is_transient() => self.delay = Some(Delay::Stalled(error)),
                     Err(error) => return Err(error),
                 }
                 failures += 1;
                 pause = back_off(failures).min(LONGEST_PAUSE);
             }
-            let edited = tokio::time::timeout(pause, driver.latest.until(|job| job.generation != orders.generation));
+            let edited = tokio::time::timeout(pause, driver.latest.until(|job| job.generation != run_spec.generation));
             self.attend(async { Ok(edited.await) }).await?.ok();
         };
-        self.hindrance = None;
+        self.delay = None;
 
-        let (plan, inherited) = (hold.run.plan(), hold.run.inherited());
+        let (plan, inherited) = (attached.run.plan(), attached.run.inherited());
         if !planned {
             for note in &plan.notes {
                 driver.announce_planning_note(note);
@@ -55,7 +55,7 @@ impl Execution<'_> {
             state.failures = self.status.failures.clone();
             state
         });
-        Ok((hold, state))
+        Ok((attached, state))
     }
 }
 
@@ -66,11 +66,11 @@ impl Driver {
         let earlier = format!("{}!={}", names::RERUN_LABEL, id.rerun);
         loop {
             let mut pods = self.mailbox.pods();
-            pods.retain(|pod| pod.rerun != id.rerun && !pod.attempts.is_empty());
-            if pods.iter().any(|pod| pod.due_at.is_none()) {
+            pods.retain(|pod| pod.rerun != id.rerun && !pod.worker.attempts.is_empty());
+            if pods.iter().any(|pod| pod.worker.due_at.is_none()) {
                 self.context.api.delete_pods(&id, &[&earlier, names::SPLIT_LABEL], &[]).await.ok();
             }
-            if !pods.iter().any(|pod| pod.is_active(Timestamp::now())) {
+            if !pods.iter().any(|pod| pod.worker.is_active(Timestamp::now())) {
                 return Ok(());
             }
             tokio::time::sleep(PAUSE / 2).await;
@@ -78,22 +78,23 @@ impl Driver {
     }
 
     /// A run that was `planned` before only attaches: opening anew could take the output back from a later job.
-    async fn open(&self, orders: &Orders, planned: bool) -> Result<(Arc<Hold>, Option<Checkpoint>)> {
-        let hold = if planned {
-            let hold = self.attach(&orders.id, &orders.spec).await?;
-            hold.filter(|hold| hold.run.rerun() == orders.id.rerun).ok_or_else(superseded)?
+    async fn open(&self, run_spec: &RunSpec, planned: bool) -> Result<(Arc<Attachment>, Option<Checkpoint>)> {
+        let attached = if planned {
+            let attached = self.attach(&run_spec.id, &run_spec.spec).await?;
+            attached.filter(|attached| attached.run.rerun() == run_spec.id.rerun).ok_or_else(superseded)?
         } else {
             // A bad podTemplate is found before the output is claimed.
-            orders.blueprint(self).task(Ticket::default(), &[AttemptId { split: 0, attempt: 1 }], None, &[])?;
-            let job = self.load_job(&orders.id, &orders.spec).await?;
-            let snapshot = if orders.spec.needs_snapshot() { Some(self.take_snapshot(orders).await?) } else { None };
+            run_spec.blueprint(self).task(Ticket::default(), &[AttemptId { split: 0, attempt: 1 }], None, &[])?;
+            let job = self.load_job(&run_spec.id, &run_spec.spec).await?;
+            let snapshot =
+                if run_spec.spec.needs_snapshot() { Some(self.take_snapshot(run_spec).await?) } else { None };
             let started = Instant::now();
             let run = Run::open(&job, snapshot.as_deref()).await?;
             self.context.metrics.planning_seconds.observe(started.elapsed().as_secs_f64());
             self.keep(job, run)
         };
-        let stored = in_time(&orders.spec, hold.run.load_checkpoint()).await?;
-        Ok((hold, stored.as_deref().map(Checkpoint::decode).transpose()?))
+        let stored = in_time(&run_spec.spec, attached.run.load_checkpoint()).await?;
+        Ok((attached, stored.as_deref().map(Checkpoint::decode).transpose()?))
     }
 }
 

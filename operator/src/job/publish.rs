@@ -4,10 +4,9 @@
 use std::time::Duration;
 
 use mapjob_model::status::MapJobStatus;
-use serde_json::json;
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::Driver;
+use super::driver::Driver;
 use crate::observe::JobView;
 use crate::status;
 
@@ -28,7 +27,7 @@ impl Driver {
             let due_at = if is_ending { figures_at + FIGURES_GAP } else { figures_at };
             let due = |status: &MapJobStatus| status.conditions != job.status.conditions || due_at <= Instant::now();
             if let Some(status) = wanted.clone().filter(due) {
-                let answer = self.digest(self.context.api.write_status(&job, json!(status)).await).await;
+                let answer = self.take_answer(self.context.api.write_status(&job, &status).await).await;
                 if answer.is_ok() {
                     self.announce_changes(&job, &status);
                     written = Some(status);

@@ -4,35 +4,35 @@ use std::time::{Duration, Instant};
 
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Reason, Result};
+use mapjob_scheduler::WorkerState;
 
-use super::Driver;
-use super::execution::{Orders, TICK};
-use crate::observe::PodState;
+use super::driver::Driver;
+use super::execution::{RunSpec, TICK};
 use crate::pod::holder_name;
 
-const PATIENCE: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Driver {
     /// Starts the holder unless it runs, and returns the name of its snapshot. It may be called again after an error.
-    pub(super) async fn take_snapshot(&self, orders: &Orders) -> Result<String> {
-        let (api, namespace, name) = (&self.context.api, &orders.id.namespace, holder_name(&orders.id));
+    pub(super) async fn take_snapshot(&self, run_spec: &RunSpec) -> Result<String> {
+        let (api, namespace, name) = (&self.context.api, &run_spec.id.namespace, holder_name(&run_spec.id));
         let (started, mut created) = (Instant::now(), false);
         self.mailbox.subscribe();
-        while started.elapsed() < PATIENCE {
+        while started.elapsed() < START_TIMEOUT {
             let heartbeat = self.mailbox.take_news().heartbeats.remove(&name);
             match self.mailbox.pod(&name) {
                 None if !std::mem::replace(&mut created, true) => {
-                    api.create_pod(namespace, orders.blueprint(self).holder()?).await?;
+                    api.create_pod(namespace, run_spec.blueprint(self).holder()?).await?;
                 }
-                Some(pod) if pod.due_at.is_none() => {
-                    match (&pod.state, heartbeat.and_then(|(_, beat)| beat.snapshot)) {
-                        (PodState::Running, Some(snapshot)) => return Ok(snapshot),
-                        (PodState::Ended(ending), _) => {
+                Some(pod) if pod.worker.due_at.is_none() => {
+                    match (&pod.worker.state, heartbeat.and_then(|(_, beat)| beat.snapshot)) {
+                        (WorkerState::Running, Some(snapshot)) => return Ok(snapshot),
+                        (WorkerState::Ended(ending), _) => {
                             api.delete_pod(namespace, &name).await.ok();
                             return Err(ending.error.clone());
                         }
-                        (PodState::Blocked(error), _) => {
-                            if pod.generation < orders.generation {
+                        (WorkerState::Blocked(error), _) => {
+                            if pod.worker.generation < run_spec.generation {
                                 api.delete_pod(namespace, &name).await.ok();
                             }
                             return Err(error.clone().about(format_args!("pod {name}")));
@@ -51,8 +51,8 @@ impl Driver {
 
     pub(super) fn check_snapshot(&self, id: &JobId) -> Result<()> {
         let name = holder_name(id);
-        let why = match self.mailbox.pod(&name).as_deref().map(|pod| (&pod.state, pod.due_at)) {
-            Some((PodState::Ended(ending), _)) => format!("has ended: {}", ending.error.message),
+        let why = match self.mailbox.pod(&name).as_deref().map(|pod| (&pod.worker.state, pod.worker.due_at)) {
+            Some((WorkerState::Ended(ending), _)) => format!("has ended: {}", ending.error.message),
             Some((_, None)) => return Ok(()),
             _ => "was deleted".into(),
         };

@@ -90,3 +90,18 @@ impl JobView {
         matches!((self.resource_version.parse::<u128>(), other.resource_version.parse()), (Ok(own), Ok(other)) if own < other)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_stored_jobs_of_version_1_open_whole() {
+        let stored: serde_json::Value = serde_json::from_str(include_str!("../../../tests/ledgers/v1.json")).unwrap();
+        for job in stored["jobs"].as_object().unwrap().values() {
+            let view = JobView::from(DynamicObject::deserialize(job).unwrap());
+            assert!(view.spec.is_ok() && view.has_ended());
+            assert_eq!((&view.status.failed_splits, view.status.counters.input_records), (&vec![1], 4));
+        }
+    }
+}

@@ -4,4 +4,4 @@ mod job;
 mod pod;
 
 pub use job::{JobView, PinnedMapper};
-pub use pod::{Ending, PodObject, PodState, PodView, explain_warning};
+pub use pod::{PodObject, PodView, explain_warning};

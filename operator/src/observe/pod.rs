@@ -1,9 +1,9 @@
 use std::collections::BTreeMap;
 
-use jiff::Timestamp;
 use mapjob_model::task::{AttemptId, Outcome, RUNNER_FOLDER};
 use mapjob_model::{Error, Reason, Size};
 use mapjob_resource::names;
+use mapjob_scheduler::{Ending, WorkerState, WorkerView};
 use serde::Deserialize;
 
 const NO_IMAGE_VOLUMES: &str =
@@ -77,44 +77,14 @@ struct Detail {
     exit_code: i32,
 }
 
-/// What decisions need to know of a pod.
-#[derive(Clone, Debug, Default, PartialEq)]
+/// What the operator keeps of a pod.
+#[derive(Clone, Debug, PartialEq)]
 pub struct PodView {
     pub name: String,
     pub rerun: u32,
-    /// The job's generation when the pod was made.
-    pub generation: i64,
-    /// Empty for the pod that holds a snapshot.
-    pub attempts: Vec<AttemptId>,
     pub token_hash: String,
-    pub node: Option<String>,
-    /// The mapper's memory limit, or else its request.
-    pub memory: Option<u64>,
-    /// Once deleted: when its grace period ends.
-    pub due_at: Option<Timestamp>,
-    /// Whether its phase is Succeeded or Failed.
-    pub finished: bool,
-    pub state: PodState,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub enum PodState {
-    /// Held by a scheduling gate, such as Kueue's.
-    Gated,
-    /// It will not start until something changes.
-    Blocked(Error),
-    #[default]
-    Starting,
-    Running,
-    Ended(Ending),
-}
-
-/// What to blame if one of an ended pod's splits turns out not to be committed.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Ending {
-    /// Unknown if the runner left no word.
-    pub split: Option<u32>,
-    pub error: Error,
+    /// It has no attempts if the pod holds a snapshot.
+    pub worker: WorkerView,
 }
 
 impl PodView {
@@ -130,28 +100,26 @@ impl PodView {
         });
         // A sidecar that never exits would keep the phase at Running for ever.
         let outlived = spec.containers.len() > 1 && status.mapper().is_some_and(|state| state.terminated.is_some());
-        let view = Self {
-            name: metadata.name?,
-            rerun: labels.get(names::RERUN_LABEL)?.parse().ok()?,
+        let worker = WorkerView {
             generation: annotations.get(names::GENERATION_ANNOTATION).and_then(|text| text.parse().ok()).unwrap_or(0),
             attempts: annotations.get(names::ATTEMPTS_ANNOTATION).and_then(|text| attempts(text)).unwrap_or_default(),
-            token_hash: annotations.remove(names::TOKEN_ANNOTATION).unwrap_or_default(),
             node: spec.node_name,
             memory: memory.map(|size| size.0),
             due_at,
             finished,
             state: if finished || outlived {
-                PodState::Ended(status.ending(due_at.is_some(), memory))
+                WorkerState::Ended(status.ending(due_at.is_some(), memory))
             } else {
                 status.before_the_end()
             },
         };
+        let view = Self {
+            name: metadata.name?,
+            rerun: labels.get(names::RERUN_LABEL)?.parse().ok()?,
+            token_hash: annotations.remove(names::TOKEN_ANNOTATION).unwrap_or_default(),
+            worker,
+        };
         Some(((metadata.namespace?, labels.remove(names::JOB_UID_LABEL)?), view))
-    }
-
-    /// Whether its processes may still run. A pod on a lost node stays listed long after its grace period.
-    pub fn is_active(&self, now: Timestamp) -> bool {
-        !self.finished && self.due_at.is_none_or(|due| now.duration_since(due).as_secs() < 15)
     }
 }
 
@@ -164,7 +132,7 @@ fn attempts(text: &str) -> Option<Vec<AttemptId>> {
         .collect()
 }
 
-/// The obstacle that a kubelet's warning describes. A volume that cannot be mounted shows only in Events.
+/// The error that a kubelet's warning stands for. A volume that cannot be mounted shows only in Events.
 pub fn explain_warning(message: &str) -> Error {
     // containerd before 2.1 takes an image volume for a host folder with no name.
     if message.contains(r#"failed to mkdir """#) {
@@ -185,16 +153,16 @@ impl Status {
         self.conditions.iter().find(|condition| condition.r#type == kind && condition.status == status)
     }
 
-    fn before_the_end(&self) -> PodState {
+    fn before_the_end(&self) -> WorkerState {
         if self.mapper().is_some_and(|state| state.running.is_some() || state.terminated.is_some()) {
-            return PodState::Running;
+            return WorkerState::Running;
         }
         match self.condition("PodScheduled", "False") {
-            Some(condition) if condition.reason == "SchedulingGated" => return PodState::Gated,
-            Some(condition) => return PodState::Blocked(Error::new(Reason::Unschedulable, &condition.message)),
+            Some(condition) if condition.reason == "SchedulingGated" => return WorkerState::Queued,
+            Some(condition) => return WorkerState::Blocked(Error::new(Reason::Unschedulable, &condition.message)),
             None => {}
         }
-        let obstacle = self.init_container_statuses.iter().chain(&self.container_statuses).find_map(|container| {
+        let blocked = self.init_container_statuses.iter().chain(&self.container_statuses).find_map(|container| {
             let Detail { reason, message, .. } = container.state.waiting.as_ref()?;
             match reason.as_str() {
                 "" | "ContainerCreating" | "PodInitializing" => None,
@@ -204,7 +172,7 @@ impl Status {
                 _ => Some(explain_warning(message).about(format_args!("container {}", container.name))),
             }
         });
-        obstacle.map_or(PodState::Starting, PodState::Blocked)
+        blocked.map_or(WorkerState::Starting, WorkerState::Blocked)
     }
 
     fn ending(&self, deleted: bool, memory: Option<Size>) -> Ending {
@@ -276,19 +244,19 @@ mod tests {
 
     use super::*;
 
-    fn state(containers: usize, status: Value) -> PodState {
+    fn state(containers: usize, status: Value) -> WorkerState {
         let labels = json!({names::JOB_UID_LABEL: "u", names::RERUN_LABEL: "0"});
         let pod = json!({
             "metadata": {"name": "p", "namespace": "n", "labels": labels},
             "spec": {"containers": vec![json!({"name": "mapper"}); containers]},
             "status": status,
         });
-        PodView::of(serde_json::from_value(pod).unwrap()).unwrap().1.state
+        PodView::of(serde_json::from_value(pod).unwrap()).unwrap().1.worker.state
     }
 
     fn reason(status: Value) -> Reason {
         match state(1, status) {
-            PodState::Blocked(error) | PodState::Ended(Ending { error, .. }) => error.reason,
+            WorkerState::Blocked(error) | WorkerState::Ended(Ending { error, .. }) => error.reason,
             other => panic!("{other:?}"),
         }
     }
@@ -321,14 +289,14 @@ mod tests {
     }
 
     #[test]
-    fn a_pod_that_cannot_start_names_its_obstacle() {
+    fn a_pod_that_cannot_start_says_why() {
         let waiting = |reason, message| mapper("Pending", json!({"waiting": {"reason": reason, "message": message}}));
         for pull in ["ErrImagePull", "ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull"] {
             assert_eq!(reason(waiting(pull, "")), Reason::ImagePullFailed);
         }
         assert_eq!(reason(waiting("CreateContainerConfigError", "secret \"x\" not found")), Reason::SecretMissing);
         assert_eq!(reason(waiting("CreateContainerConfigError", "will run as root")), Reason::PodRejected);
-        assert_eq!(state(1, waiting("ContainerCreating", "")), PodState::Starting);
+        assert_eq!(state(1, waiting("ContainerCreating", "")), WorkerState::Starting);
     }
 
     #[test]
@@ -340,7 +308,7 @@ mod tests {
         ] {
             let message = format!("runc create failed: exec: {path:?}: stat {path}: {why}");
             let status = mapper("Failed", json!({"terminated": {"reason": "StartError", "message": message}}));
-            let PodState::Ended(Ending { error, .. }) = state(1, status) else { panic!("it has not ended") };
+            let WorkerState::Ended(Ending { error, .. }) = state(1, status) else { panic!("it has not ended") };
             assert!(error.reason == Reason::MapperNotFound && error.message.contains(setting), "{error}");
         }
     }
@@ -348,7 +316,7 @@ mod tests {
     #[test]
     fn a_sidecar_does_not_keep_a_task_open() {
         let status = mapper("Running", json!({"terminated": {"exitCode": 0}}));
-        assert_eq!(state(1, status.clone()), PodState::Running);
-        assert!(matches!(state(2, status), PodState::Ended(_)));
+        assert_eq!(state(1, status.clone()), WorkerState::Running);
+        assert!(matches!(state(2, status), WorkerState::Ended(_)));
     }
 }

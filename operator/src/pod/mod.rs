@@ -4,15 +4,18 @@ mod overlay;
 #[cfg(test)]
 mod tests;
 
+use std::time::Duration;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mapjob_model::spec::{MapJobSpec, Protocol};
 use mapjob_model::task::{self, Assignment, AttemptId, JobId, ReportTo, Ticket, Work};
 use mapjob_model::{Error, NodeLabels, Reason, Result, Size, clip_end};
 use mapjob_resource::names;
+use mapjob_scheduler::{Settings, WorkerId};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use crate::Config;
+use crate::config::Config;
 
 const USER: u32 = 65532;
 const RUNNER: &str = "/task-runner";
@@ -32,16 +35,11 @@ pub fn prefix(job: &JobId) -> String {
     stem(job, &job.rerun.to_string())
 }
 
-pub fn task_name(prefix: &str, first: AttemptId) -> String {
-    format!("{prefix}-{}-{}", first.split, first.attempt)
-}
-
-/// Selects the pods of these first attempts. All must have the same attempt number.
-pub fn task_selector(job: &JobId, firsts: &[AttemptId]) -> String {
-    use names::{ATTEMPT_LABEL, JOB_UID_LABEL, RERUN_LABEL, SPLIT_LABEL};
-    let splits = firsts.iter().map(|first| first.split.to_string()).collect::<Vec<_>>().join(",");
-    let (JobId { uid, rerun, .. }, attempt) = (job, firsts[0].attempt);
-    format!("{JOB_UID_LABEL}={uid},{RERUN_LABEL}={rerun},{ATTEMPT_LABEL}={attempt},{SPLIT_LABEL} in ({splits})")
+/// Selects the pods of these workers, each of which began with a first attempt.
+pub fn task_selector(job: &JobId, workers: &[WorkerId]) -> String {
+    use names::{ATTEMPT_LABEL, RERUN_LABEL, SPLIT_LABEL};
+    let splits = workers.iter().map(|worker| worker.first.split.to_string()).collect::<Vec<_>>().join(",");
+    format!("{RERUN_LABEL}={},{ATTEMPT_LABEL}=1,{SPLIT_LABEL} in ({splits})", job.rerun)
 }
 
 /// The same for every rerun, since the snapshot must outlive one.
@@ -63,17 +61,31 @@ pub fn token_hash(token: &str) -> String {
 }
 
 /// Whether each pod claims a disk of its own, which it keeps until it is deleted.
-pub fn claims_a_disk(spec: &MapJobSpec) -> bool {
+fn claims_a_disk(spec: &MapJobSpec) -> bool {
     let volumes = spec.pod_template.as_ref().and_then(|template| template.spec.as_ref()?.0.get("volumes")?.as_array());
     volumes.is_some_and(|volumes| volumes.iter().any(|volume| volume["ephemeral"].is_object()))
 }
 
 /// A job sends about 100 heartbeats a second at most, up to a parallelism of 3,000.
-pub fn heartbeat_seconds(spec: &MapJobSpec) -> u32 {
+fn heartbeat_seconds(spec: &MapJobSpec) -> u32 {
     (spec.parallelism / 100).clamp(2, 30)
 }
 
 impl Blueprint<'_> {
+    /// How the scheduler is to treat these pods.
+    pub fn settings(&self) -> Settings {
+        let timeout = self.spec.progress_timeout.0;
+        let margin = Duration::from_secs((30 + 3 * heartbeat_seconds(self.spec)).into());
+        Settings {
+            generation: self.generation,
+            heartbeat_timeout: (!timeout.is_zero()).then(|| timeout + margin),
+            finished_workers_cost: claims_a_disk(self.spec),
+            worker_noun: "pod",
+            worker_prefix: Some(prefix(self.job)),
+            ..Settings::of(self.spec)
+        }
+    }
+
     pub fn task(
         &self,
         ticket: Ticket,
@@ -82,7 +94,7 @@ impl Blueprint<'_> {
         near: &[NodeLabels],
     ) -> Result<Value> {
         let work = Work::Map { ticket, attempts: attempts.to_vec() };
-        let mut pod = self.base(&task_name(&prefix(self.job), attempts[0]), self.spec, work)?;
+        let mut pod = self.base(&WorkerId { first: attempts[0] }.name(&prefix(self.job)), self.spec, work)?;
         let list = attempts.iter().map(|id| format!("{}.{}", id.split, id.attempt)).collect::<Vec<_>>().join(",");
         pod["metadata"]["labels"][names::SPLIT_LABEL] = json!(attempts[0].split.to_string());
         pod["metadata"]["labels"][names::ATTEMPT_LABEL] = json!(attempts[0].attempt.to_string());

@@ -1,6 +1,6 @@
 use std::io::{Read, Write};
 use std::net::{Shutdown, TcpListener, TcpStream};
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -76,12 +76,19 @@ fn two_operators_that_both_believe_they_lead_commit_each_split_once() {
     let mut namespace = Namespace::new();
     namespace.own_operator = true;
     let input = namespace.lines(8);
-    let _operators = ["one", "two"].map(|lease| HostOperator::start(&namespace, lease, None));
+    let operators = ["one", "two"].map(|lease| HostOperator::start(&namespace, lease, None));
+    for operator in &operators {
+        wait_for("an operator to lead", || operator.log().contains("\"leading\":true").then_some(()));
+    }
     let watch = namespace.watch_pods();
     let job = namespace.submit("contested", json!({ "input": { "files": { "endpoint": setting("AWS_ENDPOINT_URL") } }, "output": { "files": { "endpoint": setting("AWS_ENDPOINT_URL") } }, "parallelism": 3 }));
     let status = job.succeeds();
     assert_eq!((job.parts(), &status["counters"]["outputRecords"]), (input, &json!(8)));
     assert!(watch.finish().pods.iter().all(|pod| name_of(pod).starts_with("contested-")));
+    for log in operators.iter().map(HostOperator::log) {
+        let settled_a_split = |line: &str| line.contains("\"committed\"") && line.contains("contested");
+        assert!(log.lines().any(settled_a_split), "an operator took no part in the job: {log}");
+    }
 }
 
 #[test]
@@ -101,7 +108,7 @@ fn the_operator_recovers_when_its_api_connections_go_silent() {
 }
 
 /// An operator that runs on this machine, where no heartbeat reaches it.
-struct HostOperator(Child, #[expect(dead_code, reason = "it holds the kubeconfig")] Workspace);
+struct HostOperator(Child, Workspace);
 
 impl HostOperator {
     /// With an `era`, it reaches the API server through [`relay`].
@@ -127,9 +134,14 @@ impl HostOperator {
             .args(["--namespace", &namespace.name, "--own-namespace", &namespace.name])
             .env("KUBECONFIG", folder.path().join("kubeconfig"))
             .env("NO_PROXY", "*")
-            .stderr(Stdio::null())
+            .env("RUST_LOG", "info,mapjob_operator=debug")
+            .stderr(std::fs::File::create(folder.path().join("log")).unwrap())
             .spawn();
         Self(child.unwrap(), folder)
+    }
+
+    fn log(&self) -> String {
+        String::from_utf8_lossy(&self.1.read("log")).into()
     }
 }
 

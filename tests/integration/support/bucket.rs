@@ -108,6 +108,11 @@ impl Bucket {
         parts.flat_map(|key| self.get(&key)).collect()
     }
 
+    /// Begins a multipart upload, and leaves it open.
+    pub fn begin_upload(&self, key: &str) {
+        wait(CLIENT.create_multipart_upload().bucket(&self.name).key(key).send()).unwrap();
+    }
+
     /// The keys of multipart uploads that were neither completed nor aborted.
     pub fn unfinished_uploads(&self) -> Vec<String> {
         let list = |key: Option<String>| {

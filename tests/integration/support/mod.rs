@@ -36,6 +36,11 @@ pub fn unique(prefix: &str) -> String {
     format!("{prefix}-{:010x}", fastrand::u64(..1 << 40))
 }
 
+/// How often a test repeats a race: `MAPJOB_TRIES`, or twice.
+pub fn tries() -> u32 {
+    std::env::var("MAPJOB_TRIES").map_or(2, |tries| tries.parse().expect("MAPJOB_TRIES is a number"))
+}
+
 /// Polls until `probe` has an answer, for up to two minutes.
 #[track_caller]
 pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {

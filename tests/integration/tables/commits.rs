@@ -1,15 +1,13 @@
 //! A split's rows go in once, from one attempt, whatever is killed, frozen or retried.
 
-use std::io::{Read, Write};
-use std::net::{Shutdown, TcpListener, TcpStream};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::Ordering;
 
 use mapjob_databases::{Database, TableOutput, TableWriter};
 use mapjob_formats::RecordWriter;
 use mapjob_model::{Reason, Result, Secret};
 use serde_json::{Value, json};
 
+use super::relay::{Fault, SPLIT_COMMIT, relay};
 use super::server::{Db, RUNTIME, Server};
 use crate::support::wait_for;
 
@@ -125,61 +123,13 @@ fn a_constraint_that_is_deferred_to_the_commit_still_names_its_record() {
     assert_eq!(RUNTIME.block_on(output.get("run", "receipt/0")), Ok(None));
 }
 
-/// What a relay does, once, to the statement that commits a split.
-#[derive(Clone, Copy, PartialEq)]
-enum Fault {
-    /// It is never passed on, as if the attempt froze with its locks held.
-    Withhold,
-    /// It is passed on, but the connection is cut in place of the reply.
-    CutReply,
-}
-
-/// A URI that leads to the database through a relay, and whether the fault has happened.
-fn relay(db: &Db, fault: Fault) -> (String, Arc<AtomicBool>) {
-    let uri = db.uri();
-    let server = uri.split(['@', '/']).nth(3).unwrap().to_owned();
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let relayed = uri.replace(&server, &listener.local_addr().unwrap().to_string()) + "?sslmode=disable";
-    let struck = Arc::new(AtomicBool::new(false));
-    let once = struck.clone();
-    std::thread::spawn(move || {
-        for client in listener.incoming().flatten() {
-            let (upstream, once) = (TcpStream::connect(&server).unwrap(), once.clone());
-            let (cut, reply) =
-                (Arc::new(AtomicBool::new(false)), (upstream.try_clone().unwrap(), client.try_clone().unwrap()));
-            let cutting = cut.clone();
-            pump(client, upstream, move |bytes| {
-                let commits = bytes.windows(16).any(|words| words == b"SELECT 1; COMMIT");
-                let strikes = commits && !once.swap(true, Ordering::SeqCst);
-                cutting.fetch_or(strikes, Ordering::SeqCst);
-                Some(!strikes || fault == Fault::CutReply)
-            });
-            pump(reply.0, reply.1, move |_| (!cut.load(Ordering::SeqCst)).then_some(true));
-        }
-    });
-    (relayed, struck)
-}
-
-/// Copies on a thread. `judge` says whether to pass a chunk on, or with `None` to close.
-fn pump(mut from: TcpStream, mut to: TcpStream, mut judge: impl FnMut(&[u8]) -> Option<bool> + Send + 'static) {
-    std::thread::spawn(move || {
-        let mut buffer = [0; 16_384];
-        let _ = to.set_nodelay(true);
-        while let Ok(length @ 1..) = from.read(&mut buffer)
-            && let Some(passes) = judge(&buffer[..length])
-            && (!passes || to.write_all(&buffer[..length]).is_ok())
-        {}
-        let _ = to.shutdown(Shutdown::Write);
-    });
-}
-
 #[test]
 fn an_attempt_frozen_inside_its_commit_holds_up_the_next_only_briefly() {
     std::thread::scope(|scope| {
         for server in Server::ENGINES {
             scope.spawn(move || {
                 let (db, output) = owned(server);
-                let (uri, struck) = relay(&db, Fault::Withhold);
+                let (uri, struck) = relay(&db, SPLIT_COMMIT, Fault::Withhold);
                 let frozen =
                     staged(&output_through(Database::new(None, Some(&Secret::from_iter([("uri", uri)]))).unwrap()), 1);
                 let frozen = std::thread::spawn(|| commit(frozen));
@@ -193,14 +143,14 @@ fn an_attempt_frozen_inside_its_commit_holds_up_the_next_only_briefly() {
 }
 
 /// A job of ten splits into a table with no key, which would show any row that went in twice.
-fn ten_splits(db: &Db) -> Value {
+pub fn ten_splits(db: &Db) -> Value {
     db.sql(&format!("CREATE TABLE source AS SELECT n AS id FROM {}; CREATE TABLE t (id int)", db.numbers(10)));
     let input = Db::spec(json!({"table": "source", "splitBy": ["id"], "splits": 10}));
     json!({"input": input, "output": Db::spec(json!({"table": "t"})), "parallelism": 2})
 }
 
 #[track_caller]
-fn assert_copied_once(db: &Db) {
+pub fn assert_copied_once(db: &Db) {
     assert_eq!(rows(db), db.sql("SELECT id FROM source ORDER BY id"));
     assert_eq!(db.sql("SELECT name FROM mapjob_ledger"), ["owner"]);
 }
@@ -209,7 +159,7 @@ fn assert_copied_once(db: &Db) {
 fn an_attempt_that_never_hears_of_its_commit_is_not_repeated() {
     for server in Server::ENGINES {
         let db = Db::new(server);
-        let (uri, struck) = relay(&db, Fault::CutReply);
+        let (uri, struck) = relay(&db, SPLIT_COMMIT, Fault::CutReply);
         db.workspace.secret("db", [("uri", uri)]);
         let ran = db.workspace.run(ten_splits(&db));
         assert_eq!(ran.assert_succeeded().status["counters"]["outputRecords"], 10);

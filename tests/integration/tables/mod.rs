@@ -6,6 +6,8 @@ mod examples;
 mod loading;
 mod losses;
 mod reading;
+mod relay;
+mod runs;
 pub mod server;
 pub mod snapshots;
 mod splitting;

@@ -11,7 +11,7 @@ use crate::arguments::Target;
 use crate::stop::{Done, Stop};
 
 /// kube's client has no deadline of its own.
-const PATIENCE: Duration = Duration::from_secs(30);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// A namespace of a cluster, chosen as kubectl would.
 pub struct Cluster {
@@ -47,8 +47,8 @@ impl Cluster {
 
     /// Makes a request with a deadline, and puts its failure in words.
     pub async fn ask<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Done<T> {
-        let silent = || Stop::failed(format!("{} did not answer in {} s", self.server, PATIENCE.as_secs()));
-        tokio::time::timeout(PATIENCE, request).await.map_err(|_| silent())?.map_err(|error| self.explain(error))
+        let silent = || Stop::failed(format!("{} did not answer in {} s", self.server, REQUEST_TIMEOUT.as_secs()));
+        tokio::time::timeout(REQUEST_TIMEOUT, request).await.map_err(|_| silent())?.map_err(|error| self.explain(error))
     }
 
     fn explain(&self, error: kube::Error) -> Stop {

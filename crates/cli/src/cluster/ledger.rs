@@ -10,19 +10,15 @@ use mapjob_model::Secrets;
 use mapjob_model::spec::MapJobSpec;
 use mapjob_model::status::Failure;
 use mapjob_model::task::JobId;
+use mapjob_scheduler::Checkpoint;
 use serde::Deserialize;
 
 use super::{Cluster, Job};
 
 /// A store inside the cluster may drop packets from outside, and the person on call is waiting.
-const PATIENCE: Duration = Duration::from_secs(3);
+const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);
 
 pub struct Ledger(Option<Run>);
-
-#[derive(Deserialize)]
-struct Checkpoint {
-    failures: Vec<Failure>,
-}
 
 impl Ledger {
     pub async fn open(cluster: &Cluster, job: &Job) -> Self {
@@ -33,7 +29,7 @@ impl Ledger {
     pub async fn failures(&self, job: &Job) -> Vec<Failure> {
         let recorded = briefly(async {
             let checkpoint = self.0.as_ref()?.load_checkpoint().await.ok()??;
-            serde_json::from_slice::<Checkpoint>(&checkpoint).ok()
+            Checkpoint::decode(&checkpoint).ok()
         });
         let mut failures = recorded.await.map(|checkpoint| checkpoint.failures).unwrap_or_default();
         for failure in job.status.iter().flat_map(|status| &status.failures) {
@@ -51,7 +47,7 @@ impl Ledger {
 }
 
 async fn briefly<T>(lookup: impl Future<Output = Option<T>>) -> Option<T> {
-    tokio::time::timeout(PATIENCE, lookup).await.ok()?
+    tokio::time::timeout(LOOKUP_TIMEOUT, lookup).await.ok()?
 }
 
 async fn find(cluster: &Cluster, job: &Job) -> Option<Run> {

@@ -16,9 +16,9 @@ use bytes::Bytes;
 use mapjob_model::{Error, Reason, Result};
 
 pub use self::client::Client;
-use self::request::{Fault, QUICK, send};
+use self::request::{Fault, QUICK, Tries, send};
 use crate::store::MAX_RECORD;
-use crate::{Listed, Object, Staged, Store, Upload, Visit};
+use crate::{Deletion, Listed, Object, Staged, Store, Upload, Visit};
 
 /// The metadata key that holds [`Staged::tag`].
 const TAG: &str = "mapjob-upload";
@@ -195,10 +195,22 @@ impl Store for S3Store {
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
+        self.remove(key).await.map(drop)
+    }
+
+    async fn remove(&self, key: &str) -> Result<Deletion> {
         let request = self.client.sdk.delete_object().bucket(&self.bucket).key(self.full_key(key));
-        match send(QUICK, || request.clone().send()).await {
-            Err(fault) if !fault.is_absent() => Err(self.explain("deleting", key, fault)),
-            _ => Ok(()),
+        let (mut tries, mut deletion) = (Tries::new(), Deletion::Answered);
+        loop {
+            let fault = match request::within(QUICK, request.clone().send()).await {
+                Err(fault) if !fault.is_absent() => fault,
+                _ => return Ok(deletion),
+            };
+            // Any other failure may be a gateway's, while the store behind it is still at work.
+            if !fault.code.starts_with("SlowDown") {
+                deletion = Deletion::MayRecur;
+            }
+            tries.after(fault).await.map_err(|fault| self.explain("deleting", key, fault))?;
         }
     }
 
@@ -219,7 +231,7 @@ impl Store for S3Store {
         self.abort_upload(&staged.key, &staged.upload).await
     }
 
-    async fn abort_all(&self, prefix: &str) -> Result<()> {
-        self.abort_uploads(prefix).await
+    async fn unfinished(&self, prefix: &str) -> Result<Vec<Staged>> {
+        self.unfinished_uploads(prefix).await
     }
 }

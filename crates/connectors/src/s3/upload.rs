@@ -6,7 +6,6 @@ use std::time::Duration;
 
 use aws_sdk_s3::types::{CompletedMultipartUpload, CompletedPart};
 use bytes::{Bytes, BytesMut};
-use futures::{StreamExt, TryStreamExt};
 use mapjob_model::{Error, Reason, Result};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
@@ -181,7 +180,7 @@ impl S3Store {
         }
     }
 
-    pub(super) async fn abort_uploads(&self, prefix: &str) -> Result<()> {
+    pub(super) async fn unfinished_uploads(&self, prefix: &str) -> Result<Vec<Staged>> {
         let mut uploads = self.list_uploads(prefix, true).await?;
         if self.client.endpoint.is_some() {
             // MinIO lists uploads by exact key or for the whole bucket, never by folder.
@@ -192,8 +191,7 @@ impl S3Store {
             uploads.sort_unstable();
             uploads.dedup();
         }
-        let abort = |(key, upload): (String, String)| async move { self.abort_upload(&key, &upload).await };
-        futures::stream::iter(uploads).map(abort).buffer_unordered(16).try_collect().await
+        Ok(uploads.into_iter().map(|(key, upload)| Staged::unfinished(key, upload)).collect())
     }
 
     async fn list_uploads(&self, prefix: &str, server_filters: bool) -> Result<Vec<(String, String)>> {

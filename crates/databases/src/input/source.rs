@@ -106,7 +106,14 @@ impl Source {
             (None, Some(query)) => {
                 let sql = format!("{query} AS mapjob_query");
                 let columns = session.describe(&format!("SELECT * FROM {sql}")).await?;
-                Table { sql, columns, indexes: Vec::new(), storage: Storage::Opaque, transactional: false }
+                Table {
+                    sql,
+                    resolved: None,
+                    columns,
+                    indexes: Vec::new(),
+                    storage: Storage::Opaque,
+                    transactional: false,
+                }
             }
             _ => return Err(Error::new(Reason::InvalidSpec, "set exactly one of table and query").into()),
         };

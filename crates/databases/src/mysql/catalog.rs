@@ -17,7 +17,7 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
     };
     let names = list(shown.iter().map(|row| Engine::MySql.identifier(row.text(0))));
     let mut columns = session.describe(&format!("SELECT {names} FROM {sql}")).await?;
-    let Facts { storage, transactional, checks } = facts(session, &sql).await?;
+    let Facts { resolved, storage, transactional, checks } = facts(session, &sql).await?;
     for (column, row) in columns.iter_mut().zip(&shown) {
         let extra = row.text(5).to_ascii_uppercase();
         column.nullable = row.text(2) != "NO" || storage == Storage::Opaque;
@@ -40,10 +40,11 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
         }
     }
     let indexes = indexes(&session.run(&format!("SHOW INDEX FROM {sql}")).await?.rows, &columns);
-    Ok(Some(Table { sql, columns, indexes, storage, transactional }))
+    Ok(Some(Table { sql, resolved, columns, indexes, storage, transactional }))
 }
 
 struct Facts {
+    resolved: Option<(String, String)>,
     storage: Storage,
     transactional: bool,
     /// MariaDB's check constraints.
@@ -57,11 +58,12 @@ async fn facts(session: &mut Session, sql: &str) -> Outcome<Facts> {
     // Each server reads only its own versioned comment. MySQL would otherwise give a count up to a day old.
     let status = format!(
         "/*!80003 SET information_schema_stats_expiry = 0 */ /*M! DO 0 */; \
-         SELECT t.engine, t.table_rows, e.transactions, VERSION() FROM information_schema.tables t \
+         SELECT t.engine, t.table_rows, e.transactions, VERSION(), t.table_schema, t.table_name \
+         FROM information_schema.tables t \
          JOIN information_schema.engines e ON e.engine = t.engine WHERE table_schema = {schema} AND table_name = {name}"
     );
     let Some(status) = session.first(&status).await? else {
-        return Ok(Facts { storage: Storage::Opaque, transactional: false, checks: Vec::new() });
+        return Ok(Facts { resolved: None, storage: Storage::Opaque, transactional: false, checks: Vec::new() });
     };
     let mut checks = Vec::new();
     if status.text(3).contains("MariaDB") {
@@ -72,7 +74,8 @@ async fn facts(session: &mut Session, sql: &str) -> Outcome<Facts> {
         checks.extend(session.run(&clauses).await?.rows.iter().map(|row| row.text(0).to_owned()));
     }
     let storage = if status.text(0) == "InnoDB" { Storage::InnoDb { rows: status.number(1) } } else { Storage::Opaque };
-    Ok(Facts { storage, transactional: status.text(2) == "YES", checks })
+    let resolved = Some((status.text(4).to_owned(), status.text(5).to_owned()));
+    Ok(Facts { resolved, storage, transactional: status.text(2) == "YES", checks })
 }
 
 /// SHOW INDEX gives a row for each column of each index, in order.

@@ -2,12 +2,14 @@
 
 use mapjob_model::{Error, Reason, Result};
 
+use super::silence::Backend;
 use super::{COMMIT_WAIT, TableOutput};
 use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::{SHORT_DEADLINE, Session};
 
 const OWNER: &str = "owner";
+const LOCK: &str = "lock";
 
 const CREATE_POSTGRES: &str = "CREATE TABLE IF NOT EXISTS mapjob_ledger (run text COLLATE \"C\", \
     name text COLLATE \"C\", value text NOT NULL, PRIMARY KEY (run, name))";
@@ -27,37 +29,76 @@ impl TableOutput {
 
     /// The `owner` values of the runs that start with `run_prefix`.
     pub async fn owners(&self, run_prefix: &str) -> Result<Vec<Vec<u8>>> {
-        self.values(&format!("{} AND name = '{OWNER}'", self.starts_with("run", run_prefix))).await
+        self.values(&self.owner_rows(run_prefix)).await
+    }
+
+    /// The distinct starts, `length` characters long, of the names of all runs.
+    pub async fn run_prefixes(&self, length: usize) -> Result<Vec<String>> {
+        self.select(&format!("SELECT DISTINCT left(run, {length}) FROM mapjob_ledger WHERE name = '{OWNER}'")).await
     }
 
     /// Writes a value while `owner` owns the run, else fails as `Superseded`. Without `overwrite`, false says that the
     /// name was taken.
     pub async fn put(&self, run: &str, owner: &[u8], name: &str, value: &[u8], overwrite: bool) -> Result<bool> {
-        let mut session = self.begin().await?;
-        check_owner(&mut session, run, owner).await.map_err(about_ledger)?;
-        let written = insert(&mut session, run, name, value, overwrite).await.map_err(about_ledger)?;
-        self.end(session).await.map(|()| written)
+        let (mut session, backend) = self.begin().await?;
+        let put = async {
+            check_owner(&mut session, run, owner).await?;
+            insert(&mut session, run, name, value, overwrite).await
+        };
+        let written = self.watch(&backend, put).await?;
+        self.end(session, &backend).await.map(|()| written)
     }
 
     /// Replaces the run's owner if it is `old`; with `None`, if there is none. It waits for commits under way.
     pub async fn swap_owner(&self, run: &str, old: Option<&[u8]>, new: &[u8]) -> Result<bool> {
-        let mut session = self.begin().await?;
+        let (mut session, backend) = self.begin().await?;
         let swap = async {
             if old.is_some() && lock_owner(&mut session, run, "FOR UPDATE").await?.as_deref() != old {
                 return Ok(false);
             }
             insert(&mut session, run, OWNER, new, old.is_some()).await
         };
-        let swapped = swap.await.map_err(about_ledger)?;
-        self.end(session).await.map(|()| swapped)
+        let swapped = self.watch(&backend, swap).await?;
+        self.end(session, &backend).await.map(|()| swapped)
+    }
+
+    /// Gives a new run its first owner, unless `is_rival` holds for the owner of a run that starts with one of
+    /// `run_prefixes`. Calls with the same first prefix take turns, so each sees the runs that the others founded.
+    pub async fn found_run(
+        &self,
+        run: &str,
+        owner: &[u8],
+        run_prefixes: &[String],
+        is_rival: &(dyn Fn(&[u8]) -> bool + Sync),
+    ) -> Result<bool> {
+        let (mut session, backend) = self.begin().await?;
+        let found = async {
+            // No one ever sees this row, but another insert of its key waits until the transaction ends. Unlike an
+            // advisory lock, that works on both engines and behind any pooler.
+            let table = run_prefixes.first().map_or("", String::as_str);
+            match insert(&mut session, table, LOCK, b"", true).await {
+                Err(failure) if failure.class == Class::Deadlock => return Ok(None),
+                locked => locked?,
+            };
+            session.run(&format!("DELETE FROM mapjob_ledger WHERE {}", row(self.engine(), table, LOCK))).await?;
+            for prefix in run_prefixes {
+                let sql = format!("SELECT value FROM mapjob_ledger WHERE {}", self.owner_rows(prefix));
+                if session.run(&sql).await?.rows.iter().any(|row| is_rival(row.text(0).as_bytes())) {
+                    return Ok(Some(false));
+                }
+            }
+            insert(&mut session, run, OWNER, owner, false).await.map(Some)
+        };
+        let Some(founded) = self.watch(&backend, found).await? else { return Ok(false) };
+        self.end(session, &backend).await.map(|()| founded)
     }
 
     /// Deletes all of the run but its owner.
     pub async fn trim(&self, run: &str) -> Result<()> {
-        let mut session = self.begin().await?;
+        let (mut session, backend) = self.begin().await?;
         let sql = format!("DELETE FROM mapjob_ledger WHERE run = {} AND name <> '{OWNER}'", self.engine().literal(run));
-        session.run(&sql).await.map_err(about_ledger)?;
-        self.end(session).await
+        self.watch(&backend, session.run(&sql)).await?;
+        self.end(session, &backend).await
     }
 
     /// It looks first, since even CREATE TABLE IF NOT EXISTS needs a right that a job's user may lack.
@@ -85,14 +126,24 @@ impl TableOutput {
     }
 
     async fn values(&self, condition: &str) -> Result<Vec<Vec<u8>>> {
+        let values =
+            self.select(&format!("SELECT value FROM mapjob_ledger WHERE {condition} ORDER BY run, name")).await?;
+        Ok(values.into_iter().map(String::into_bytes).collect())
+    }
+
+    /// The one column of a query. A ledger that does not exist yet has no rows.
+    async fn select(&self, sql: &str) -> Result<Vec<String>> {
         let mut session = self.borrow().await?;
-        let sql = format!("SELECT value FROM mapjob_ledger WHERE {condition} ORDER BY run, name");
-        let rows = match session.run(&sql).await {
+        let rows = match session.run(sql).await {
             Err(failure) if failure.class == Class::NoTable => Vec::new(),
             reply => reply.map_err(about_ledger)?.rows,
         };
         self.give_back(session);
-        Ok(rows.into_iter().filter_map(|mut row| row.0.pop()?).map(String::into_bytes).collect())
+        Ok(rows.into_iter().filter_map(|mut row| row.0.pop()?).collect())
+    }
+
+    fn owner_rows(&self, run_prefix: &str) -> String {
+        format!("{} AND name = '{OWNER}'", self.starts_with("run", run_prefix))
     }
 
     fn starts_with(&self, column: &str, prefix: &str) -> String {
@@ -100,18 +151,22 @@ impl TableOutput {
         format!("{column} LIKE {} ESCAPE '!'", self.engine().literal(&pattern))
     }
 
-    async fn begin(&self) -> Result<Session> {
+    async fn begin(&self) -> Result<(Session, Backend)> {
         let mut session = self.borrow().await?;
         let begin =
             self.engine().pick("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0", "BEGIN");
-        let sql = format!("{begin}; {}; {}", self.guard(), self.patience(COMMIT_WAIT.as_secs()));
-        session.run(&sql).await.map_err(about_ledger)?;
+        let sql = format!("{begin}; {}; {};", self.guard(), self.lock_timeout(COMMIT_WAIT.as_secs()));
+        let backend = Backend::of(&mut session, &sql).await.map_err(about_ledger)?;
         session.deadline = Some(COMMIT_WAIT + SHORT_DEADLINE);
-        Ok(session)
+        Ok((session, backend))
     }
 
-    async fn end(&self, mut session: Session) -> Result<()> {
-        session.run(&format!("COMMIT; {}", self.release())).await.map_err(about_ledger)?;
+    async fn watch<T>(&self, backend: &Backend, statements: impl Future<Output = Outcome<T>>) -> Result<T> {
+        backend.unless_silent(&self.0.database, statements).await.map_err(about_ledger)
+    }
+
+    async fn end(&self, mut session: Session, backend: &Backend) -> Result<()> {
+        self.watch(backend, session.run(&format!("COMMIT; {}", self.release()))).await?;
         self.give_back(session);
         Ok(())
     }

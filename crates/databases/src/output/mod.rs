@@ -4,6 +4,8 @@ mod batch;
 mod changes;
 mod ledger;
 mod moves;
+mod name;
+mod silence;
 mod writer;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -11,11 +13,13 @@ use std::time::Duration;
 
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
+pub use name::TableName;
 pub use writer::TableWriter;
 
+use self::silence::Backend;
 use crate::database::Database;
 use crate::dialect::Engine;
-use crate::failure::Outcome;
+use crate::failure::{Class, Outcome};
 use crate::session::{SHORT_DEADLINE, Session};
 use crate::table::Table;
 use crate::{mysql, postgres};
@@ -63,7 +67,33 @@ impl TableOutput {
     pub async fn open_writer(&self) -> Result<TableWriter> {
         let mut session = self.borrow().await?;
         let table = self.open_stage(&mut session).await.map_err(|failure| self.about(failure.error))?;
-        Ok(TableWriter::new(self.clone(), session, table))
+        let backend = Backend::of(&mut session, "").await.map_err(|failure| self.about(failure.error))?;
+        Ok(TableWriter::new(self.clone(), session, backend, table))
+    }
+
+    /// The table that the job names.
+    pub async fn name(&self) -> Result<TableName> {
+        self.look_up(&self.0.table).await?.map_err(|absent| self.about(absent))
+    }
+
+    /// The table that `spelling` would mean in a job, if any.
+    pub async fn resolve(&self, spelling: &str) -> Result<Option<TableName>> {
+        Ok(self.look_up(spelling).await?.ok())
+    }
+
+    /// The inner error says that there is no such table for this user.
+    async fn look_up(&self, spelling: &str) -> Result<Result<TableName>> {
+        let mut session = self.borrow().await?;
+        let found = match session.table(spelling, false).await {
+            Ok(Table { resolved: Some((schema, table)), .. }) => Ok(TableName { schema, table }),
+            Ok(_) => Err(Error::new(Reason::UnsupportedStore, "to be written exactly once it must be a table")),
+            Err(failure) if failure.class == Class::NoTable || failure.error.reason == Reason::AccessDenied => {
+                Err(failure.error)
+            }
+            Err(failure) => return Err(self.about(failure.error)),
+        };
+        self.give_back(session);
+        Ok(found)
     }
 
     fn engine(&self) -> Engine {
@@ -108,7 +138,7 @@ impl TableOutput {
             // With the year first, a date such as 01/02/2026 is refused instead of guessed at.
             let settings = format!("{}; SET LOCAL DateStyle = 'ISO, YMD'", postgres::SETTINGS);
             session
-                .run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {}", self.patience(LOCK_SECONDS)))
+                .run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {}", self.lock_timeout(LOCK_SECONDS)))
                 .await?;
         }
         let table = session.table(&self.0.table, false).await?;
@@ -152,7 +182,7 @@ impl TableOutput {
     }
 
     /// SQL that sets how long to wait for a lock.
-    fn patience(&self, seconds: impl Into<u64>) -> String {
+    fn lock_timeout(&self, seconds: impl Into<u64>) -> String {
         match self.engine() {
             Engine::Postgres => format!("SET LOCAL lock_timeout = '{}s'", seconds.into()),
             Engine::MySql => format!("SET innodb_lock_wait_timeout = {}", seconds.into()),

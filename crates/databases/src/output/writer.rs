@@ -12,6 +12,7 @@ use tokio::time::timeout;
 
 use super::batch::{Batch, Batcher};
 use super::moves::{Moves, STAGE};
+use super::silence::Backend;
 use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, ledger};
 use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
@@ -29,6 +30,7 @@ const SEARCH_TIME: Duration = Duration::from_secs(30);
 pub struct TableWriter {
     output: TableOutput,
     runtime: Handle,
+    backend: Backend,
     batcher: Batcher,
     state: State,
 }
@@ -52,11 +54,11 @@ struct Claim<'a> {
 }
 
 impl TableWriter {
-    pub(super) fn new(output: TableOutput, mut session: Session, table: Table) -> Self {
+    pub(super) fn new(output: TableOutput, mut session: Session, backend: Backend, table: Table) -> Self {
         // Loading and moving take as long as the rows need. The server bounds waits for locks.
         session.deadline = None;
         let batcher = Batcher::new(output.engine(), table, output.0.on_conflict);
-        Self { output, runtime: Handle::current(), batcher, state: State::Ready(session) }
+        Self { output, runtime: Handle::current(), backend, batcher, state: State::Ready(session) }
     }
 
     /// A warning for each column that will not store a value as it was given.
@@ -83,15 +85,17 @@ impl TableWriter {
         receipt: &[u8],
         mut amend: impl FnMut(Warning) -> Result<Vec<u8>> + Send,
     ) -> Result<bool> {
-        let Self { output, batcher, state, .. } = self;
+        let Self { output, backend, batcher, state, .. } = self;
         let mut session = match state {
             State::Finished(session) => session,
             State::Failed(error) => return Err(error),
             _ => return Err(output.about(Error::new(Reason::BadOutput, "its rows were not all written"))),
         };
         let mut claim = Claim { run, owner, name, receipt, amend: &mut amend };
-        let committed = commit(&output, &mut session, &batcher, &mut claim).await;
+        let committed = commit(&output, &mut session, &batcher, &mut claim);
+        let committed = backend.unless_silent(&output.0.database, committed).await;
         let committed = committed.map_err(|failure| output.about(failure.error))?;
+        session.deadline = Some(output.0.database.0.connect_timeout);
         if committed && output.engine() == Engine::Postgres {
             output.give_back(session);
         } else {
@@ -218,13 +222,13 @@ async fn last_step(
     staged: &Batcher,
     claim: &mut Claim<'_>,
 ) -> Outcome<bool> {
-    session.run(&output.patience(COMMIT_WAIT.as_secs())).await?;
+    session.run(&output.lock_timeout(COMMIT_WAIT.as_secs())).await?;
     ledger::check_owner(session, claim.run, claim.owner).await?;
     // The receipt goes first, so a rival attempt waits here and never meets this one's rows as duplicates.
     if !ledger::insert(session, claim.run, claim.name, claim.receipt, false).await? {
         return Ok(false);
     }
-    session.run(&output.patience(LOCK_SECONDS)).await?;
+    session.run(&output.lock_timeout(LOCK_SECONDS)).await?;
     let added = moves.run(session, 1..=staged.lines).await?;
     if output.0.on_conflict == OnConflict::Fail && added < staged.rows {
         let (table, rows) = (&output.0.table, staged.rows);

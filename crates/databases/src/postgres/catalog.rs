@@ -30,7 +30,8 @@ pub(crate) struct Field {
 
 pub(crate) async fn table(session: &mut Session, sql: String, lock: bool) -> Outcome<Option<Table>> {
     let find = format!(
-        "SELECT oid, relkind FROM pg_class WHERE oid = to_regclass({}) AND relkind IN ('r', 'p', 'v', 'm', 'f')",
+        "SELECT oid, relkind, (SELECT nspname FROM pg_namespace WHERE pg_namespace.oid = relnamespace), relname \
+         FROM pg_class WHERE oid = to_regclass({}) AND relkind IN ('r', 'p', 'v', 'm', 'f')",
         Engine::Postgres.literal(&sql)
     );
     let Some(found) = session.first(&find).await? else { return Ok(None) };
@@ -82,7 +83,8 @@ pub(crate) async fn table(session: &mut Session, sql: String, lock: bool) -> Out
         seekable: false,
     });
     let transactional = matches!(found.text(1), "r" | "p");
-    Ok(Some(Table { sql, columns, indexes: indexes.collect(), storage, transactional }))
+    let resolved = Some((found.text(2).to_owned(), found.text(3).to_owned()));
+    Ok(Some(Table { sql, resolved, columns, indexes: indexes.collect(), storage, transactional }))
 }
 
 /// The storage of a table with all that inherit from it, and whether its NOT NULL holds for them all.

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use tokio::runtime::Handle;
 
 use super::Reading;
-use crate::ledger::Tenure;
+use crate::ledger::RunLedger;
 
 /// Where an attempt shares scans with the others.
 #[derive(Clone)]
 pub(crate) struct SharedScans {
-    pub tenure: Tenure,
+    pub ledger: RunLedger,
     pub plan: String,
     pub split: u32,
 }
@@ -47,13 +47,13 @@ pub(super) fn state_at(
     // A scan is progress, and no part of `inputBytes`.
     let source = Arc::new(Reading { bytes: Arc::default(), ..reading.clone() }.counted(source.clone()));
     let share = |back, scanned: &Scanned| match &reading.scans {
-        Some(scans) => runtime.block_on(scans.tenure.write(&scans.name(back), scanned)),
+        Some(scans) => runtime.block_on(scans.ledger.write(&scans.name(back), scanned)),
         None => Ok(()),
     };
     let scanned = |back: u64, wait_until: Instant| -> Result<Scanned> {
         while let Some(scans) = &reading.scans {
             reading.reporter.progress();
-            match runtime.block_on(scans.tenure.read(&scans.name(back)))? {
+            match runtime.block_on(scans.ledger.read(&scans.name(back)))? {
                 Some(scanned) => return Ok(scanned),
                 None if Instant::now() >= wait_until => break,
                 None => std::thread::sleep((wait_until - Instant::now()).min(Duration::from_millis(10))),
@@ -70,11 +70,11 @@ pub(super) fn state_at(
     let started = Instant::now();
     let own = (file.range().end < file.size).then(|| scanned(0, started)).transpose()?;
     // A neighbour that started at about the same time needs about as long as this task did.
-    let patience = Instant::now() + started.elapsed().max(Duration::from_millis(20));
+    let wait_until = Instant::now() + started.elapsed().max(Duration::from_millis(20));
     let mut state = CsvState::default();
     let mut earlier = Vec::new();
     for back in 1..=file.start / split_size {
-        let Scanned { scan, before } = scanned(back, patience)?;
+        let Scanned { scan, before } = scanned(back, wait_until)?;
         earlier.push(scan);
         if let Some(before) = before {
             state = before;

@@ -14,10 +14,11 @@ use mapjob_model::{Error, Extent, FileRange, InputSplit, Reason, Result};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::listing::Budget;
 use super::packing::Packing;
 use super::{InputFormat, Plan, Reading, Splits, csv_layouts, csv_start, foreign_split, hints, listing};
 use crate::Job;
-use crate::job::Stores;
+use crate::job::{Access, Stores};
 use crate::map::{Origin, Piece, Pieces};
 
 /// Objects up to this size are fetched whole, in one request, before the loop reaches them.
@@ -64,10 +65,14 @@ impl FileInputFormat {
 #[async_trait]
 impl InputFormat for FileInputFormat {
     async fn splits(&self) -> Result<Plan> {
-        let matched = listing::list(&self.job.spec, &self.spec, &self.stores).await?;
+        let budget = match self.job.access {
+            Access::Host => Budget::own(),
+            Access::Tenant { .. } => Budget::shared(),
+        };
+        let (matched, reservation) = listing::list(&self.job.spec, &self.spec, &self.stores, &budget).await?;
         let passed_over = matched.iter().map(|matched| matched.passed_over).sum();
         let mut notes: Vec<_> = matched.iter().flat_map(|matched| matched.notes.clone()).collect();
-        let packing = Packing::new(&self.job.spec, &self.spec, &self.options, matched).await?;
+        let packing = Packing::new(&self.job.spec, &self.spec, &self.options, matched, reservation).await?;
         notes.extend(self.notes(&packing).await?);
         notes.extend(hints::notes(&self.job.spec, &self.spec, &packing));
         Ok(Plan { splits: Splits::Packed(packing), passed_over, notes })

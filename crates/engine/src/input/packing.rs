@@ -9,7 +9,7 @@ use mapjob_model::spec::{FileInput, Format, MapJobSpec};
 use mapjob_model::{Error, Extent, FileRange, InputSplit, Reason, Result, SplitSet};
 
 use super::files::StoredFile;
-use super::listing::{File, Matched};
+use super::listing::{File, Matched, Reservation};
 use super::locality::Locality;
 use crate::output::NameTemplate;
 
@@ -18,6 +18,8 @@ const MAX_TRIAL_FILES: usize = 10_000;
 
 pub(super) struct Packing {
     matched: Vec<Matched>,
+    /// The memory that `matched` takes.
+    _reservation: Reservation,
     /// The ranges of the files that are cut, by their places in `files()`.
     cuts: HashMap<usize, Vec<Range<u64>>>,
     locality: Locality,
@@ -35,11 +37,13 @@ impl Packing {
         input: &FileInput,
         options: &ReadOptions,
         matched: Vec<Matched>,
+        reservation: Reservation,
     ) -> Result<Self> {
         let whole_files = input.format == Format::File;
         let template = spec.output.files.as_ref().and_then(|output| output.name.as_deref());
         let mut packing = Self {
             matched,
+            _reservation: reservation,
             cuts: HashMap::new(),
             locality: Locality::new(&spec.input.locality)?,
             names: whole_files.then(|| NameTemplate::new(template)).transpose()?,
@@ -99,9 +103,7 @@ impl Packing {
                 ranges => ranges?,
             };
             count += ranges.len();
-            if count > SplitSet::MAX_SPLITS as usize {
-                return Err(crate::run::too_many_splits());
-            }
+            SplitSet::check_count(count)?;
             if ranges.len() > 1 {
                 cuts.insert(place, ranges);
             }

@@ -4,8 +4,9 @@ use mapjob_model::Result;
 use mapjob_model::task::{JobId, Ticket};
 use serde::{Deserialize, Serialize};
 
-use super::Form;
-use crate::run::{PlanRecord, Tally};
+use super::encoding::{decode, encode};
+use super::records::Summary;
+use super::settings::SettingsDigest;
 
 /// How many earlier owners are remembered, so that one of them does not take the output back when it restarts.
 const DISPLACED: usize = 16;
@@ -13,7 +14,7 @@ const DISPLACED: usize = 16;
 /// Who may commit to an output. Every change of it raises the epoch, and so fences all attempts under way.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Owner {
+pub struct Owner {
     /// Names one plan's worth of records. A rerun and a resume keep it.
     pub run: String,
     pub epoch: u64,
@@ -22,9 +23,9 @@ pub(crate) struct Owner {
     pub job: JobId,
     pub closed: bool,
     pub time: Timestamp,
-    pub form: Form,
+    #[serde(rename = "form")]
+    pub settings: SettingsDigest,
     pub displaced: Vec<JobId>,
-    /// All that is kept of a run that filled a table.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
     /// The record as it is stored, which a table's ledger compares byte for byte.
@@ -32,23 +33,17 @@ pub(crate) struct Owner {
     pub stored: Bytes,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Summary {
-    pub plan: PlanRecord,
-    pub tally: Tally,
-}
-
 impl Owner {
     pub fn decode(bytes: Bytes) -> Result<Self> {
-        Ok(Self { stored: bytes.clone(), ..super::decode("owner", &bytes)? })
+        Ok(Self { stored: bytes.clone(), ..decode("owner", &bytes)? })
     }
 
     fn sealed(self) -> Result<Self> {
-        Self::decode(super::encode(&Self { time: Timestamp::now(), ..self })?)
+        Self::decode(encode(&Self { time: Timestamp::now(), ..self })?)
     }
 
     /// The owner of a new run. Its name follows from the job, so that two operators that race make the same one.
-    pub fn starting(job: &JobId, form: Form, run_prefix: &str, previous: Option<&Self>) -> Result<Self> {
+    pub fn starting(job: &JobId, settings: SettingsDigest, run_prefix: &str, previous: Option<&Self>) -> Result<Self> {
         let epoch = previous.map_or(1, |previous| previous.epoch + 1);
         Self {
             run: format!("{run_prefix}{}", crate::digest::short(format!("{}/{epoch}", job.uid))),
@@ -57,7 +52,7 @@ impl Owner {
             job: job.clone(),
             closed: false,
             time: Timestamp::UNIX_EPOCH,
-            form,
+            settings,
             displaced: previous.map(Self::and_earlier).unwrap_or_default(),
             summary: None,
             stored: Bytes::new(),

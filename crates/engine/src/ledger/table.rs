@@ -1,70 +1,131 @@
 //! The ledger of table output, in `mapjob_ledger`. Many jobs append to one table, so each run has an owner of its own.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use mapjob_databases::TableOutput;
-use mapjob_model::Result;
 use mapjob_model::task::{JobId, Ticket};
+use mapjob_model::{Result, SplitSet};
 
-use super::{Form, Ledger, Owner, SLOTS};
+use super::owner::Owner;
+use super::records::Slot;
+use super::settings::SettingsDigest;
+use super::store::Ledger;
 
-pub(crate) struct TableLedger {
-    table: TableOutput,
-    run_prefix: String,
+/// The rows of `mapjob_ledger`. Each call is one transaction, and an owner is known by its stored bytes.
+#[async_trait]
+pub trait LedgerTable: Send + Sync {
+    /// What the names of the output table's runs start with. New runs take the first.
+    async fn run_prefixes(&self) -> Result<Vec<String>>;
+
+    async fn owners(&self, run_prefix: &str) -> Result<Vec<Vec<u8>>>;
+
+    async fn get(&self, run: &str, name: &str) -> Result<Option<Vec<u8>>>;
+
+    /// The values whose names start with `name_prefix`, by name.
+    async fn list(&self, run: &str, name_prefix: &str) -> Result<Vec<Vec<u8>>>;
+
+    /// Fails as `Superseded` unless `owner` owns its run. Without `overwrite`, false says that the name was taken.
+    async fn put(&self, owner: &Owner, name: &str, value: Bytes, overwrite: bool) -> Result<bool>;
+
+    /// Makes `next` its run's owner, if `previous` is; with `None`, if the run has none.
+    async fn swap_owner(&self, previous: Option<&Owner>, next: &Owner) -> Result<bool>;
+
+    /// Makes `first` the owner of a new run, unless `is_rival` holds for the owner of one of the table's runs.
+    async fn found_run(&self, first: &Owner, is_rival: OwnerTest) -> Result<bool>;
+
+    /// Deletes all of the run but its owner.
+    async fn trim(&self, run: &str) -> Result<()>;
 }
 
-impl TableLedger {
-    pub fn new(table: TableOutput, name: &str) -> Self {
-        Self { table, run_prefix: format!("{}-", crate::digest::short(name)) }
+pub type OwnerTest = Arc<dyn Fn(&[u8]) -> bool + Send + Sync>;
+
+pub struct TableLedger {
+    pub rows: Arc<dyn LedgerTable>,
+    /// Whether the job has `ifExists: Resume`, and so founds a run only where it finds none to continue.
+    pub resumes: bool,
+}
+
+/// How a run bears on a job, from the weakest tie to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Match {
+    /// The job cannot continue it, and must be told so rather than append the same rows again.
+    NameOnly,
+    Settings,
+    SettingsAndName,
+    /// The job owns it, or did.
+    Own,
+}
+
+impl Match {
+    fn of(owner: &Owner, job: &JobId, resumes: Option<&SettingsDigest>) -> Option<Self> {
+        if std::iter::once(&owner.job).chain(&owner.displaced).any(|known| known.uid == job.uid) {
+            return Some(Self::Own);
+        }
+        let same_name = (&owner.job.namespace, &owner.job.name) == (&job.namespace, &job.name);
+        match (owner.settings.first_difference(resumes?).is_none(), same_name) {
+            (true, true) => Some(Self::SettingsAndName),
+            (true, false) => Some(Self::Settings),
+            (false, true) => Some(Self::NameOnly),
+            (false, false) => None,
+        }
     }
 }
 
 #[async_trait]
 impl Ledger for TableLedger {
-    async fn find_owner(&self, job: &JobId, resumes: Option<&Form>) -> Result<Option<Owner>> {
-        let stored = self.table.owners(&self.run_prefix).await?;
-        let owners = stored.into_iter().map(|bytes| Owner::decode(bytes.into())).collect::<Result<Vec<_>>>()?;
-        let kinship = |owner: &Owner| {
-            let namesake = (&owner.job.namespace, &owner.job.name) == (&job.namespace, &job.name);
-            match resumes {
-                _ if owner.job.uid == job.uid || owner.displaced.iter().any(|earlier| earlier.uid == job.uid) => {
-                    Some(3)
-                }
-                Some(form) if owner.form.first_difference(form).is_none() => Some(1 + u8::from(namesake)),
-                // It is found so that it can be refused.
-                Some(_) if namesake => Some(0),
-                _ => None,
+    async fn find_owner(&self, job: &JobId, resumes: Option<&SettingsDigest>) -> Result<Option<Owner>> {
+        let mut matches = Vec::new();
+        for prefix in self.rows.run_prefixes().await? {
+            for stored in self.rows.owners(&prefix).await? {
+                let owner = Owner::decode(stored.into())?;
+                matches.extend(Match::of(&owner, job, resumes).map(|strength| (strength, owner)));
             }
-        };
-        let kin = owners.into_iter().filter_map(|owner| Some((kinship(&owner)?, owner)));
-        Ok(kin.max_by_key(|(kinship, owner)| (*kinship, owner.time)).map(|(_, owner)| owner))
+        }
+        Ok(matches.into_iter().max_by_key(|(strength, owner)| (*strength, owner.time)).map(|(_, owner)| owner))
+    }
+
+    async fn owner_of(&self, run: &str) -> Result<Option<Owner>> {
+        self.get(run, "owner").await?.map(Owner::decode).transpose()
     }
 
     async fn current_owner(&self, ticket: &Ticket) -> Result<Option<Owner>> {
-        let owner = self.get(&ticket.run, "owner").await?.map(Owner::decode).transpose()?;
-        Ok(owner.filter(|owner| owner.epoch == ticket.epoch))
+        Ok(self.owner_of(&ticket.run).await?.filter(|owner| owner.epoch == ticket.epoch))
     }
 
     async fn advance(&self, previous: Option<&Owner>, next: &Owner) -> Result<bool> {
-        self.table.swap_owner(&next.run, previous.map(|previous| &*previous.stored), &next.stored).await
+        if previous.is_some() || !self.resumes {
+            return self.rows.swap_owner(previous, next).await;
+        }
+        let (job, settings) = (next.job.clone(), next.settings.clone());
+        // One that cannot be read counts as a rival, and the next search says what is wrong with it.
+        let is_rival = move |stored: &[u8]| {
+            let owner = Owner::decode(Bytes::copy_from_slice(stored)).ok();
+            owner.is_none_or(|owner| Match::of(&owner, &job, Some(&settings)).is_some())
+        };
+        self.rows.found_run(next, Arc::new(is_rival)).await
     }
 
-    fn run_prefix(&self) -> &str {
-        &self.run_prefix
+    async fn run_prefix(&self) -> Result<String> {
+        Ok(self.rows.run_prefixes().await?.into_iter().next().unwrap_or_default())
     }
 
     async fn get(&self, run: &str, name: &str) -> Result<Option<Bytes>> {
-        Ok(self.table.get(run, name).await?.map(Bytes::from))
+        Ok(self.rows.get(run, name).await?.map(Bytes::from))
     }
 
     async fn put(&self, owner: &Owner, name: &str, value: Bytes, overwrite: bool) -> Result<bool> {
-        self.table.put(&owner.run, &owner.stored, name, &value, overwrite).await
+        self.rows.put(owner, name, value, overwrite).await
     }
 
     /// Rows cannot be lost once committed, so a split has one slot at most.
-    async fn slots<'a>(&'a self, run: &'a str) -> Result<BoxStream<'a, Result<Bytes>>> {
-        Ok(futures::stream::iter(self.table.list(run, SLOTS).await?).map(|bytes| Ok(bytes.into())).boxed())
+    async fn slots<'a>(&'a self, run: &'a str, except: &SplitSet) -> Result<BoxStream<'a, Result<Slot>>> {
+        let except = except.clone();
+        let slots =
+            self.rows.list(run, Slot::FOLDER).await?.into_iter().map(|bytes| Slot::decode(Slot::FOLDER, &bytes));
+        let wanted = slots.filter(move |slot| !slot.as_ref().is_ok_and(|slot| except.contains(slot.receipt.split)));
+        Ok(futures::stream::iter(wanted).boxed())
     }
 }

@@ -1,6 +1,8 @@
 //! `protocol: Native` under `mapjob run`: the mapper's program is started as the runner, as it is in a pod.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -10,9 +12,11 @@ use mapjob_model::{Error, Reason, Result};
 use rustix::process::{Pid, Signal};
 use tokio::process::Command;
 
+use crate::job::Job;
+use crate::planning::Run;
 use crate::pod::{FOLDER_VARIABLE, Mounts};
-use crate::task::Attempt;
-use crate::{Job, Run};
+use crate::task::{Attempt, TaskRunner};
+use crate::watchdog::Watched;
 
 pub(super) fn mapper_of(job: &Job) -> Option<&Mapper> {
     job.spec.mapper.as_ref().filter(|mapper| mapper.protocol == Protocol::Native)
@@ -26,14 +30,12 @@ pub(super) struct Launch {
     pub command: Command,
     pub folder: tempfile::TempDir,
     program: String,
+    watched: Option<Watched>,
 }
 
 impl Launch {
-    pub fn new(job: &Job, mapper: &Mapper, work: Work) -> Result<Self> {
-        let folder = tempfile::Builder::new()
-            .prefix("mapjob-")
-            .permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700))
-            .tempdir()?;
+    pub fn new(job: &Job, mapper: &Mapper, work: Work, scratch: &Path) -> Result<Self> {
+        let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(scratch)?;
         for name in job.spec.secret_names() {
             let Ok(secret) = job.secrets.get(name) else { continue };
             let place = Mounts::in_folder(folder.path()).secrets.join(name);
@@ -51,11 +53,14 @@ impl Launch {
             .envs(mapper.env.iter().filter_map(|variable| Some((&variable.name, variable.value.as_ref()?))));
         command.env(ASSIGNMENT_VARIABLE, assignment).env(FOLDER_VARIABLE, folder.path());
         command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
-        Ok(Self { command, folder, program: program.clone() })
+        Ok(Self { command, folder, program: program.clone(), watched: None })
     }
 
     pub fn spawn(&mut self) -> Result<tokio::process::Child> {
-        self.command.spawn().map_err(|error| Error::from_io(error, Reason::MapperNotFound).about(&self.program))
+        let child = self.command.spawn();
+        let child = child.map_err(|error| Error::from_io(error, Reason::MapperNotFound).about(&self.program))?;
+        self.watched = child.id().map(Watched::process);
+        Ok(child)
     }
 
     /// The error that the program left, or one that tells how it ended.
@@ -71,8 +76,9 @@ impl Launch {
     }
 }
 
-pub(super) async fn run(job: &Job, mapper: &Mapper, run: &Run, attempt: &Attempt) -> Result<Receipt> {
-    let mut launch = Launch::new(job, mapper, Work::Map { ticket: run.ticket(), attempts: vec![attempt.id] })?;
+pub(super) async fn run(tasks: &TaskRunner, mapper: &Mapper, run: &Run, attempt: &Attempt) -> Result<Receipt> {
+    let work = Work::Map { ticket: run.ticket(), attempts: vec![attempt.id] };
+    let mut launch = Launch::new(&tasks.job, mapper, work, &tasks.scratch)?;
     let mut child = launch.spawn()?;
     let wait = async {
         loop {
@@ -87,5 +93,6 @@ pub(super) async fn run(job: &Job, mapper: &Mapper, run: &Run, attempt: &Attempt
         }
     };
     let status = attempt.unless_cancelled(wait).await?;
+    launch.watched = None;
     run.settle(attempt.id.split).await?.ok_or_else(|| launch.failure(status))
 }

@@ -8,8 +8,9 @@ use mapjob_model::task::{AttemptId, Outcome, Work};
 use mapjob_model::{Counters, Error, Reason, Result, Warnings};
 use tokio::io::AsyncReadExt;
 
-use super::LocalJob;
+use super::job::{LocalJob, interrupted, show_notes};
 use super::native::{self, Launch, PREVIEW_VARIABLE};
+use super::scratch::Scratch;
 use crate::map::MapRunner;
 use crate::pod::Mounts;
 use crate::process;
@@ -25,9 +26,14 @@ impl LocalJob {
         limit: Option<u64>,
         mut to: Box<dyn Write + Send>,
     ) -> Result<Counters> {
+        let scratch = Scratch::new()?;
         if let Some(mapper) = native::mapper_of(&self.job).filter(|_| self.runner.is_none()) {
-            let mut launch =
-                Launch::new(&self.job, mapper, Work::Map { ticket: Default::default(), attempts: Vec::new() })?;
+            let mut launch = Launch::new(
+                &self.job,
+                mapper,
+                Work::Map { ticket: Default::default(), attempts: Vec::new() },
+                scratch.path(),
+            )?;
             launch.command.env(PREVIEW_VARIABLE, serde_json::json!([split, limit]).to_string()).stdout(Stdio::piped());
             return relay(launch, &mut to).await;
         }
@@ -39,30 +45,30 @@ impl LocalJob {
         }
         let snapshot = crate::snapshot::hold(&self.job).await?;
         let snapshot = snapshot.as_ref().map(|snapshot| snapshot.name());
-        let planner = self.worker(snapshot)?;
+        let planner = self.tasks(snapshot, &scratch)?;
         let plan = tokio::select! {
             plan = planner.input.splits() => plan?,
-            () = &mut stop => return Err(super::interrupted()),
+            () = &mut stop => return Err(interrupted()),
         };
         if let Some(split) = split.filter(|&split| plan.splits().nth(split as usize).is_none()) {
             let message = format!("there is no split {split}: the job has {}, numbered from 0", plan.splits().count());
             return Err(Error::new(Reason::InvalidSpec, message));
         }
-        super::show_notes(&plan.notes);
+        show_notes(&plan.notes);
         let (mut counters, mut warnings) = (Counters::default(), Warnings::default());
         for (index, input) in (0..).zip(plan.splits()).filter(|(index, _)| split.is_none_or(|split| split == *index)) {
             self.job.spec.input.limit = limit.map(|limit| limit.saturating_sub(counters.input_records));
             if self.job.spec.input.limit == Some(0) {
                 break;
             }
-            let (worker, attempt) =
-                (self.worker(snapshot)?, Attempt::new(AttemptId { split: index, attempt: 1 }, &self.job.spec));
-            let mut printing = Box::pin(worker.preview(&attempt, input, snapshot.map(String::from), to));
+            let (tasks, attempt) =
+                (self.tasks(snapshot, &scratch)?, Attempt::new(AttemptId { split: index, attempt: 1 }, &self.job.spec));
+            let mut printing = Box::pin(tasks.preview(&attempt, input, snapshot.map(String::from), to));
             to = tokio::select! {
                 printed = &mut printing => printed?,
                 () = &mut stop => {
-                    attempt.reporter.cancel(super::interrupted());
-                    return printing.await.and(Err(super::interrupted()));
+                    attempt.reporter.cancel(interrupted());
+                    return printing.await.and(Err(interrupted()));
                 }
             };
             counters.add(&attempt.counters());

@@ -9,7 +9,7 @@ use super::{
 };
 
 /// A mapper that has failed on this many records and mapped none is taken to be broken.
-const HOPELESS: u64 = 1000;
+const MOST_FIRST_FAILURES: u64 = 1000;
 
 /// A mapper as the loop sees it. Built-in ones implement this to work on whole blocks.
 pub(super) trait BlockMapper {
@@ -108,11 +108,11 @@ impl RecordLoop {
         let bad = BadRecord { key: record.key.to_string(), error: error.into(), bytes: record.value.into() };
         to.bad_record_with(&origin.source, bad, detail)?;
         self.failures += 1;
-        if self.has_mapped || self.failures < HOPELESS {
+        if self.has_mapped || self.failures < MOST_FIRST_FAILURES {
             return Ok(());
         }
         let message = format!(
-            "the mapper failed on each of the first {HOPELESS} records, the last in {}: {error}; the log has the details",
+            "the mapper failed on each of the first {MOST_FIRST_FAILURES} records, the last in {}: {error}; the log has the details",
             origin.source
         );
         Err(Error::new(Reason::MapperFailed, message))

@@ -4,30 +4,50 @@ use mapjob_model::{Error, Reason, Result};
 
 use crate::ledger::FolderLedger;
 
-pub(crate) const SUCCESS: &str = "_SUCCESS";
-pub(crate) const PART: &str = "part-";
+pub const SUCCESS: &str = "_SUCCESS";
+pub const PART: &str = "part-";
+const BAD_RECORDS: &str = "bad-";
 
-/// All numbers of a job have one width, so that names sort in input order.
-fn numbered(split: u32, total: u32) -> String {
+/// What stands for a split in a name. All numbers of a job have one width, and the suffix follows them, so that names
+/// sort in input order.
+pub fn split_number(split: u32, total: u32, suffix: &str) -> String {
     let width = total.saturating_sub(1).to_string().len().max(5);
-    format!("{split:0width$}")
+    format!("{split:0width$}{suffix}")
 }
 
-pub(crate) fn part_name(split: u32, total: u32, extension: &str) -> String {
-    format!("{PART}{}{extension}", numbered(split, total))
+/// A suffix that only the owner since this epoch uses.
+pub fn owners_suffix(since: u64) -> String {
+    format!("_{since}")
+}
+
+pub fn part_name(number: &str, extension: &str) -> String {
+    format!("{PART}{number}{extension}")
+}
+
+/// Whether a run of `total` splits could have written a part of this name.
+pub fn is_part_name(key: &str, total: u32) -> bool {
+    let Some(rest) = key.strip_prefix(PART).filter(|rest| !rest.contains('/')) else { return false };
+    let number = rest.split_once('.').map_or(rest, |(number, _)| number);
+    let (digits, epoch) = number.split_once('_').unwrap_or((number, "1"));
+    let is_planned = |split| split < total && split_number(split, total, "") == digits;
+    digits.parse().is_ok_and(is_planned) && epoch.parse::<u64>().is_ok()
 }
 
 /// Several jobs may keep their bad records in one folder, so the names tell the run.
-pub(crate) fn bad_records_prefix(run: &str) -> String {
-    format!("bad-{}-", &crate::digest::short(run)[..8])
+pub fn bad_records_prefix(run: &str) -> String {
+    format!("{BAD_RECORDS}{}-", &crate::digest::short(run)[..8])
 }
 
-pub(crate) fn bad_records_name(run: &str, split: u32, total: u32) -> String {
-    format!("{}{}.jsonl", bad_records_prefix(run), numbered(split, total))
+pub fn bad_records_name(run: &str, number: &str) -> String {
+    format!("{}{number}.jsonl", bad_records_prefix(run))
+}
+
+pub fn is_bad_records_name(key: &str) -> bool {
+    key.starts_with(BAD_RECORDS) && key.ends_with(".jsonl")
 }
 
 /// `output.files.name`.
-pub(crate) struct NameTemplate(Vec<Segment>);
+pub struct NameTemplate(Vec<Segment>);
 
 enum Segment {
     Text(String),
@@ -100,8 +120,20 @@ mod tests {
 
     #[test]
     fn part_names_have_one_width_at_any_count() {
-        assert_eq!(part_name(7, 100_000, ".gz"), "part-00007.gz");
-        assert_eq!(part_name(7, 100_001, ""), "part-000007");
+        assert_eq!(part_name(&split_number(7, 100_000, ""), ".gz"), "part-00007.gz");
+        assert_eq!(part_name(&split_number(7, 100_001, &owners_suffix(3)), ""), "part-000007_3");
+    }
+
+    #[test]
+    fn only_a_name_that_the_run_could_write_is_one_of_its_parts() {
+        for own in ["part-00000", "part-00007.csv.gz", "part-00007_12.parquet"] {
+            assert!(is_part_name(own, 8), "{own}");
+        }
+        for foreign in
+            ["part-00008", "part-7", "part-00000-c000.parquet", "part-00000_x", "part-00000.d/a", "part-time"]
+        {
+            assert!(!is_part_name(foreign, 8), "{foreign}");
+        }
     }
 
     #[test]

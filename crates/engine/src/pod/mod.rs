@@ -3,8 +3,9 @@
 mod heartbeat;
 mod mounts;
 
+use std::os::unix::process::CommandExt;
 use std::path::Path;
-use std::process::ExitCode;
+use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -15,11 +16,9 @@ use tokio::sync::watch;
 use self::heartbeat::Heartbeats;
 pub(crate) use self::mounts::{FOLDER_VARIABLE, Mounts};
 use crate::Job;
-use crate::ledger::Tenure;
 use crate::map::MapRunner;
-use crate::output::Output;
-use crate::run::StoredPlan;
-use crate::task::{Attempt, Destination, Worker};
+use crate::output::{self, Destination};
+use crate::task::{Attempt, TaskRunner};
 
 /// The `main` of `task-runner`.
 pub fn task_runner() -> ExitCode {
@@ -37,16 +36,25 @@ pub(crate) fn is_assigned() -> bool {
 }
 
 pub(crate) fn main(runner: Option<Arc<dyn MapRunner>>) -> ExitCode {
-    if let Some(bundle) = mounts::ca_bundle_to_lend() {
-        // SAFETY: this is the start of `main`, where there is one thread.
-        unsafe { std::env::set_var("SSL_CERT_FILE", bundle) };
-    }
+    let lent = mounts::ca_bundle_to_lend().map(|bundle| restart_with("SSL_CERT_FILE", &bundle));
     crate::init_process();
     crate::init_logging(std::env::var_os(FOLDER_VARIABLE).is_none());
+    if let Some(error) = lent {
+        tracing::warn!(%error, "the image has no certificate authorities, and the runner's could not be put in their place");
+    }
     let mounts = Mounts::find();
     let mut outcome = Outcome::default();
     outcome.error = crate::block_on(work(runner, &mounts, &mut outcome.split)).err();
     mounts.leave(outcome)
+}
+
+/// Replaces this process with itself and one more variable, and returns only if it cannot. Changing the environment
+/// in place is unsound while another thread may read it.
+fn restart_with(name: &str, value: &Path) -> std::io::Error {
+    match std::env::current_exe() {
+        Ok(program) => Command::new(program).args(std::env::args_os().skip(1)).env(name, value).exec(),
+        Err(error) => error,
+    }
 }
 
 pub(crate) fn assignment() -> Result<Assignment> {
@@ -66,13 +74,13 @@ async fn work(runner: Option<Arc<dyn MapRunner>>, mounts: &Mounts, in_hand: &mut
     let mut attempt = None;
     let result = match work {
         Work::Map { ticket, attempts } => {
-            let worker = Worker {
+            let tasks = TaskRunner {
                 input: crate::input::for_job(&job, None)?,
                 job: job.clone(),
                 runner,
                 scratch: mounts.scratch.clone(),
             };
-            map_splits(&worker, &ticket, &attempts, report, stop, &mut attempt).await
+            map_splits(&tasks, &ticket, &attempts, report, stop, &mut attempt).await
         }
         Work::HoldSnapshot => tokio::select! {
             result = hold_snapshot(&job, report) => result,
@@ -87,14 +95,14 @@ async fn work(runner: Option<Arc<dyn MapRunner>>, mounts: &Mounts, in_hand: &mut
 }
 
 async fn map_splits(
-    worker: &Worker,
+    tasks: &TaskRunner,
     ticket: &Ticket,
     ids: &[AttemptId],
     report: Option<ReportTo>,
     stop: impl Future<Output = ()> + Send + 'static,
     in_hand: &mut Option<AttemptId>,
 ) -> Result<()> {
-    let attempts: Arc<[_]> = ids.iter().map(|&id| Attempt::new(id, &worker.job.spec)).collect();
+    let attempts: Arc<[_]> = ids.iter().map(|&id| Attempt::new(id, &tasks.job.spec)).collect();
     let Some(first) = attempts.first() else { return Ok(()) };
     *in_hand = Some(first.id);
     let to_cancel = attempts.clone();
@@ -108,23 +116,17 @@ async fn map_splits(
     let heartbeats = report.map(|to| {
         Heartbeats::start(to, move || {
             let (attempt, committed) = watched.borrow().clone();
-            // The operator takes a full share as the word that the split is committed.
-            let progress = if committed { 1.0 } else { attempt.progress().min(0.99) as f32 };
-            let (counters, status) = (attempt.counters(), attempt.reporter.status());
-            Heartbeat { split: attempt.id.split, progress, counters, status, snapshot: None }
+            let heartbeat = attempt.heartbeat();
+            if committed { Heartbeat { progress: 1.0, ..heartbeat } } else { heartbeat }
         })
     });
-    let connect = async {
-        let output = Arc::new(Output::connect(&worker.job).await?);
-        let tenure = Tenure::of_ticket(output.ledger.clone(), ticket).await?;
-        Ok(Destination { plan: Arc::new(StoredPlan::load(&tenure).await?), output, tenure })
-    };
+    let connect = async { Destination::of_ticket(output::connect(&tasks.job).await?, ticket).await };
     let destination = first.unless_cancelled(connect).await?;
     for attempt in attempts.iter() {
         *in_hand = Some(attempt.id);
         current.send_replace((attempt.clone(), false));
         attempt.reporter.check()?;
-        worker.run(&destination, attempt).await?;
+        tasks.run(&destination, attempt).await?;
     }
     current.send_modify(|(_, committed)| *committed = true);
     if let Some(heartbeats) = heartbeats {

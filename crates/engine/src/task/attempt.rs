@@ -1,17 +1,16 @@
 //! What can be seen of an attempt from outside its thread, and how it is stopped.
 
-use std::io::{self, Write};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mapjob_connectors::{Staged, Upload};
 use mapjob_model::spec::MapJobSpec;
-use mapjob_model::task::AttemptId;
+use mapjob_model::task::{AttemptId, Heartbeat};
 use mapjob_model::{Counters, Error, Extent, InputSplit, Period, Reason, Result};
 use tokio::time::Instant;
 
 use crate::map::Reporter;
+use crate::output::{OutputMeter, SharedUpload};
 
 /// How long cancelled work gets to stop its processes and drop its uploads before it is abandoned.
 const GRACE: Duration = Duration::from_secs(3);
@@ -51,8 +50,18 @@ impl Attempt {
         Counters { input_bytes, output_bytes: self.output_bytes.load(Relaxed), ..self.reporter.counters() }
     }
 
+    pub fn meter(&self) -> OutputMeter {
+        OutputMeter { bytes: self.output_bytes.clone(), reporter: self.reporter.clone() }
+    }
+
+    /// The scheduler takes a full share as the word that the split is committed, so this never gives one.
+    pub fn heartbeat(&self) -> Heartbeat {
+        let (progress, counters, status) = (self.progress().min(0.99) as f32, self.counters(), self.reporter.status());
+        Heartbeat { split: self.id.split, progress, counters, status, snapshot: None }
+    }
+
     /// The share of the split that has been read.
-    pub fn progress(&self) -> f64 {
+    fn progress(&self) -> f64 {
         let Some(split) = self.split.get() else { return 0.0 };
         let done = match split.extent {
             Extent::Files(_) => self.input_bytes.load(Relaxed),
@@ -110,33 +119,5 @@ impl Attempt {
                 self.reporter.cancel(Error::new(Reason::ProgressTimeout, message));
             }
         }
-    }
-}
-
-/// An upload that one party writes and another finishes. Until it is given one, it discards what it gets.
-#[derive(Clone, Default)]
-pub(crate) struct SharedUpload(Arc<Mutex<Option<Box<dyn Upload>>>>);
-
-impl SharedUpload {
-    fn lock(&self) -> MutexGuard<'_, Option<Box<dyn Upload>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    pub fn begin(&self, upload: Box<dyn Upload>) {
-        *self.lock() = Some(upload);
-    }
-
-    pub fn finish(&self) -> Result<Option<Staged>> {
-        self.lock().take().map(|mut upload| upload.finish()).transpose()
-    }
-}
-
-impl Write for SharedUpload {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.lock().as_mut().map_or(Ok(bytes.len()), |upload| upload.write(bytes))
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        Ok(())
     }
 }

@@ -10,11 +10,10 @@ use tokio::runtime::Handle;
 
 use crate::input::{Reading, Sources};
 use crate::map::{self, Origin, TaskContext};
+use crate::output::{Emit, copy_all};
 
 /// Files that are copied at once when there is no command, which hides the round trips of small ones.
 const COPIERS: usize = 4;
-
-pub(super) type Emit<'a> = &'a (dyn Fn(&str, &mut dyn Read) -> Result<()> + Sync);
 
 /// Calls `emit` with the name and the bytes of each output.
 pub(super) fn convert(task: &TaskContext, sources: Sources, reading: &Reading, emit: Emit<'_>) -> Result<()> {
@@ -63,8 +62,4 @@ fn run_command(task: &TaskContext, file: &FileRange, bytes: &mut dyn Read, emit:
         emit(name, &mut File::open(output)?)?;
     }
     Ok(converted)
-}
-
-pub(super) fn copy_all(from: &mut dyn Read, mut to: impl io::Write) -> io::Result<u64> {
-    io::copy(&mut io::BufReader::with_capacity(256 << 10, from), &mut to)
 }

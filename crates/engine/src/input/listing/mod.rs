@@ -1,5 +1,6 @@
 //! From the paths of a spec to the files that they mean.
 
+mod budget;
 mod filter;
 mod links;
 mod markers;
@@ -13,13 +14,11 @@ use mapjob_connectors::{Listed, Location, Object, Store};
 use mapjob_model::spec::{FileInput, IfExists, MapJobSpec};
 use mapjob_model::{Error, Reason, Result, clip_start};
 
+pub(super) use self::budget::{Budget, Reservation};
 pub(super) use self::filter::glob;
 use self::filter::{Filter, Pattern, WILDCARDS, hidden_parts, is_bookkeeping};
 use self::markers::{Markers, TablesAbove};
 use crate::job::Stores;
-
-/// Bounds the planner's memory, at about 150 bytes a file.
-const MAX_FILES: usize = 5_000_000;
 
 /// The files that one path matched, sorted by name.
 pub(super) struct Matched {
@@ -77,18 +76,31 @@ impl Matched {
     }
 }
 
-/// Lists every path, several at a time. A file that two paths match belongs to the first.
-pub(super) async fn list(spec: &MapJobSpec, input: &FileInput, stores: &Stores) -> Result<Vec<Matched>> {
+/// Lists every path within `budget`. The files count against it until the reservation is dropped.
+pub(super) async fn list(
+    spec: &MapJobSpec,
+    input: &FileInput,
+    stores: &Stores,
+    budget: &Budget,
+) -> Result<(Vec<Matched>, Reservation)> {
+    let reservation = budget.reserve();
+    match list_paths(spec, input, stores, &reservation).await {
+        Err(_) if reservation.was_crowded_out() => drop(reservation),
+        listed => return Ok((listed?, reservation)),
+    }
+    let reservation = budget.reserve_all().await;
+    let listed = list_paths(spec, input, stores, &reservation).await?;
+    reservation.shrink();
+    Ok((listed, reservation))
+}
+
+/// Lists several paths at a time. A file that two paths match belongs to the first.
+async fn list_paths(spec: &MapJobSpec, input: &FileInput, stores: &Stores, room: &Reservation) -> Result<Vec<Matched>> {
     let resumed_output = spec.output.files.as_ref().filter(|_| spec.output.if_exists == IfExists::Resume);
     let filter = Filter::new(&input.exclude, resumed_output.map(|output| folder_url(&output.path)).transpose()?)?;
     let tables = TablesAbove::default();
-    let listings: Vec<_> = input.paths.iter().map(|path| list_path(path, &filter, &tables, stores)).collect();
-    let mut count = 0;
-    let counted = futures::stream::iter(listings).buffered(16).map(|matched: Result<Matched>| {
-        count += matched.as_ref().map_or(0, |matched| matched.files.len());
-        if count > MAX_FILES { Err(too_many_files()) } else { matched }
-    });
-    let mut all: Vec<Matched> = counted.try_collect().await?;
+    let listings: Vec<_> = input.paths.iter().map(|path| list_path(path, &filter, &tables, stores, room)).collect();
+    let mut all: Vec<Matched> = futures::stream::iter(listings).buffered(16).try_collect().await?;
     let mut notes = markers::check(&input.paths, &all, &filter, &tables).await?;
     if all.len() > 1 {
         let mut seen = HashSet::new();
@@ -112,10 +124,6 @@ pub(super) async fn list(spec: &MapJobSpec, input: &FileInput, stores: &Stores) 
     Ok(all)
 }
 
-fn too_many_files() -> Error {
-    Error::new(Reason::LimitExceeded, format!("the input has over {MAX_FILES} files; divide it between jobs"))
-}
-
 fn folder_url(path: &str) -> Result<String> {
     let Location { bucket, key } = Location::parse(path)?;
     Ok(match bucket {
@@ -136,7 +144,13 @@ fn local_folder(path: &str) -> Result<String> {
 }
 
 /// A path is an object if there is one, else a folder if there is one, else a glob.
-async fn list_path(path: &str, filter: &Filter, tables: &TablesAbove, stores: &Stores) -> Result<Matched> {
+async fn list_path(
+    path: &str,
+    filter: &Filter,
+    tables: &TablesAbove,
+    stores: &Stores,
+    room: &Reservation,
+) -> Result<Matched> {
     let (store, Location { bucket, key }) = stores.root(path).await?;
     let in_folder = |folder: &str| -> Result<Matched> {
         let folder = if bucket.is_some() { with_slash(folder) } else { local_folder(folder)? };
@@ -158,6 +172,7 @@ async fn list_path(path: &str, filter: &Filter, tables: &TablesAbove, stores: &S
     match &head {
         Ok(Some(_)) if filter.excludes(&store.url(&matched.folder), name) => matched.passed_over += 1,
         Ok(Some(object)) => {
+            room.add_file()?;
             matched.add(object);
             matched.links.extend((bucket.is_none() && std::path::Path::new(key).is_symlink()).then(|| name.into()));
         }
@@ -166,7 +181,7 @@ async fn list_path(path: &str, filter: &Filter, tables: &TablesAbove, stores: &S
             let (folder, pattern) = key.split_at(literal_length(&*store, key).await?);
             let pattern = (!pattern.is_empty()).then(|| Pattern::new(pattern)).transpose()?;
             matched = in_folder(folder)?;
-            walk(&mut matched, pattern.as_ref(), filter, tables).await?;
+            walk(&mut matched, pattern.as_ref(), filter, tables, room).await?;
         }
     }
     if matched.files.is_empty() {
@@ -205,6 +220,7 @@ async fn walk(
     pattern: Option<&Pattern<'_>>,
     filter: &Filter,
     tables: &TablesAbove,
+    room: &Reservation,
 ) -> Result<()> {
     let (store, folder) = (matched.store.clone(), matched.folder.clone());
     let folder_url = store.url(&folder);
@@ -221,6 +237,7 @@ async fn walk(
             hidden_data = Some(name.to_owned());
         }
     };
+    let mut has_room = Ok(());
     let mut visit = |entry| {
         match entry {
             Listed::Folder(key) => {
@@ -245,12 +262,12 @@ async fn walk(
                             pass_over(name);
                         }
                     }
-                    true => matched.add(&object),
+                    true => has_room = room.add_file().map(|()| matched.add(&object)),
                     false => {}
                 }
             }
         }
-        if matched.files.len() > MAX_FILES { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
+        if has_room.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
     };
     let start = pattern.map_or("", Pattern::start);
     let prefix = format!("{folder}{start}");
@@ -268,5 +285,5 @@ async fn walk(
         special.map(|key| format!("pipes, sockets and devices are passed over, such as {}", clip_start(key, 300))),
     );
     matched.hidden_data = hidden_data.map(|name| format!("{folder_url}{name}"));
-    if matched.files.len() > MAX_FILES { Err(too_many_files()) } else { Ok(()) }
+    has_room
 }

@@ -19,7 +19,7 @@ use crate::map::{Origin, TaskContext};
 const INPUT: &str = "{input}";
 const OUTPUT: &str = "{output}";
 /// A command that fails on this many files and succeeds on none is broken, and the files are not to blame.
-const HOPELESS: u64 = 20;
+const MOST_FIRST_FAILURES: u64 = 20;
 
 /// Runs the command with `{input}` and `{output}` replaced, and blocks until it has written `output`.
 ///
@@ -44,8 +44,9 @@ pub fn convert_file(task: &TaskContext, origin: &Origin, input: &Path, output: &
     }
     let Some(Failure { did, stderr }) = failure else { return Ok(true) };
     let so_far = task.reporter.counters();
-    if so_far.bad_records + 1 >= HOPELESS && so_far.output_records == 0 {
-        let did = format!("{did}, and has failed on all of the first {HOPELESS} files; its stderr is in the log");
+    if so_far.bad_records + 1 >= MOST_FIRST_FAILURES && so_far.output_records == 0 {
+        let did =
+            format!("{did}, and has failed on all of the first {MOST_FIRST_FAILURES} files; its stderr is in the log");
         return Err(launch.error(Reason::MapperFailed, &did));
     }
     let record = BadRecord { key: "0".into(), error: format!("the mapper {did}"), bytes: Vec::new() };

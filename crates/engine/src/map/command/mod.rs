@@ -1,15 +1,15 @@
 //! `mapper.command`: any program, spoken to in Hadoop Streaming's protocol.
 //!
-//! The attempt's thread feeds the processes ([`crew`]), and each has a thread that empties its pipes ([`process`]).
+//! The attempt's thread feeds the processes ([`pool`]), and each has a thread that empties its pipes ([`process`]).
 
 mod convert;
-mod crew;
 mod exit;
 mod launch;
 mod lines;
 mod machine;
 mod narrow;
 mod oom;
+mod pool;
 mod process;
 mod sink;
 mod spool;
@@ -23,9 +23,9 @@ use mapjob_formats::{Key, Records};
 use mapjob_model::Result;
 
 pub use self::convert::convert_file;
-use self::crew::{Crew, Site};
 use self::launch::Launch;
 use self::narrow::Narrowing;
+use self::pool::{ProcessPool, Spawner};
 use self::sink::Sink;
 use super::{Input, MapRunner, Origin, Output, TaskContext};
 
@@ -52,10 +52,10 @@ impl MapRunner for Streaming {
             let mut verdict = narrow::Verdict::default();
             while let Some(origin) = input.next_origin()? {
                 let launch = Launch::new(task, mapper.per_file.then_some(origin))?;
-                let site = Site { scope, sink: &sink, task, launch };
+                let spawner = Spawner { scope, sink: &sink, task, launch };
                 let mut session: Box<dyn Session> = match may_narrow {
-                    true => Box::new(Narrowing::new(site, mapper.keys, &mut verdict)?),
-                    false => Box::new(Crew::start(site)?),
+                    true => Box::new(Narrowing::new(spawner, mapper.keys, &mut verdict)?),
+                    false => Box::new(ProcessPool::start(spawner)?),
                 };
                 match mapper.per_file {
                     true => input.read_text(|origin, records| feed(&mut *session, origin, records))?,
@@ -69,13 +69,13 @@ impl MapRunner for Streaming {
 }
 
 /// Without a budget for bad records, any failure of the command is the attempt's.
-impl Session for Crew<'_, '_, '_> {
+impl Session for ProcessPool<'_, '_, '_> {
     fn feed(&mut self, _: &Origin, records: Records<'_>, stdin: &[u8]) -> Result<()> {
         if self.deal(stdin, records.terminator)? { Ok(()) } else { self.end() }
     }
 
     fn end(&mut self) -> Result<()> {
-        self.finish()?.map_or(Ok(()), |crash| Err(self.site().launch.failure(&crash)))
+        self.finish()?.map_or(Ok(()), |crash| Err(self.spawner().launch.failure(&crash)))
     }
 }
 

@@ -15,9 +15,12 @@ use super::lines::Lines;
 use super::oom;
 use super::stderr::{Ending, Stderr};
 use crate::map::Reporter;
+use crate::watchdog::Watched;
 
 /// How long stdout may stay open and silent after the mapper's exit.
 const STDOUT_GRACE: Duration = Duration::from_secs(5);
+/// How long a process that the mapper left behind may go on printing.
+const PRINTING_GRACE: Duration = Duration::from_secs(10);
 /// How long stderr is read once nothing else is left to wait for.
 const STDERR_GRACE: Duration = Duration::from_secs(1);
 /// How soon an exit or a cancellation is noticed while the pipes are silent.
@@ -48,6 +51,9 @@ pub(super) enum Stdout {
 /// The leader of a process group. Dropping it kills the group.
 pub(super) struct Process {
     child: Child,
+    watched: Option<Watched>,
+    /// Whether stdout is a file, to which a process that the mapper left behind may still be printing.
+    prints_to_file: bool,
     /// Set once the group is killed and the leader reaped. Until then its id cannot pass to another process.
     status: Option<ExitStatus>,
     /// `None` once read to the end.
@@ -61,6 +67,7 @@ pub(super) struct Process {
 impl Process {
     pub(super) fn start(launch: &Launch, stdin: Stdio, stdout: Stdout) -> Result<Self> {
         let (stderr, to_stderr) = io::pipe()?;
+        let prints_to_file = matches!(stdout, Stdout::File(_));
         let (stdout, logged_stdout, to_stdout) = match stdout {
             Stdout::Lines => wide_pipe().map(|(reader, writer)| (Some(reader), None, Stdio::from(writer)))?,
             Stdout::Log => io::pipe().map(|(reader, writer)| (None, Some(reader), Stdio::from(writer)))?,
@@ -69,7 +76,8 @@ impl Process {
         let oom_kills = oom::kills();
         let started = launch.command().stdin(stdin).stdout(to_stdout).stderr(to_stderr).spawn();
         let child = started.map_err(|error| launch.cannot_start(&error))?;
-        Ok(Self { child, status: None, stdout, logs: [Some(stderr), logged_stdout], oom_kills, launch: launch.clone() })
+        let (watched, logs) = (Some(Watched::group(child.id())), [Some(stderr), logged_stdout]);
+        Ok(Self { child, watched, prints_to_file, status: None, stdout, logs, oom_kills, launch: launch.clone() })
     }
 
     /// Empties the pipes until the process has ended. `is_wanted` is asked at every [`TICK`] or sooner; when it says
@@ -81,7 +89,7 @@ impl Process {
         mut is_wanted: impl FnMut() -> bool,
     ) -> Result<Option<Crash>> {
         let (mut lines, mut log) = (Lines::default(), Stderr::default());
-        let (mut has_exited, mut has_succeeded) = (false, false);
+        let (mut exited_at, mut has_succeeded) = (None, false);
         // The later of the exit and the last bytes on stdout.
         let mut quiet_since = Instant::now();
         let mut pauses = Pauses::new();
@@ -110,8 +118,10 @@ impl Process {
             if has_stdout || has_stderr {
                 pauses = Pauses::new();
             }
-            if !has_exited && let Some(succeeded) = self.peek_exit()? {
-                (has_exited, has_succeeded, quiet_since) = (true, succeeded, Instant::now());
+            if exited_at.is_none()
+                && let Some(succeeded) = self.peek_exit()?
+            {
+                (exited_at, has_succeeded, quiet_since) = (Some(Instant::now()), succeeded, Instant::now());
                 if !succeeded {
                     self.stdout = None;
                 }
@@ -124,8 +134,14 @@ impl Process {
                 }
                 (None, false) => true,
             };
-            if has_exited && is_over {
+            let Some(exited_at) = exited_at else { continue };
+            if is_over {
                 break;
+            }
+            if has_succeeded && exited_at.elapsed() >= PRINTING_GRACE && self.is_printed_to(to)? {
+                let did = "exited, but a process that it started still held stdout open 10 s later; \
+                           wait for that process, or send its output elsewhere";
+                return Err(self.launch.error(Reason::MapperFailed, did));
             }
         }
         let status = self.end()?;
@@ -143,6 +159,14 @@ impl Process {
             return Err(self.launch.error(Reason::MapperFailed, did));
         }
         lines.finish(|last| to.lines(last)).map(|()| None)
+    }
+
+    /// Whether a process may yet add to stdout. What is left in a pipe with no writer is finite, however slowly it is taken.
+    fn is_printed_to(&self, listener: &dyn Listener) -> io::Result<bool> {
+        let Some(pipe) = &self.stdout else { return Ok(self.prints_to_file && listener.is_still_writing()) };
+        let mut fds = [PollFd::new(pipe, PollFlags::IN)];
+        poll(&mut fds, Duration::ZERO)?;
+        Ok(!fds[0].revents().contains(PollFlags::HUP))
     }
 
     fn has_open_log(&self) -> bool {
@@ -164,6 +188,7 @@ impl Process {
         // Either fails only if nothing is left to kill. The leader may have moved to another group.
         rustix::process::kill_process_group(group, Signal::KILL).ok();
         self.child.kill().ok();
+        self.watched = None;
         let status = *self.status.insert(self.child.wait()?);
         // As the first process of a container, the runner inherits the mapper's orphans and has to reap them.
         while let Ok(Some(_)) = rustix::process::waitpgid(group, WaitOptions::empty()) {}

@@ -127,6 +127,13 @@ fn stdout_is_read_after_the_exit_until_it_has_been_silent_for_five_seconds() {
 }
 
 #[test]
+fn a_mapper_that_exits_while_its_child_goes_on_printing_fails() {
+    let ran = Case::shell("cat; while sleep 0.1; do echo more; done & echo reporter:status:$! >&2", "a\n").run();
+    ran.failure(Reason::MapperFailed, "still held stdout open");
+    wait_until_gone(&ran.status.unwrap());
+}
+
+#[test]
 fn nothing_outlives_a_mapper_that_succeeds() {
     wait_until_gone(Case::shell("sleep 600 >/dev/null 2>&1 & echo $!", "").run().text());
 }

@@ -1,0 +1,142 @@
+//! The records of a run. A job's own pods can write them, so numbers that size an allocation or a loop are checked.
+
+use mapjob_connectors::Staged;
+use mapjob_model::spec::Mapper;
+use mapjob_model::task::{JobId, Receipt};
+use mapjob_model::{Counters, Result, SplitSet};
+use serde::{Deserialize, Serialize};
+
+use super::encoding::{damaged, decode};
+
+/// What planning found.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PlanSummary {
+    pub splits: u32,
+    /// Bytes of files, or an estimate of a table's rows.
+    pub weight: u64,
+    pub files: u64,
+    /// Hidden and excluded names, and folder markers.
+    pub passed_over: u64,
+    /// Advice for the user.
+    pub notes: Vec<String>,
+    pub snapshot: Option<String>,
+}
+
+/// A plan without its splits, which are stored in chunks.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PlanRecord {
+    /// Keeps the chunks of two plans of one run apart.
+    pub id: String,
+    pub summary: PlanSummary,
+    /// Of the files' names and versions, whatever the cut.
+    pub digest: String,
+    /// The first split of each chunk.
+    pub chunks: Vec<u32>,
+}
+
+impl PlanRecord {
+    pub const NAME: &str = "plan";
+
+    pub fn chunk_name(&self, chunk: usize) -> String {
+        format!("splits/{}/{chunk:05}", self.id)
+    }
+
+    pub fn checked(self) -> Result<Self> {
+        if self.summary.splits > SplitSet::MAX_SPLITS { Err(damaged(Self::NAME)) } else { Ok(self) }
+    }
+}
+
+/// Written once the output is ready for a job's or a rerun's attempts.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Start {
+    pub job: JobId,
+    /// Without its environment, whose values may be secret.
+    pub mapper: Option<Mapper>,
+    pub inherited: Tally,
+    /// What follows the split's number in the names of these attempts' files.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub suffix: String,
+    /// A plan that is made in a snapshot may be made again, so its record can be overwritten. This copy cannot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanRecord>,
+}
+
+impl Start {
+    /// `since` is the epoch at which the job or rerun became the owner.
+    pub fn name(since: impl std::fmt::Display) -> String {
+        format!("starts/{since}")
+    }
+}
+
+/// The claim of one attempt on its split.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Slot {
+    pub receipt: Receipt,
+    /// Rises when the uploads of a claim were lost before they were published.
+    pub generation: u32,
+    pub files: Vec<Staged>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub bad_records: Option<BadRecordsFile>,
+}
+
+/// The bad records of one attempt. A rerun may change `badRecords.path`, so it names its own folder.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BadRecordsFile {
+    pub folder: String,
+    pub file: Staged,
+}
+
+impl Slot {
+    /// The start of the names of slots.
+    pub const FOLDER: &str = "slots/";
+    const MAX_GENERATION: u32 = 999;
+
+    pub fn name_of(split: u32, generation: u32) -> String {
+        format!("{}{split:07}-{generation:03}", Self::FOLDER)
+    }
+
+    pub fn name(&self) -> String {
+        Self::name_of(self.receipt.split, self.generation)
+    }
+
+    /// The split in a slot's name.
+    pub fn split_of(name: &str) -> Option<u32> {
+        name.strip_prefix(Self::FOLDER)?.split_once('-')?.0.parse().ok()
+    }
+
+    /// `name` is [`Self::FOLDER`] where the slot's own is not known.
+    pub fn decode(name: &str, bytes: &[u8]) -> Result<Self> {
+        let slot: Self = decode(name, bytes)?;
+        let is_possible = slot.receipt.split < SplitSet::MAX_SPLITS && slot.generation <= Self::MAX_GENERATION;
+        if is_possible && slot.name().starts_with(name) { Ok(slot) } else { Err(damaged(name)) }
+    }
+
+    /// Fails unless the slot's split is one of the plan's.
+    pub fn check_planned(&self, plan: &PlanRecord) -> Result<()> {
+        if self.receipt.split < plan.summary.splits { Ok(()) } else { Err(damaged(&self.name())) }
+    }
+}
+
+/// The committed splits and the sum of their receipts.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Tally {
+    pub committed: SplitSet,
+    pub counters: Counters,
+}
+
+impl Tally {
+    pub(crate) fn add(&mut self, receipt: &Receipt) {
+        if self.committed.insert(receipt.split) && !self.counters.add(&receipt.counters) {
+            tracing::debug!(split = receipt.split, "user counters past the limit were left out");
+        }
+    }
+}
+
+/// All that is kept of a run that filled a table.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Summary {
+    pub plan: PlanRecord,
+    pub tally: Tally,
+}

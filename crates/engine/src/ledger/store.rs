@@ -1,0 +1,37 @@
+use async_trait::async_trait;
+use bytes::Bytes;
+use futures::stream::BoxStream;
+use mapjob_model::task::{JobId, Ticket};
+use mapjob_model::{Result, SplitSet};
+
+use super::owner::Owner;
+use super::records::Slot;
+use super::settings::SettingsDigest;
+
+/// A small key-value store inside the output. Records belong to a run, and a run has one owner at a time.
+#[async_trait]
+pub trait Ledger: Send + Sync {
+    /// The owner that `job` must reckon with. `resumes` is its settings if it would continue an earlier job.
+    async fn find_owner(&self, job: &JobId, resumes: Option<&SettingsDigest>) -> Result<Option<Owner>>;
+
+    /// The run's present owner, unless another run has taken its place.
+    async fn owner_of(&self, run: &str) -> Result<Option<Owner>>;
+
+    /// The owner that gave out the ticket, if it is still the owner.
+    async fn current_owner(&self, ticket: &Ticket) -> Result<Option<Owner>>;
+
+    /// Makes `next` the owner, unless [`Self::find_owner`] would no longer give `previous`.
+    /// False may also answer a repeat of this call's own request.
+    async fn advance(&self, previous: Option<&Owner>, next: &Owner) -> Result<bool>;
+
+    /// What the names of this output's new runs start with.
+    async fn run_prefix(&self) -> Result<String>;
+
+    async fn get(&self, run: &str, name: &str) -> Result<Option<Bytes>>;
+
+    /// False if the name is taken and `overwrite` is not set.
+    async fn put(&self, owner: &Owner, name: &str, value: Bytes, overwrite: bool) -> Result<bool>;
+
+    /// The newest slot of each split that has one and is not in `except`, in the splits' order.
+    async fn slots<'a>(&'a self, run: &'a str, except: &SplitSet) -> Result<BoxStream<'a, Result<Slot>>>;
+}

@@ -1,0 +1,136 @@
+//! One attempt of a split wins its slot in the ledger; then anyone may make its output visible.
+//!
+//! Nothing is published without first reading the slot and then finding the epoch unchanged. Whoever raises the epoch
+//! settles every slot afterwards. So a straggler can only repeat what the job's end has already done.
+
+use std::sync::Arc;
+
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
+use mapjob_connectors::Upload;
+use mapjob_model::task::{Receipt, Ticket};
+use mapjob_model::{Error, InputSplit, Reason, Result, SplitSet};
+
+use super::committer::{MapOutput, OutputCommitter, PendingSplit};
+use super::names::split_number;
+use super::uploads::AT_ONCE;
+use crate::ledger::{PlanRecord, RunLedger, Slot, Start, StoredPlan, missing};
+
+/// Where the attempts of one owner find their splits, and commit them.
+#[derive(Clone)]
+pub struct Destination {
+    pub committer: Arc<dyn OutputCommitter>,
+    pub ledger: RunLedger,
+    pub plan: Arc<StoredPlan>,
+    suffix: String,
+}
+
+pub enum Settled {
+    Committed(Box<Slot>),
+    /// The next claim goes to this generation.
+    Open(u32),
+}
+
+impl Destination {
+    pub fn new(committer: Arc<dyn OutputCommitter>, ledger: RunLedger, plan: PlanRecord, start: Start) -> Result<Self> {
+        let plan = start.plan.map_or(Ok(plan), PlanRecord::checked)?;
+        Ok(Self { committer, ledger, plan: Arc::new(StoredPlan::new(plan)), suffix: start.suffix })
+    }
+
+    pub async fn of_ticket(committer: Arc<dyn OutputCommitter>, ticket: &Ticket) -> Result<Self> {
+        let ledger = RunLedger::of_ticket(committer.ledger(), ticket).await?;
+        let plan = ledger.plan().await?.ok_or_else(|| missing(PlanRecord::NAME))?;
+        // The start of an output's first owner has no suffix, so most pods are spared this request.
+        let may_matter = ledger.owner.since > 1 || plan.summary.snapshot.is_some();
+        let start = if may_matter { ledger.start().await? } else { None };
+        Self::new(committer, ledger, plan, start.unwrap_or_default())
+    }
+
+    pub async fn split(&self, split: u32) -> Result<InputSplit> {
+        self.plan.split(&self.ledger, split).await
+    }
+
+    fn number(&self, split: u32) -> String {
+        split_number(split, self.plan.record.summary.splits, &self.suffix)
+    }
+
+    /// The upload for a split's bad records, if the job keeps them.
+    pub async fn begin_bad_records(&self, split: u32) -> Result<Option<Box<dyn Upload>>> {
+        self.committer.bad_records().begin(&self.ledger.owner.run, &self.number(split)).await
+    }
+
+    /// Writes the split's whole output where no one sees it yet. It blocks.
+    pub fn write_split(&self, split: u32, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
+        self.committer.write_split(&self.number(split), output)
+    }
+
+    /// Commits an attempt, and returns the receipt that stands, which may be another attempt's.
+    pub async fn commit(&self, pending: Box<dyn PendingSplit>, slot: Slot) -> Result<Receipt> {
+        let mut slot = Slot { files: pending.files(), ..slot };
+        let claimed = pending.claim(&self.ledger, &mut slot).await;
+        // A refusal may answer this attempt's own repeated write, and an error may hide a success.
+        let standing = match &claimed {
+            Ok(true) => Some(slot.clone()),
+            Ok(false) => self.ledger.slot(slot.receipt.split, slot.generation).await?,
+            Err(error) => self.ledger.slot(slot.receipt.split, slot.generation).await.map_err(|_| error.clone())?,
+        };
+        let own = standing.as_ref() == Some(&slot);
+        if let (true, Err(error)) = (own, &claimed) {
+            tracing::warn!("{}; the ledger shows that the split is committed all the same", error.message);
+        }
+        let fenced = claimed.as_ref().is_err_and(|error| error.reason == Reason::Superseded);
+        if !own && (standing.is_some() || fenced) {
+            self.committer.uploads(&slot).await?.abort().await?;
+        }
+        let standing = standing.ok_or_else(|| claimed.err().unwrap_or_else(|| missing(&slot.name())))?;
+        if self.publish(&standing, own).await? {
+            return Ok(standing.receipt);
+        }
+        Err(Error::new(Reason::StoreUnreachable, "the store lost the split's uploads before they were published"))
+    }
+
+    /// Whether the split is committed. A commit that was left half done is finished if it can be.
+    pub async fn settle(&self, split: u32) -> Result<Settled> {
+        let mut newest = None;
+        let mut generation = 0;
+        while let Some(slot) = self.ledger.slot(split, generation).await? {
+            let (_, invisible) = self.committer.uploads(&slot).await?.by_visibility().await?;
+            if invisible.is_empty() {
+                return Ok(Settled::Committed(slot.into()));
+            }
+            (newest, generation) = (Some(slot), generation + 1);
+        }
+        match newest {
+            Some(slot) if self.publish(&slot, true).await? => Ok(Settled::Committed(slot.into())),
+            _ => Ok(Settled::Open(generation)),
+        }
+    }
+
+    /// The newest slot of each split that is not in `except`, in order, with whether it is committed.
+    /// Those of the `settled` splits are taken to be. Attempts must be fenced.
+    pub async fn settle_all<'a>(
+        &'a self,
+        except: &SplitSet,
+        settled: &'a SplitSet,
+    ) -> Result<BoxStream<'a, Result<(Slot, bool)>>> {
+        let settle = move |slot: Slot| async move {
+            let is_committed = settled.contains(slot.receipt.split) || self.publish(&slot, false).await?;
+            if is_committed {
+                slot.check_planned(&self.plan.record)?;
+            }
+            Ok((slot, is_committed))
+        };
+        Ok(self.ledger.slots(except).await?.map_ok(settle).try_buffered(AT_ONCE).boxed())
+    }
+
+    /// Makes a slot's uploads visible, and returns whether its split is committed. `fresh` skips asking which already are.
+    async fn publish(&self, slot: &Slot, fresh: bool) -> Result<bool> {
+        let uploads = self.committer.uploads(slot).await?;
+        let waiting = if fresh { uploads } else { uploads.by_visibility().await?.1 };
+        if waiting.is_empty() {
+            return Ok(true);
+        }
+        self.ledger.check().await?;
+        Ok(waiting.publish().await? || self.committer.recover_split(slot).await?)
+    }
+}

@@ -1,0 +1,10 @@
+//! Output to a folder.
+
+mod committer;
+mod earlier_runs;
+mod existing;
+mod manifest;
+mod removal;
+mod unfinished;
+
+pub use self::committer::FileOutputCommitter;

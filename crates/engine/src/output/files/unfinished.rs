@@ -1,0 +1,68 @@
+//! Which of a folder's unfinished uploads are those of jobs. S3 does not tell who began one, so its key must.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use mapjob_connectors::Store;
+use mapjob_model::{Extent, InputSplit, Result};
+use serde::de::DeserializeOwned;
+
+use crate::ledger::{FolderLedger, PlanRecord, decode};
+use crate::output::names::{SUCCESS, is_bad_records_name, is_part_name};
+use crate::output::uploads::{Uploads, where_allowed};
+
+/// The uploads whose keys a run of this output, first of all `run`, was to write.
+pub async fn of_jobs(folder: &Arc<dyn Store>, run: &str) -> Result<Uploads> {
+    // MinIO is sure to list an upload only by its exact key, and a stale `_SUCCESS` must not be missed.
+    let (all, manifests) = futures::join!(folder.unfinished(""), folder.unfinished(SUCCESS));
+    let mut uploads = where_allowed(all.and_then(|all| Ok([all, manifests?].concat())))?;
+    uploads.sort_by(|a, b| a.upload.cmp(&b.upload));
+    uploads.dedup();
+
+    let mut foreign: HashSet<String> = uploads.iter().map(|upload| upload.key.clone()).collect();
+    if folder.lists_foreign_uploads() {
+        foreign.remove(SUCCESS);
+        strike_planned(&**folder, run, &mut foreign).await?;
+        if !foreign.is_empty() {
+            let keys = folder.keys(FolderLedger::RUNS).await?;
+            let runs: BTreeSet<&str> = keys.iter().filter_map(|key| Some(FolderLedger::parse_key(key)?.0)).collect();
+            for other in runs {
+                if other != run {
+                    strike_planned(&**folder, other, &mut foreign).await?;
+                }
+            }
+        }
+    } else {
+        // Other jobs may keep their bad records here.
+        foreign.retain(|key| is_bad_records_name(key));
+    }
+    uploads.retain(|upload| !foreign.contains(&upload.key));
+    Ok(Uploads::in_folder(folder, uploads))
+}
+
+/// Takes out of `keys` those that the run's plan calls for.
+async fn strike_planned(folder: &dyn Store, run: &str, keys: &mut HashSet<String>) -> Result<()> {
+    if keys.is_empty() {
+        return Ok(());
+    }
+    let Some(plan) = read::<PlanRecord>(folder, run, PlanRecord::NAME).await? else { return Ok(()) };
+    keys.retain(|key| !is_part_name(key, plan.summary.splits));
+    for chunk in 0..plan.chunks.len() {
+        if keys.is_empty() {
+            break;
+        }
+        for split in read::<Vec<InputSplit>>(folder, run, &plan.chunk_name(chunk)).await?.unwrap_or_default() {
+            let Extent::Files(files) = split.extent else { return Ok(()) };
+            for file in files {
+                // Either every file of a plan has an output of its own, or none has.
+                let Some(output) = file.output else { return Ok(()) };
+                keys.remove(&output);
+            }
+        }
+    }
+    Ok(())
+}
+
+async fn read<T: DeserializeOwned>(folder: &dyn Store, run: &str, name: &str) -> Result<Option<T>> {
+    folder.get(&FolderLedger::key(run, name)).await?.map(|bytes| decode(name, &bytes)).transpose()
+}

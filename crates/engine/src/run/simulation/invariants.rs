@@ -1,0 +1,49 @@
+//! What must be true of the output at every moment.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde_json::Value;
+
+use super::actors::contents;
+use super::folder::OUTPUT;
+use super::network::State;
+
+/// Other programs' uploads, named much as a job's are.
+pub const FOREIGN_UPLOADS: [&str; 3] = ["out/part-99999", "out/other/whole-0a", "bad/bad-00000000-00000.jsonl"];
+pub const FOREIGN_FILE: &str = "out/.notes";
+/// Of each foreign upload's id.
+pub const FOREIGN: &str = "foreign ";
+
+pub fn check(state: &State) -> Result<(), String> {
+    if let Some(misdeed) = &state.misdeed {
+        return Err(misdeed.clone());
+    }
+    let foreign_uploads = state.uploads.keys().filter(|id| id.starts_with(FOREIGN)).count();
+    if foreign_uploads < FOREIGN_UPLOADS.len() || !state.objects.contains_key(FOREIGN_FILE) {
+        return Err("another program's file or upload is gone".into());
+    }
+    if state.rows.iter().collect::<BTreeSet<_>>().len() < state.rows.len() {
+        return Err(format!("a row is doubled: {:?}", state.rows));
+    }
+    let Some(manifest) = state.objects.get("out/_SUCCESS") else { return Ok(()) };
+    check_manifest(state, &serde_json::from_slice(&manifest.bytes).map_err(|error| error.to_string())?)
+}
+
+/// The folder holds what `_SUCCESS` lists, whole, and no other output.
+fn check_manifest(state: &State, manifest: &Value) -> Result<(), String> {
+    let is_output = |key: &&String| key.starts_with("out/part-") || key.starts_with("out/whole-");
+    let mut unlisted: BTreeMap<_, _> =
+        state.objects.keys().filter(is_output).map(|key| (key, &state.objects[key])).collect();
+    for part in manifest["parts"].as_array().into_iter().flatten() {
+        let key = format!("{OUTPUT}{}", part["name"].as_str().unwrap_or_default());
+        let expected = contents(part["split"].as_u64().unwrap(), part["attempt"].as_u64().unwrap());
+        match unlisted.remove(&key) {
+            Some(file) if file.bytes == expected.as_bytes() => {}
+            // A name that the user chose, and that an earlier job deleted because it did not write it.
+            None if state.deleted.contains(&key) => {}
+            Some(_) => return Err(format!("_SUCCESS lists {key}, which another attempt wrote")),
+            None => return Err(format!("_SUCCESS lists {key}, which is gone")),
+        }
+    }
+    unlisted.keys().next().map_or(Ok(()), |key| Err(format!("{key} lies beside a _SUCCESS that does not list it")))
+}

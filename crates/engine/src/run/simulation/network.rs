@@ -1,0 +1,120 @@
+//! What the servers hold, and how requests reach them.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex, MutexGuard};
+use std::task::Poll;
+
+use bytes::Bytes;
+use mapjob_model::{Error, Reason, Result};
+
+#[derive(Clone, Default)]
+pub struct Object {
+    pub bytes: Bytes,
+    /// The id of the upload that made it. A record has none.
+    pub tag: String,
+}
+
+#[derive(Clone)]
+pub struct Unfinished {
+    pub key: String,
+    pub bytes: Bytes,
+    /// The epoch of the attempt that began it, if an attempt did.
+    pub epoch: u64,
+}
+
+#[derive(Default)]
+pub struct State {
+    /// By whole key, in one bucket.
+    pub objects: BTreeMap<String, Object>,
+    /// By id.
+    pub uploads: BTreeMap<String, Unfinished>,
+    /// Files that a DELETE has ever named.
+    pub deleted: BTreeSet<String>,
+    /// `mapjob_ledger`, by run and name.
+    pub ledger_rows: BTreeMap<(String, String), Bytes>,
+    /// The output table: the run and the split of each row.
+    pub rows: Vec<(String, u32)>,
+    /// Rises with each change of a file that readers see.
+    pub version: u64,
+    /// The first thing that a server was asked to do and should not have been.
+    pub misdeed: Option<String>,
+    /// Stands for a commit that records no removals.
+    pub forgets_removals: bool,
+    /// Stands for a commit that founds a table's run without looking again for another.
+    pub founds_blindly: bool,
+    pub uploads_begun: u64,
+}
+
+type Late = Box<dyn FnOnce(&mut State) + Send>;
+
+struct Wire {
+    random: fastrand::Rng,
+    /// Chances in a thousand that a request meets a fault.
+    faults: u32,
+    /// Requests that their senders gave up on.
+    late: Vec<Late>,
+}
+
+pub struct Network {
+    state: Mutex<State>,
+    wire: Mutex<Wire>,
+}
+
+/// Lets other actors go first.
+pub async fn turn() {
+    let mut waited = false;
+    std::future::poll_fn(|context| {
+        context.waker().wake_by_ref();
+        if std::mem::replace(&mut waited, true) { Poll::Ready(()) } else { Poll::Pending }
+    })
+    .await;
+}
+
+impl Network {
+    pub fn new(seed: u64, faults: u32) -> Arc<Self> {
+        let wire = Wire { random: fastrand::Rng::with_seed(seed), faults, late: Vec::new() };
+        Arc::new(Self { state: Mutex::default(), wire: Mutex::new(wire) })
+    }
+
+    pub fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap()
+    }
+
+    pub fn end_faults(&self) {
+        self.wire.lock().unwrap().faults = 0;
+    }
+
+    /// Delivers one of the requests that were given up on. False if there is none.
+    pub fn deliver_late(&self) -> bool {
+        let mut wire = self.wire.lock().unwrap();
+        let count = wire.late.len();
+        let Some(chosen) = wire.random.choice(0..count) else { return false };
+        wire.late.swap_remove(chosen)(&mut self.state());
+        true
+    }
+
+    /// Sends a request once. After an error it has been carried out, or will be later.
+    pub async fn send_once<T>(&self, act: impl FnOnce(&mut State) -> T + Send + 'static) -> Result<T> {
+        turn().await;
+        let answer = {
+            let mut wire = self.wire.lock().unwrap();
+            let is_faulty = wire.random.u32(..1000) < wire.faults;
+            if is_faulty && wire.random.bool() {
+                wire.late.push(Box::new(move |state| drop(act(state))));
+                None
+            } else {
+                Some(act(&mut self.state())).filter(|_| !is_faulty)
+            }
+        };
+        turn().await;
+        answer.ok_or_else(|| Error::new(Reason::StoreUnreachable, "no answer"))
+    }
+
+    /// Sends a request, and once more if no answer comes, as the S3 client does. It also tells whether it repeated it.
+    pub async fn send<T>(&self, act: impl FnOnce(&mut State) -> T + Clone + Send + 'static) -> Result<(T, bool)> {
+        if let Ok(answer) = self.send_once(act.clone()).await {
+            return Ok((answer, false));
+        }
+        Ok((self.send_once(act).await?, true))
+    }
+}

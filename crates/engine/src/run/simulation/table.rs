@@ -1,0 +1,117 @@
+//! A model of the database: each transaction happens at one instant, and the client may never learn whether it did.
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use mapjob_connectors::Staged;
+use mapjob_model::Result;
+
+use super::network::{Network, State};
+use crate::ledger::{LedgerTable, Owner, OwnerTest, RunLedger, Slot, encode, superseded};
+use crate::output::PendingSplit;
+
+pub struct Table(pub Arc<Network>);
+
+fn key(run: &str, name: &str) -> (String, String) {
+    (run.into(), name.into())
+}
+
+fn all_owners(state: &State) -> Vec<Vec<u8>> {
+    state.ledger_rows.iter().filter(|((_, name), _)| name == "owner").map(|(_, value)| value.to_vec()).collect()
+}
+
+/// Writes a row while `owner` owns its run.
+fn put(state: &mut State, owner: &Owner, name: &str, value: Bytes, overwrite: bool) -> Result<bool> {
+    if state.ledger_rows.get(&key(&owner.run, "owner")) != Some(&owner.stored) {
+        return Err(superseded());
+    }
+    let is_written = overwrite || !state.ledger_rows.contains_key(&key(&owner.run, name));
+    if is_written {
+        state.ledger_rows.insert(key(&owner.run, name), value);
+    }
+    Ok(is_written)
+}
+
+fn swap(state: &mut State, previous: Option<Bytes>, next: Owner) -> bool {
+    let is_swapped = state.ledger_rows.get(&key(&next.run, "owner")) == previous.as_ref();
+    if is_swapped {
+        state.ledger_rows.insert(key(&next.run, "owner"), next.stored);
+    }
+    is_swapped
+}
+
+#[async_trait]
+impl LedgerTable for Table {
+    async fn run_prefixes(&self) -> Result<Vec<String>> {
+        Ok(vec!["t-".into()])
+    }
+
+    async fn owners(&self, _: &str) -> Result<Vec<Vec<u8>>> {
+        self.0.send_once(|state| all_owners(state)).await
+    }
+
+    async fn get(&self, run: &str, name: &str) -> Result<Option<Vec<u8>>> {
+        let key = key(run, name);
+        self.0.send_once(move |state| state.ledger_rows.get(&key).map(|value| value.to_vec())).await
+    }
+
+    async fn list(&self, run: &str, name_prefix: &str) -> Result<Vec<Vec<u8>>> {
+        let (run, prefix) = key(run, name_prefix);
+        let list = move |state: &mut State| -> Vec<_> {
+            let rows = state.ledger_rows.iter().filter(|(key, _)| key.0 == run && key.1.starts_with(&prefix));
+            rows.map(|(_, value)| value.to_vec()).collect()
+        };
+        self.0.send_once(list).await
+    }
+
+    async fn put(&self, owner: &Owner, name: &str, value: Bytes, overwrite: bool) -> Result<bool> {
+        let (owner, name) = (owner.clone(), name.to_owned());
+        self.0.send_once(move |state| put(state, &owner, &name, value, overwrite)).await?
+    }
+
+    async fn swap_owner(&self, previous: Option<&Owner>, next: &Owner) -> Result<bool> {
+        let (previous, next) = (previous.map(|previous| previous.stored.clone()), next.clone());
+        self.0.send_once(move |state| swap(state, previous, next)).await
+    }
+
+    async fn found_run(&self, first: &Owner, is_rival: OwnerTest) -> Result<bool> {
+        let first = first.clone();
+        let found = move |state: &mut State| {
+            let others = all_owners(state);
+            let is_founded =
+                (state.founds_blindly || !others.iter().any(|other| is_rival(other))) && swap(state, None, first);
+            // All simulated jobs have the same settings.
+            if is_founded && !others.is_empty() {
+                state.misdeed = Some("a Resume founded a run beside one that it should continue".into());
+            }
+            is_founded
+        };
+        self.0.send_once(found).await
+    }
+
+    async fn trim(&self, run: &str) -> Result<()> {
+        let run = run.to_owned();
+        self.0.send_once(move |state| state.ledger_rows.retain(|key, _| key.0 != run || key.1 == "owner")).await
+    }
+}
+
+/// A split's one row, staged.
+pub struct PendingRow(pub Arc<Network>);
+
+#[async_trait]
+impl PendingSplit for PendingRow {
+    fn files(&self) -> Vec<Staged> {
+        Vec::new()
+    }
+
+    async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool> {
+        let (owner, name, split, value) = (ledger.owner.clone(), slot.name(), slot.receipt.split, encode(slot)?);
+        let commit = move |state: &mut State| -> Result<bool> {
+            let is_claimed = put(state, &owner, &name, value, false)?;
+            state.rows.extend(is_claimed.then(|| (owner.run.clone(), split)));
+            Ok(is_claimed)
+        };
+        self.0.send_once(commit).await?
+    }
+}

@@ -1,0 +1,169 @@
+//! One schedule: who competes, and whose turn it is.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+use std::task::{Context, Waker};
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use mapjob_model::task::JobId;
+
+use super::actors::{Coordinator, Kind, Stage};
+use super::invariants::{self, FOREIGN, FOREIGN_FILE, FOREIGN_UPLOADS};
+use super::network::{Network, Object, Unfinished};
+
+pub struct World {
+    pub network: Arc<Network>,
+    stage: Rc<Stage>,
+    random: fastrand::Rng,
+    /// Each with the turn until which it is stalled.
+    actors: Vec<(u32, LocalBoxFuture<'static, ()>)>,
+    turn: u32,
+    /// Without it, no actor stalls or dies and no upload expires.
+    is_stormy: bool,
+    /// What the invariants were last checked on.
+    checked: Option<(u64, usize, usize)>,
+}
+
+impl World {
+    pub fn new(kind: Kind, seed: u64) -> Self {
+        // The commit draws names from the thread's own generator.
+        fastrand::seed(seed);
+        let mut random = fastrand::Rng::with_seed(seed);
+        let network = Network::new(random.u64(..), [0, 10, 40, 80][random.usize(..4)]);
+        for key in FOREIGN_UPLOADS {
+            let upload = Unfinished { key: key.into(), bytes: "theirs".into(), epoch: 0 };
+            network.state().uploads.insert(format!("{FOREIGN}{key}"), upload);
+        }
+        network.state().objects.insert(FOREIGN_FILE.into(), Object { tag: FOREIGN.into(), ..Object::default() });
+        let stage = Rc::new(Stage {
+            kind,
+            network: network.clone(),
+            random: RefCell::new(random.fork()),
+            started: RefCell::default(),
+            attempts: Cell::new(1),
+            was_contested: Cell::new(false),
+        });
+        Self { network, stage, random, actors: Vec::new(), turn: 0, is_stormy: true, checked: None }
+    }
+
+    /// Returns whether a job succeeded on an output that it had taken over, or else the invariant that was broken.
+    pub fn play(mut self) -> Result<bool, String> {
+        let mut coordinators: Vec<Coordinator> = Vec::new();
+        for number in 0..self.random.u32(2..5) {
+            let earlier = self.random.choice(&coordinators).cloned();
+            let coordinator = match (earlier, self.random.u32(..12)) {
+                (Some(earlier), 0) => {
+                    self.actors.push((0, earlier.finalize().map(drop).boxed_local()));
+                    continue;
+                }
+                (Some(same_job), 1..=2) => same_job,
+                (Some(earlier), 3..=4) => earlier.rerun(),
+                _ => self.new_job(number),
+            };
+            coordinators.push(coordinator.clone());
+            self.actors.push((0, coordinator.run(true).map(drop).boxed_local()));
+            let longest = [10, 200, 600][self.random.usize(..3)];
+            for _ in 0..self.random.u32(..longest) {
+                self.step()?;
+            }
+        }
+        self.run_out()?;
+        self.resume_in_calm()?;
+        Ok(self.stage.was_contested.get())
+    }
+
+    fn new_job(&mut self, number: u32) -> Coordinator {
+        let choices: &[&str] = match self.stage.kind {
+            Kind::Table => &["Fail", "Resume", "Resume"],
+            _ => &["Fail", "Resume", "Resume", "Replace", "Replace", "Replace"],
+        };
+        let if_exists = choices[self.random.usize(..choices.len())];
+        let has_more = self.stage.kind == Kind::Parts && if_exists == "Replace" && self.random.u32(..4) == 0;
+        Coordinator::new(
+            &self.stage,
+            JobId { uid: number.to_string(), ..JobId::default() },
+            if_exists,
+            2 + u32::from(has_more),
+        )
+    }
+
+    fn run_out(&mut self) -> Result<(), String> {
+        while !self.actors.is_empty() || !self.stage.started.borrow().is_empty() {
+            self.step()?;
+        }
+        while self.network.deliver_late() {
+            self.check()?;
+        }
+        Ok(())
+    }
+
+    /// Whatever came before, a `Resume` with the right input finishes the job.
+    fn resume_in_calm(&mut self) -> Result<(), String> {
+        self.is_stormy = false;
+        self.network.end_faults();
+        let mut refusals = Vec::new();
+        for splits in [2, 3] {
+            let last =
+                Coordinator::new(&self.stage, JobId { uid: "last".into(), ..JobId::default() }, "Resume", splits);
+            let outcome = Rc::new(RefCell::new(None));
+            let keep = outcome.clone();
+            self.actors.push((0, last.run(false).map(move |ended| *keep.borrow_mut() = Some(ended)).boxed_local()));
+            self.run_out()?;
+            match outcome.take() {
+                Some(Ok(Some(run))) => {
+                    let (state, run) = (self.network.state(), run.ticket().run);
+                    let rows = state.rows.iter().filter(|row| row.0 == run).count();
+                    let is_whole = rows == splits as usize || state.objects.contains_key("out/_SUCCESS");
+                    return if is_whole { Ok(()) } else { Err("the last Resume succeeded with output missing".into()) };
+                }
+                other => refusals.extend(other.and_then(Result::err)),
+            }
+        }
+        Err(format!("the output cannot be resumed: {refusals:?}"))
+    }
+
+    fn step(&mut self) -> Result<(), String> {
+        self.turn += 1;
+        self.actors.extend(self.stage.started.take().into_iter().map(|actor| (0, actor)));
+        match self.random.u32(..1000) {
+            0..3 => drop(self.network.deliver_late()),
+            3..6 if self.is_stormy => {
+                let mut state = self.network.state();
+                let own: Vec<_> = state.uploads.keys().filter(|id| !id.starts_with(FOREIGN)).cloned().collect();
+                if let Some(expired) = self.random.choice(own) {
+                    state.uploads.remove(&expired);
+                }
+            }
+            _ => self.advance_one(),
+        }
+        self.check()
+    }
+
+    fn advance_one(&mut self) {
+        let Some(chosen) = self.random.choice(0..self.actors.len()) else { return };
+        let (stalled_until, actor) = &mut self.actors[chosen];
+        let has_ended = match self.random.u32(..1000) {
+            _ if *stalled_until > self.turn => false,
+            0..2 if self.is_stormy => true,
+            2..12 if self.is_stormy => {
+                *stalled_until = self.turn + self.random.u32(..1200);
+                false
+            }
+            _ => actor.poll_unpin(&mut Context::from_waker(Waker::noop())).is_ready(),
+        };
+        if has_ended {
+            drop(self.actors.swap_remove(chosen));
+        }
+    }
+
+    fn check(&mut self) -> Result<(), String> {
+        let state = self.network.state();
+        let seen = Some((state.version, state.uploads.len(), state.rows.len()));
+        if std::mem::replace(&mut self.checked, seen) == seen && state.misdeed.is_none() {
+            return Ok(());
+        }
+        invariants::check(&state)
+    }
+}

@@ -1,0 +1,94 @@
+//! What a failed attempt costs its split, by cause.
+
+use std::time::Duration;
+
+use jiff::Timestamp;
+use mapjob_model::status::Failure;
+use mapjob_model::task::AttemptId;
+use mapjob_model::{Error, Reason, Retry, Size, abridge, back_off};
+
+use crate::job::JobInProgress;
+use crate::workers::Worker;
+
+/// How often one split may be interrupted.
+const MOST_INTERRUPTIONS: u32 = 20;
+const FAILURES_KEPT: usize = 100;
+const LONGEST_FREE_PAUSE: Duration = Duration::from_secs(8);
+
+impl JobInProgress {
+    /// Keeps later attempts at the split from using this number.
+    pub(crate) fn spend_number(&mut self, AttemptId { split, attempt }: AttemptId) {
+        if !self.is_decided(split) {
+            let history = self.state.histories.entry(split).or_default();
+            history.attempts = history.attempts.max(attempt);
+        }
+    }
+
+    /// Counts a failure against its split, and gives the split up if it may have no more.
+    pub(crate) fn charge(&mut self, worker: &Worker, id: AttemptId, mut error: Error, now: Timestamp) -> Failure {
+        let had = worker.view.as_ref().and_then(|view| view.memory).filter(|_| error.reason == Reason::OOMKilled);
+        let more = had.zip(self.settings.max_memory).filter(|(had, most)| *had < *most);
+        let has_rival = self.workers.holds(id.split);
+        let history = self.state.histories.entry(id.split).or_default();
+        let lost = match (more, error.reason.retry()) {
+            // `maxMemory` bounds these retries, so they need no other budget.
+            (Some((had, most)), _) => {
+                let raised = had.saturating_mul(2).min(most);
+                history.memory = Some(raised);
+                error.message += &format!("; the next attempt gets {}", Size(raised));
+                false
+            }
+            (None, Retry::Counted) => {
+                history.failures += 1;
+                history.retry_at = now + back_off(history.failures);
+                history.failures >= self.settings.max_attempts && !has_rival
+            }
+            (None, Retry::Free) if history.interruptions < MOST_INTERRUPTIONS => {
+                history.retry_at = now + Duration::from_secs(history.interruptions.into()).min(LONGEST_FREE_PAUSE);
+                history.interruptions += 1;
+                false
+            }
+            (None, Retry::Free) => {
+                let message =
+                    format!("interrupted more than {MOST_INTERRUPTIONS} times; the last time, {}", error.message);
+                error = Error::new(Reason::TooManyInterruptions, message);
+                true
+            }
+            (None, Retry::Never | Retry::FailJob) => true,
+        };
+        let input = worker.open_input.as_ref().filter(|open| open.0 == id.split).map_or("", |open| &open.1);
+        let failure = Failure {
+            split: id.split,
+            input: abridge(input, self.settings.status_limits.input_bytes),
+            attempt: id.attempt,
+            reason: error.reason.name().into(),
+            message: abridge(&error.message, self.settings.status_limits.message_bytes),
+            pod: self.name_of(worker.id),
+        };
+        self.remember(failure.clone());
+        if lost {
+            let subject = format!("split {} ({}), attempt {}", id.split, failure.input, id.attempt);
+            self.give_up(id.split, Error::new(error.reason, &failure.message).about(subject));
+        }
+        failure
+    }
+
+    /// A wave of evictions must not push the failures that need a person out of the list.
+    fn remember(&mut self, failure: Failure) {
+        let failures = &mut self.state.failures;
+        if failures.len() >= FAILURES_KEPT {
+            failures.remove(failures.iter().position(|old| old.reason == Reason::Interrupted.name()).unwrap_or(0));
+        }
+        failures.push(failure);
+    }
+
+    fn give_up(&mut self, split: u32, error: Error) {
+        if error.reason.retry() == Retry::FailJob {
+            self.fail(error.clone());
+        }
+        self.state.given_up.insert(split);
+        self.state.causes.insert(error.reason);
+        self.state.last_loss = Some(error);
+        self.retire(split);
+    }
+}

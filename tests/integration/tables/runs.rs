@@ -1,0 +1,133 @@
+//! Which run a job continues, and how a run ends when its connection does not hold.
+
+use std::sync::atomic::Ordering::SeqCst;
+
+use serde_json::Value;
+
+use super::commits::{assert_copied_once, ten_splits};
+use super::relay::{Fault, SPLIT_COMMIT, relay};
+use super::server::{Db, Server};
+use crate::support::tries;
+
+fn resuming(spec: &Value, table: &str) -> Value {
+    let mut spec = spec.clone();
+    (spec["output"]["ifExists"], spec["output"]["database"]["table"]) = ("Resume".into(), table.into());
+    spec
+}
+
+/// Other ways to name the table `t`. MySQL's names are case-sensitive on Linux.
+fn spellings(db: &Db) -> [String; 3] {
+    let postgres = ["public.t", "\"t\"", "PUBLIC.T"].map(String::from);
+    db.server.pick(postgres, [format!("{}.t", db.name), "\"t\"".into(), format!("`{}`.`t`", db.name)])
+}
+
+#[test]
+fn resume_knows_a_table_by_what_its_name_resolves_to() {
+    for server in Server::ALL {
+        let db = Db::new(server);
+        let spec = ten_splits(&db);
+        db.workspace.run(spec.clone()).assert_succeeded();
+        for spelling in spellings(&db) {
+            db.workspace.run(resuming(&spec, &spelling)).assert_succeeded();
+            assert_copied_once(&db);
+        }
+    }
+}
+
+/// Renames the one run as format version 1 named it: after the table's name as the job wrote it.
+fn record_under(db: &Db, spelling: &str) {
+    let digest = db.server.pick(format!("encode(sha256('{spelling}'), 'hex')"), format!("sha2('{spelling}', 256)"));
+    let (old, new) = (&db.sql("SELECT left(run, 16) FROM mapjob_ledger")[0], format!("left({digest}, 16)"));
+    db.sql(&format!(
+        "UPDATE mapjob_ledger SET run = replace(run, '{old}', {new}), value = replace(value, '{old}', {new})"
+    ));
+}
+
+#[test]
+fn a_run_that_was_recorded_under_any_spelling_is_found() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        let spec = ten_splits(&db);
+        db.workspace.run(spec.clone()).assert_succeeded();
+        for spelling in spellings(&db) {
+            record_under(&db, &spelling);
+            db.workspace.run(resuming(&spec, "t")).assert_succeeded();
+            assert_copied_once(&db);
+        }
+
+        // Once that spelling means another table, the run is not this one's.
+        db.sql(&format!("CREATE TABLE {} (id int); DELETE FROM t", server.pick("\"T\"", "T")));
+        record_under(&db, "T");
+        db.workspace.run(resuming(&spec, "t")).assert_succeeded();
+        assert_eq!(db.sql("SELECT count(*) FROM t"), ["10"]);
+    }
+}
+
+#[test]
+fn first_runs_that_resume_and_start_together_add_every_row_once() {
+    for server in Server::ALL {
+        let db = Db::new(server);
+        let spec = ten_splits(&db);
+        for round in 0..tries() {
+            let outcomes = std::thread::scope(|scope| {
+                let racers = ["t".into(), spellings(&db)[0].clone()].map(|table: String| resuming(&spec, &table));
+                racers.map(|spec| scope.spawn(|| db.workspace.run(spec))).map(|racer| racer.join().unwrap())
+            });
+            assert!(outcomes.iter().any(|ran| ran.code == 0), "round {round}: {}\n{}", outcomes[0], outcomes[1]);
+            assert_copied_once(&db);
+            db.sql("DELETE FROM t; DELETE FROM mapjob_ledger");
+        }
+    }
+}
+
+#[test]
+fn a_connection_that_is_reset_while_a_finished_run_is_closed_does_not_fail_it() {
+    for server in Server::ENGINES {
+        for words in ["\"closed\":true", "name LIKE 'slots/", "\"summary\":{\"plan\"", "AND name <> 'owner'"] {
+            let db = Db::new(server);
+            let (uri, struck) = relay(&db, words, Fault::CutReply);
+            db.workspace.secret("db", [("uri", uri)]);
+            db.workspace.run(ten_splits(&db)).assert_succeeded();
+            assert!(struck.load(SeqCst), "{words}");
+            assert_copied_once(&db);
+        }
+    }
+}
+
+#[test]
+fn a_connection_that_goes_silent_at_a_commit_is_given_up_and_the_ledger_is_read() {
+    let silenced = |server, words, is_delivered| {
+        let db = Db::new(server);
+        let (uri, _) = relay(&db, words, Fault::Silence { is_delivered });
+        db.workspace.secret("db", [("uri", uri)]);
+        let mut spec = ten_splits(&db);
+        spec["activeDeadlineSeconds"] = 100.into();
+        let ran = db.workspace.run(spec);
+        assert!(ran.assert_succeeded().to_string().contains("went silent during a commit"), "{ran}");
+        assert_copied_once(&db);
+    };
+    std::thread::scope(|scope| {
+        for server in Server::ALL {
+            for (words, is_delivered) in [(SPLIT_COMMIT, true), (SPLIT_COMMIT, false), ("\"closed\":true", true)] {
+                scope.spawn(move || silenced(server, words, is_delivered));
+            }
+        }
+    });
+}
+
+#[test]
+fn a_commit_that_waits_long_for_a_lock_is_not_taken_for_silent() {
+    let waits = |server: Server| {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE t (id int PRIMARY KEY)");
+        let mut rival = db.connect();
+        rival.sql("BEGIN; INSERT INTO t VALUES (1)");
+        std::thread::scope(|scope| {
+            let load = scope.spawn(|| db.load(&["{\"id\":1}"], serde_json::json!({"table": "t"})));
+            std::thread::sleep(std::time::Duration::from_secs(13));
+            rival.sql("ROLLBACK");
+            load.join().unwrap().assert_succeeded();
+        });
+    };
+    std::thread::scope(|scope| Server::ALL.into_iter().for_each(|server| drop(scope.spawn(move || waits(server)))));
+}
