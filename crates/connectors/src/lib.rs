@@ -2,6 +2,7 @@
 
 mod local;
 mod location;
+#[cfg(feature = "s3")]
 pub mod s3;
 mod store;
 

@@ -6,9 +6,6 @@ use bytes::Bytes;
 use mapjob_model::{Error, Reason, Result};
 use serde::{Deserialize, Serialize};
 
-/// The largest record of a ledger that is read. A job's owner can write there, and the operator reads it.
-pub(crate) const MAX_RECORD: u64 = 32 << 20;
-
 /// One version of an object.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Object {

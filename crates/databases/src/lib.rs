@@ -4,14 +4,17 @@
 //! `postgres` and `mysql` hold only connections, catalogs and errors, while `input`, `output` and `values` serve both.
 
 mod address;
+mod catalog;
 mod database;
 mod dialect;
 mod failure;
 mod fragment;
 mod input;
+mod kind;
 mod mysql;
 mod output;
 mod postgres;
+mod reply;
 mod session;
 mod table;
 mod values;

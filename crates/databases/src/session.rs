@@ -2,47 +2,25 @@
 
 use std::time::Duration;
 
-use mapjob_model::{Error, Reason, Result, Warning};
+use mapjob_model::{Error, Reason, Result};
 use tokio::runtime::Handle;
 use tokio::time::timeout;
 
 use crate::database::Database;
 use crate::dialect::Engine;
-use crate::failure::{Class, Failure, Outcome};
-use crate::table::{Column, Kind, Table};
-use crate::values::Row;
+use crate::failure::{Failure, Outcome};
+use crate::kind::Kind;
+use crate::reply::{Cells, Reply, RowSink};
+use crate::table::Column;
 use crate::{mysql, postgres};
 
 /// How long a statement that reads no table of the user's may take.
 pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(120);
 
-/// Rows of a slow query are handed on after this long a pause, though their block is not full.
-pub(crate) const PAUSE: Duration = Duration::from_millis(200);
-
-/// The result of a statement, as text.
-#[derive(Default)]
-pub(crate) struct Reply {
-    pub rows: Vec<Cells>,
-    /// The rows that the last statement changed.
-    pub changed: u64,
-}
-
-pub(crate) struct Cells(pub Vec<Option<String>>);
-
-impl Cells {
-    /// A cell, with NULL as the empty string.
-    pub fn text(&self, place: usize) -> &str {
-        self.0.get(place).and_then(Option::as_deref).unwrap_or_default()
-    }
-
-    /// A cell, with NULL as zero.
-    pub fn number<T: std::str::FromStr + Default>(&self, place: usize) -> T {
-        self.text(place).parse().unwrap_or_default()
-    }
-
-    pub fn flag(&self, place: usize) -> bool {
-        matches!(self.text(place), "t" | "1")
-    }
+/// The columns of a result. PostgreSQL names their types by number, which its catalog explains.
+pub(crate) enum ResultColumns {
+    Postgres(Vec<postgres::Field>),
+    MySql(Vec<Column>),
 }
 
 enum Link {
@@ -58,18 +36,6 @@ pub(crate) struct Session {
     busy: bool,
     /// How long each statement may take.
     pub deadline: Option<Duration>,
-}
-
-/// Takes the rows of a long result as they arrive.
-pub(crate) trait RowSink: Send {
-    /// Takes a row, and says whether it is time to flush.
-    fn push(&mut self, row: &Row) -> bool;
-
-    /// Hands on what it holds, waiting for room. An error ends the read.
-    fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;
-
-    /// Takes what the server had to say about the rows, after the last of them.
-    fn warn(&mut self, _warning: Warning) {}
 }
 
 impl Session {
@@ -96,6 +62,10 @@ impl Session {
 
     pub fn engine(&self) -> Engine {
         self.database.engine()
+    }
+
+    pub fn database(&self) -> &Database {
+        &self.database
     }
 
     /// Runs one or more statements, of which at most one gives rows.
@@ -128,31 +98,16 @@ impl Session {
         Ok(self.first(sql).await?.map_or(0, |row| row.number(0)))
     }
 
-    /// The columns of a query, which is not run.
-    pub async fn describe(&mut self, query: &str) -> Outcome<Vec<Column>> {
-        match &mut self.link {
+    /// What the server says of a query's columns. The query is not run.
+    pub async fn result_columns(&mut self, query: &str) -> Outcome<ResultColumns> {
+        Ok(match &mut self.link {
             Link::Postgres(link) => {
-                let fields = watch(&mut self.busy, self.deadline, link.describe(query)).await?;
-                postgres::columns(self, fields).await
+                ResultColumns::Postgres(watch(&mut self.busy, self.deadline, link.describe(query)).await?)
             }
-            Link::MySql(link) => watch(&mut self.busy, self.deadline, link.describe(query)).await,
-        }
-    }
-
-    /// The table or view that a job's `table` names. With `lock`, no DDL can change it until the transaction ends.
-    pub async fn table(&mut self, name: &str, lock: bool) -> Outcome<Table> {
-        for quoted in self.engine().table_names(name) {
-            let found = match self.engine() {
-                Engine::Postgres => postgres::table(self, quoted, lock).await?,
-                // Within a transaction, describing the table locks it.
-                Engine::MySql => mysql::table(self, quoted).await?,
-            };
-            if let Some(table) = found {
-                return Ok(table);
+            Link::MySql(link) => {
+                ResultColumns::MySql(watch(&mut self.busy, self.deadline, link.describe(query)).await?)
             }
-        }
-        let message = format!("it does not exist in {}; check its name and schema", self.database.identity());
-        Err(Failure::new(Reason::QueryFailed, Class::NoTable, message))
+        })
     }
 
     /// Reads a query to its end, however long that takes. It selects columns of these kinds by [`Column::select`].

@@ -3,50 +3,8 @@
 use mapjob_model::clip_end;
 
 use crate::dialect::list;
+use crate::kind::Kind;
 use crate::values::Limit;
-
-/// How a type's values are written in JSON and Arrow.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Bool,
-    Int16,
-    Int32,
-    Int64,
-    UInt64,
-    Float32,
-    Float64,
-    /// With its precision and scale, if it declares ones that 128 bits hold.
-    Decimal(Option<(u8, i8)>),
-    Date,
-    /// A time of day.
-    Time,
-    Timestamp,
-    /// An instant, which sessions show in UTC.
-    TimestampTz,
-    Bytes,
-    Json,
-    Uuid,
-    /// Anything else of which the empty string may be a value.
-    Text,
-    /// Anything else whose text is never empty, such as an interval.
-    Token,
-    /// `nested` is whether it was declared with several dimensions, which PostgreSQL does not enforce.
-    Array {
-        element: Box<Kind>,
-        nested: bool,
-    },
-}
-
-impl Kind {
-    pub fn decimal(precision: i64, scale: i64) -> Self {
-        let fits = (1..=38).contains(&precision) && (0..=precision).contains(&scale);
-        Self::Decimal(fits.then_some((precision as u8, scale as i8)))
-    }
-
-    pub fn is_integer(&self) -> bool {
-        matches!(self, Self::Int16 | Self::Int32 | Self::Int64 | Self::UInt64)
-    }
-}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Column {
@@ -162,32 +120,6 @@ impl Table {
         alike.next().filter(|_| alike.next().is_none()).ok_or_else(|| {
             let names = list(self.columns.iter().map(|column| &column.name));
             format!("there is no column {:?}; the columns are {}", clip_end(name, 64), clip_end(&names, 400))
-        })
-    }
-}
-
-/// Stored plans hold a digest of these words, so they stay as they are.
-impl std::fmt::Display for Kind {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str(match self {
-            Self::Bool => "bool",
-            Self::Int16 => "int16",
-            Self::Int32 => "int32",
-            Self::Int64 => "int64",
-            Self::UInt64 => "uint64",
-            Self::Float32 => "float32",
-            Self::Float64 => "float64",
-            Self::Decimal(None) => "decimal",
-            Self::Decimal(Some((precision, scale))) => return write!(f, "decimal({precision},{scale})"),
-            Self::Date => "date",
-            Self::Time => "time",
-            Self::Timestamp => "timestamp",
-            Self::TimestampTz => "timestamptz",
-            Self::Bytes => "bytes",
-            Self::Json => "json",
-            Self::Uuid => "uuid",
-            Self::Text | Self::Token => "text",
-            Self::Array { element, nested } => return write!(f, "{element}{}", if *nested { "[][]" } else { "[]" }),
         })
     }
 }

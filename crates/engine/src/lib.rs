@@ -3,41 +3,41 @@
 //! Implement [`map::Mapper`], call [`main`], and name the program in a MapJob with `protocol: Native`. It then runs
 //! inside the runner's loop, with no pipe. To run a job from a program of your own, perhaps over your own
 //! [`InputFormat`], use [`local::LocalJob`]. [`Run`] is what the operator drives.
+//!
+//! This crate gathers the others behind one set of paths. To write and test a mapper or an input, the much lighter
+//! `mapjob-mapper` is enough.
 
-mod digest;
-mod endpoints;
-mod input;
-mod job;
 mod job_file;
-mod ledger;
-pub mod local;
-pub mod map;
-mod output;
-mod planning;
-mod pod;
-mod process;
-mod run;
-mod snapshot;
-mod task;
-mod watchdog;
 
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-pub use async_trait::async_trait;
-pub use mapjob_formats::{Block, Keys, RecordReader, Shape};
+pub use mapjob_commit::{Access, EndpointPolicy, Job, PlanSummary, Tally};
+pub use mapjob_mapper::{Block, InputFormat, Keys, Plan, Reading, RecordReader, Shape, async_trait};
 pub use mapjob_model::{Counters, Error, Extent, InputSplit, Reason, Result, Secret, Secrets, Warning, spec, status};
-
-pub use self::endpoints::EndpointPolicy;
-pub use self::input::{InputFormat, Plan, Reading};
-pub use self::job::{Access, Job};
-pub use self::job_file::read_job;
-pub use self::ledger::{PlanSummary, Tally};
-pub use self::planning::{Run, plan};
+use mapjob_task::pod;
 #[doc(hidden)]
-pub use self::pod::task_runner;
-pub use self::process::{init_logging, init_process};
+pub use mapjob_task::pod::task_runner;
+use mapjob_task::process::{block_on, complain};
+pub use mapjob_task::process::{init_logging, init_process};
+pub use mapjob_task::{Run, plan};
+
+pub use self::job_file::read_job;
+
+/// Running a job on this machine, through the same scheduler and commit as the cluster.
+pub mod local {
+    pub use mapjob_local::LocalJob;
+}
+
+/// The map step: from the records of a split to its output lines.
+pub mod map {
+    pub use mapjob_mapper::{
+        BadRecord, FromRecord, Input, Json, Key, MapError, MapResult, MapRunner, Mapper, Origin, Output, Piece, Pieces,
+        Record, Records, Reporter, TaskContext, run, testing,
+    };
+    pub use mapjob_task::mappers::{convert_file, runner_for};
+}
 
 /// The whole `main` of a Native mapper. Call it before starting any thread.
 ///
@@ -46,7 +46,7 @@ pub use self::process::{init_logging, init_process};
 pub fn main(runner: impl map::MapRunner + 'static) -> ExitCode {
     let runner: Arc<dyn map::MapRunner> = Arc::new(runner);
     if pod::is_assigned() {
-        return local::serve_preview(&runner).unwrap_or_else(|| pod::main(Some(runner)));
+        return mapjob_local::serve_preview(&runner).unwrap_or_else(|| pod::main(Some(runner)));
     }
     let Some(path) = std::env::args_os().nth(1) else {
         return complain("this is a MapJob mapper; give it a JOB.yaml, or name it in one with `protocol: Native`", 2);
@@ -64,18 +64,4 @@ pub fn main(runner: impl map::MapRunner + 'static) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => complain(&error.to_string(), if error.reason == Reason::InvalidSpec { 2 } else { 1 }),
     }
-}
-
-fn complain(message: &str, code: u8) -> ExitCode {
-    eprintln!("error: {message}");
-    ExitCode::from(code)
-}
-
-fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
-    // A pod with no CPU limit sees all of its node's cores, and one task's transfers need only a few.
-    let threads = std::thread::available_parallelism().map_or(1, usize::from).clamp(2, 4);
-    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(threads).enable_all().build()?;
-    let result = runtime.block_on(Box::pin(work));
-    runtime.shutdown_background();
-    result
 }

@@ -4,11 +4,15 @@ mod bzip2;
 mod codec;
 mod csv;
 mod encoding;
+mod error;
+mod gathered;
 mod json;
 mod lines;
+mod marks;
+mod options;
+#[cfg(feature = "parquet")]
 mod parquet;
 mod read;
-mod record;
 mod schema;
 mod signature;
 mod source;
@@ -17,10 +21,12 @@ mod tests;
 mod window;
 mod write;
 
+pub use mapjob_mapper::{BadRecord, Block, Key, Keys, Record, RecordReader, RecordWriter, Records, Shape};
+
 pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv};
 pub use self::json::{is_ambiguous_document, is_document_text, unquote};
-pub use self::read::{ReadOptions, cut, open_reader};
-pub use self::record::{BadRecord, Block, Key, Keys, Record, RecordReader, RecordWriter, Records, Shape};
+pub use self::options::ReadOptions;
+pub use self::read::{cut, open_reader};
 pub use self::source::Source;
 pub use self::write::{WriteOptions, open_writer};
 

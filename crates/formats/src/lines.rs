@@ -9,8 +9,8 @@ use mapjob_model::{Result, Warning};
 use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr};
 
 use crate::encoding::{self, MALFORMED};
+use crate::gathered::Gathered;
 use crate::json::{self, JsonRows};
-use crate::record::Gathered;
 use crate::window::{BOM, Window};
 use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Records};
 

@@ -13,9 +13,9 @@ use jiff::fmt::temporal::Pieces;
 use mapjob_model::{Result, clip_end};
 use serde_json::value::RawValue;
 
+use crate::error::bad_output;
 use crate::json::unquote;
-use crate::parquet::extension;
-use crate::write::bad_output;
+use crate::marks::extension;
 
 /// What is wrong with a value, in words that follow "the value" and do not quote it.
 type Misfit = &'static str;

@@ -7,8 +7,9 @@ use mapjob_model::spec::InputCompression;
 use mapjob_model::{Error, Result, Warning};
 
 use crate::ReadOptions;
-use crate::codec::{Brotli, Codec};
-use crate::read::corrupt;
+use crate::codec::Brotli;
+use crate::codec::Codec;
+use crate::error::corrupt;
 
 /// How many bytes are looked at. Fewer mean that they are the whole file.
 pub(crate) const FIRST_BYTES: usize = 4 << 10;

@@ -9,8 +9,8 @@ use mapjob_model::{Error, Reason, Result, Warning};
 use crate::bzip2::Blocks;
 use crate::codec::Codec;
 use crate::encoding::Decoded;
-use crate::signature::{self, FIRST_BYTES};
-use crate::{Key, ReadOptions, Source};
+use crate::signature::FIRST_BYTES;
+use crate::{Key, ReadOptions, Source, signature};
 
 pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
 

@@ -9,8 +9,9 @@ use mapjob_model::{Error, Reason, Result};
 use crate::RecordWriter;
 use crate::codec::Compressor;
 use crate::csv::{CsvWriter, check_separator};
+use crate::error::{bad_output, first_repeat};
+#[cfg(feature = "parquet")]
 use crate::parquet::ParquetWriter;
-use crate::read::first_repeat;
 use crate::schema::Kind;
 
 /// The settings of `output.files` that writers need, checked.
@@ -34,6 +35,9 @@ impl WriteOptions {
             return Err(invalid(
                 ".format: json and jsonl are for input; lines writes each row as a line of JSON".into(),
             ));
+        }
+        if format == Format::Parquet && !cfg!(feature = "parquet") {
+            return Err(Error::left_out("Parquet", "parquet"));
         }
         check_separator(files.csv.separator).map_err(|why| invalid(format!(".csv.separator: {why}")))?;
         if let Some(name) = first_repeat(files.schema.iter().map(|column| column.name.as_str())) {
@@ -80,12 +84,11 @@ pub fn open_writer(options: &WriteOptions, sink: Box<dyn Write + Send>) -> Resul
     Ok(match options.format {
         Format::Lines | Format::File | Format::Json | Format::Jsonl => Box::new(Compressor::new(*compression, sink)?),
         Format::Csv => Box::new(CsvWriter::new(csv, columns, Compressor::new(*compression, sink)?)),
+        #[cfg(not(feature = "parquet"))]
+        Format::Parquet => return Err(Error::left_out("Parquet", "parquet")),
+        #[cfg(feature = "parquet")]
         Format::Parquet => Box::new(ParquetWriter::new(*compression, columns, sink)),
     })
-}
-
-pub(crate) fn bad_output(message: impl Into<String>) -> Error {
-    Error::new(Reason::BadOutput, message)
 }
 
 impl RecordWriter for Compressor {

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::json::excerpt;
 use crate::limits::Limit;
-use crate::value::Value;
+use crate::value::{Text, Value};
 
 pub(crate) enum Stop<'a> {
     /// An error of the language, which `try` catches.
@@ -61,4 +61,13 @@ pub(crate) fn fail_on_both<'a, T>(left: &Value<'_>, right: &Value<'_>, problem: 
 
 pub(crate) fn describe(value: &Value<'_>) -> String {
     format!("{} ({})", value.type_name(), excerpt(value))
+}
+
+/// The text of an object's key that a filter has made, which may not be a string.
+#[inline]
+pub(crate) fn object_key(key: Value<'_>) -> Result<'_, Text<'_>> {
+    match key {
+        Value::String(key) => Ok(key),
+        other => fail(format_args!("Cannot use {} as object key", describe(&other))),
+    }
 }

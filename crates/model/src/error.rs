@@ -27,6 +27,13 @@ impl Error {
         Self { message: format!("{subject}: {}", self.message), ..self }
     }
 
+    /// For a job that needs `what`, in a program that was built without the cargo feature that gives it.
+    pub fn left_out(what: &str, feature: &str) -> Self {
+        let message =
+            format!("this program was built without {what}; turn on the feature `{feature}` of mapjob-engine");
+        Self::new(Reason::InvalidSpec, message)
+    }
+
     /// Whether waiting may cure it.
     pub fn is_transient(&self) -> bool {
         matches!(self.reason.retry(), Retry::Counted | Retry::Free)

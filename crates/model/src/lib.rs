@@ -3,6 +3,7 @@
 mod counters;
 mod error;
 mod overview;
+mod pattern;
 mod reason;
 mod secret;
 pub mod spec;
@@ -12,6 +13,7 @@ pub mod status;
 pub mod task;
 mod units;
 mod warning;
+mod warnings;
 
 pub use counters::Counters;
 pub use error::{Error, Result, abridge, clip_end, clip_start};
@@ -21,4 +23,5 @@ pub use secret::{Secret, Secrets};
 pub use split::{Extent, FileRange, InputSplit, NodeLabels, TableRange};
 pub use split_set::SplitSet;
 pub use units::{CountOrPercent, Period, Size};
-pub use warning::{Warning, Warnings};
+pub use warning::Warning;
+pub use warnings::Warnings;

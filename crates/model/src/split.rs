@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde::{Deserialize, Serialize};
 
-use crate::Size;
+use crate::{Error, Reason, Size};
 
 /// Labels that a node must all carry to be near a split's data.
 pub type NodeLabels = BTreeMap<String, String>;
@@ -67,6 +67,11 @@ impl FileRange {
 }
 
 impl InputSplit {
+    /// The error of an input that is given a split which it cannot have planned.
+    pub fn of_another_input(&self) -> Error {
+        Error::new(Reason::LedgerUnreadable, format!("the split {self} was planned for another kind of input"))
+    }
+
     /// The split's share of the work: bytes of files, or rows of a table.
     pub fn weight(&self) -> u64 {
         match &self.extent {

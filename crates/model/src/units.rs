@@ -137,7 +137,7 @@ where
     let value = text.parse().map_err(de::Error::custom)?;
     let schema = T::json_schema(&mut SchemaGenerator::default());
     let pattern = schema.as_value()["pattern"].as_str().unwrap_or_default();
-    if written.is_u64() || (written.is_string() && crate::spec::validate::matches(pattern, &text)) {
+    if written.is_u64() || (written.is_string() && crate::pattern::matches(pattern, &text)) {
         return Ok(value);
     }
     Err(de::Error::custom(format_args!("{written} must be a whole number, or text that matches {pattern}")))

@@ -4,7 +4,8 @@ use kube::api::{Patch, PatchParams};
 use mapjob_model::status::Phase;
 use serde_json::{Value, json};
 
-use super::{Cluster, Job};
+use super::Cluster;
+use super::job::Job;
 use crate::stop::{Done, Stop};
 
 pub async fn retry(cluster: &Cluster, name: &str, image: Option<String>, memory: Option<String>) -> Done<Job> {

@@ -6,7 +6,7 @@ use kube::core::response::StatusCause;
 use kube::{Client, Config};
 use mapjob_resource::MapJob;
 
-use super::Job;
+use super::job::Job;
 use crate::arguments::Target;
 use crate::stop::{Done, Stop};
 

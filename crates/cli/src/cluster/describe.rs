@@ -9,7 +9,9 @@ use serde_json::{Value, json};
 
 use super::ledger::Ledger;
 use super::{Cluster, notices};
-use crate::show::{self, Place, count, grouped, paragraph, period, printable};
+use crate::show;
+use crate::show::printable;
+use crate::show::{Place, count, grouped, paragraph, period};
 use crate::stop::Done;
 
 /// How many of a cause's splits are shown in full.

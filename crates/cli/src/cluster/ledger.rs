@@ -13,7 +13,8 @@ use mapjob_model::task::JobId;
 use mapjob_scheduler::Checkpoint;
 use serde::Deserialize;
 
-use super::{Cluster, Job};
+use super::Cluster;
+use super::job::Job;
 
 /// A store inside the cluster may drop packets from outside, and the person on call is waiting.
 const LOOKUP_TIMEOUT: Duration = Duration::from_secs(3);

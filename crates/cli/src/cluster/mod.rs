@@ -3,6 +3,7 @@
 mod change;
 mod connection;
 mod describe;
+mod job;
 mod ledger;
 mod logs;
 mod notices;
@@ -11,16 +12,11 @@ mod watch;
 
 use kube::ResourceExt;
 use kube::api::ListParams;
-use mapjob_model::status::MapJobStatus;
-use serde_json::Value;
 
 use self::connection::Cluster;
 use crate::arguments::{ClusterCommand, Target};
 use crate::show;
 use crate::stop::Done;
-
-/// The spec stays JSON, so that a job of a later release can still be watched and changed.
-type Job = kube::core::Object<Value, MapJobStatus>;
 
 pub async fn run(command: ClusterCommand, target: &Target, json: bool) -> Done {
     let connect = || Cluster::connect(target);

@@ -8,8 +8,10 @@ use kube::{Api, ResourceExt};
 use mapjob_model::Warning;
 use mapjob_resource::names;
 
-use super::{Cluster, Job};
-use crate::show::{paragraph, printable};
+use super::Cluster;
+use super::job::Job;
+use crate::show::paragraph;
+use crate::show::printable;
 
 /// Each once, oldest first.
 pub async fn list(cluster: &Cluster, job: &Job) -> Vec<Warning> {

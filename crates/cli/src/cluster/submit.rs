@@ -6,7 +6,8 @@ use kube::api::{Api, DynamicObject, GroupVersionKind, Patch, PatchParams, PostPa
 use kube::discovery::{Scope, pinned_kind};
 use mapjob_resource::MapJob;
 
-use super::{Cluster, Job};
+use super::Cluster;
+use super::job::Job;
 use crate::arguments::Target;
 use crate::show;
 use crate::stop::{Done, Stop};

@@ -3,12 +3,14 @@ use std::time::{Duration, Instant};
 
 use console::Term;
 use futures::StreamExt;
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{self, watch_object};
+use kube::runtime::watcher::watch_object;
+use kube::runtime::{WatchStreamExt, watcher};
 use mapjob_model::status::{MapJobStatus, Phase};
 
-use super::{Cluster, Job, notices};
-use crate::show::{self, Live, Place};
+use super::job::Job;
+use super::{Cluster, notices};
+use crate::show;
+use crate::show::{Live, Place};
 use crate::stop::{Done, Stop};
 
 pub const UNSEEN: &str = "The operator has not taken up this job. Check that it runs and watches this namespace.";

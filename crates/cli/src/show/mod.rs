@@ -3,24 +3,20 @@
 mod live;
 mod numbers;
 mod status;
+mod terminal;
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use crate::stop::Done;
 pub use live::Live;
 pub use numbers::{bar, count, grouped, period};
 pub use status::{Place, counters, elapsed, phase, problem, split_counts, split_map};
-
-use crate::stop::Done;
+pub use terminal::{note, printable};
 
 /// A line on stdout. `println!` would panic when the reader has left.
 pub fn line(text: impl Display) -> Done {
     Ok(writeln!(io::stdout(), "{text}")?)
-}
-
-/// A line on stderr.
-pub fn note(text: impl Display) {
-    writeln!(io::stderr(), "{text}").ok();
 }
 
 pub fn json(value: &impl serde::Serialize) -> Done {
@@ -30,23 +26,10 @@ pub fn json(value: &impl serde::Serialize) -> Done {
     Ok(stdout.flush()?)
 }
 
-/// Text from a mapper, a file name or a server, less what a terminal would obey.
-pub fn printable(text: &str) -> String {
-    console::strip_ansi_codes(text).replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "")
-}
-
 /// `text` indented, and wrapped at spaces when stdout is a terminal. A path is never broken.
 pub fn paragraph(indent: usize, text: &str) -> String {
     let width = console::Term::stdout().size_checked().map_or(usize::MAX, |(_, columns)| columns.into());
     let indent = " ".repeat(indent);
     let options = textwrap::Options::new(width).break_words(false).word_splitter(textwrap::WordSplitter::NoHyphenation);
     textwrap::fill(printable(text).trim_end(), options.initial_indent(&indent).subsequent_indent(&indent))
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_mapper_cannot_drive_the_terminal() {
-        assert_eq!(super::printable("\x1b[2Ja\x07\r\n\tb\u{9b}"), "a\n\tb");
-    }
 }

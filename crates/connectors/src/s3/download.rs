@@ -11,7 +11,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::S3Store;
+use super::folder::S3Store;
 use super::request::{Fault, QUICK, Tries, within};
 use crate::Object;
 use crate::store::input_changed;

@@ -2,6 +2,7 @@
 
 mod client;
 mod download;
+mod folder;
 mod request;
 mod upload;
 
@@ -9,51 +10,21 @@ use std::io::Read;
 use std::ops::{ControlFlow, Range};
 
 use async_trait::async_trait;
-use aws_sdk_s3::operation::head_object::HeadObjectOutput;
 use aws_sdk_s3::operation::list_objects_v2::ListObjectsV2Output;
 use aws_sdk_s3::types::EncodingType;
 use bytes::Bytes;
 use mapjob_model::{Error, Reason, Result};
 
 pub use self::client::Client;
+pub use self::folder::S3Store;
+use self::folder::TAG;
 use self::request::{Fault, QUICK, Tries, send};
-use crate::store::MAX_RECORD;
 use crate::{Deletion, Listed, Object, Staged, Store, Upload, Visit};
 
-/// The metadata key that holds [`Staged::tag`].
-const TAG: &str = "mapjob-upload";
-
-/// A folder of a bucket.
-#[derive(Clone)]
-pub struct S3Store {
-    client: Client,
-    bucket: String,
-    /// Empty, or ends with a slash.
-    root: String,
-}
+/// The largest record of a ledger that is read. A job's owner can write there, and the operator reads it.
+const MAX_RECORD: u64 = 32 << 20;
 
 impl S3Store {
-    pub fn new(client: Client, bucket: &str, folder: &str) -> Self {
-        let slash = if folder.is_empty() || folder.ends_with('/') { "" } else { "/" };
-        Self { client, bucket: bucket.into(), root: format!("{folder}{slash}") }
-    }
-
-    fn full_key(&self, key: &str) -> String {
-        format!("{}{key}", self.root)
-    }
-
-    fn full_name(&self, key: &str) -> String {
-        format!("s3://{}/{}{key}", self.bucket, self.root)
-    }
-
-    async fn head_object(&self, key: &str) -> Result<Option<HeadObjectOutput>> {
-        let request = self.client.sdk.head_object().bucket(&self.bucket).key(self.full_key(key));
-        match send(QUICK, || request.clone().send()).await {
-            Err(fault) if fault.is_absent() => Ok(None),
-            other => other.map(Some).map_err(|fault| self.explain("reading", key, fault)),
-        }
-    }
-
     async fn put_object(&self, key: &str, value: Bytes, only_new: bool) -> Result<bool> {
         let put = || {
             let request = self.client.sdk.put_object().bucket(&self.bucket).key(self.full_key(key));

@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use aws_sdk_s3::error::{ProvideErrorMetadata, SdkError};
+use aws_sdk_s3::operation::head_object::HeadObjectOutput;
 use mapjob_model::{Error, Reason, clip_end};
 
-use super::S3Store;
+use super::folder::S3Store;
 
 /// The deadline of a request that carries little.
 pub(super) const QUICK: Duration = Duration::from_secs(30);
@@ -109,6 +110,14 @@ pub(super) async fn send<T, E: Into<Fault>, F: Future<Output = Result<T, E>>>(
 }
 
 impl S3Store {
+    pub(super) async fn head_object(&self, key: &str) -> Result<Option<HeadObjectOutput>, Error> {
+        let request = self.client.sdk.head_object().bucket(&self.bucket).key(self.full_key(key));
+        match send(QUICK, || request.clone().send()).await {
+            Err(fault) if fault.is_absent() => Ok(None),
+            other => other.map(Some).map_err(|fault| self.explain("reading", key, fault)),
+        }
+    }
+
     pub(super) fn explain(&self, verb: &str, key: &str, fault: Fault) -> Error {
         let Fault { status, code, detail, bucket_region } = fault;
         let endpoint = self.client.endpoint.as_deref().unwrap_or("AWS");

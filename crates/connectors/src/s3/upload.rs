@@ -10,8 +10,8 @@ use mapjob_model::{Error, Reason, Result};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::folder::{S3Store, TAG};
 use super::request::{Fault, QUICK, SLOW, send};
-use super::{S3Store, TAG};
 use crate::store::random_tag;
 use crate::{Staged, Store, Upload};
 

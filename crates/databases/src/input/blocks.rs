@@ -6,8 +6,9 @@ use mapjob_model::{Error, Reason, Result, Warning};
 use tokio::sync::mpsc;
 
 use super::source::Source;
-use crate::session::RowSink;
-use crate::table::{Column, Kind};
+use crate::kind::Kind;
+use crate::reply::RowSink;
+use crate::table::Column;
 use crate::values::{BatchBuilder, Misfit, Row, ToJson};
 
 /// About how many bytes make a block.

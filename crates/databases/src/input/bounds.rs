@@ -7,7 +7,8 @@ use mapjob_model::{Error, Reason, Result, TableRange, clip_end};
 use serde::{Deserialize, Serialize};
 
 use crate::dialect::{Engine, list};
-use crate::table::{Column, Kind};
+use crate::kind::Kind;
+use crate::table::Column;
 
 const VERSION: u32 = 1;
 

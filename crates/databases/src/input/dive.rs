@@ -8,8 +8,8 @@ use std::collections::BTreeMap;
 
 use super::bounds::{KeySql, Point};
 use super::midpoint;
-use super::plan::{Stretch, Target};
 use super::source::Source;
+use super::stretch::{Stretch, Target};
 use crate::dialect::{Engine, list};
 use crate::failure::Outcome;
 use crate::session::Session;

@@ -2,7 +2,7 @@
 
 use jiff::civil::DateTime;
 
-use crate::table::Kind;
+use crate::kind::Kind;
 
 /// The order of these holds under nearly every collation, whatever their letter case.
 const ALPHABET: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";

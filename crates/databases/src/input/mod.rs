@@ -10,6 +10,7 @@ mod reader;
 mod sample;
 mod snapshot;
 mod source;
+mod stretch;
 
 pub use plan::{TablePlan, plan};
 pub use reader::open_reader;

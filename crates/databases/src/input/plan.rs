@@ -3,10 +3,11 @@
 use std::time::Duration;
 
 use mapjob_model::spec::{Consistency, DatabaseInput};
-use mapjob_model::{Error, Reason, Result, TableRange};
+use mapjob_model::{Result, TableRange};
 
 use super::bounds::{Bounds, Point};
 use super::source::{Source, begin, explain, subject};
+use super::stretch::{Stretch, Target};
 use super::{dive, omissions, sample};
 use crate::database::Database;
 use crate::dialect::{Engine, list};
@@ -15,7 +16,6 @@ use crate::session::Session;
 use crate::table::Storage;
 
 const DEFAULT_ROWS_PER_SPLIT: u64 = 1_000_000;
-const MAX_SPLITS: u64 = 100_000;
 /// A view or query has to be run to learn its keys.
 const QUERY_DEADLINE: Duration = Duration::from_secs(30 * 60);
 
@@ -23,36 +23,6 @@ pub struct TablePlan {
     pub ranges: Vec<TableRange>,
     /// What the user should know about the cut.
     pub notes: Vec<String>,
-}
-
-/// A stretch of keys, which ends where the next one starts.
-pub(super) struct Stretch {
-    pub start: Point,
-    /// An estimate.
-    pub rows: f64,
-}
-
-/// How finely the job asks to be cut.
-#[derive(Clone, Copy)]
-pub(super) enum Target {
-    Splits(u64),
-    RowsPerSplit(u64),
-}
-
-impl Target {
-    pub fn splits(self, rows: f64) -> Result<u64> {
-        let splits = match self {
-            Self::Splits(splits) => splits,
-            Self::RowsPerSplit(size) => (rows.round() as u64).div_ceil(size.max(1)),
-        };
-        if splits > MAX_SPLITS {
-            let why = format!(
-                "about {rows:.0} rows make {splits} splits, past the limit of {MAX_SPLITS}; raise rowsPerSplit"
-            );
-            return Err(Error::new(Reason::LimitExceeded, why));
-        }
-        Ok(splits.max(1))
-    }
 }
 
 /// Plans the input. With a `limit` there is one range, of the first rows in key order.

@@ -1,8 +1,8 @@
 //! Learns how rows are spread over a key from a sample, which the server draws, sorts and thins out.
 
 use super::bounds::KeySql;
-use super::plan::{Stretch, Target};
 use super::source::Source;
+use super::stretch::{Stretch, Target};
 use crate::dialect::{Engine, list};
 use crate::failure::Outcome;
 use crate::mysql::LONGEST_SORTED_KEY;

@@ -7,9 +7,10 @@ use sha2::{Digest, Sha256};
 use crate::database::Database;
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
+use crate::kind::Kind;
 use crate::session::Session;
-use crate::table::{Column, Kind, Storage, Table};
-use crate::{fragment, mysql, postgres};
+use crate::table::{Column, Storage, Table};
+use crate::{catalog, fragment, mysql, postgres};
 
 /// The name by which a stored key means the row's place on disk. No table can have a column of that name.
 const ROW_ADDRESS: &str = "ctid";
@@ -102,10 +103,10 @@ impl Source {
         };
         let (query, filter) = (enclose(&input.query, "query")?, enclose(&input.filter, "where")?);
         let table = match (&input.table, &query) {
-            (Some(name), None) => session.table(name, true).await?,
+            (Some(name), None) => catalog::table(session, name, true).await?,
             (None, Some(query)) => {
                 let sql = format!("{query} AS mapjob_query");
-                let columns = session.describe(&format!("SELECT * FROM {sql}")).await?;
+                let columns = catalog::describe(session, &format!("SELECT * FROM {sql}")).await?;
                 Table {
                     sql,
                     resolved: None,

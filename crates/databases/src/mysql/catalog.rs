@@ -1,14 +1,12 @@
 //! Tables and types, as MySQL and MariaDB describe them.
 
-use mysql_async::consts::{ColumnFlags, ColumnType};
-
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Outcome};
-use crate::session::{Cells, Session};
-use crate::table::{Column, Fill, Form, Index, Kind, Storage, Table};
+use crate::kind::Kind;
+use crate::reply::Cells;
+use crate::session::{ResultColumns, Session};
+use crate::table::{Column, Fill, Index, Storage, Table};
 use crate::values::Limit;
-
-const BINARY_CHARACTER_SET: u16 = 63;
 
 pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<Table>> {
     let shown = match session.run(&format!("SHOW COLUMNS FROM {sql}")).await {
@@ -16,7 +14,9 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
         shown => shown?.rows,
     };
     let names = list(shown.iter().map(|row| Engine::MySql.identifier(row.text(0))));
-    let mut columns = session.describe(&format!("SELECT {names} FROM {sql}")).await?;
+    let ResultColumns::MySql(mut columns) = session.result_columns(&format!("SELECT {names} FROM {sql}")).await? else {
+        unreachable!("the session is one to MySQL")
+    };
     let Facts { resolved, storage, transactional, checks } = facts(session, &sql).await?;
     for (column, row) in columns.iter_mut().zip(&shown) {
         let extra = row.text(5).to_ascii_uppercase();
@@ -94,40 +94,4 @@ fn indexes(shown: &[Cells], columns: &[Column]) -> Vec<Index> {
     let mut indexes: Vec<_> = shown.chunk_by(|a, b| a.text(2) == b.text(2)).filter_map(index).collect();
     indexes.sort_by_key(|index| index.name != "`PRIMARY`");
     indexes
-}
-
-pub(super) fn column(field: &mysql_async::Column) -> Column {
-    use ColumnType::*;
-    let unsigned = field.flags().contains(ColumnFlags::UNSIGNED_FLAG);
-    let (kind, cast) = match field.column_type() {
-        MYSQL_TYPE_TINY | MYSQL_TYPE_YEAR => (Kind::Int16, ""),
-        MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 => (Kind::Int32, ""),
-        MYSQL_TYPE_LONG if !unsigned => (Kind::Int32, ""),
-        MYSQL_TYPE_LONGLONG if unsigned => (Kind::UInt64, ""),
-        MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG => (Kind::Int64, ""),
-        MYSQL_TYPE_BIT => (Kind::UInt64, " + 0"),
-        // The server prints only six digits of a FLOAT, but all of a DOUBLE.
-        MYSQL_TYPE_FLOAT => (Kind::Float32, " + 0e0"),
-        MYSQL_TYPE_DOUBLE => (Kind::Float64, ""),
-        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
-            let marks = i64::from(!unsigned) + i64::from(field.decimals() > 0);
-            (Kind::decimal(i64::from(field.column_length()) - marks, field.decimals().into()), "")
-        }
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => (Kind::Date, ""),
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => (Kind::Timestamp, ""),
-        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => (Kind::TimestampTz, ""),
-        // It runs to 838 hours either side of zero, so it is no time of day.
-        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 | MYSQL_TYPE_NULL => (Kind::Token, ""),
-        MYSQL_TYPE_JSON => (Kind::Json, ""),
-        _ if field.character_set() == BINARY_CHARACTER_SET => (Kind::Bytes, ""),
-        _ => (Kind::Text, ""),
-    };
-    // An ENUM sorts by position but compares by spelling, and a float does not equal its own text.
-    let orderable = cast.is_empty()
-        && !matches!(kind, Kind::Float64 | Kind::Json)
-        && !field.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG)
-        && field.column_type() != MYSQL_TYPE_GEOMETRY;
-    let name = field.name_str().into_owned();
-    let form = if cast.is_empty() { Form::AsIs } else { Form::Suffix(cast) };
-    Column { form, orderable, ..Column::new(name.clone(), Engine::MySql.identifier(&name), kind) }
 }

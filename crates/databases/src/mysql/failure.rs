@@ -6,7 +6,7 @@ use mapjob_model::{Reason, Warning, clip_end};
 use mysql_async::{DriverError, ServerError};
 
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN, first_number};
-use crate::session::Cells;
+use crate::reply::Cells;
 
 impl From<mysql_async::Error> for Failure {
     fn from(error: mysql_async::Error) -> Self {

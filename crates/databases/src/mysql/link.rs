@@ -11,7 +11,7 @@ use tokio::time::timeout;
 
 use crate::database::{Login, TlsMode};
 use crate::failure::Outcome;
-use crate::session::{Cells, PAUSE, Reply, RowSink};
+use crate::reply::{Cells, PAUSE, Reply, RowSink};
 use crate::table::Column;
 use crate::values::Row;
 
@@ -66,7 +66,7 @@ impl Link {
 
     pub async fn describe(&mut self, query: &str) -> Outcome<Vec<Column>> {
         let result = self.0.query_iter(format!("{query} LIMIT 0")).await?;
-        let columns = result.columns_ref().iter().map(super::catalog::column).collect();
+        let columns = result.columns_ref().iter().map(super::types::column).collect();
         result.drop_result().await?;
         Ok(columns)
     }

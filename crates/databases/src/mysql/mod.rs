@@ -3,6 +3,7 @@
 mod catalog;
 mod failure;
 mod link;
+mod types;
 
 pub(crate) use catalog::table;
 pub(crate) use link::Link;

@@ -11,7 +11,8 @@ use serde_json::value::RawValue;
 
 use super::changes::Changes;
 use crate::dialect::Engine;
-use crate::table::{Fill, Kind, Table};
+use crate::kind::Kind;
+use crate::table::{Fill, Table};
 use crate::values::FromJson;
 
 /// Each layout costs a statement in the last step.

@@ -13,16 +13,15 @@ use std::time::Duration;
 
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
-pub use name::TableName;
-pub use writer::TableWriter;
 
-use self::silence::Backend;
 use crate::database::Database;
 use crate::dialect::Engine;
 use crate::failure::{Class, Outcome};
 use crate::session::{SHORT_DEADLINE, Session};
 use crate::table::Table;
-use crate::{mysql, postgres};
+use crate::{catalog, mysql, postgres};
+pub use name::TableName;
+pub use writer::TableWriter;
 
 /// How long the server lets a client that holds locks stay silent. It bounds the harm of a frozen attempt.
 const SILENCE_SECONDS: u32 = 10;
@@ -63,14 +62,6 @@ impl TableOutput {
         self.create_ledger().await
     }
 
-    /// Starts staging one split's rows. The writer blocks, so it belongs on a thread of its own.
-    pub async fn open_writer(&self) -> Result<TableWriter> {
-        let mut session = self.borrow().await?;
-        let table = self.open_stage(&mut session).await.map_err(|failure| self.about(failure.error))?;
-        let backend = Backend::of(&mut session, "").await.map_err(|failure| self.about(failure.error))?;
-        Ok(TableWriter::new(self.clone(), session, backend, table))
-    }
-
     /// The table that the job names.
     pub async fn name(&self) -> Result<TableName> {
         self.look_up(&self.0.table).await?.map_err(|absent| self.about(absent))
@@ -84,7 +75,7 @@ impl TableOutput {
     /// The inner error says that there is no such table for this user.
     async fn look_up(&self, spelling: &str) -> Result<Result<TableName>> {
         let mut session = self.borrow().await?;
-        let found = match session.table(spelling, false).await {
+        let found = match catalog::table(&mut session, spelling, false).await {
             Ok(Table { resolved: Some((schema, table)), .. }) => Ok(TableName { schema, table }),
             Ok(_) => Err(Error::new(Reason::UnsupportedStore, "to be written exactly once it must be a table")),
             Err(failure) if failure.class == Class::NoTable || failure.error.reason == Reason::AccessDenied => {
@@ -141,7 +132,7 @@ impl TableOutput {
                 .run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {}", self.lock_timeout(LOCK_SECONDS)))
                 .await?;
         }
-        let table = session.table(&self.0.table, false).await?;
+        let table = catalog::table(session, &self.0.table, false).await?;
         if !table.transactional {
             let need =
                 self.engine().pick("a table, not a view or a foreign table", "an InnoDB table, which can roll back");

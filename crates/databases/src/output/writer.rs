@@ -53,8 +53,18 @@ struct Claim<'a> {
     amend: &'a mut (dyn FnMut(Warning) -> Result<Vec<u8>> + Send),
 }
 
+impl TableOutput {
+    /// Starts staging one split's rows. The writer blocks, so it belongs on a thread of its own.
+    pub async fn open_writer(&self) -> Result<TableWriter> {
+        let mut session = self.borrow().await?;
+        let table = self.open_stage(&mut session).await.map_err(|failure| self.about(failure.error))?;
+        let backend = Backend::of(&mut session, "").await.map_err(|failure| self.about(failure.error))?;
+        Ok(TableWriter::new(self.clone(), session, backend, table))
+    }
+}
+
 impl TableWriter {
-    pub(super) fn new(output: TableOutput, mut session: Session, backend: Backend, table: Table) -> Self {
+    fn new(output: TableOutput, mut session: Session, backend: Backend, table: Table) -> Self {
         // Loading and moving take as long as the rows need. The server bounds waits for locks.
         session.deadline = None;
         let batcher = Batcher::new(output.engine(), table, output.0.on_conflict);

@@ -3,20 +3,16 @@
 //! Printing numbers, times and UUIDs is about two fifths of the server's work in a text COPY, and the server is what
 //! a job's splits share. So the common types come in binary, and the rest are selected as text.
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
+use mapjob_text::time::{SECONDS_A_DAY, write_date, write_digits, write_time};
 
-use crate::table::Kind;
+use crate::kind::Kind;
 use crate::values::Row;
 
 /// A stream starts with this, 4 bytes of flags and the length of an extension that is always empty.
 const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";
-const SECONDS_A_DAY: i64 = 86_400;
 const MICROS_A_DAY: i64 = SECONDS_A_DAY * 1_000_000;
-/// The calendar repeats after 400 years.
-const DAYS_AN_ERA: i64 = 146_097;
 /// PostgreSQL counts from the year 2000.
-const EPOCH_SECONDS: i64 = 946_684_800;
+const EPOCH_DAYS: i64 = 10_957;
 
 /// Whether values of this kind are read here from their binary form.
 pub(super) fn decodes(kind: &Kind) -> bool {
@@ -56,12 +52,12 @@ fn print(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         Kind::Date => match i32::from_be_bytes(value.try_into().ok()?) {
             i32::MAX => out.extend_from_slice(b"infinity"),
             i32::MIN => out.extend_from_slice(b"-infinity"),
-            days => date(days.into(), out, |_| {})?,
+            days => date(days.into(), out, |_| {}),
         },
         Kind::Timestamp | Kind::TimestampTz => match i64::from_be_bytes(value.try_into().ok()?) {
             i64::MAX => out.extend_from_slice(b"infinity"),
             i64::MIN => out.extend_from_slice(b"-infinity"),
-            micros => date(micros.div_euclid(MICROS_A_DAY), out, |out| time(micros.rem_euclid(MICROS_A_DAY), out))?,
+            micros => date(micros.div_euclid(MICROS_A_DAY), out, |out| time(micros.rem_euclid(MICROS_A_DAY), out)),
         },
         Kind::Uuid => {
             for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
@@ -80,15 +76,6 @@ fn print(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
 
 fn integer(value: impl itoa::Integer, out: &mut Vec<u8>) {
     out.extend_from_slice(itoa::Buffer::new().format(value).as_bytes());
-}
-
-/// The last `N` digits of `value`, with leading zeros.
-fn digits<const N: usize>(mut value: u32) -> [u8; N] {
-    let mut text = [0; N];
-    for digit in text.iter_mut().rev() {
-        (*digit, value) = (b'0' + (value % 10) as u8, value / 10);
-    }
-    text
 }
 
 fn push_hex(bytes: &[u8], out: &mut Vec<u8>) {
@@ -119,45 +106,33 @@ fn numeric(value: &[u8], out: &mut Vec<u8>) -> Option<()> {
         stored.map_or(0, |word| u32::from(u16::from_be_bytes(*word)))
     };
     integer(if weight < 0 { 0 } else { group(0) }, out);
-    (1..=weight).for_each(|at| out.extend_from_slice(&digits::<4>(group(at))));
+    (1..=weight).for_each(|at| write_digits::<4>(out, group(at)));
     if scale > 0 {
         out.push(b'.');
         let end = out.len() + scale;
-        (weight + 1..).take(scale.div_ceil(4)).for_each(|at| out.extend_from_slice(&digits::<4>(group(at))));
+        (weight + 1..).take(scale.div_ceil(4)).for_each(|at| write_digits::<4>(out, group(at)));
         out.truncate(end);
     }
     Some(())
 }
 
 /// The date, what `then` adds, and the era if it is BC.
-fn date(days: i64, out: &mut Vec<u8>, then: impl FnOnce(&mut Vec<u8>)) -> Option<()> {
-    let within_era = Timestamp::from_second(EPOCH_SECONDS + days.rem_euclid(DAYS_AN_ERA) * SECONDS_A_DAY).ok()?;
-    let date = Offset::UTC.to_datetime(within_era).date();
-    let year = i64::from(date.year()) + days.div_euclid(DAYS_AN_ERA) * 400;
-    match if year > 0 { year } else { 1 - year } {
-        short @ ..10_000 => out.extend_from_slice(&digits::<4>(short as u32)),
-        long => integer(long, out),
-    }
-    for part in [date.month(), date.day()] {
-        out.push(b'-');
-        out.extend_from_slice(&digits::<2>(part as u32));
-    }
+fn date(days: i64, out: &mut Vec<u8>, then: impl FnOnce(&mut Vec<u8>)) {
+    let mut is_bc = false;
+    write_date(out, EPOCH_DAYS + days, |out, year| {
+        is_bc = year <= 0;
+        match if is_bc { 1 - year } else { year } {
+            short @ ..10_000 => write_digits::<4>(out, short as u32),
+            long => integer(long, out),
+        }
+    });
     then(out);
-    if year <= 0 {
+    if is_bc {
         out.extend_from_slice(b" BC");
     }
-    Some(())
 }
 
 fn time(micros: i64, out: &mut Vec<u8>) {
-    let (seconds, fraction) = ((micros / 1_000_000) as u32, (micros % 1_000_000) as u32);
-    for (mark, part) in [(b' ', seconds / 3600), (b':', seconds / 60 % 60), (b':', seconds % 60)] {
-        out.push(mark);
-        out.extend_from_slice(&digits::<2>(part));
-    }
-    let fraction = digits::<6>(fraction);
-    if let Some(last) = fraction.iter().rposition(|digit| *digit != b'0') {
-        out.push(b'.');
-        out.extend_from_slice(&fraction[..=last]);
-    }
+    out.push(b' ');
+    write_time(out, micros / 1_000_000, micros % 1_000_000 * 1000);
 }

@@ -3,10 +3,12 @@
 use tokio_postgres::types::Type;
 
 use super::binary;
+use super::link::Field;
 use crate::dialect::Engine;
 use crate::failure::Outcome;
+use crate::kind::Kind;
 use crate::session::Session;
-use crate::table::{Column, Fill, Form, Index, Kind, Storage, Table};
+use crate::table::{Column, Fill, Form, Index, Storage, Table};
 use crate::values::Limit;
 
 /// The text of `money` follows `lc_monetary`, so it moves as a plain number.
@@ -19,14 +21,6 @@ const INNERMOST_TYPE: &str = "WITH RECURSIVE layer AS (SELECT atttypid AS id, at
       FROM layer, LATERAL (SELECT * FROM pg_type WHERE oid = id OFFSET 0) AS t \
       WHERE t.typtype = 'd' OR t.typcategory = 'A') \
     SELECT format_type(id, modifier) FROM layer ORDER BY depth DESC LIMIT 1";
-
-/// A column's name and declared type.
-pub(crate) struct Field {
-    pub name: String,
-    pub oid: u32,
-    pub modifier: i32,
-    pub dimensions: u32,
-}
 
 pub(crate) async fn table(session: &mut Session, sql: String, lock: bool) -> Outcome<Option<Table>> {
     let find = format!(

@@ -14,11 +14,10 @@ use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::binary;
-use super::catalog::Field;
 use crate::database::{Login, TlsMode};
 use crate::failure::{Failure, Outcome};
-use crate::session::{Cells, PAUSE, Reply, RowSink};
-use crate::table::Kind;
+use crate::kind::Kind;
+use crate::reply::{Cells, PAUSE, Reply, RowSink};
 use crate::values::Row;
 
 pub(crate) struct Link {
@@ -117,4 +116,12 @@ fn config(login: &Login) -> Outcome<Config> {
         _ => SslMode::Require,
     });
     Ok(config)
+}
+
+/// A column's name and declared type.
+pub(crate) struct Field {
+    pub name: String,
+    pub oid: u32,
+    pub modifier: i32,
+    pub dimensions: u32,
 }

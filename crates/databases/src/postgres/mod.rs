@@ -7,7 +7,7 @@ mod link;
 mod tls;
 
 pub(crate) use catalog::{columns, table};
-pub(crate) use link::Link;
+pub(crate) use link::{Field, Link};
 
 /// Fixes the text of values, and lifts the timeouts that would take a slow mapper for a forgotten session.
 /// The last two exist only in later versions. The connection check stops a query whose client is gone; without it,

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::{Misfit, times};
 use crate::dialect::Engine;
-use crate::table::Kind;
+use crate::kind::Kind;
 
 /// PostgreSQL's own limit.
 const MAX_DIMENSIONS: usize = 6;

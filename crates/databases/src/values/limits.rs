@@ -5,10 +5,10 @@
 use std::fmt::LowerExp;
 use std::str::FromStr;
 
-use super::Misfit;
-use super::array::{self, Item};
+use super::array::Item;
+use super::{Misfit, array};
 use crate::dialect::Engine;
-use crate::table::Kind;
+use crate::kind::Kind;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Limit {

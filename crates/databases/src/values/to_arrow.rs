@@ -17,10 +17,11 @@ use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use jiff::civil::{Date, Time};
 use mapjob_model::{Error, Reason, Result};
 
-use super::array::{self, Item};
-use super::{Misfit, Row, ToJson, binary, utf8};
+use super::array::Item;
+use super::{Misfit, Row, ToJson, array, binary, utf8};
 use crate::dialect::Engine;
-use crate::table::{Column, Kind};
+use crate::kind::Kind;
+use crate::table::Column;
 
 const MICROS_A_DAY: i64 = 86_400_000_000;
 const NO_FORM: Misfit = "Parquet's type has no form for the value (NaN, infinity, 24:00 or a zero date); \

@@ -2,12 +2,13 @@
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use mapjob_text::json::{Spelling, write_string};
 use serde::de::IgnoredAny;
 
-use super::array::{self, Item};
-use super::{Misfit, binary, utf8};
+use super::array::Item;
+use super::{Misfit, array, binary, utf8};
 use crate::dialect::Engine;
-use crate::table::Kind;
+use crate::kind::Kind;
 
 pub(crate) struct ToJson {
     engine: Engine,
@@ -117,13 +118,9 @@ fn base64(bytes: &[u8], out: &mut Vec<u8>) -> Result<(), Misfit> {
 }
 
 fn string(text: &[u8], out: &mut Vec<u8>) -> Result<(), Misfit> {
-    // With no early exit, the compiler vectorises this.
-    let special = |byte: u8| !(b' '..0x80).contains(&byte) | (byte == b'"') | (byte == b'\\');
-    if text.iter().fold(false, |found, byte| found | special(*byte)) {
-        return serde_json::to_writer(out, utf8(text)?).map_err(|_| "the text cannot be written");
+    if !text.is_ascii() {
+        utf8(text)?;
     }
-    out.push(b'"');
-    out.extend_from_slice(text);
-    out.push(b'"');
+    write_string(out, text, Spelling::Databases);
     Ok(())
 }

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, Read};
 use brotli::enc::StandardAlloc;
 use brotli::{BrotliDecompressStream, BrotliResult, BrotliState};
 
+use super::stored::{Stored, damaged, ends_early};
 use super::streams::Stream;
-use super::{Stored, damaged, ends_early};
 
 pub(crate) struct Brotli<R> {
     stored: R,

@@ -6,7 +6,7 @@
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 
-use super::{Stored, damaged, ends_early};
+use super::stored::{Stored, damaged, ends_early};
 
 /// A chunk is as long as the writer's buffer, which is 256 KiB unless a job changed it.
 const MAX_CHUNK: usize = 32 << 20;

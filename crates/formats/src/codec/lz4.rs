@@ -4,8 +4,8 @@ use std::io::{self, Read};
 
 use lz4_flex::frame::{Error, FrameDecoder};
 
+use super::stored::{Stored, ends_early};
 use super::streams::Stream;
-use super::{Stored, ends_early};
 
 pub(super) struct Lz4Frame {
     decoder: FrameDecoder<Unfinished>,

@@ -3,27 +3,27 @@
 mod brotli;
 mod compressor;
 mod hadoop;
+mod kind;
 mod lz4;
+mod stored;
 mod streams;
 
 use std::io::{self, BufReader, Cursor, Read};
 
 use flate2::bufread::{GzDecoder, ZlibDecoder};
 use liblzma::stream::{CONCATENATED, Stream as XzStream};
-use mapjob_model::spec::InputCompression;
 use mapjob_model::{Error, Result, Size};
 
 pub(crate) use self::brotli::Brotli;
 pub(crate) use self::compressor::Compressor;
 use self::hadoop::{BlockCodec, HadoopBlocks};
+pub(crate) use self::kind::Codec;
 use self::lz4::Lz4Frame;
+pub(crate) use self::stored::Bytes;
+use self::stored::Stored;
 use self::streams::Streams;
-use crate::read::corrupt;
-use crate::{ReadOptions, signature};
-
-pub(crate) type Bytes = Box<dyn Read + Send>;
-/// A file's compressed bytes.
-type Stored = BufReader<Bytes>;
+use crate::error::corrupt;
+use crate::signature;
 
 const COMPRESSED_BUFFER: usize = 128 << 10;
 /// The most past text that zstd and xz may keep, as a power of two. It is the default limit of the zstd program, and
@@ -32,60 +32,7 @@ const MAX_WINDOW_LOG: u32 = 27;
 /// What the xz decoder needs beside its window.
 const XZ_STATE: u64 = 1 << 20;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Codec {
-    None,
-    Gzip,
-    Zstd,
-    Bzip2,
-    Deflate,
-    Snappy,
-    Lz4,
-    Xz,
-    Brotli,
-}
-
 impl Codec {
-    pub fn of(options: &ReadOptions, name: &str) -> Self {
-        match options.files.compression {
-            InputCompression::None => Self::None,
-            InputCompression::Gzip => Self::Gzip,
-            InputCompression::Zstd => Self::Zstd,
-            InputCompression::Bzip2 => Self::Bzip2,
-            InputCompression::Deflate => Self::Deflate,
-            InputCompression::Snappy => Self::Snappy,
-            InputCompression::Lz4 => Self::Lz4,
-            InputCompression::Xz => Self::Xz,
-            InputCompression::Brotli => Self::Brotli,
-            InputCompression::Auto => match name.rsplit_once('.').map(|(_, end)| end.to_ascii_lowercase()).as_deref() {
-                Some("gz" | "gzip") => Self::Gzip,
-                Some("zst" | "zstd") => Self::Zstd,
-                Some("bz2" | "bzip2") => Self::Bzip2,
-                Some("deflate") => Self::Deflate,
-                Some("snappy") => Self::Snappy,
-                Some("lz4") => Self::Lz4,
-                Some("xz") => Self::Xz,
-                Some("br") => Self::Brotli,
-                _ => Self::None,
-            },
-        }
-    }
-
-    /// Its value of `compression`.
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::None => "none",
-            Self::Gzip => "gzip",
-            Self::Zstd => "zstd",
-            Self::Bzip2 => "bzip2",
-            Self::Deflate => "deflate",
-            Self::Snappy => "snappy",
-            Self::Lz4 => "lz4",
-            Self::Xz => "xz",
-            Self::Brotli => "brotli",
-        }
-    }
-
     /// The text of a whole file, through all the streams that were joined in it.
     pub fn decode(self, mut stored: Bytes) -> Result<Bytes> {
         let mut first = Vec::new();
@@ -144,12 +91,4 @@ impl Codec {
             _ => None,
         }
     }
-}
-
-fn damaged(why: impl Into<Box<dyn std::error::Error + Send + Sync>>) -> io::Error {
-    io::Error::new(io::ErrorKind::InvalidData, why)
-}
-
-fn ends_early() -> io::Error {
-    damaged("it ends early")
 }

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, Read};
 
 use flate2::bufread::{GzDecoder, ZlibDecoder};
 
-use super::{Stored, damaged};
+use super::stored::{Stored, damaged};
 
 /// A decoder that reads one stream and no byte after it. It fails if the file ends first.
 pub(super) trait Stream: Read + Sized {

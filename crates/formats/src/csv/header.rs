@@ -3,15 +3,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
-use mapjob_model::{Error, Result, Warning, clip_end};
+use mapjob_model::{Result, Warning, clip_end};
 
-use super::Dialect;
-use super::extra_rows;
+use super::first_rows::{bom_length, peek_row, skip_rows};
 use super::layout::Layout;
-use super::row::{Cell, MAX_CELLS, Parsed, Parser, Row};
+use super::row::{Cell, MAX_CELLS, Row};
 use super::sample::{IF_RIGHT, SAMPLE_BYTES, Sample, is_number};
-use crate::read::{corrupt, first_repeat};
-use crate::window::{BOM, Window};
+use super::{Dialect, extra_rows};
+use crate::error::{corrupt, first_repeat};
+use crate::window::Window;
 use crate::{Key, ReadOptions, Source, json};
 
 /// How much is fetched ahead for the header, by a reader that starts elsewhere.
@@ -50,39 +50,6 @@ pub(super) struct Header {
     pub first_key: Key<'static>,
     /// The header as the file has it, or nothing if the file has none.
     pub text: Vec<u8>,
-}
-
-/// How many bytes to pass over before the window's first row.
-pub(super) fn bom_length(window: &Window) -> usize {
-    if window.starts_file() && window.position() == 0 && window.bytes().starts_with(BOM) { BOM.len() } else { 0 }
-}
-
-pub(super) fn unclosed_quote(key: Key<'_>) -> Error {
-    corrupt(format!(
-        "the row at offset {key} opens a quote that the file never closes; it may be cut off. If quotes are ordinary \
-         characters in it, set `csv.quote: \"\"`"
-    ))
-}
-
-pub(super) fn quoted_line_end(key: Key<'_>) -> Error {
-    corrupt(format!("the row at offset {key} has a line end inside a cell: set `csv.multiline: true`"))
-}
-
-/// Programs that write tabs seldom quote. If two of their rows each have a stray quote, all between looks like one cell.
-#[inline]
-pub(super) fn may_be_merged(row: &Row, bytes: &[u8], dialect: Dialect) -> bool {
-    let spans_rows = |text: &[u8]| text.contains(&b'\t') && (text.contains(&b'\n') || text.contains(&b'\r'));
-    row.has_quoted_line_end
-        && dialect.separator == b'\t'
-        && row.cells.iter().any(|cell| cell.quoted && spans_rows(cell.raw(bytes)))
-}
-
-pub(super) fn merged_rows(key: Key<'_>) -> Warning {
-    let message = format!(
-        "the row at offset {key} has a quoted cell that spans both a tab and a line end, so rows may have been \
-         merged. If quotes are ordinary characters in this file, set `csv.quote: \"\"`"
-    );
-    Warning::new("MergedRows", message)
 }
 
 impl Header {
@@ -155,44 +122,6 @@ impl Header {
     }
 }
 
-/// Passes over `count` rows. Returns false if the file has fewer.
-pub(super) fn skip_rows(options: &ReadOptions, dialect: Dialect, window: &mut Window, count: usize) -> Result<bool> {
-    let mut row = Row::default();
-    for _ in 0..count {
-        if !peek_row(options, dialect, window, &mut row)? {
-            return Ok(false);
-        }
-        window.consume(row.next);
-    }
-    Ok(true)
-}
-
-/// Parses the window's first row, and leaves it there. Returns false at the end of the file.
-fn peek_row(options: &ReadOptions, dialect: Dialect, window: &mut Window, row: &mut Row) -> Result<bool> {
-    loop {
-        let (bytes, start) = (window.bytes(), bom_length(window));
-        let parsed = Parser::new(bytes, start, window.at_eof(), dialect).next(row);
-        let length = if parsed == Parsed::Row { row.end } else { bytes.len().saturating_sub(1) };
-        match parsed {
-            _ if length > start + options.max_record_size().max(SAMPLE_BYTES) => {
-                return Err(corrupt("the first row is longer than `maxRecordSize`; is the file CSV?"));
-            }
-            Parsed::Row if row.has_quoted_line_end && !options.files.csv.multiline => {
-                return Err(quoted_line_end(window.key()));
-            }
-            Parsed::Row => {
-                if may_be_merged(row, bytes, dialect) {
-                    window.warn(merged_rows(window.key()));
-                }
-                return Ok(true);
-            }
-            Parsed::Unclosed => return Err(unclosed_quote(window.key())),
-            Parsed::Short if window.at_eof() => return Ok(false),
-            Parsed::Short => window.fill()?,
-        }
-    }
-}
-
 /// It takes numbers with a decimal comma too.
 fn is_number_or_date(name: &str) -> bool {
     let digits = name.trim().trim_start_matches('-');
@@ -234,7 +163,7 @@ fn choose(names: Vec<String>, chosen: &[String]) -> Result<Vec<(String, usize)>>
     let places: HashMap<_, _> = names.iter().zip(0..).collect();
     let place = |name: &String| match places.get(name) {
         Some(&place) => Ok((name.clone(), place)),
-        None => Err(crate::read::no_such_column(name, names.iter().map(String::as_str))),
+        None => Err(crate::error::no_such_column(name, names.iter().map(String::as_str))),
     };
     chosen.iter().map(place).collect()
 }

@@ -3,7 +3,7 @@
 use mapjob_model::{Error, Reason, Result};
 
 use super::header::{Header, open_head};
-use crate::read::naming;
+use crate::error::naming;
 use crate::{ReadOptions, Source};
 
 /// Planning runs in the operator, so it reads little further than this into a file's text.

@@ -9,11 +9,11 @@ use mapjob_model::{Error, Result, Warning};
 
 use super::Dialect;
 use super::dialect::spelled;
-use super::header::{bom_length, skip_rows};
+use super::first_rows::{bom_length, skip_rows};
 use super::row::Row;
 use super::sample::{SAMPLE_BYTES, SAMPLE_ROWS, Sample, USUAL_SEPARATORS};
 use crate::ReadOptions;
-use crate::read::corrupt;
+use crate::error::corrupt;
 use crate::window::Window;
 
 const MAX_TITLES: usize = 50;

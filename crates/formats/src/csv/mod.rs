@@ -2,9 +2,11 @@
 
 mod dialect;
 mod extra_rows;
+mod first_rows;
 mod header;
 mod inspect;
 mod layout;
+mod quotes;
 mod reader;
 mod row;
 mod sample;

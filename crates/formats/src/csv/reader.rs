@@ -5,7 +5,9 @@ use std::ops::Range;
 use mapjob_model::{Result, Warning};
 use memchr::memchr2;
 
-use super::header::{Header, bom_length, may_be_merged, merged_rows, open_head, quoted_line_end, unclosed_quote};
+use super::first_rows::bom_length;
+use super::header::{Header, open_head};
+use super::quotes::{may_be_merged, merged_rows, quoted_line_end, unclosed_quote};
 use super::row::{Parsed, Parser, Row};
 use super::shape::Rows;
 use super::{CsvState, Dialect, extra_rows};

@@ -6,7 +6,7 @@ use super::Dialect;
 use super::dialect::spelled;
 use super::row::{Cell, Parsed, Parser, Row};
 use crate::ReadOptions;
-use crate::read::corrupt;
+use crate::error::corrupt;
 
 /// The rows after the header that show whether it is one: this many, from this many bytes.
 pub(super) const SAMPLE_ROWS: usize = 10;

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Dialect;
 use super::header::open_head;
-use crate::read::naming;
+use crate::error::naming;
 use crate::window::Window;
 use crate::{ReadOptions, Source};
 

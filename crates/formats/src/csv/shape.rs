@@ -6,12 +6,13 @@ use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use mapjob_model::Result;
+use mapjob_text::json::{Spelling, write_escaped, write_string};
 
 use super::Dialect;
 use super::row::Row;
-use crate::read::corrupt;
-use crate::record::Gathered;
-use crate::{Block, Key, Shape, json};
+use crate::error::corrupt;
+use crate::gathered::Gathered;
+use crate::{Block, Key, Shape};
 
 pub(super) enum Rows {
     Objects {
@@ -42,7 +43,7 @@ impl Rows {
         }
         let columns = columns.iter().enumerate().map(|(index, (name, place))| {
             let mut lead = if index == 0 { b"{".to_vec() } else { b"\",".to_vec() };
-            json::write_string(&mut lead, name.as_bytes());
+            write_string(&mut lead, name.as_bytes(), Spelling::Files);
             lead.extend_from_slice(b":\"");
             (lead.into(), *place)
         });
@@ -73,7 +74,7 @@ impl Rows {
                     out.extend_from_slice(lead);
                     match row.cells[*place] {
                         cell if cell.plain => out.extend_from_slice(cell.raw(bytes)),
-                        cell => cell.pieces(bytes, dialect, |piece| json::write_escaped(out, piece)),
+                        cell => cell.pieces(bytes, dialect, |piece| write_escaped(out, piece, Spelling::Files)),
                     }
                 }
                 out.extend_from_slice(b"\"}\n");

@@ -6,11 +6,11 @@ use arrow_schema::SchemaRef;
 use mapjob_model::Result;
 use mapjob_model::spec::CsvOutput;
 
-use crate::RecordWriter;
 use crate::codec::Compressor;
-use crate::json::{self, Objects};
+use crate::error::bad_output;
+use crate::json::Objects;
 use crate::schema::{Kind, Value, with_columns_of};
-use crate::write::bad_output;
+use crate::{RecordWriter, json};
 
 pub(crate) struct CsvWriter {
     file: Compressor,

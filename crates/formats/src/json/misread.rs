@@ -4,7 +4,7 @@ use mapjob_model::Result;
 use memchr::memchr2;
 use serde::de::IgnoredAny;
 
-use crate::read::corrupt;
+use crate::error::corrupt;
 use crate::window::{BOM, Window};
 
 /// How much of a file shows whether its first value spans lines.

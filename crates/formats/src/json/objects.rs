@@ -7,10 +7,9 @@ use mapjob_model::{Error, Result, clip_end};
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use super::rows::SPANS_LINES;
 use super::unquote;
+use crate::error::bad_output;
 use crate::schema::Kind;
-use crate::write::bad_output;
 
 pub(crate) struct Objects {
     columns: Vec<(String, Kind)>,
@@ -123,3 +122,6 @@ impl<'a, F: FnMut(&str, &'a str) -> Result<(), String>> Visitor<'a> for Members<
         Ok(taken)
     }
 }
+
+pub(super) const SPANS_LINES: &str =
+    "for input that is a JSON array, or has values that span lines, set `format: json`";

@@ -7,8 +7,8 @@ use memchr::memchr2;
 use serde::de::IgnoredAny;
 
 use super::rows::{JsonRows, syntax_fault};
-use crate::read::corrupt;
-use crate::record::Gathered;
+use crate::error::corrupt;
+use crate::gathered::Gathered;
 use crate::window::{BOM, Window};
 use crate::{BadRecord, Block, Key, ReadOptions, RecordReader};
 

@@ -4,14 +4,12 @@ use std::collections::HashMap;
 use std::ops::Range;
 
 use mapjob_model::{Warning, clip_end};
+use mapjob_text::json::{Spelling, write_string};
 use serde::de::IgnoredAny;
 
-use super::objects::members;
+use super::objects::{SPANS_LINES, members};
 use crate::window::BOM;
 use crate::{ReadOptions, encoding};
-
-pub(super) const SPANS_LINES: &str =
-    "for input that is a JSON array, or has values that span lines, set `format: json`";
 
 /// Why `text` is not JSON, in words that do not quote it.
 pub(super) fn syntax_fault(text: &[u8], error: &serde_json::Error) -> String {
@@ -49,7 +47,7 @@ impl JsonRows {
         let names = &options.files.columns;
         let columns = names.iter().enumerate().map(|(index, name)| {
             let mut lead = vec![if index == 0 { b'{' } else { b',' }];
-            super::write_string(&mut lead, name.as_bytes());
+            write_string(&mut lead, name.as_bytes(), Spelling::Files);
             lead.push(b':');
             Column { name: name.clone(), lead, value: None, was_found: false }
         });

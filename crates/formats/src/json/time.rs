@@ -2,37 +2,15 @@
 
 use std::io::Write;
 
-use jiff::Timestamp;
-use jiff::tz::Offset;
+use mapjob_text::time::{self, SECONDS_A_DAY, write_digits, write_fraction, write_time};
 
-const SECONDS_A_DAY: i64 = 86_400;
 pub(super) const NANOS_A_SECOND: i64 = 1_000_000_000;
 
 pub(super) fn write_date(out: &mut Vec<u8>, days: i64) {
-    // The calendar repeats every 400 years, which brings any day within jiff's range.
-    const CYCLE: i64 = 146_097;
-    let instant = Timestamp::from_second(days.rem_euclid(CYCLE) * SECONDS_A_DAY).unwrap_or_default();
-    let date = Offset::UTC.to_datetime(instant).date();
-    match i64::from(date.year()) + days.div_euclid(CYCLE) * 400 {
-        year @ 0..=9999 => write_digits::<4>(out, year),
-        year => drop(write!(out, "{year:+07}")),
-    }
-    for number in [date.month(), date.day()] {
-        out.push(b'-');
-        write_digits::<2>(out, number.into());
-    }
-}
-
-pub(super) fn write_time(out: &mut Vec<u8>, seconds: i64, nanos: i64) {
-    match seconds / 3600 {
-        hours @ 0..=99 if seconds >= 0 => write_digits::<2>(out, hours),
-        _ => drop(write!(out, "{:02}", seconds.div_euclid(3600))),
-    }
-    for number in [seconds.rem_euclid(3600) / 60, seconds.rem_euclid(60)] {
-        out.push(b':');
-        write_digits::<2>(out, number);
-    }
-    write_fraction(out, nanos);
+    time::write_date(out, days, |out, year| match year {
+        0..=9999 => write_digits::<4>(out, year as u32),
+        _ => drop(write!(out, "{year:+07}")),
+    });
 }
 
 pub(super) fn write_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: i64) {
@@ -69,21 +47,4 @@ pub(super) fn write_date64(out: &mut Vec<u8>, millis: i64) {
         0 => write_date(out, millis / (SECONDS_A_DAY * 1000)),
         _ => write_timestamp(out, millis.div_euclid(1000), millis.rem_euclid(1000) * 1_000_000),
     }
-}
-
-fn write_fraction(out: &mut Vec<u8>, nanos: i64) {
-    if nanos > 0 {
-        out.push(b'.');
-        write_digits::<9>(out, nanos);
-        while out.pop_if(|digit| *digit == b'0').is_some() {}
-    }
-}
-
-fn write_digits<const N: usize>(out: &mut Vec<u8>, mut number: i64) {
-    let mut digits = [0; N];
-    for digit in digits.iter_mut().rev() {
-        *digit = b'0' + (number % 10) as u8;
-        number /= 10;
-    }
-    out.extend_from_slice(&digits);
 }

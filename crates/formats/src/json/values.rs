@@ -9,15 +9,14 @@ use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mapjob_model::Result;
+use mapjob_text::json::{Spelling, hex, write_string};
+use mapjob_text::time::write_time;
 use serde::Serialize;
 use serde::de::IgnoredAny;
 
-use super::time::{
-    NANOS_A_SECOND, write_date, write_date64, write_duration, write_interval, write_time, write_timestamp,
-};
-use super::{hex, write_string};
-use crate::parquet::{Mark, int96_instant, words};
-use crate::read::corrupt;
+use super::time::{NANOS_A_SECOND, write_date, write_date64, write_duration, write_interval, write_timestamp};
+use crate::error::corrupt;
+use crate::marks::{Mark, int96_instant, words};
 
 /// Appends the value at an index.
 pub(crate) type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -97,7 +96,7 @@ fn non_null<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
             let array = array.as_string_view();
             match mark {
                 Some(Mark::Json) => Box::new(|at, out| write_json(out, array.value(at))),
-                _ => Box::new(|at, out| write_string(out, array.value(at).as_bytes())),
+                _ => Box::new(|at, out| write_string(out, array.value(at).as_bytes(), Spelling::Files)),
             }
         }
         DataType::BinaryView => {
@@ -139,7 +138,7 @@ fn object<'a>(fields: &'a Fields, arrays: &'a [ArrayRef]) -> Result<Encoder<'a>>
     let mut members = Vec::new();
     for (field, array) in fields.iter().zip(arrays) {
         let mut lead = if members.is_empty() { Vec::new() } else { b",".to_vec() };
-        write_string(&mut lead, field.name().as_bytes());
+        write_string(&mut lead, field.name().as_bytes(), Spelling::Files);
         lead.push(b':');
         members.push((lead, encoder(field, array)?));
     }
@@ -172,7 +171,7 @@ fn write_entry(out: &mut Vec<u8>, at: usize, key: &Encoder<'_>, value: &Encoder<
     key(at, out);
     if out[start] != b'"' {
         let text = out.split_off(start);
-        write_string(out, &text);
+        write_string(out, &text, Spelling::Files);
     }
     out.push(b':');
     value(at, out);
@@ -239,7 +238,7 @@ fn write_json(out: &mut Vec<u8>, text: &str) {
         Ok(_) if !super::is_ambiguous_document(text.as_bytes()) => {
             out.extend(text.trim_ascii().bytes().map(|byte| byte.max(b' ')))
         }
-        _ => write_string(out, text.as_bytes()),
+        _ => write_string(out, text.as_bytes(), Spelling::Files),
     }
 }
 

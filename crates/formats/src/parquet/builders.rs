@@ -10,7 +10,7 @@ use arrow_array::{ArrayRef, ListArray};
 use arrow_buffer::OffsetBuffer;
 use arrow_schema::{DataType, Field, FieldRef};
 
-use super::Mark;
+use crate::marks::Mark;
 use crate::schema::{Kind, Value};
 
 pub(super) enum Builder {

@@ -9,7 +9,7 @@ use mapjob_model::{Error, Result};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
 
-use super::damaged;
+use super::failure::damaged;
 use crate::Source;
 
 /// A larger row group is read through a window on each column, sized by the column's share of this.

@@ -9,9 +9,9 @@ use parquet::file::metadata::{
     ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
 };
 
-use super::{damaged, guarded};
+use super::failure::{damaged, guarded};
 use crate::Source;
-use crate::read::corrupt;
+use crate::error::corrupt;
 
 /// Most footers come with the first request.
 const LIKELY_SIZE: u64 = 64 << 10;

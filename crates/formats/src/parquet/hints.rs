@@ -14,7 +14,7 @@ use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::file::metadata::FileMetaData;
 use parquet::schema::types::ColumnDescriptor;
 
-use super::types::{EXTENSION, Mark};
+use crate::marks::{EXTENSION, Mark};
 
 /// What the noted schema adds to a column's Parquet type.
 #[derive(Clone, Debug)]

@@ -2,6 +2,7 @@
 
 mod builders;
 mod chunks;
+mod failure;
 mod footer;
 mod hints;
 mod nesting;
@@ -9,30 +10,6 @@ mod reader;
 mod types;
 mod writer;
 
-use std::error::Error as StdError;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use mapjob_model::{Error, Result, clip_end};
-
 pub(crate) use self::footer::cut;
 pub(crate) use self::reader::ParquetReader;
-pub(crate) use self::types::{Mark, extension, int96_instant, words};
 pub(crate) use self::writer::ParquetWriter;
-use crate::read::corrupt;
-
-fn damaged(error: impl std::fmt::Display) -> Error {
-    corrupt(format!("the Parquet data is damaged or of an unsupported kind ({})", clip_end(&error.to_string(), 300)))
-}
-
-/// The decoder panics on some malformed files. Its state is never used again after an error.
-fn guarded<T>(decode: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(decode)).unwrap_or_else(|_| Err(damaged("the decoder gave up")))
-}
-
-/// The failure of the store that lies under a library's error, if one does.
-fn store_failure(error: &(dyn StdError + 'static)) -> Option<Error> {
-    let io =
-        std::iter::successors(Some(error), |&error| error.source()).find_map(|e| e.downcast_ref::<std::io::Error>())?;
-    let own = io.get_ref().and_then(|inner| inner.downcast_ref::<Error>());
-    Some(own.cloned().unwrap_or_else(|| Error::new(mapjob_model::Reason::IoError, io.to_string())))
-}

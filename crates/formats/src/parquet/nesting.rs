@@ -4,7 +4,7 @@
 
 use mapjob_model::Result;
 
-use super::damaged;
+use super::failure::damaged;
 
 const MAX_DEPTH: usize = 64;
 const SCHEMA_FIELD: i64 = 2;

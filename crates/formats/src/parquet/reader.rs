@@ -17,10 +17,11 @@ use parquet::file::metadata::{ColumnChunkMetaData, FileMetaData, ParquetMetaData
 use parquet::schema::types::Type;
 
 use super::chunks::Chunks;
-use super::hints::{self, Hint};
-use super::types::{self, map_leaves};
-use super::{damaged, footer, guarded};
-use crate::read::{corrupt, first_repeat, no_such_column};
+use super::failure::{damaged, guarded};
+use super::hints::Hint;
+use super::types::map_leaves;
+use super::{footer, hints, types};
+use crate::error::{corrupt, first_repeat, no_such_column};
 use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Records, Shape, Source, json};
 
 /// A file up to this size is fetched in one request.

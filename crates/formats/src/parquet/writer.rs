@@ -13,11 +13,12 @@ use parquet::basic::{Compression, GzipLevel, ZstdLevel};
 use parquet::file::properties::{EnabledStatistics, WriterProperties};
 
 use super::builders::Builder;
-use super::{store_failure, types};
+use super::failure::store_failure;
+use super::types;
 use crate::RecordWriter;
+use crate::error::bad_output;
 use crate::json::Objects;
 use crate::schema::{Kind, with_columns_of};
-use crate::write::bad_output;
 
 /// A row group is held in memory until it is whole.
 const ROW_GROUP_SIZE: usize = 32 << 20;

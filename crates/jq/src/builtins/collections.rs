@@ -3,10 +3,10 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
-use super::Native::{General, Of0, Of1};
-use super::Table;
+use super::native::Native::{General, Of0, Of1};
+use super::native::{Table, children};
 use crate::path;
-use crate::stop::{Result, describe, fail, fail_on, fail_on_both};
+use crate::stop::{Result, fail, fail_on, fail_on_both, object_key};
 use crate::value::order::sorted_positions;
 use crate::value::{Array, Object, Value};
 
@@ -48,14 +48,6 @@ pub(super) const TABLE: Table = &[
         }),
     ),
 ];
-
-/// What `.[]` gives.
-pub(super) fn children<'v, 'a>(value: &'v Value<'a>) -> Result<'a, impl Iterator<Item = &'v Value<'a>>> {
-    match value.child_count() {
-        Some(_) => Ok(value.children()),
-        None => fail(format_args!("Cannot iterate over {}", describe(value))),
-    }
-}
 
 fn length<'a>(value: &Value<'a>) -> Result<'a> {
     match value {
@@ -135,7 +127,8 @@ fn from_entries(entries: Value<'_>) -> Result<'_> {
                 key = path::field(entry, name)?;
             }
         }
-        object.insert_value(key, path::field(entry, if has(entry, &"value".into())? { "value" } else { "Value" })?)?;
+        let value = path::field(entry, if has(entry, &"value".into())? { "value" } else { "Value" })?;
+        object.insert(object_key(key)?, value)?;
     }
     Ok(object.into())
 }

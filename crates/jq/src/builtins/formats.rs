@@ -5,7 +5,7 @@ use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use base64::prelude::BASE64_STANDARD;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
-use super::Native;
+use super::native::Native;
 use crate::json::{to_json, to_text};
 use crate::limits::Limit;
 use crate::stop::{Result, fail, fail_on};

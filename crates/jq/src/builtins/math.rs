@@ -2,14 +2,14 @@
 
 use std::ffi::c_int;
 
-use super::Native::{General, Math0, Math2, Of0};
-use super::Table;
-use crate::stop::{Result, fail_on};
+use super::native::Native::{General, Math0, Math2, Of0};
+use super::native::{Table, number};
+use crate::stop::Result;
 use crate::value::{Number, Value};
 
 /// Those that Rust lacks, or computes in its own way.
 mod c {
-    use super::c_int;
+    use std::ffi::c_int;
 
     // SAFETY: these are the functions' signatures, and each is defined for all values of its arguments.
     unsafe extern "C" {
@@ -108,10 +108,6 @@ pub(super) const TABLE: Table = &[
     ("yn", Math2(|order, x| c::yn(order as c_int, x))),
     ("fma", General(3, |_, [x, y, z], _| Ok(number(x)?.mul_add(number(y)?, number(z)?).into()))),
 ];
-
-pub(super) fn number<'a>(value: &Value<'a>) -> Result<'a, f64> {
-    value.as_f64().map_or_else(|| fail_on(value, "number required"), Ok)
-}
 
 fn is<'a>(value: &Value<'a>, test: fn(f64) -> bool) -> Result<'a> {
     Ok(value.as_f64().is_some_and(test).into())

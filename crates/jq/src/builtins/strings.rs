@@ -1,9 +1,9 @@
 //! Functions on strings, and conversions to and from them.
 
-use super::Native::{KeepsNumbers, Of0, Of1};
-use super::Table;
-use super::collections::children;
-use crate::arithmetic::{self, add};
+use super::native::Native::{KeepsNumbers, Of0, Of1};
+use super::native::{Table, children};
+use crate::arithmetic;
+use crate::arithmetic::add;
 use crate::json::{Malformed, Reader, to_json, to_text};
 use crate::stop::{Result, fail, fail_on};
 use crate::value::{Array, Number, Text, Value};

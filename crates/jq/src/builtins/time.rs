@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use jiff::tz::{Offset, TimeZone};
 use libc::tm;
 
-use super::Native::{General, Of0, Of1};
-use super::{Context, Table};
+use super::context::Context;
+use super::native::Native::{General, Of0, Of1};
+use super::native::Table;
 use crate::path;
 use crate::stop::{Result, fail};
 use crate::value::text::replace_malformed;

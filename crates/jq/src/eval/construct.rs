@@ -7,7 +7,7 @@ use crate::arithmetic::Operator;
 use crate::builtins::{Arguments, Native};
 use crate::node::{Node, NodeId};
 use crate::path;
-use crate::stop::Result;
+use crate::stop::{Result, object_key};
 use crate::value::{Array, Object, Value};
 
 impl<'a> Machine<'a> {
@@ -65,7 +65,7 @@ impl<'a> Machine<'a> {
             let mut branch = |key: &Value<'a>, value| {
                 self.tick()?;
                 let mut copy = object.clone();
-                copy.insert_value(key.clone(), value)?;
+                copy.insert(object_key(key.clone())?, value)?;
                 flush(self.add_members(copy, rest, scope, input, out), out)
             };
             let mut values = |key: &Value<'a>, is_last_key: bool| {
@@ -80,7 +80,7 @@ impl<'a> Machine<'a> {
             };
             let key = last!(self.operand(*key, scope, input, |key| values(&key, false).map(drop)));
             let value = last!(values(&key, true));
-            object.insert_value(key, value)?;
+            object.insert(object_key(key)?, value)?;
             members = rest;
         }
         Ok(Some(object))

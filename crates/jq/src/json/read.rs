@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use super::plain_length;
+use mapjob_text::json::plain_length;
+
 use crate::limits::{Limit, MAX_DEPTH};
 use crate::value::{Array, Number, Object, Text, Value};
 

@@ -1,8 +1,7 @@
 //! Values to JSON on one line, as `jq -c` writes it.
 
-use std::io::Write;
+use mapjob_text::json::{Spelling, write_escaped};
 
-use super::plain_length;
 use crate::limits::{Limit, MAX_DEPTH, memory_left};
 use crate::value::{Text, Value};
 
@@ -94,22 +93,14 @@ impl Writer<'_> {
     }
 
     #[inline]
-    fn string(&mut self, mut text: &[u8]) -> Result<(), Limit> {
+    fn string(&mut self, text: &[u8]) -> Result<(), Limit> {
         self.out.push(b'"');
-        loop {
-            let (plain, rest) = text.split_at(plain_length(text));
-            let room = self.room.saturating_sub(self.out.len());
-            if plain.len() >= room {
-                self.out.extend_from_slice(&plain[..room]);
+        // Escapes make a text up to six times as long, so the room is checked on the way.
+        for piece in text.chunks(4096) {
+            write_escaped(self.out, piece, Spelling::Jq);
+            if self.out.len() >= self.room {
                 return Err(Limit::Memory);
             }
-            self.out.extend_from_slice(plain);
-            let Some((&special, rest)) = rest.split_first() else { break };
-            match b"\"\\\x08\x0c\n\r\t".iter().position(|known| *known == special) {
-                Some(index) => self.out.extend_from_slice(&[b'\\', b"\"\\bfnrt"[index]]),
-                None => write!(self.out, "\\u{special:04x}").expect("a Vec takes it"),
-            }
-            text = rest;
         }
         self.out.push(b'"');
         Ok(())

@@ -10,10 +10,11 @@ pub(crate) mod text;
 
 use std::rc::Rc;
 
-pub(crate) use self::array::Array;
 pub(crate) use self::number::Number;
-pub(crate) use self::object::Object;
 pub(crate) use self::text::{Text, TextBuffer};
+
+pub(crate) type Array<'a> = array::Array<Value<'a>>;
+pub(crate) type Object<'a> = object::Object<'a, Value<'a>>;
 
 #[derive(Clone, Default)]
 pub(crate) enum Value<'a> {

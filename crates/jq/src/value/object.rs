@@ -5,27 +5,27 @@ use std::ops::Deref;
 
 use foldhash::fast::RandomState;
 
-use super::{Text, Value};
+use super::Text;
 use crate::limits::{Charge, Limit, drop_nested};
-use crate::stop;
 
 /// Up to this many members, a search through the keys is faster than hashing.
 const SMALL: usize = 32;
-/// A member, and its share of the index.
-const MEMBER_SIZE: usize = size_of::<Member>() + size_of::<(Text, usize)>();
 
-pub(crate) type Member<'a> = (Text<'a>, Value<'a>);
+pub(crate) type Member<'a, V> = (Text<'a>, V);
 type Positions<'a> = HashMap<Text<'a>, usize, RandomState>;
 
 #[derive(Clone)]
-pub(crate) struct Object<'a> {
-    members: Vec<Member<'a>>,
+pub(crate) struct Object<'a, V> {
+    members: Vec<Member<'a, V>>,
     /// Present when there are more than [`SMALL`] members.
     positions: Option<Box<Positions<'a>>>,
     charge: Charge,
 }
 
-impl<'a> Object<'a> {
+impl<'a, V: Default> Object<'a, V> {
+    /// A member, and its share of the index.
+    const MEMBER_SIZE: usize = size_of::<Member<V>>() + size_of::<(Text, usize)>();
+
     #[inline]
     pub fn with_capacity(capacity: usize) -> Self {
         Self::from_distinct(Vec::with_capacity(capacity))
@@ -33,8 +33,8 @@ impl<'a> Object<'a> {
 
     /// No two of the keys may be equal.
     #[inline]
-    pub fn from_distinct(members: Vec<Member<'a>>) -> Self {
-        let mut object = Self { charge: Charge::new(members.capacity() * MEMBER_SIZE), members, positions: None };
+    pub fn from_distinct(members: Vec<Member<'a, V>>) -> Self {
+        let mut object = Self { charge: Charge::new(members.capacity() * Self::MEMBER_SIZE), members, positions: None };
         object.reindex();
         object
     }
@@ -54,28 +54,19 @@ impl<'a> Object<'a> {
     }
 
     #[inline]
-    pub fn get(&self, key: &str) -> Option<&Value<'a>> {
+    pub fn get(&self, key: &str) -> Option<&V> {
         self.position(key).map(|position| &self.members[position].1)
     }
 
     /// A key that is there already keeps its place.
     #[inline]
-    pub fn insert(&mut self, key: Text<'a>, value: Value<'a>) -> Result<(), Limit> {
+    pub fn insert(&mut self, key: Text<'a>, value: V) -> Result<(), Limit> {
         self.entry(key).map(|entry| *entry = value)
-    }
-
-    /// For a key that a filter has made, which may not be a string.
-    #[inline]
-    pub fn insert_value(&mut self, key: Value<'a>, value: Value<'a>) -> stop::Result<'a, ()> {
-        match key {
-            Value::String(key) => Ok(self.insert(key, value)?),
-            other => stop::fail(format_args!("Cannot use {} as object key", stop::describe(&other))),
-        }
     }
 
     /// The value of `key`, which is added as null if it is absent.
     #[inline]
-    pub fn entry(&mut self, key: Text<'a>) -> Result<&mut Value<'a>, Limit> {
+    pub fn entry(&mut self, key: Text<'a>) -> Result<&mut V, Limit> {
         let position = match self.position(&key) {
             Some(position) => position,
             None => self.append(key)?,
@@ -87,13 +78,13 @@ impl<'a> Object<'a> {
     fn append(&mut self, key: Text<'a>) -> Result<usize, Limit> {
         let position = self.members.len();
         if position == self.members.capacity() {
-            let granted = self.charge.grow(position, position + 1, MEMBER_SIZE)?;
+            let granted = self.charge.grow(position, position + 1, Self::MEMBER_SIZE)?;
             self.members.reserve_exact(granted - position);
         }
         if let Some(positions) = &mut self.positions {
             positions.insert(key.clone(), position);
         }
-        self.members.push((key, Value::Null));
+        self.members.push((key, V::default()));
         if position == SMALL {
             self.reindex();
         }
@@ -109,7 +100,7 @@ impl<'a> Object<'a> {
     }
 
     /// The members, by key.
-    pub fn sorted(&self) -> Vec<&Member<'a>> {
+    pub fn sorted(&self) -> Vec<&Member<'a, V>> {
         let mut members: Vec<_> = self.members.iter().collect();
         members.sort_unstable_by(|left, right| str::cmp(&left.0, &right.0));
         members
@@ -117,8 +108,8 @@ impl<'a> Object<'a> {
 }
 
 /// For a short list. Of two members with one key, the first gives the place and the last the value.
-impl<'a> FromIterator<Member<'a>> for Object<'a> {
-    fn from_iter<I: IntoIterator<Item = Member<'a>>>(members: I) -> Self {
+impl<'a, V: Default> FromIterator<Member<'a, V>> for Object<'a, V> {
+    fn from_iter<I: IntoIterator<Item = Member<'a, V>>>(members: I) -> Self {
         let members: Vec<_> = members.into_iter().collect();
         let mut object = Self::with_capacity(members.len());
         for (key, value) in members {
@@ -128,8 +119,8 @@ impl<'a> FromIterator<Member<'a>> for Object<'a> {
     }
 }
 
-impl<'a> Deref for Object<'a> {
-    type Target = [Member<'a>];
+impl<'a, V> Deref for Object<'a, V> {
+    type Target = [Member<'a, V>];
 
     #[inline]
     fn deref(&self) -> &Self::Target {
@@ -137,7 +128,7 @@ impl<'a> Deref for Object<'a> {
     }
 }
 
-impl Drop for Object<'_> {
+impl<V> Drop for Object<'_, V> {
     fn drop(&mut self) {
         drop_nested(|| self.members.clear());
     }

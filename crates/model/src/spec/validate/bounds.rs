@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::matches;
+use crate::pattern::matches;
 
 /// Adds a line to `faults` for each bound that `value` breaks. No line quotes a value, which may be a password.
 pub fn check(schema: &Value, value: &Value, path: &str, faults: &mut Vec<String>) {

@@ -4,8 +4,9 @@ use std::ops::{BitAnd, BitOr, Not};
 
 use serde_json::Value;
 
-use super::{matches, spec_schema};
+use super::spec_schema;
 use crate::Size;
+use crate::pattern::matches;
 
 /// Field names joined by dots, from the spec or from a list's item. The empty path is the item itself.
 type Path = &'static str;

@@ -8,12 +8,11 @@ mod condition;
 mod rules;
 mod schema;
 
+use super::MapJobSpec;
+use crate::{Error, Reason, Result};
 pub use condition::Condition;
 pub use rules::{Rule, rules};
 pub use schema::{schema_of, spec_schema};
-
-use super::MapJobSpec;
-use crate::{Error, Reason, Result};
 
 impl MapJobSpec {
     /// Refuses a spec that the API server would refuse, but for the rules that hold in the cluster alone.
@@ -29,15 +28,4 @@ impl MapJobSpec {
         faults.truncate(10);
         if faults.is_empty() { Ok(()) } else { Err(Error::new(Reason::InvalidSpec, faults.join("\n"))) }
     }
-}
-
-/// Whether `text` matches a pattern of the schema or the rules. These keep to what Go's and Rust's syntax share.
-pub(crate) fn matches(pattern: &str, text: &str) -> bool {
-    use std::collections::BTreeMap;
-    use std::sync::{Mutex, PoisonError};
-
-    static COMPILED: Mutex<BTreeMap<String, regex::Regex>> = Mutex::new(BTreeMap::new());
-    let mut compiled = COMPILED.lock().unwrap_or_else(PoisonError::into_inner);
-    let compile = || regex::Regex::new(pattern).expect("the patterns are constants");
-    compiled.entry(pattern.into()).or_insert_with(compile).is_match(text)
 }

@@ -1,0 +1,25 @@
+//! The ledger: a job's records, kept in its output. `docs/architecture.md` gives their names and forms.
+
+mod encoding;
+mod folder;
+mod owner;
+mod plan;
+mod records;
+mod run_ledger;
+mod settings;
+mod store;
+#[cfg(feature = "databases")]
+mod table;
+
+pub use self::encoding::{VERSION, decode, encode, missing, superseded};
+pub use self::folder::FolderLedger;
+pub use self::owner::Owner;
+pub use self::plan::StoredPlan;
+#[cfg(feature = "databases")]
+pub use self::records::Summary;
+pub use self::records::{BadRecordsFile, PlanRecord, PlanSummary, Slot, Start, Tally};
+pub use self::run_ledger::RunLedger;
+pub use self::settings::SettingsDigest;
+pub use self::store::Ledger;
+#[cfg(feature = "databases")]
+pub use self::table::{LedgerTable, OwnerTest, TableLedger};

@@ -1,0 +1,80 @@
+use std::collections::BTreeMap;
+
+use mapjob_model::Result;
+use mapjob_model::spec::Format;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::job::Job;
+
+/// A digest has this field only if its run began with `separator: auto`.
+const DETECTS_SEPARATOR: &str = "input.files.csv.separator";
+
+/// The settings that decide a job's records and the form of its output, each as a digest under its field's name.
+///
+/// Values are spelled out here, not taken from the spec's own serialisation, since they must not change with a release.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SettingsDigest(BTreeMap<String, String>);
+
+impl SettingsDigest {
+    pub async fn of(job: &Job) -> Result<Self> {
+        let mut digest = Self::default();
+        let spec = &job.spec;
+        digest.add("input", json!({ "files": spec.input.files.is_some(), "limit": spec.input.limit }));
+        if let Some(files) = &spec.input.files {
+            let csv = &files.csv;
+            let separator = csv.separator_or_comma();
+            let mut layout = json!([separator, csv.header, csv.skip_rows, csv.multiline, csv.keep_empty_rows]);
+            // The digest stays that of earlier releases unless one of the later settings is used.
+            if !csv.has_default_quoting() {
+                layout = json!([layout, csv.quote, csv.escape, csv.comment]);
+            }
+            if files.format == Format::Csv && csv.detects_separator() {
+                digest.0.insert(DETECTS_SEPARATOR.into(), crate::digest::short("auto"));
+            }
+            let fields = json!({
+                "paths": files.paths, "exclude": files.exclude, "format": files.format,
+                "compression": files.compression, "encoding": files.encoding, "delimiter": files.delimiter,
+                "columns": files.columns, "csv": layout,
+                "splitSize": files.split_size.0, "maxFilesPerSplit": files.max_files_per_split,
+            });
+            digest.add("input.files", fields);
+        }
+        #[cfg(feature = "databases")]
+        if let Some(table) = &spec.input.database {
+            let fields = json!({
+                "url": job.database(table.url.as_deref(), table.secret_name.as_deref()).await?.identity(),
+                "table": table.table, "query": table.query, "columns": table.columns, "where": table.filter,
+                "splitBy": table.split_by, "rowsPerSplit": table.rows_per_split, "splits": table.splits,
+                "consistency": table.consistency,
+            });
+            digest.add("input.database", fields);
+        }
+        if let Some(files) = &spec.output.files {
+            let schema: Vec<_> = files.schema.iter().map(|column| [&column.name, &column.kind]).collect();
+            let fields = json!({
+                "format": spec.output_format(), "compression": files.compression, "schema": schema, "name": files.name,
+                "csv": [files.csv.separator, files.csv.header],
+            });
+            digest.add("output.files", fields);
+        }
+        Ok(digest)
+    }
+
+    fn add(&mut self, section: &str, fields: Value) {
+        for (name, value) in fields.as_object().into_iter().flatten() {
+            self.0.insert(format!("{section}.{name}"), crate::digest::short(value.to_string()));
+        }
+    }
+
+    /// A run that began with the comma may be continued by a job that says `auto`, as a manifest does that was written
+    /// when the comma was the default. Its remaining splits must still be read as the committed ones were.
+    pub fn detects_separator(&self) -> bool {
+        self.0.contains_key(DETECTS_SEPARATOR)
+    }
+
+    /// The first of these settings that `later` does not share. Fields of later releases are not compared.
+    pub fn first_difference(&self, later: &Self) -> Option<&str> {
+        self.0.iter().find(|(name, digest)| later.0.get(*name) != Some(digest)).map(|(name, _)| name.as_str())
+    }
+}

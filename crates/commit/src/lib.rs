@@ -1,0 +1,26 @@
+//! A job's ledger, and the commit that makes each split's output appear exactly once.
+//!
+//! A [`Run`] owns an output from planning to its end. Attempts commit through its [`Destination`]. What differs between
+//! kinds of output is an [`OutputCommitter`].
+
+#[cfg(feature = "databases")]
+mod database;
+pub mod digest;
+mod endpoints;
+mod job;
+mod ledger;
+mod output;
+mod run;
+#[cfg(feature = "s3")]
+mod s3;
+mod stores;
+
+pub use self::endpoints::EndpointPolicy;
+pub use self::job::{Access, Job};
+pub use self::ledger::{BadRecordsFile, PlanSummary, RunLedger, Slot, Tally};
+pub use self::output::{
+    Counted, Destination, Emit, MapOutput, NameTemplate, OutputCommitter, OutputMeter, PendingSplit, Settled,
+    SharedUpload, connect, copy_all,
+};
+pub use self::run::{Run, summarize};
+pub use self::stores::Stores;

@@ -1,0 +1,109 @@
+//! Refusing to mix with, overwrite or remove files that are not an earlier job's output.
+
+use std::collections::{BTreeSet, HashSet};
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+
+use futures::TryStreamExt;
+use mapjob_connectors::{Listed, Store};
+use mapjob_mapper::Plan;
+use mapjob_model::{Error, Extent, FileRange, Reason, Result};
+
+use super::earlier_runs::EarlierRuns;
+use crate::ledger::FolderLedger;
+use crate::output::names::{PART, SUCCESS};
+
+/// Up to `limit` of the files outside the ledger for which `is_wanted` holds.
+async fn files(store: &dyn Store, limit: usize, is_wanted: impl Fn(&str) -> bool + Sync) -> Result<BTreeSet<String>> {
+    let mut found = BTreeSet::new();
+    let mut visit = |entry| match entry {
+        Listed::Folder(key) => ControlFlow::Continue(key != FolderLedger::ROOT),
+        Listed::Object(object) => {
+            let key = object.key;
+            if !key.is_empty() && !key.ends_with('/') && !key.starts_with(FolderLedger::ROOT) && is_wanted(&key) {
+                found.insert(key);
+            }
+            if found.len() < limit { ControlFlow::Continue(true) } else { ControlFlow::Break(()) }
+        }
+    };
+    store.list("", &mut visit).await?;
+    Ok(found)
+}
+
+/// One spelling for each file, so that a link or a `..` does not hide that an input is an earlier output.
+fn identity(url: &str) -> PathBuf {
+    if url.starts_with("s3://") { url.into() } else { std::fs::canonicalize(url).unwrap_or_else(|_| url.into()) }
+}
+
+fn inputs(plan: &Plan) -> impl Iterator<Item = FileRange> {
+    plan.splits().flat_map(|split| match split.extent {
+        Extent::Files(files) => files,
+        _ => Vec::new(),
+    })
+}
+
+/// The outputs of `format: file`. Any other job has none.
+pub fn planned_names(plan: &Plan) -> HashSet<String> {
+    inputs(plan).map_while(|file| file.output).collect()
+}
+
+/// Refuses a folder that holds files. Such as `.gitkeep` do not count.
+pub async fn check_empty(store: &dyn Store) -> Result<()> {
+    let Some(key) = files(store, 1, |key| !key.starts_with('.')).await?.pop_first() else { return Ok(()) };
+    let message = format!(
+        "the output {} already holds {}, which no MapJob wrote; choose an empty folder, or set \
+         `ifExists: Replace` to write beside it",
+        store.url(""),
+        store.url(&key)
+    );
+    Err(Error::new(Reason::OutputExists, message))
+}
+
+/// The files that this job would overwrite, or that readers would take for its output.
+pub async fn files_in_the_way(store: &dyn Store, plan: &Plan, had_owner: bool) -> Result<BTreeSet<String>> {
+    let planned = planned_names(plan);
+    let is_in_the_way = |key: &str| match key {
+        SUCCESS => !had_owner,
+        _ if planned.is_empty() => key.starts_with(PART),
+        _ => planned.contains(key),
+    };
+    files(store, usize::MAX, is_in_the_way).await
+}
+
+/// Refuses to replace the job's own input, or any file `in_the_way` that no job wrote.
+pub async fn check_replaceable(
+    store: &dyn Store,
+    plan: &Plan,
+    mut in_the_way: BTreeSet<String>,
+    earlier: &EarlierRuns<'_>,
+) -> Result<()> {
+    let mut replaced = HashSet::from([identity(&store.url(SUCCESS))]);
+    let mut slots = earlier.slots();
+    while let Some(slot) = slots.try_next().await? {
+        for (folder, file) in earlier.bad_records_of(&slot).await?.0 {
+            replaced.insert(identity(&folder.url(&file.key)));
+        }
+        for file in &slot.files {
+            replaced.insert(identity(&store.url(&file.key)));
+            in_the_way.remove(&file.key);
+        }
+    }
+    if let Some(input) = inputs(plan).find(|file| file.start == 0 && replaced.contains(&identity(&file.path))) {
+        let message = format!(
+            "`ifExists: Replace` would remove {}, which is this job's input; write to another folder",
+            input.path
+        );
+        return Err(Error::new(Reason::OutputExists, message));
+    }
+    for key in in_the_way {
+        // Another `Replace` may have removed it, and then its slot, since it was listed.
+        if store.head(&key).await?.is_some() {
+            let message = format!(
+                "{} is in the way, and `Replace` removes only what a MapJob wrote; remove it or choose another folder",
+                store.url(&key)
+            );
+            return Err(Error::new(Reason::OutputExists, message));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,39 @@
+//! Where a job writes, and the exactly-once commit.
+
+mod bad_records;
+mod committer;
+mod counted;
+mod destination;
+mod files;
+mod names;
+#[cfg(feature = "databases")]
+mod table;
+mod uploads;
+
+use std::sync::Arc;
+
+use mapjob_model::{Error, Reason, Result};
+
+#[cfg(all(test, feature = "databases"))]
+pub use self::bad_records::{BadRecordsOutput, Folders};
+pub use self::committer::{Committed, Emit, JobSetup, MapOutput, OutputCommitter, PendingSplit};
+pub use self::counted::{Counted, OutputMeter};
+pub use self::destination::{Destination, Settled};
+pub use self::files::FileOutputCommitter;
+pub use self::names::NameTemplate;
+#[cfg(feature = "databases")]
+pub use self::table::TableOutputCommitter;
+pub use self::uploads::{SharedUpload, copy_all};
+use crate::job::Job;
+
+/// The committer of the output that the spec names. Nothing is written.
+pub async fn connect(job: &Arc<Job>) -> Result<Arc<dyn OutputCommitter>> {
+    Ok(match (&job.spec.output.files, &job.spec.output.database) {
+        (Some(files), _) => Arc::new(FileOutputCommitter::connect(job, files).await?),
+        #[cfg(not(feature = "databases"))]
+        (None, Some(_)) => return Err(Error::left_out("databases", "databases")),
+        #[cfg(feature = "databases")]
+        (None, Some(table)) => Arc::new(TableOutputCommitter::connect(job, table).await?),
+        (None, None) => return Err(Error::new(Reason::InvalidSpec, "output: set files or database")),
+    })
+}

@@ -1,0 +1,143 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mapjob_connectors::Staged;
+use mapjob_databases::{TableOutput, TableWriter};
+use mapjob_mapper::Plan;
+use mapjob_model::Result;
+use mapjob_model::spec::{DatabaseOutput, IfExists};
+use tokio::runtime::Handle;
+
+use super::ledger_table::ServerLedgerTable;
+use crate::job::Job;
+use crate::ledger::{Ledger, LedgerTable, PlanRecord, RunLedger, Slot, StoredPlan, Summary, TableLedger, encode};
+use crate::output::bad_records::BadRecordsOutput;
+use crate::output::committer::{Committed, JobSetup, MapOutput, OutputCommitter, PendingSplit};
+use crate::output::counted::Counted;
+use crate::output::uploads::{Uploads, where_allowed};
+
+/// A split's rows and its slot are written by one transaction. Rows are only ever added, so there is nothing to clear
+/// away or take back.
+pub struct TableOutputCommitter {
+    pub job: Arc<Job>,
+    pub table: TableOutput,
+    pub ledger_table: Arc<dyn LedgerTable>,
+    pub bad_records: BadRecordsOutput,
+}
+
+impl TableOutputCommitter {
+    pub async fn connect(job: &Arc<Job>, spec: &DatabaseOutput) -> Result<Self> {
+        let table = TableOutput::new(job.database(spec.url.as_deref(), spec.secret_name.as_deref()).await?, spec);
+        let ledger_table = Arc::new(ServerLedgerTable::new(table.clone(), &spec.table));
+        Ok(Self { job: job.clone(), table, ledger_table, bad_records: BadRecordsOutput::of(job) })
+    }
+}
+
+#[async_trait]
+impl OutputCommitter for TableOutputCommitter {
+    fn name(&self) -> &str {
+        self.job.spec.output.database.as_ref().map_or("", |database| &database.table)
+    }
+
+    fn start_over_advice(&self) -> &'static str {
+        "append anew with `ifExists: Fail`"
+    }
+
+    fn ledger(&self) -> Arc<dyn Ledger> {
+        let resumes = self.job.spec.output.if_exists == IfExists::Resume;
+        Arc::new(TableLedger { rows: self.ledger_table.clone(), resumes })
+    }
+
+    fn bad_records(&self) -> &BadRecordsOutput {
+        &self.bad_records
+    }
+
+    async fn check_output(&self) -> Result<()> {
+        self.table.prepare().await
+    }
+
+    async fn check_unused(&self) -> Result<()> {
+        Ok(())
+    }
+
+    async fn check_replaceable(&self, _: &Plan, _: bool) -> Result<()> {
+        Ok(())
+    }
+
+    async fn setup_job(&self, ledger: &RunLedger, _: JobSetup<'_>) -> Result<()> {
+        self.abort_uploads(ledger).await
+    }
+
+    async fn name_suffix(&self, _: &RunLedger) -> Result<String> {
+        Ok(String::new())
+    }
+
+    fn write_split(&self, _: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
+        let mut rows = Counted { inner: Handle::current().block_on(self.table.open_writer())?, meter: output.meter() };
+        output.write_records(&mut rows, false)?;
+        rows.inner.warnings().iter().for_each(|warning| rows.meter.reporter.warn(warning));
+        Ok(Box::new(PendingRows(rows.inner)))
+    }
+
+    async fn uploads(&self, slot: &Slot) -> Result<Uploads> {
+        self.bad_records.uploads(slot).await
+    }
+
+    async fn recover_split(&self, slot: &Slot) -> Result<bool> {
+        tracing::warn!(split = slot.receipt.split, "the rows are committed, but the file of bad records is gone");
+        Ok(true)
+    }
+
+    async fn abort_uploads(&self, ledger: &RunLedger) -> Result<()> {
+        let uploads = self.bad_records.unfinished(&ledger.owner.run).await?;
+        if uploads.is_empty() || !ledger.check_no_attempts().await? {
+            return Ok(());
+        }
+        where_allowed(uploads.abort().await)
+    }
+
+    async fn withdraw(&self, _: &RunLedger, _: &[Slot]) -> Result<()> {
+        Ok(())
+    }
+
+    async fn commit_job(
+        &self,
+        ledger: &RunLedger,
+        plan: &StoredPlan,
+        committed: Committed,
+        gaps: &[u32],
+    ) -> Result<()> {
+        // With gaps the records stay, so that `Resume` can fill them.
+        if !gaps.is_empty() {
+            return Ok(());
+        }
+        let plan = PlanRecord { chunks: Vec::new(), ..plan.record.clone() };
+        ledger.close(Some(Summary { plan, tally: committed.tally })).await?;
+        // The run is finished from here on, and a job that then failed could be run again and double its rows.
+        let trim = || self.ledger_table.trim(&ledger.owner.run);
+        if trim().await.is_err()
+            && let Err(error) = trim().await
+        {
+            tracing::warn!(%error, "the finished run's records stay in the ledger");
+        }
+        Ok(())
+    }
+}
+
+struct PendingRows(TableWriter);
+
+#[async_trait]
+impl PendingSplit for PendingRows {
+    fn files(&self) -> Vec<Staged> {
+        Vec::new()
+    }
+
+    async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool> {
+        let (name, receipt) = (slot.name(), encode(slot)?);
+        let amend = |warning| {
+            slot.receipt.warnings.push(warning);
+            Ok(encode(slot)?.into())
+        };
+        self.0.commit_amending(&ledger.owner.run, &ledger.owner.stored, &name, &receipt, amend).await
+    }
+}

@@ -1,0 +1,168 @@
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use mapjob_mapper::InputFormat;
+use mapjob_model::task::{Receipt, Ticket};
+use mapjob_model::{InputSplit, Result, SplitSet};
+
+use super::plan::Planner;
+use super::{claim, end, setup};
+use crate::job::Job;
+use crate::ledger::{PlanSummary, RunLedger, StoredPlan, Tally, superseded};
+use crate::output::{self, Destination, OutputCommitter, Settled};
+
+/// A job that owns its output. Every method may be repeated, and dropped half way.
+#[derive(Clone)]
+pub struct Run(Arc<Inner>);
+
+struct Inner {
+    job: Arc<Job>,
+    plan: Arc<StoredPlan>,
+    /// Whether the output was readied for this owner's attempts.
+    has_started: bool,
+    inherited: Tally,
+    /// Closing replaces its ledger.
+    destination: Mutex<Destination>,
+}
+
+impl Run {
+    /// Plans `input` and claims the job's output by `ifExists`. The same job reattaches, and a higher `rerun` reopens.
+    pub async fn open(job: &Arc<Job>, input: &dyn InputFormat, snapshot: Option<&str>) -> Result<Self> {
+        let committer = output::connect(job).await?;
+        committer.check_output().await?;
+        committer.bad_records().check().await?;
+        Self::open_on(job, committer, input, snapshot).await
+    }
+
+    pub(super) async fn open_on(
+        job: &Arc<Job>,
+        committer: Arc<dyn OutputCommitter>,
+        input: &dyn InputFormat,
+        snapshot: Option<&str>,
+    ) -> Result<Self> {
+        let mut planner = Planner::new(input, snapshot);
+        let ledger = claim::claim(job, &*committer, &mut planner).await?;
+        if !ledger.owner.closed && ledger.start().await?.is_none() {
+            setup::setup(job, &committer, &ledger, &mut planner).await?;
+        }
+        Self::attach(job, committer, ledger).await
+    }
+
+    /// Attaches if this job, in any rerun, owns its output. Nothing is written.
+    pub async fn find(job: &Arc<Job>) -> Result<Option<Self>> {
+        Self::find_on(job, output::connect(job).await?).await
+    }
+
+    pub(super) async fn find_on(job: &Arc<Job>, committer: Arc<dyn OutputCommitter>) -> Result<Option<Self>> {
+        let ledger = committer.ledger();
+        let owner = ledger.find_owner(&job.id, None).await?.filter(|owner| owner.job.uid == job.id.uid);
+        let Some(owner) = owner else { return Ok(None) };
+        Self::attach(job, committer, RunLedger::new(ledger, owner)).await.map(Some)
+    }
+
+    async fn attach(job: &Arc<Job>, committer: Arc<dyn OutputCommitter>, ledger: RunLedger) -> Result<Self> {
+        // A job that was ended while it was planning has neither. The start is written after the plan, so it is read before.
+        let start = ledger.start().await?;
+        let plan = ledger.plan().await?;
+        let has_started = start.is_some() && plan.is_some();
+        let mut start = start.unwrap_or_default();
+        let inherited = std::mem::take(&mut start.inherited);
+        let destination = Destination::new(committer, ledger, plan.unwrap_or_default(), start)?;
+        let (job, plan) = (job.clone(), destination.plan.clone());
+        Ok(Self(Arc::new(Inner { job, plan, has_started, inherited, destination: Mutex::new(destination) })))
+    }
+
+    fn lock(&self) -> MutexGuard<'_, Destination> {
+        self.0.destination.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn ledger(&self) -> RunLedger {
+        self.lock().ledger.clone()
+    }
+
+    /// For attempts in this process.
+    #[doc(hidden)]
+    pub fn destination(&self) -> Destination {
+        self.lock().clone()
+    }
+
+    pub fn plan(&self) -> &PlanSummary {
+        &self.0.plan.record.summary
+    }
+
+    pub fn ticket(&self) -> Ticket {
+        self.ledger().owner.ticket()
+    }
+
+    /// The `rerun` that owns the output.
+    pub fn rerun(&self) -> u32 {
+        self.ledger().owner.job.rerun
+    }
+
+    /// Whether [`Self::close`] or [`Self::succeed`] has begun. No attempt can commit any more.
+    pub fn is_closed(&self) -> bool {
+        self.ledger().owner.closed
+    }
+
+    /// What was committed before this job or rerun began.
+    pub fn inherited(&self) -> &Tally {
+        &self.0.inherited
+    }
+
+    pub async fn split(&self, split: u32) -> Result<InputSplit> {
+        self.0.plan.split(&self.ledger(), split).await
+    }
+
+    /// The split's receipt, once it is committed and visible. A commit that was left half done is finished.
+    pub async fn settle(&self, split: u32) -> Result<Option<Receipt>> {
+        Ok(match self.destination().settle(split).await? {
+            Settled::Committed(slot) => Some(slot.receipt),
+            Settled::Open(_) => None,
+        })
+    }
+
+    /// Fails with `Superseded` once another job has taken over the output.
+    pub async fn check(&self) -> Result<()> {
+        self.ledger().check().await
+    }
+
+    /// Keeps the caller's own state, for this job and rerun.
+    pub async fn save_checkpoint(&self, json: &[u8]) -> Result<()> {
+        let ledger = self.ledger();
+        if ledger.owner.summary.is_none() {
+            ledger.put(&checkpoint_name(&ledger), json.to_vec().into(), true).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn load_checkpoint(&self) -> Result<Option<Vec<u8>>> {
+        let ledger = self.ledger();
+        Ok(ledger.get(&checkpoint_name(&ledger)).await?.map(Vec::from))
+    }
+
+    /// Fences all attempts, finishes half-done commits and aborts unfinished uploads. Nothing appears afterwards.
+    ///
+    /// Splits in `settled` were seen committed by [`Self::settle`], and are not checked again.
+    pub async fn close(&self, settled: &SplitSet) -> Result<Tally> {
+        Ok(end::collect(&self.fence().await?, settled).await?.tally)
+    }
+
+    /// Closes the run, checks its receipts against the job's allowances, and writes `_SUCCESS`.
+    pub async fn succeed(&self, settled: &SplitSet) -> Result<Tally> {
+        if !self.0.has_started {
+            return Err(superseded());
+        }
+        let closed = self.fence().await?;
+        end::succeed(&closed, &self.0.job.spec, end::collect(&closed, settled).await?).await
+    }
+
+    async fn fence(&self) -> Result<Destination> {
+        let closed = self.ledger().close(None).await?;
+        let mut destination = self.lock();
+        destination.ledger = closed;
+        Ok(destination.clone())
+    }
+}
+
+fn checkpoint_name(ledger: &RunLedger) -> String {
+    format!("checkpoints/{}", ledger.owner.since)
+}

@@ -1,0 +1,101 @@
+//! From an input's splits to the records that the ledger keeps of them.
+
+use futures::{StreamExt, TryStreamExt};
+use mapjob_mapper::{InputFormat, Plan};
+use mapjob_model::{Extent, InputSplit, Result, SplitSet};
+use sha2::{Digest, Sha256};
+
+use crate::ledger::{PlanRecord, PlanSummary, RunLedger};
+
+/// A task reads one chunk, so a chunk is small: it ends at the split that takes it past this many ranges.
+const RANGES_PER_CHUNK: usize = 500;
+
+/// Plans the input on first demand, and once.
+pub struct Planner<'a> {
+    input: &'a dyn InputFormat,
+    pub snapshot: Option<&'a str>,
+    planned: Option<(Plan, PlanRecord)>,
+}
+
+impl<'a> Planner<'a> {
+    pub fn new(input: &'a dyn InputFormat, snapshot: Option<&'a str>) -> Self {
+        Self { input, snapshot, planned: None }
+    }
+
+    pub async fn plan(&mut self) -> Result<&(Plan, PlanRecord)> {
+        let planned = match self.planned.take() {
+            Some(planned) => planned,
+            None => {
+                let plan = self.input.splits().await?;
+                let record = record(&plan, self.snapshot).await?;
+                (plan, record)
+            }
+        };
+        Ok(self.planned.insert(planned))
+    }
+}
+
+/// The totals of a plan. It is an error if there are too many splits.
+pub async fn summarize(plan: &Plan) -> Result<PlanSummary> {
+    Ok(record(plan, None).await?.summary)
+}
+
+async fn record(plan: &Plan, snapshot: Option<&str>) -> Result<PlanRecord> {
+    let mut summary = PlanSummary {
+        passed_over: plan.passed_over,
+        notes: plan.notes.clone(),
+        snapshot: snapshot.map(String::from),
+        ..PlanSummary::default()
+    };
+    let (mut digest, mut chunks, mut ranges) = (Sha256::new(), Vec::new(), RANGES_PER_CHUNK);
+    for split in plan.splits() {
+        SplitSet::check_count(summary.splits as usize + 1)?;
+        if ranges >= RANGES_PER_CHUNK {
+            chunks.push(summary.splits);
+            ranges = 0;
+            tokio::task::yield_now().await;
+        }
+        summary.splits += 1;
+        summary.weight += split.weight();
+        ranges += 1;
+        if let Extent::Files(files) = &split.extent {
+            ranges += files.len().saturating_sub(1);
+            summary.files += files.iter().filter(|file| file.start == 0).count() as u64;
+        }
+        add_versions(&mut digest, &split);
+    }
+    // The digest covers files that no split reads, so that a ledger whose plan holds them can be resumed.
+    if let Some(splits) = plan.with_empty_files() {
+        digest = Sha256::new();
+        splits.for_each(|split| add_versions(&mut digest, &split));
+    }
+    Ok(PlanRecord { id: format!("{:08x}", fastrand::u32(..)), summary, digest: hex::encode(digest.finalize()), chunks })
+}
+
+fn add_versions(digest: &mut Sha256, split: &InputSplit) {
+    match &split.extent {
+        Extent::Files(files) => {
+            for file in files.iter().filter(|file| file.start == 0) {
+                digest.update(format!("{}\0{}\0{}\0", file.path, file.size, file.etag));
+            }
+        }
+        Extent::Custom(position) => digest.update(format!("{position}\0")),
+        Extent::Table(_) => {}
+    }
+}
+
+/// Stores a plan and returns the one that stands: unless `overwrite`, the first that anyone stored.
+pub async fn store(ledger: &RunLedger, record: PlanRecord, plan: &Plan, overwrite: bool) -> Result<PlanRecord> {
+    let mut splits = plan.splits();
+    let layout = &record;
+    let write = move |chunk: usize| {
+        let end = layout.chunks.get(chunk + 1).unwrap_or(&layout.summary.splits);
+        let splits: Vec<_> = splits.by_ref().take((end - layout.chunks[chunk]) as usize).collect();
+        async move { ledger.write(&layout.chunk_name(chunk), &splits).await }
+    };
+    futures::stream::iter(0..record.chunks.len()).map(write).buffer_unordered(8).try_collect::<()>().await?;
+    if overwrite {
+        return ledger.write(PlanRecord::NAME, &record).await.map(|()| record);
+    }
+    ledger.write_once(PlanRecord::NAME, record).await?.checked()
+}

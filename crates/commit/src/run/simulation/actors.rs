@@ -1,0 +1,219 @@
+//! Coordinators and attempts, which call the commit as the operator and a pod do.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use futures::FutureExt;
+use futures::future::LocalBoxFuture;
+use mapjob_databases::{Database, TableOutput};
+use mapjob_mapper::{InputFormat, Pieces, Plan, Reading, RecordWriter, Reporter};
+use mapjob_model::task::{JobId, Receipt, Ticket};
+use mapjob_model::{Extent, FileRange, InputSplit, Result, Secrets, SplitSet};
+use serde_json::json;
+
+use super::folder::{BAD_RECORDS, Folder, OUTPUT};
+use super::network::{Network, turn};
+use super::table::{PendingRow, Table};
+use crate::job::{Access, Job};
+use crate::ledger::{BadRecordsFile, Slot};
+use crate::output::{
+    BadRecordsOutput, Destination, Emit, FileOutputCommitter, MapOutput, OutputCommitter, OutputMeter, PendingSplit,
+    Settled, TableOutputCommitter,
+};
+use crate::run::Run;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Parts,
+    /// `format: file`, with two files a split.
+    WholeFiles,
+    Table,
+}
+
+/// What the actors of one schedule share.
+pub struct Stage {
+    pub kind: Kind,
+    pub network: Arc<Network>,
+    pub random: RefCell<fastrand::Rng>,
+    /// Actors that the world has yet to take on.
+    pub started: RefCell<Vec<LocalBoxFuture<'static, ()>>>,
+    /// Attempts are numbered across all jobs, so a file's contents tell who wrote it.
+    pub attempts: Cell<u32>,
+    /// Whether a job has succeeded on an output that it took over.
+    pub was_contested: Cell<bool>,
+}
+
+/// One coordinator's job.
+#[derive(Clone)]
+pub struct Coordinator {
+    pub stage: Rc<Stage>,
+    pub job: Arc<Job>,
+    pub splits: u32,
+}
+
+impl Stage {
+    fn one_in(&self, odds: u32) -> bool {
+        self.random.borrow_mut().u32(..odds) == 0
+    }
+}
+
+impl Coordinator {
+    pub fn new(stage: &Rc<Stage>, id: JobId, if_exists: &str, splits: u32) -> Self {
+        let mut spec = json!({
+            "input": {"files": {"paths": ["in"]}}, "output": {"files": {"path": OUTPUT}, "ifExists": if_exists},
+            "badRecords": {"max": 1, "path": BAD_RECORDS}, "maxFailedSplits": u32::from(stage.one_in(3)),
+        });
+        match stage.kind {
+            Kind::Parts => {}
+            Kind::WholeFiles => spec["input"]["files"]["format"] = "file".into(),
+            Kind::Table => spec["output"] = json!({"database": {"table": "t"}, "ifExists": if_exists}),
+        }
+        let job =
+            Job { id, spec: serde_json::from_value(spec).unwrap(), secrets: Secrets::default(), access: Access::Host };
+        Self { stage: stage.clone(), job: Arc::new(job), splits }
+    }
+
+    pub fn rerun(&self) -> Self {
+        let mut job = Job::clone(&self.job);
+        job.id.rerun += 1;
+        Self { job: Arc::new(job), ..self.clone() }
+    }
+
+    fn committer(&self, epoch: u64) -> Arc<dyn OutputCommitter> {
+        let (job, network) = (self.job.clone(), self.stage.network.clone());
+        let folder = Arc::new(Folder { network: network.clone(), root: OUTPUT, job: job.id.clone(), epoch });
+        let bad_records = BadRecordsOutput { path: job.spec.bad_records.path.clone(), folders: folder.clone() };
+        let Some(spec) = &job.spec.output.database else {
+            return Arc::new(FileOutputCommitter { job, folder, bad_records });
+        };
+        // It is never connected to, since simulated attempts stage their own rows.
+        let table = TableOutput::new(Database::new(Some("postgres://nobody@127.0.0.1:1/none"), None).unwrap(), spec);
+        Arc::new(TableOutputCommitter { job, table, ledger_table: Arc::new(Table(network)), bad_records })
+    }
+
+    /// Runs the job, and returns its run if it succeeded. An `impatient` one may give up on splits, or on the job.
+    pub async fn run(self, impatient: bool) -> Result<Option<Run>> {
+        let input = Input { kind: self.stage.kind, splits: self.splits };
+        let run = retry(async || Run::open_on(&self.job, self.committer(0), &input, None).await).await?;
+        let mut settled = run.inherited().committed.clone();
+        let rounds = if impatient { self.stage.random.borrow_mut().u32(1..6) } else { 20 };
+        for _ in 0..rounds {
+            let open: Vec<_> = (0..run.plan().splits).filter(|&split| !settled.contains(split)).collect();
+            for &split in &open {
+                let attempt = self.clone().attempt(run.ticket(), split);
+                self.stage.started.borrow_mut().push(attempt.map(drop).boxed_local());
+            }
+            for split in open {
+                for _ in 0..15 {
+                    turn().await;
+                }
+                if retry(async || run.settle(split).await).await?.is_some() {
+                    settled.insert(split);
+                }
+            }
+        }
+        if impatient && self.stage.one_in(6) {
+            return retry(async || run.close(&settled).await).await.map(|_| None);
+        }
+        retry(async || run.succeed(&settled).await).await?;
+        if impatient && run.destination().ledger.owner.since > 1 {
+            self.stage.was_contested.set(true);
+        }
+        Ok(Some(run))
+    }
+
+    /// What the operator does when the job is deleted.
+    pub async fn finalize(mut self) -> Result<()> {
+        // It acts for every rerun.
+        Arc::make_mut(&mut self.job).id.rerun = u32::MAX;
+        let Some(run) = Run::find_on(&self.job, self.committer(0)).await? else { return Ok(()) };
+        run.close(&SplitSet::default()).await.map(drop)
+    }
+
+    async fn attempt(self, ticket: Ticket, split: u32) -> Result<Receipt> {
+        let stage = &self.stage;
+        let to = Destination::of_ticket(self.committer(ticket.epoch), &ticket).await?;
+        let generation = match to.settle(split).await? {
+            Settled::Committed(slot) => return Ok(slot.receipt),
+            Settled::Open(generation) => generation,
+        };
+        let attempt = stage.attempts.replace(stage.attempts.get() + 1);
+        let mut bad_records = None;
+        if stage.one_in(2)
+            && let Some(mut upload) = to.begin_bad_records(split).await?
+        {
+            bad_records = Some(BadRecordsFile { folder: BAD_RECORDS.into(), file: upload.finish()? });
+        }
+        let pending: Box<dyn PendingSplit> = match stage.kind {
+            Kind::Table => Box::new(PendingRow(stage.network.clone())),
+            _ => to.write_split(split, &Mapped { split, attempt, skips_a_file: stage.one_in(4) })?,
+        };
+        let receipt = Receipt { split, attempt, ..Receipt::default() };
+        to.commit(pending, Slot { receipt, generation, files: Vec::new(), bad_records }).await
+    }
+}
+
+async fn retry<T>(mut call: impl AsyncFnMut() -> Result<T>) -> Result<T> {
+    for _ in 0..3 {
+        match call().await {
+            Err(error) if error.is_transient() => {}
+            outcome => return outcome,
+        }
+    }
+    call().await
+}
+
+/// The contents of every file of an attempt.
+pub fn contents(split: u64, attempt: u64) -> String {
+    format!("{split} {attempt:05}\n")
+}
+
+fn whole_file_names(split: u32) -> [String; 2] {
+    ["a", "b"].map(|file| format!("whole-{split}{file}"))
+}
+
+struct Input {
+    kind: Kind,
+    splits: u32,
+}
+
+#[async_trait::async_trait]
+impl InputFormat for Input {
+    async fn splits(&self) -> Result<Plan> {
+        let file = |name: String| {
+            let output = (self.kind == Kind::WholeFiles).then(|| name.clone());
+            FileRange { path: format!("s3://in/{name}"), start: 0, length: 1, size: 1, etag: String::new(), output }
+        };
+        Ok(Plan::new(
+            (0..self.splits).map(|split| Extent::Files(whole_file_names(split).map(file).into()).into()).collect(),
+        ))
+    }
+
+    fn open(&self, _: &InputSplit, _: &Reading) -> Result<Pieces> {
+        unreachable!("simulated attempts read nothing")
+    }
+}
+
+struct Mapped {
+    split: u32,
+    attempt: u32,
+    /// As for a file that is a bad record.
+    skips_a_file: bool,
+}
+
+impl MapOutput for Mapped {
+    fn write_records(&self, writer: &mut dyn RecordWriter, _: bool) -> Result<()> {
+        writer.write_lines(contents(self.split.into(), self.attempt.into()).as_bytes())?;
+        writer.finish()
+    }
+
+    fn write_files(&self, emit: Emit<'_>) -> Result<()> {
+        let mut names = whole_file_names(self.split).into_iter().skip(self.skips_a_file.into());
+        names.try_for_each(|name| emit(&name, &mut contents(self.split.into(), self.attempt.into()).as_bytes()))
+    }
+
+    fn meter(&self) -> OutputMeter {
+        OutputMeter { bytes: Arc::default(), reporter: Reporter::new(0, None) }
+    }
+}

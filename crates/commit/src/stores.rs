@@ -1,0 +1,56 @@
+use std::sync::Arc;
+
+use mapjob_connectors::{LocalStore, Location, Store};
+use mapjob_model::spec::{MapJobSpec, StoreAccess};
+use mapjob_model::{Error, Reason, Result};
+
+use crate::job::{Access, Job};
+
+/// Opens the folders that share one set of the job's credentials, over one client.
+pub struct Stores {
+    job: Arc<Job>,
+    #[cfg_attr(not(feature = "s3"), expect(dead_code))]
+    access: fn(&MapJobSpec) -> StoreAccess<'_>,
+    #[cfg(feature = "s3")]
+    client: tokio::sync::OnceCell<mapjob_connectors::s3::Client>,
+}
+
+impl Stores {
+    pub fn new(job: Arc<Job>, access: fn(&MapJobSpec) -> StoreAccess<'_>) -> Self {
+        Self {
+            job,
+            access,
+            #[cfg(feature = "s3")]
+            client: Default::default(),
+        }
+    }
+
+    pub async fn folder(&self, path: &str) -> Result<Arc<dyn Store>> {
+        self.open(path, Location::parse(path)?).await
+    }
+
+    /// The whole bucket or file system that holds `path`, and the path's key in it.
+    pub async fn root<'a>(&self, path: &'a str) -> Result<(Arc<dyn Store>, Location<'a>)> {
+        let location = Location::parse(path)?;
+        Ok((self.open(path, Location { key: "", ..location }).await?, location))
+    }
+
+    async fn open(&self, path: &str, location: Location<'_>) -> Result<Arc<dyn Store>> {
+        match (location.bucket, &self.job.access) {
+            #[cfg(not(feature = "s3"))]
+            (Some(_), _) => Err(Error::left_out("S3", "s3")),
+            #[cfg(feature = "s3")]
+            (Some(bucket), _) => {
+                let client = self.client.get_or_try_init(|| self.job.s3((self.access)(&self.job.spec))).await?;
+                Ok(Arc::new(mapjob_connectors::s3::S3Store::new(client.clone(), bucket, location.key)))
+            }
+            (None, Access::Host) => Ok(Arc::new(LocalStore::new(location.key))),
+            (None, Access::Tenant { .. }) => Err(Error::new(
+                Reason::NotAllowed,
+                format!(
+                    "{path:?} is a local path, which only `mapjob run` takes; in the cluster write s3://BUCKET/KEY"
+                ),
+            )),
+        }
+    }
+}

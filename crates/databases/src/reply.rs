@@ -1,0 +1,48 @@
+//! What a server sends back for a statement.
+
+use std::time::Duration;
+
+use mapjob_model::{Result, Warning};
+
+use crate::values::Row;
+
+/// Rows of a slow query are handed on after this long a pause, though their block is not full.
+pub(crate) const PAUSE: Duration = Duration::from_millis(200);
+
+/// The result of a statement, as text.
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub rows: Vec<Cells>,
+    /// The rows that the last statement changed.
+    pub changed: u64,
+}
+
+pub(crate) struct Cells(pub Vec<Option<String>>);
+
+impl Cells {
+    /// A cell, with NULL as the empty string.
+    pub fn text(&self, place: usize) -> &str {
+        self.0.get(place).and_then(Option::as_deref).unwrap_or_default()
+    }
+
+    /// A cell, with NULL as zero.
+    pub fn number<T: std::str::FromStr + Default>(&self, place: usize) -> T {
+        self.text(place).parse().unwrap_or_default()
+    }
+
+    pub fn flag(&self, place: usize) -> bool {
+        matches!(self.text(place), "t" | "1")
+    }
+}
+
+/// Takes the rows of a long result as they arrive.
+pub(crate) trait RowSink: Send {
+    /// Takes a row, and says whether it is time to flush.
+    fn push(&mut self, row: &Row) -> bool;
+
+    /// Hands on what it holds, waiting for room. An error ends the read.
+    fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;
+
+    /// Takes what the server had to say about the rows, after the last of them.
+    fn warn(&mut self, _warning: Warning) {}
+}

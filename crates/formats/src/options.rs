@@ -1,0 +1,82 @@
+//! How files are to be read.
+
+use std::sync::Arc;
+
+use encoding_rs::{Encoding, UTF_8};
+use mapjob_model::spec::{FileInput, Format};
+use mapjob_model::{Error, Reason, Result};
+
+use crate::csv::Dialect;
+use crate::error::first_repeat;
+
+/// Small enough that a block is still in the processor's cache when the mapper and the writer get it.
+const BLOCK_SIZE: usize = 256 << 10;
+
+/// The settings of `input.files` that readers need, checked.
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    pub(crate) files: Arc<FileInput>,
+    /// `None` passes bytes through.
+    pub(crate) encoding: Option<&'static Encoding>,
+    /// Under `separator: auto`, the one that is tried first.
+    pub(crate) dialect: Dialect,
+    /// Whether each of the lines will be parsed as JSON.
+    pub(crate) expects_json: bool,
+    pub(crate) block_size: usize,
+    /// How much of a file's text may be read.
+    pub(crate) read_limit: u64,
+}
+
+impl ReadOptions {
+    pub fn new(files: &FileInput) -> Result<Self> {
+        let invalid = |message: String| Error::new(Reason::InvalidSpec, format!("input.files.{message}"));
+        let encoding = Encoding::for_label_no_replacement(files.encoding.as_bytes()).ok_or_else(|| {
+            invalid(format!(
+                "encoding: {:?} is unknown; use a WHATWG label such as utf-8, utf-16, windows-1252 or shift_jis",
+                files.encoding
+            ))
+        })?;
+        if files.format == Format::Parquet && !cfg!(feature = "parquet") {
+            return Err(Error::left_out("Parquet", "parquet"));
+        }
+        if files.delimiter.as_deref() == Some("") {
+            return Err(invalid("delimiter: it cannot be empty".into()));
+        }
+        let dialect = Dialect::of(&files.csv).map_err(|why| invalid(format!("csv.{why}")))?;
+        if let Some(name) = first_repeat(files.columns.iter().map(String::as_str)) {
+            return Err(invalid(format!("columns: {name:?} is listed twice")));
+        }
+        let files = Arc::new(FileInput { paths: Vec::new(), exclude: Vec::new(), ..files.clone() });
+        let encoding = (encoding != UTF_8).then_some(encoding);
+        Ok(Self { files, encoding, dialect, expects_json: false, block_size: BLOCK_SIZE, read_limit: u64::MAX })
+    }
+
+    /// For lines that will each be parsed as JSON: a file whose first value spans lines is then refused.
+    #[must_use]
+    pub fn expecting_json(self) -> Self {
+        Self { expects_json: true, ..self }
+    }
+
+    /// Reads by the comma where the settings say `separator: auto`.
+    #[must_use]
+    pub fn without_detection(mut self) -> Self {
+        let csv = &mut Arc::make_mut(&mut self.files).csv;
+        csv.separator = csv.separator_or_comma();
+        self
+    }
+
+    /// Reads about this many bytes at a time. Records and keys do not depend on it.
+    #[must_use]
+    pub fn with_block_size(self, bytes: usize) -> Self {
+        Self { block_size: bytes.max(1), ..self }
+    }
+
+    /// Whether a range that does not start its file needs the [`crate::CsvScan`]s of the ranges before it.
+    pub fn needs_scan(&self) -> bool {
+        self.files.format == Format::Csv && self.files.csv.multiline && self.dialect.can_span_lines()
+    }
+
+    pub(crate) fn max_record_size(&self) -> usize {
+        usize::try_from(self.files.max_record_size.0).unwrap_or(usize::MAX).min(usize::MAX / 4)
+    }
+}

@@ -1,0 +1,28 @@
+//! What a built-in function can see beside its input and arguments.
+
+use std::cell::OnceCell;
+
+use super::search::Cache;
+use crate::Host;
+use crate::value::{Object, Value};
+
+/// What one thread keeps from record to record.
+pub(crate) struct Surroundings {
+    /// `$ENV`.
+    pub environment: Value<'static>,
+    pub(super) searches: Cache,
+    pub(super) zone: OnceCell<Option<jiff::tz::TimeZone>>,
+}
+
+impl Surroundings {
+    pub fn new(environment: impl IntoIterator<Item = (String, String)>) -> Self {
+        let environment: Object = environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
+        Self { environment: environment.into(), searches: Cache::default(), zone: OnceCell::new() }
+    }
+}
+
+/// What a function can see beside its input and arguments.
+pub(crate) struct Context<'a> {
+    pub surroundings: &'a Surroundings,
+    pub host: &'a dyn Host,
+}

@@ -1,0 +1,59 @@
+//! The shapes of built-in functions.
+
+use super::context::Context;
+use crate::stop::{Result, describe, fail, fail_on};
+use crate::value::Value;
+
+/// The values of a call's arguments. Those past its arity are null.
+pub(crate) type Arguments<'a> = [Value<'a>; 3];
+
+/// A function of its input and of the values of its arguments.
+#[derive(Clone, Copy)]
+pub(crate) enum Native {
+    Of0(for<'a> fn(Value<'a>) -> Result<'a>),
+    /// Like `Of0`, for one that gives a number back as it is, so that it keeps its path.
+    KeepsNumbers(for<'a> fn(Value<'a>) -> Result<'a>),
+    Of1(for<'a> fn(Value<'a>, &Value<'a>) -> Result<'a>),
+    /// Its arity comes first.
+    General(usize, for<'a> fn(Value<'a>, &Arguments<'a>, &Context<'a>) -> Result<'a>),
+    /// A function of the input, which is a number.
+    Math0(fn(f64) -> f64),
+    /// A function of two arguments, which are numbers.
+    Math2(fn(f64, f64) -> f64),
+}
+
+impl Native {
+    pub(super) fn arity(self) -> usize {
+        match self {
+            Self::Of0(_) | Self::KeepsNumbers(_) | Self::Math0(_) => 0,
+            Self::Of1(_) => 1,
+            Self::Math2(_) => 2,
+            Self::General(arity, _) => arity,
+        }
+    }
+
+    #[inline]
+    pub fn call<'a>(self, input: Value<'a>, arguments: &Arguments<'a>, context: &Context<'a>) -> Result<'a> {
+        match self {
+            Self::Of0(function) | Self::KeepsNumbers(function) => function(input),
+            Self::Of1(function) => function(input, &arguments[0]),
+            Self::General(_, function) => function(input, arguments, context),
+            Self::Math0(function) => Ok(function(number(&input)?).into()),
+            Self::Math2(function) => Ok(function(number(&arguments[0])?, number(&arguments[1])?).into()),
+        }
+    }
+}
+
+pub(super) type Table = &'static [(&'static str, Native)];
+
+pub(super) fn number<'a>(value: &Value<'a>) -> Result<'a, f64> {
+    value.as_f64().map_or_else(|| fail_on(value, "number required"), Ok)
+}
+
+/// What `.[]` gives.
+pub(super) fn children<'v, 'a>(value: &'v Value<'a>) -> Result<'a, impl Iterator<Item = &'v Value<'a>>> {
+    match value.child_count() {
+        Some(_) => Ok(value.children()),
+        None => fail(format_args!("Cannot iterate over {}", describe(value))),
+    }
+}

@@ -1,0 +1,10 @@
+//! Running a job on this machine, through the same engine and commit as the cluster: Hadoop's `LocalJobRunner`.
+
+mod driver;
+mod job;
+mod native;
+mod preview;
+mod scratch;
+
+pub use self::job::LocalJob;
+pub use self::preview::serve as serve_preview;

@@ -1,0 +1,130 @@
+//! The records of one attempt, source by source.
+
+use mapjob_model::{Error, Reason, Result};
+
+use crate::record::{Block, Record, RecordReader, Records};
+use crate::reporter::Reporter;
+
+/// Where records come from: a range of a file, or of a table.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Origin {
+    /// The file's path or URL, or the table's name.
+    pub source: String,
+    pub start: u64,
+    pub length: u64,
+}
+
+/// One file range or table range of a split, opened.
+pub struct Piece {
+    pub origin: Origin,
+    pub reader: Box<dyn RecordReader>,
+}
+
+/// A split's pieces, in input order.
+pub type Pieces = Box<dyn Iterator<Item = Result<Piece>> + Send>;
+
+/// The records of a split. It counts them, applies `input.limit` and reports those that cannot be read.
+pub struct Input {
+    pieces: Pieces,
+    /// `None` between pieces.
+    current: Option<Piece>,
+    /// How many more records `input.limit` allows.
+    allowed: u64,
+    /// Once a read has failed, records are missing, even if the runner ignores the error.
+    failure: Option<Error>,
+    reporter: Reporter,
+}
+
+impl Input {
+    pub(crate) fn new(pieces: Pieces, limit: Option<u64>, reporter: Reporter) -> Self {
+        let pieces = Box::new(pieces.fuse());
+        Self { pieces, current: None, allowed: limit.unwrap_or(u64::MAX), failure: None, reporter }
+    }
+
+    /// Calls `each` with every record. Its bytes are borrowed, and good for that call only.
+    pub fn for_each_record(&mut self, mut each: impl FnMut(&Origin, Record<'_>) -> Result<()>) -> Result<()> {
+        self.for_each_block(|origin, records| records.iter().try_for_each(|record| each(origin, record)))
+    }
+
+    /// Calls `each` with every block of whole records.
+    pub fn for_each_block(&mut self, mut each: impl FnMut(&Origin, Records<'_>) -> Result<()>) -> Result<()> {
+        while self.next_origin()?.is_some() {
+            self.read_text(&mut each)?;
+        }
+        Ok(())
+    }
+
+    /// Opens the next piece, unless one is open and unread.
+    #[doc(hidden)]
+    pub fn next_origin(&mut self) -> Result<Option<Origin>> {
+        self.guarded(|input| {
+            if input.current.is_none() && input.allowed > 0 {
+                input.current = input.pieces.next().transpose()?;
+                input.reporter.progress();
+            }
+            Ok(input.current.as_ref().map(|piece| piece.origin.clone()))
+        })
+    }
+
+    /// Reads the open piece to its end.
+    #[doc(hidden)]
+    pub fn read_text(&mut self, mut each: impl FnMut(&Origin, Records<'_>) -> Result<()>) -> Result<()> {
+        self.read(|origin, block| match block {
+            Block::Text(records) => each(origin, records),
+            _ => Err(Error::new(Reason::InvalidSpec, "a mapper takes text, but the input gave typed rows")),
+        })
+    }
+
+    /// Reads the open piece to its end. `each` gets text or typed rows, never a bad record.
+    #[doc(hidden)]
+    pub fn read(&mut self, mut each: impl FnMut(&Origin, Block<'_>) -> Result<()>) -> Result<()> {
+        self.guarded(|input| {
+            let Some(Piece { origin, mut reader }) = input.current.take() else { return Ok(()) };
+            while input.allowed > 0
+                && let Some(block) = reader.next_block()?
+            {
+                input.reporter.check()?;
+                input.reporter.progress();
+                let (block, count) = at_most(block, input.allowed);
+                input.allowed -= count;
+                input.reporter.count(|counters| counters.input_records += count);
+                match block {
+                    Block::Bad(record) => input.reporter.bad_record(&origin.source, record)?,
+                    Block::Text(_) if count == 0 => {}
+                    block => each(&origin, block)?,
+                }
+            }
+            reader.warnings().iter().for_each(|warning| input.reporter.warn(warning));
+            Ok(())
+        })
+    }
+
+    pub(crate) fn expect_end(&mut self) -> Result<()> {
+        match self.next_origin()? {
+            None => Ok(()),
+            Some(origin) => {
+                Err(Error::new(Reason::MapperFailed, format!("the mapper left input unread, from {}", origin.source)))
+            }
+        }
+    }
+
+    fn guarded<T>(&mut self, step: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        self.reporter.check()?;
+        match &self.failure {
+            Some(failure) => Err(failure.clone()),
+            None => step(self).inspect_err(|error| self.failure = Some(error.clone())),
+        }
+    }
+}
+
+/// The first `limit` records of a block, and how many those are.
+fn at_most(block: Block<'_>, limit: u64) -> (Block<'_>, u64) {
+    match block {
+        Block::Text(records) => (Block::Text(records.take(limit)), records.count.min(limit)),
+        Block::Rows(rows) => {
+            let count = limit.min(rows.num_rows() as u64);
+            (Block::Rows(rows.slice(0, count as usize)), count)
+        }
+        bad @ Block::Bad(_) => (bad, 1),
+    }
+}

@@ -1,0 +1,43 @@
+//! The map step: from the records of a split to its output lines.
+//!
+//! A [`MapRunner`] drives one attempt, from an [`Input`] to an [`Output`]. Every [`Mapper`] that can be cloned is
+//! one, so most programs implement only that. An [`InputFormat`] gives the records, and [`testing`] runs either in a
+//! unit test. This crate builds quickly, since it knows no store, database or file format. `mapjob-engine` adds those.
+
+mod block_mapper;
+mod context;
+mod input;
+mod input_format;
+mod mapper;
+mod output;
+mod record;
+mod record_loop;
+mod reporter;
+mod rows;
+mod runner;
+pub mod testing;
+mod threads;
+
+pub use async_trait::async_trait;
+pub use mapjob_model::{Counters, Error, Extent, InputSplit, Reason, Result, Warning};
+
+pub use self::context::TaskContext;
+pub use self::input::{Input, Origin, Piece, Pieces};
+pub use self::input_format::{InputFormat, Plan, Reading};
+pub use self::mapper::{FromRecord, Json, MapError, MapResult, Mapper};
+pub use self::output::Output;
+pub use self::record::{BadRecord, Block, Key, Keys, Record, RecordReader, RecordWriter, Records, Shape};
+pub use self::reporter::Reporter;
+pub use self::rows::RecordBatch;
+pub use self::runner::{MapRunner, run};
+
+/// For MapJob's own mappers and inputs. It may change with any release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::block_mapper::BlockMapper;
+    pub use crate::input_format::{SharedScans, SplitSource, Splits};
+    pub use crate::output::MAX_HELD;
+    pub use crate::record_loop::{Fault, RecordLoop, map_blocks};
+    pub use crate::reporter::{increment, lock};
+    pub use crate::threads::whole_records;
+}

@@ -1,0 +1,218 @@
+//! Where a mapper's lines go.
+
+use std::sync::mpsc::Receiver;
+
+use mapjob_model::{Error, Reason, Result, Size};
+use serde::Serialize;
+
+use crate::record::RecordWriter;
+use crate::reporter::Reporter;
+
+/// Lines are gathered up to this many bytes for one call of the writer.
+const BUFFER: usize = 128 << 10;
+/// The most output that waits in memory: one line of a command, or all that one record gives.
+pub const MAX_HELD: usize = 256 << 20;
+
+pub(crate) type Writer<'w> = &'w mut dyn RecordWriter;
+
+/// Takes an attempt's output records, its counters and its status text.
+pub struct Output<'w> {
+    /// `None` while another thread has its turn, and after a failure, when lines are thrown away.
+    writer: Option<Writer<'w>>,
+    /// Brings the writer when this thread's turn comes.
+    turns: Option<Receiver<Writer<'w>>>,
+    /// Whole lines, `count` records in all.
+    lines: Vec<u8>,
+    count: u64,
+    /// Counters not yet reported: group, name, amount.
+    counters: Vec<(String, String, i64)>,
+    /// While it is set, nothing is flushed, so that what follows the mark can be taken back.
+    mark: Option<(usize, u64)>,
+    /// The increments since the mark: index in `counters`, amount.
+    increments: Vec<(usize, i64)>,
+    /// Once a write has failed, lines are missing, even if the mapper ignores the error.
+    failure: Option<Error>,
+    reporter: Reporter,
+}
+
+impl<'w> Output<'w> {
+    /// Writes one record, and ends it with LF. For CSV, Parquet or a table, a record is a JSON object.
+    #[inline]
+    pub fn emit(&mut self, record: &[u8]) -> Result<()> {
+        self.emit_with(|line| line.extend_from_slice(record))
+    }
+
+    /// Writes one record as JSON.
+    pub fn emit_json<T: Serialize + ?Sized>(&mut self, record: &T) -> Result<()> {
+        let start = self.lines.len();
+        if let Err(error) = serde_json::to_writer(&mut self.lines, record) {
+            self.lines.truncate(start);
+            return Err(Error::new(Reason::BadOutput, format!("an output record has no JSON form: {error}")));
+        }
+        self.end_line()
+    }
+
+    /// Adds to a counter that the job's status shows under `counters.user`.
+    pub fn increment(&mut self, group: &str, name: &str, by: i64) -> Result<()> {
+        let index = match self.counters.iter().position(|known| known.1 == name && known.0 == group) {
+            Some(index) => index,
+            None => {
+                self.reporter.increment(group, name, 0)?;
+                self.counters.push((group.into(), name.into(), 0));
+                self.counters.len() - 1
+            }
+        };
+        self.counters[index].2 = self.counters[index].2.saturating_add(by);
+        if self.mark.is_some() {
+            self.increments.push((index, by));
+        }
+        Ok(())
+    }
+
+    /// For status text, and for signs of life during long work on one record.
+    pub fn reporter(&self) -> &Reporter {
+        &self.reporter
+    }
+
+    pub(crate) fn new(writer: Writer<'w>, reporter: Reporter) -> Self {
+        Self::with(Some(writer), None, reporter)
+    }
+
+    /// An output that shares its writer with other threads. See [`Self::end_turn`].
+    pub(crate) fn taking_turns(turns: Receiver<Writer<'w>>, reporter: Reporter) -> Self {
+        Self::with(None, Some(turns), reporter)
+    }
+
+    /// An output that goes nowhere.
+    pub(crate) fn discarding(reporter: Reporter) -> Self {
+        Self::with(None, None, reporter)
+    }
+
+    fn with(writer: Option<Writer<'w>>, turns: Option<Receiver<Writer<'w>>>, reporter: Reporter) -> Self {
+        let (lines, counters, increments) = Default::default();
+        Self { writer, turns, lines, count: 0, counters, mark: None, increments, failure: None, reporter }
+    }
+
+    /// Writes the record that `fill` appends.
+    #[inline]
+    #[doc(hidden)]
+    pub fn emit_with(&mut self, fill: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        fill(&mut self.lines);
+        self.end_line()
+    }
+
+    #[inline]
+    fn end_line(&mut self) -> Result<()> {
+        self.lines.push(b'\n');
+        self.count += 1;
+        self.flush_if_full()
+    }
+
+    /// Writes `count` records, each ended by LF. A large block is not copied.
+    #[doc(hidden)]
+    pub fn write_lines(&mut self, lines: &[u8], count: u64) -> Result<()> {
+        if lines.len() < BUFFER / 4 || self.is_waiting() {
+            self.lines.extend_from_slice(lines);
+            self.count += count;
+            return self.flush_if_full();
+        }
+        self.flush()?;
+        self.write(count, |writer| writer.write_lines(lines))
+    }
+
+    /// Calls the writer, which is to write `count` records. The caller has flushed.
+    #[doc(hidden)]
+    pub fn write(&mut self, count: u64, write: impl FnOnce(Writer<'_>) -> Result<()>) -> Result<()> {
+        self.reporter.check()?;
+        self.wait_for_turn()?;
+        if let Some(writer) = &mut self.writer {
+            write(*writer).inspect_err(|error| self.failure = Some(error.clone()))?;
+            self.reporter.count(|counters| counters.output_records += count);
+            self.reporter.progress();
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn flush_if_full(&mut self) -> Result<()> {
+        // A thread that would have to wait for its turn works on for a while instead.
+        if self.lines.len() < BUFFER || (self.is_waiting() && self.lines.len() < 32 * BUFFER) {
+            return Ok(());
+        }
+        match self.mark {
+            None => self.flush(),
+            Some((start, _)) if self.lines.len() - start <= MAX_HELD => Ok(()),
+            Some(_) => {
+                let limit = Size(MAX_HELD as u64);
+                let message = format!("one record gave more than {limit} of output, the limit with badRecords.max");
+                Err(Error::new(Reason::BadOutput, message))
+            }
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn flush(&mut self) -> Result<()> {
+        if let Some(failure) = &self.failure {
+            return Err(failure.clone());
+        }
+        self.report_counters()?;
+        if self.lines.is_empty() {
+            return Ok(());
+        }
+        let (mut lines, count) = (std::mem::take(&mut self.lines), std::mem::take(&mut self.count));
+        let written = self.write(count, |writer| writer.write_lines(&lines));
+        lines.clear();
+        self.lines = lines;
+        written
+    }
+
+    pub(crate) fn report_counters(&mut self) -> Result<()> {
+        let mut counters = self.counters.iter_mut();
+        counters.try_for_each(|(group, name, by)| self.reporter.increment(group, name, std::mem::take(by)))
+    }
+
+    /// Holds back what follows, until it is kept or taken back.
+    #[inline]
+    pub(crate) fn hold(&mut self) {
+        self.mark = Some((self.lines.len(), self.count));
+        self.increments.clear();
+    }
+
+    #[inline]
+    pub(crate) fn keep(&mut self) -> Result<()> {
+        self.mark = None;
+        self.flush_if_full()
+    }
+
+    pub(crate) fn take_back(&mut self) {
+        let Some((length, count)) = self.mark.take() else { return };
+        self.lines.truncate(length);
+        self.count = count;
+        for (index, by) in self.increments.drain(..) {
+            self.counters[index].2 = self.counters[index].2.saturating_sub(by);
+        }
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.writer.is_none() && self.turns.is_some()
+    }
+
+    fn wait_for_turn(&mut self) -> Result<()> {
+        if let (None, Some(turns)) = (&self.writer, &self.turns) {
+            self.writer = Some(turns.recv().map_err(|_| self.another_thread_failed())?);
+        }
+        Ok(())
+    }
+
+    /// Waits for this thread's turn, writes all that it holds, and gives up the writer for the next thread.
+    pub(crate) fn end_turn(&mut self) -> Result<Writer<'w>> {
+        self.wait_for_turn()?;
+        self.flush()?;
+        self.writer.take().ok_or_else(|| self.another_thread_failed())
+    }
+
+    /// A thread that fails cancels the attempt before it lets go of its channels, so the reason is there.
+    pub(crate) fn another_thread_failed(&self) -> Error {
+        self.reporter.check().err().unwrap_or_else(|| Error::new(Reason::MapperFailed, "a mapper thread ended early"))
+    }
+}

@@ -1,0 +1,194 @@
+//! What an attempt tells the world while it runs, and how the world stops it.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mapjob_model::task::MAX_STATUS_TEXT;
+use mapjob_model::{Counters, Error, Reason, Result, Warning, Warnings, clip_end};
+use serde_json::{Value, json};
+
+use crate::record::BadRecord;
+
+/// An attempt logs this many of its bad records.
+const LOGGED: u64 = 10;
+const MAX_DETAIL: usize = 2000;
+
+/// An attempt's counters, status text, bad records and signs of life. Clones share them.
+#[derive(Clone)]
+pub struct Reporter(Arc<Shared>);
+
+struct Shared {
+    counters: Mutex<Counters>,
+    status: Mutex<Option<String>>,
+    warnings: Mutex<Warnings>,
+    max_bad_records: u64,
+    keep: Option<Mutex<Box<dyn Write + Send>>>,
+    started: Instant,
+    /// Microseconds from `started` to the last sign of life.
+    last_progress: AtomicU64,
+    /// A sign of life that has not been given a time yet.
+    ticked: AtomicBool,
+    cancelled: OnceLock<Error>,
+}
+
+/// A mapper's panic is caught and the attempt goes on, so a poisoned lock is no reason to stop.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Reporter {
+    /// `keep` gets a JSON line for each bad record, with its source, offset, error and text.
+    pub fn new(max_bad_records: u64, keep: Option<Box<dyn Write + Send>>) -> Self {
+        Self(Arc::new(Shared {
+            counters: Mutex::default(),
+            status: Mutex::default(),
+            warnings: Mutex::default(),
+            max_bad_records,
+            keep: keep.map(Mutex::new),
+            started: Instant::now(),
+            last_progress: AtomicU64::new(0),
+            ticked: AtomicBool::new(false),
+            cancelled: OnceLock::new(),
+        }))
+    }
+
+    pub fn counters(&self) -> Counters {
+        lock(&self.0.counters).clone()
+    }
+
+    pub fn count(&self, change: impl FnOnce(&mut Counters)) {
+        change(&mut lock(&self.0.counters));
+    }
+
+    /// Adds to a counter of the mapper's own. Past the limits on their number and names it is an error.
+    pub fn increment(&self, group: &str, name: &str, by: i64) -> Result<()> {
+        self.progress();
+        increment(&mut lock(&self.0.counters), group, name, by)
+    }
+
+    #[doc(hidden)]
+    pub fn increment_all(&self, counters: &Counters) -> Result<()> {
+        for (group, names) in &counters.user {
+            names.iter().try_for_each(|(name, by)| self.increment(group, name, *by))?;
+        }
+        Ok(())
+    }
+
+    pub fn status(&self) -> Option<String> {
+        lock(&self.0.status).clone()
+    }
+
+    /// Sets the text that the job's status shows for this attempt.
+    pub fn set_status(&self, text: &str) {
+        self.progress();
+        *lock(&self.0.status) = Some(clip_end(text, MAX_STATUS_TEXT).replace(char::is_control, " "));
+    }
+
+    /// Keeps a warning for the receipt, from which it reaches the user once for the whole job.
+    #[doc(hidden)]
+    pub fn warn(&self, warning: &Warning) {
+        if lock(&self.0.warnings).add(warning) {
+            tracing::info!("{warning}");
+        }
+    }
+
+    #[doc(hidden)]
+    pub fn warnings(&self) -> Vec<Warning> {
+        lock(&self.0.warnings).as_slice().to_vec()
+    }
+
+    /// Whether the job passes over any bad record at all.
+    #[doc(hidden)]
+    pub fn allows_bad_records(&self) -> bool {
+        self.0.max_bad_records > 0
+    }
+
+    /// Counts and keeps a bad record. Past `badRecords.max` it is an error.
+    pub fn bad_record(&self, source: &str, record: BadRecord) -> Result<()> {
+        self.bad_record_with(source, record, "")
+    }
+
+    /// Like [`Self::bad_record`], with a `detail` that may quote the record: it is logged and kept, but is no part
+    /// of any error, since errors reach status.
+    pub fn bad_record_with(&self, source: &str, record: BadRecord, detail: &str) -> Result<()> {
+        self.progress();
+        let mut count = 0;
+        self.count(|counters| {
+            counters.bad_records += 1;
+            count = counters.bad_records;
+        });
+        let BadRecord { key, error, bytes } = record;
+        let full_error = match clip_end(detail, MAX_DETAIL) {
+            "" => error.clone(),
+            detail => format!("{error}: {detail}"),
+        };
+        let max = self.0.max_bad_records;
+        if count <= LOGGED || count > max {
+            tracing::warn!("bad record in {source} at {key}: {full_error}");
+        }
+        if count > max {
+            let more = if detail.is_empty() { "" } else { " (the log has the details)" };
+            let message = format!(
+                "{source} at {}: {error}{more}; that is bad record {count}, and badRecords.max is {max}",
+                clip_end(&key, 100)
+            );
+            return Err(Error::new(Reason::TooManyBadRecords, message));
+        }
+        let Some(keep) = &self.0.keep else { return Ok(()) };
+        let offset = key.parse::<u64>().map_or_else(|_| Value::from(key), Value::from);
+        let mut kept =
+            json!({"source": source, "offset": offset, "error": full_error, "record": String::from_utf8_lossy(&bytes)});
+        if str::from_utf8(&bytes).is_err() {
+            kept["recordBase64"] = BASE64_STANDARD.encode(&bytes).into();
+        }
+        Ok(lock(keep).write_all(format!("{kept}\n").as_bytes())?)
+    }
+
+    /// Says that the attempt is alive, which holds off `progressTimeout`. Reading and writing say so by themselves.
+    pub fn progress(&self) {
+        self.0.last_progress.fetch_max(self.0.started.elapsed().as_micros() as u64, Relaxed);
+    }
+
+    /// [`Self::progress`] without a look at the clock, cheap enough for every record.
+    #[inline]
+    pub fn tick(&self) {
+        if !self.0.ticked.load(Relaxed) {
+            self.0.ticked.store(true, Relaxed);
+        }
+    }
+
+    /// The time since the last sign of life, short by at most the time since the previous call.
+    pub fn idle_for(&self) -> Duration {
+        if self.0.ticked.swap(false, Relaxed) {
+            self.progress();
+        }
+        self.0.started.elapsed().saturating_sub(Duration::from_micros(self.0.last_progress.load(Relaxed)))
+    }
+
+    /// Asks the attempt to stop, and to fail with `why`. The first reason stands.
+    pub fn cancel(&self, why: Error) {
+        self.0.cancelled.get_or_init(|| why);
+    }
+
+    /// Fails once the attempt has been cancelled.
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.0.cancelled.get().map_or(Ok(()), |why| Err(why.clone()))
+    }
+}
+
+/// A counter that is left out would make the totals inexact, so it fails the job.
+pub fn increment(counters: &mut Counters, group: &str, name: &str, by: i64) -> Result<()> {
+    if counters.increment(group, name, by) {
+        return Ok(());
+    }
+    let message = format!(
+        "the mapper may have {} counters, each with up to {} bytes of printable text in its group and name",
+        Counters::MAX_USER,
+        Counters::MAX_NAME
+    );
+    Err(Error::new(Reason::LimitExceeded, message))
+}

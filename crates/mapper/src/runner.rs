@@ -1,0 +1,28 @@
+use mapjob_model::{Error, Reason, Result};
+
+use crate::context::TaskContext;
+use crate::input::{Input, Pieces};
+use crate::mapper::catch_panic;
+use crate::output::Output;
+use crate::record::RecordWriter;
+
+/// Drives one attempt, as Hadoop's `MapRunnable` does. Implement it to batch records or to keep several in flight.
+///
+/// One runner serves all attempts of a process, several at once in a local run.
+pub trait MapRunner: Send + Sync {
+    /// Reads `input` to its end and writes to `output`. Nothing is committed if it fails or leaves input unread.
+    fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()>;
+}
+
+/// Maps `pieces` into `writer`, counting records, and blocks until all are read. The caller finishes the writer.
+pub fn run(runner: &dyn MapRunner, task: &TaskContext, pieces: Pieces, writer: &mut dyn RecordWriter) -> Result<()> {
+    let mut input = Input::new(pieces, task.spec.input.limit, task.reporter.clone());
+    let mut output = Output::new(writer, task.reporter.clone());
+    let ran = catch_panic(|| runner.run(task, &mut input, &mut output)).unwrap_or_else(|_| {
+        Err(Error::new(Reason::MapperFailed, "the mapper panicked outside of any record; the log has its message"))
+    });
+    task.reporter.check()?;
+    ran?;
+    input.expect_end()?;
+    output.flush()
+}

@@ -1,0 +1,153 @@
+//! Files as input: planning, and reading a split with its small files fetched ahead.
+
+use std::collections::VecDeque;
+use std::io;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use mapjob_commit::{Access, Job, Stores};
+use mapjob_connectors::Object;
+use mapjob_formats::{CsvState, ReadOptions, Source};
+use mapjob_mapper::{InputFormat, Origin, Piece, Pieces, Plan, Reading};
+use mapjob_model::spec::{FileInput, Format};
+use mapjob_model::{Error, Extent, FileRange, InputSplit, Reason, Result};
+use tokio::runtime::Handle;
+use tokio_util::task::AbortOnDropHandle;
+
+use super::listing::Budget;
+use super::packing::Packing;
+use super::source::{StoredFile, counted};
+use super::{csv_layouts, csv_start, hints, listing};
+
+/// Objects up to this size are fetched whole, in one request, before the loop reaches them.
+const SMALL: u64 = 2 << 20;
+const FILES_AHEAD: usize = 128;
+const BYTES_AHEAD: u64 = 16 << 20;
+
+pub(crate) struct FileInputFormat {
+    job: Arc<Job>,
+    spec: FileInput,
+    options: ReadOptions,
+    stores: Arc<Stores>,
+}
+
+impl FileInputFormat {
+    pub fn new(job: Arc<Job>) -> Result<Self> {
+        let spec = job.spec.input.files.clone();
+        let spec = spec.ok_or_else(|| Error::new(Reason::InvalidSpec, "input: set files or database"))?;
+        let stores =
+            Stores::new(job.clone(), |spec| spec.input.files.as_ref().map(FileInput::access).unwrap_or_default());
+        Ok(Self { options: ReadOptions::new(&spec)?, job, spec, stores: Arc::new(stores) })
+    }
+
+    /// What the user should know of how the files will be read.
+    async fn notes(&self, packing: &Packing) -> Result<Vec<String>> {
+        if self.spec.format == Format::Csv && self.spec.csv.detects_separator() {
+            return csv_layouts::notes(&self.job.spec, &self.options, packing).await;
+        }
+        Ok(packing.note_empty_files()?.into_iter().collect())
+    }
+
+    /// The split's files, in order. The iterator blocks.
+    pub fn sources(&self, split: &InputSplit) -> Result<Sources> {
+        let Extent::Files(files) = &split.extent else { return Err(split.of_another_input()) };
+        Ok(Sources {
+            stores: self.stores.clone(),
+            runtime: Handle::current(),
+            waiting: files.clone().into(),
+            ahead: VecDeque::new(),
+        })
+    }
+}
+
+#[async_trait]
+impl InputFormat for FileInputFormat {
+    async fn splits(&self) -> Result<Plan> {
+        let budget = match self.job.access {
+            Access::Host => Budget::own(),
+            Access::Tenant { .. } => Budget::shared(),
+        };
+        let (matched, reservation) = listing::list(&self.job.spec, &self.spec, &self.stores, &budget).await?;
+        let passed_over = matched.iter().map(|matched| matched.passed_over).sum();
+        let mut notes: Vec<_> = matched.iter().flat_map(|matched| matched.notes.clone()).collect();
+        let packing = Packing::new(&self.job.spec, &self.spec, &self.options, matched, reservation).await?;
+        notes.extend(self.notes(&packing).await?);
+        notes.extend(hints::notes(&self.job.spec, &self.spec, &packing));
+        let mut plan = Plan::from_source(packing);
+        (plan.passed_over, plan.notes) = (passed_over, notes);
+        Ok(plan)
+    }
+
+    fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
+        let (options, reading, split_size) = (self.options.clone(), reading.clone(), self.spec.split_size.0);
+        let options = if reading.detects_separator { options } else { options.without_detection() };
+        let options = if reading.expects_json { options.expecting_json() } else { options };
+        let mut sources = self.sources(split)?;
+        // Only the plans of earlier releases hold empty Parquet files.
+        sources.waiting.retain(|file| file.size > 0 || self.spec.format != Format::Parquet);
+        Ok(Box::new(sources.map(move |file| {
+            let (file, source) = file?;
+            let state = if options.needs_scan() && !file.is_whole() {
+                csv_start::state_at(&options, &file, &source, split_size, &reading)?
+            } else {
+                CsvState::default()
+            };
+            let source = Arc::new(counted(source, &reading));
+            let reader = mapjob_formats::open_reader(&options, &file.path, source, file.range(), state, reading.shape)?;
+            Ok(Piece { origin: Origin { source: file.path, start: file.start, length: file.length }, reader })
+        })))
+    }
+}
+
+pub(crate) struct Sources {
+    stores: Arc<Stores>,
+    runtime: Handle,
+    waiting: VecDeque<FileRange>,
+    ahead: VecDeque<(FileRange, Fetch)>,
+}
+
+enum Fetch {
+    Whole(AbortOnDropHandle<Result<Bytes>>),
+    Streamed(StoredFile),
+}
+
+impl Sources {
+    fn fetch_ahead(&mut self) -> Result<()> {
+        let mut bytes: u64 = self.ahead.iter().map(|(file, _)| file.length).sum();
+        while self.ahead.len() < FILES_AHEAD
+            && bytes < BYTES_AHEAD
+            && let Some(file) = self.waiting.pop_front()
+        {
+            let (store, location) = self.runtime.block_on(self.stores.root(&file.path))?;
+            let object = Object { key: location.key.into(), size: file.size, etag: file.etag.clone() };
+            let fetch = if location.bucket.is_some() && file.is_whole() && file.size <= SMALL {
+                Fetch::Whole(AbortOnDropHandle::new(self.runtime.spawn(async move { store.fetch(&object).await })))
+            } else {
+                Fetch::Streamed(StoredFile { store, object })
+            };
+            bytes += file.length;
+            self.ahead.push_back((file, fetch));
+        }
+        Ok(())
+    }
+
+    fn take(&mut self) -> Result<Option<(FileRange, Arc<dyn Source>)>> {
+        self.fetch_ahead()?;
+        Ok(match self.ahead.pop_front() {
+            Some((file, Fetch::Whole(bytes))) => {
+                Some((file, Arc::new(self.runtime.block_on(bytes).map_err(io::Error::other)??)))
+            }
+            Some((file, Fetch::Streamed(source))) => Some((file, Arc::new(source))),
+            None => None,
+        })
+    }
+}
+
+impl Iterator for Sources {
+    type Item = Result<(FileRange, Arc<dyn Source>)>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        self.take().transpose()
+    }
+}

@@ -1,0 +1,121 @@
+//! Which names a job wants: its globs, its `exclude`, and Hadoop's rule for hidden names.
+
+use globset::{GlobBuilder, GlobMatcher};
+use mapjob_model::{Error, Reason, Result};
+
+pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+
+/// `*` and `?` stay within a folder, and `**` crosses folders.
+pub fn glob(pattern: &str, field: &str) -> Result<GlobMatcher> {
+    match GlobBuilder::new(pattern).literal_separator(true).empty_alternates(true).build() {
+        Ok(glob) => Ok(glob.compile_matcher()),
+        Err(error) => Err(Error::new(Reason::InvalidSpec, format!("{field}: {error}"))),
+    }
+}
+
+pub(super) struct Filter {
+    exclude: Vec<GlobMatcher>,
+    /// A resumed job's output may lie below its input, and is no part of it.
+    own_output: Option<String>,
+}
+
+impl Filter {
+    pub fn new(exclude: &[String], own_output: Option<String>) -> Result<Self> {
+        let exclude = exclude.iter().map(|pattern| glob(pattern.trim_end_matches('/'), "input.files.exclude"));
+        Ok(Self { exclude: exclude.collect::<Result<_>>()?, own_output })
+    }
+
+    /// Whether a pattern matches a tail of the file's path, or of a folder between `folder_url` and the file.
+    pub fn excludes(&self, folder_url: &str, name: &str) -> bool {
+        if self.exclude.is_empty() && self.own_output.is_none() {
+            return false;
+        }
+        let url = format!("{folder_url}{name}");
+        let matches = |path: &str| tails(path).any(|tail| self.exclude.iter().any(|pattern| pattern.is_match(tail)));
+        self.own_output.as_ref().is_some_and(|output| output.len() > folder_url.len() && url.starts_with(output))
+            || with_folders(name).any(|part| matches(&url[..folder_url.len() + part.len()]))
+    }
+
+    /// Whether a pattern spells out the folder `name` and excludes all of it. A pattern such as `_*` does not.
+    pub fn excludes_by_name(&self, parent_url: &str, name: &str) -> bool {
+        let folder = format!("{parent_url}{name}");
+        let any_file = format!("{folder}/any");
+        let mut naming =
+            self.exclude.iter().filter(|pattern| pattern.glob().glob().split('/').any(|part| part == name));
+        naming.any(|pattern| tails(&folder).chain(tails(&any_file)).any(|tail| pattern.is_match(tail)))
+    }
+}
+
+/// `a/b/c`, `b/c` and `c` for `a/b/c`.
+fn tails(path: &str) -> impl Iterator<Item = &str> {
+    std::iter::once(path).chain(path.match_indices('/').map(|(slash, _)| &path[slash + 1..]))
+}
+
+/// `a`, `a/b` and `a/b/c` for `a/b/c`.
+fn with_folders(name: &str) -> impl Iterator<Item = &str> {
+    name.match_indices('/').map(|(slash, _)| &name[..slash]).chain([name])
+}
+
+/// The parts of a name that make it hidden. As in Spark, a partition's folder such as `_day=1/` is not one.
+pub(super) fn hidden_parts(name: &str) -> impl Iterator<Item = &str> {
+    let is_partition = |part: &str| part.starts_with('_') && part.ends_with('/') && part.contains('=');
+    let hidden = name.split_inclusive('/').filter(move |part| part.starts_with(['_', '.']) && !is_partition(part));
+    hidden.map(|part| part.trim_end_matches('/'))
+}
+
+/// Whether a hidden name is one that programs leave beside data. Any other may be data itself, as `_2026.csv` is.
+pub(super) fn is_bookkeeping(hidden_part: &str) -> bool {
+    const STARTS: [&str; 13] = [
+        "_SUCCESS",
+        "_mapjob",
+        "_temporary",
+        "_logs",
+        "_metadata",
+        "_common_metadata",
+        "_spark_metadata",
+        "_delta_log",
+        "_committed",
+        "_started",
+        "_$folder$",
+        "._",
+        ".hoodie",
+    ];
+    STARTS.iter().any(|start| hidden_part.starts_with(start))
+        || hidden_part.ends_with(".crc")
+        || hidden_part.strip_prefix('.').is_some_and(|name| !name.contains('.'))
+}
+
+pub(super) struct Pattern<'a> {
+    text: &'a str,
+    matcher: GlobMatcher,
+    /// The pattern's own parts that start with `_` or `.`: a hidden name is read if one of them asks for it.
+    hidden: Vec<GlobMatcher>,
+}
+
+impl<'a> Pattern<'a> {
+    pub fn new(text: &'a str) -> Result<Self> {
+        let text = text.trim_end_matches('/');
+        let hidden = hidden_parts(text).filter_map(|part| glob(part, "").ok()).collect();
+        Ok(Self { text, matcher: glob(text, "input.files.paths")?, hidden })
+    }
+
+    /// What every name that matches starts with.
+    pub fn start(&self) -> &'a str {
+        self.text.split(|c| WILDCARDS.contains(&c) || c == '\\').next().unwrap_or_default()
+    }
+
+    pub fn asks_for(&self, hidden_part: &str) -> bool {
+        self.hidden.iter().any(|own| own.is_match(hidden_part))
+    }
+
+    /// As in Hadoop, a folder that matches stands for all below it.
+    pub fn matches(&self, name: &str) -> bool {
+        with_folders(name).any(|part| self.matcher.is_match(part))
+    }
+
+    pub fn may_match_below(&self, folder: &str) -> bool {
+        self.text.contains("**")
+            || folder.matches('/').count() <= self.text.matches('/').count()
+            || self.matches(folder)
+    }
+}

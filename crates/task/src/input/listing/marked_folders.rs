@@ -1,0 +1,186 @@
+//! Refusing the files of a table, and noting those of an unfinished job.
+
+use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use futures::{StreamExt, TryStreamExt};
+use mapjob_connectors::Store;
+use mapjob_model::{Error, Reason, Result, clip_start};
+
+use super::filter::Filter;
+use super::markers::{Marker, is_iceberg_metadata};
+use super::matched::Matched;
+
+const REQUESTS_AT_ONCE: usize = 16;
+/// One page of a listing.
+const PAGE: usize = 1000;
+
+/// The tables whose folders lie above the paths, where no walk sees their markers. Each folder is asked about once.
+#[derive(Default)]
+pub(super) struct TablesAbove(Mutex<HashMap<String, Vec<Marker>>>);
+
+impl TablesAbove {
+    /// Asks about the folders above `folder`, and `with_own` about that one too. It runs beside the walk, so that
+    /// planning does not wait for it.
+    pub async fn look_above(&self, store: &dyn Store, folder: &str, with_own: bool) -> Result<()> {
+        let mut questions = Vec::new();
+        for root in roots(folder).filter(|root| (with_own || root.len() < folder.len()) && !is_partition(root)) {
+            if let Entry::Vacant(entry) = self.found().entry(store.url(root)) {
+                entry.insert(Vec::new());
+                questions.push(self.look_at(store, root));
+            }
+        }
+        futures::future::try_join_all(questions).await.map(drop)
+    }
+
+    async fn look_at(&self, store: &dyn Store, root: &str) -> Result<()> {
+        let folders = match store.few_folders(root).await {
+            Err(error) if error.reason == Reason::AccessDenied => return Ok(()),
+            folders => folders?,
+        };
+        let mut possible = Marker::TABLES.to_vec();
+        if let Some(folders) = folders {
+            possible.retain(|marker| folders.contains(&format!("{root}{}/", marker.folder())));
+        }
+        let answers = futures::future::join_all(possible.iter().map(|marker| probe(store, root, *marker))).await;
+        for (marker, answer) in possible.into_iter().zip(answers) {
+            if unless_denied(answer)? {
+                self.found().entry(store.url(root)).or_default().push(marker);
+            }
+        }
+        Ok(())
+    }
+
+    fn found(&self) -> MutexGuard<'_, HashMap<String, Vec<Marker>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// The keys of a folder and of all above it. A bucket's top is the empty key.
+fn roots(folder: &str) -> impl Iterator<Item = &str> {
+    let top = (!folder.starts_with('/')).then_some("");
+    top.into_iter().chain(folder.match_indices('/').map(|(slash, _)| &folder[..=slash]))
+}
+
+/// A folder such as `day=1/` lies within a table, and a job may have thousands of them in its paths.
+fn is_partition(root: &str) -> bool {
+    root.rsplit('/').nth(1).is_some_and(|name| name.contains('='))
+}
+
+/// A folder that may have a marker, and from which a path takes files.
+struct Candidate<'a> {
+    path: &'a str,
+    store: &'a dyn Store,
+    /// The folder's key.
+    root: String,
+    marker: Marker,
+    is_proven: bool,
+}
+
+/// Refuses files that lie in a table's folder, and returns notes on the other marked folders.
+pub(super) async fn check(
+    paths: &[String],
+    all: &[Matched],
+    filter: &Filter,
+    tables: &TablesAbove,
+) -> Result<Vec<String>> {
+    let mut asked = HashSet::new();
+    let candidates = paths.iter().zip(all).flat_map(|(path, matched)| candidates(path, matched, tables));
+    let candidates = candidates.filter(|one| asked.insert((one.store.url(&one.root), one.marker)));
+    let candidates: Vec<_> = candidates.collect();
+    let answers = futures::stream::iter(0..candidates.len()).map(|at| confirm(&candidates[at]));
+    let answers: Vec<bool> = answers.buffered(REQUESTS_AT_ONCE).try_collect().await?;
+
+    let (mut notes, mut noted) = (Vec::new(), HashSet::new());
+    for (Candidate { path, store, root, marker, .. }, _) in candidates.iter().zip(answers).filter(|(_, holds)| *holds) {
+        let (url, folder) = (store.url(root), marker.folder());
+        let place = clip_start(&url, 300);
+        let note = match marker.table() {
+            Some(table) if filter.excludes_by_name(&url, folder) => format!(
+                "{place} is {table}, whose files are read without its log since `exclude` names {folder}; rows that \
+                 were deleted or replaced may be among them"
+            ),
+            Some(table) => {
+                let message = format!(
+                    "{} takes files from {place}, which is {table}. Its files also hold rows that were deleted or \
+                     replaced, and MapJob does not read the log that tells which. Export the table as plain Parquet, \
+                     or, to read the bare files on purpose, add \"{folder}\" to input.files.exclude",
+                    clip_start(path, 300)
+                );
+                return Err(Error::new(Reason::InvalidSpec, message));
+            }
+            None if *marker == Marker::SparkStream => format!(
+                "{place} is the output of a Spark stream, and {folder}/ is not read; files of a batch that failed \
+                 may be among the input"
+            ),
+            None => format!(
+                "{place} has {folder}/ and no _SUCCESS, so the job that writes it has not finished and some of its \
+                 parts may be missing from the input"
+            ),
+        };
+        // One note stands for all folders of its kind, of which there may be thousands.
+        if noted.insert(*marker) {
+            notes.push(note);
+        }
+    }
+    Ok(notes)
+}
+
+/// The marked folders, in a walk or above it, from which it takes files.
+fn candidates<'a>(path: &'a str, matched: &'a Matched, tables: &TablesAbove) -> Vec<Candidate<'a>> {
+    let Matched { store, folder, markers, .. } = matched;
+    let mut above = Vec::new();
+    for root in roots(folder).filter(|_| markers.is_walked) {
+        let found = tables.found().get(&store.url(root)).cloned().unwrap_or_default();
+        above.extend(found.into_iter().map(|marker| (root.to_owned(), marker, "", true)));
+    }
+    let seen = markers
+        .seen
+        .iter()
+        .map(|(root, marker)| (format!("{folder}{root}"), *marker, root.as_str(), marker.is_its_own_proof()));
+    let candidate = |(root, marker, relative, is_proven): (String, Marker, &str, bool)| {
+        let files = matched.files_from(relative);
+        // The log itself may be read, by a path that spells it out.
+        let log = format!("{root}{}/", marker.folder());
+        let reads_log = path.split('/').any(|part| part == marker.folder())
+            && files.iter().all(|file| format!("{folder}{}", file.name()).starts_with(&log));
+        (!files.is_empty() && !reads_log).then_some(Candidate { path, store: &**store, root, marker, is_proven })
+    };
+    above.into_iter().chain(seen).filter_map(candidate).collect()
+}
+
+async fn confirm(candidate: &Candidate<'_>) -> Result<bool> {
+    Ok(candidate.is_proven || unless_denied(probe(candidate.store, &candidate.root, candidate.marker).await)?)
+}
+
+/// A job's keys may allow it to list only its own prefix, so a refusal means that nothing is known.
+fn unless_denied(answer: Result<bool>) -> Result<bool> {
+    match answer {
+        Err(error) if error.reason == Reason::AccessDenied => Ok(false),
+        answer => answer,
+    }
+}
+
+/// Whether the folder `root` is what `marker` stands for.
+async fn probe(store: &dyn Store, root: &str, marker: Marker) -> Result<bool> {
+    let folder = format!("{root}{}/", marker.folder());
+    match marker {
+        Marker::Delta | Marker::Hudi | Marker::SparkStream => store.has_folder(&folder).await,
+        Marker::Iceberg => {
+            // Versions are named `00001-…` or `v1…`, and thousands of manifests may come before them.
+            for start in ["", "0", "v"] {
+                let keys = store.first_keys(&format!("{folder}{start}"), PAGE).await?;
+                let is_table = keys.iter().any(|key| is_iceberg_metadata(&key[folder.len()..]));
+                if is_table || start.is_empty() && keys.len() < PAGE {
+                    return Ok(is_table);
+                }
+            }
+            Ok(false)
+        }
+        Marker::HadoopAttempts => Ok(store.head(&format!("{root}_SUCCESS")).await?.is_none()),
+        // A folder of bad records has `_mapjob/` too, but no owner.
+        Marker::MapJobLedger => Ok(store.head(&format!("{root}_SUCCESS")).await?.is_none()
+            && store.has_folder(&format!("{folder}owner/")).await?),
+    }
+}

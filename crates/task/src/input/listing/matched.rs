@@ -1,0 +1,61 @@
+use std::sync::Arc;
+
+use mapjob_connectors::{Object, Store};
+
+use super::markers::Markers;
+
+/// The files that one path matched, sorted by name.
+pub struct Matched {
+    pub store: Arc<dyn Store>,
+    pub region: Option<String>,
+    /// The key of the deepest folder that the path spells out. Files' names are relative to it.
+    pub folder: String,
+    pub files: Vec<File>,
+    pub passed_over: u64,
+    /// What the user should know about the files.
+    pub notes: Vec<String>,
+    pub(super) markers: Markers,
+    /// A file or folder that was passed over for its name alone, and may hold data.
+    pub(super) hidden_data: Option<String>,
+    /// The names that are local symbolic links.
+    pub(super) links: Vec<String>,
+}
+
+/// One allocation a file, since there may be millions.
+pub struct File {
+    name_and_etag: Box<str>,
+    name_length: u32,
+    pub size: u64,
+}
+
+impl File {
+    pub fn name(&self) -> &str {
+        &self.name_and_etag[..self.name_length as usize]
+    }
+
+    pub fn etag(&self) -> &str {
+        &self.name_and_etag[self.name_length as usize..]
+    }
+}
+
+impl Matched {
+    pub fn object(&self, file: &File) -> Object {
+        Object { key: format!("{}{}", self.folder, file.name()), size: file.size, etag: file.etag().into() }
+    }
+
+    pub fn url(&self, file: &File) -> String {
+        self.store.url(&format!("{}{}", self.folder, file.name()))
+    }
+
+    /// The files whose names start with `start`.
+    pub(super) fn files_from(&self, start: &str) -> &[File] {
+        let files = &self.files[self.files.partition_point(|file| file.name() < start)..];
+        &files[..files.partition_point(|file| file.name().starts_with(start))]
+    }
+
+    pub(super) fn add(&mut self, object: &Object) {
+        let name = &object.key[self.folder.len()..];
+        let name_and_etag = [name, &object.etag].concat().into();
+        self.files.push(File { name_and_etag, name_length: name.len() as u32, size: object.size });
+    }
+}

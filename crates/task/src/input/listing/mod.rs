@@ -1,0 +1,235 @@
+//! From the paths of a spec to the files that they mean.
+
+mod budget;
+mod filter;
+mod links;
+mod marked_folders;
+mod markers;
+mod matched;
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+
+use futures::{StreamExt, TryStreamExt};
+use mapjob_commit::Stores;
+use mapjob_connectors::{Listed, Location, Store};
+use mapjob_model::spec::{FileInput, IfExists, MapJobSpec};
+use mapjob_model::{Error, Reason, Result, clip_start};
+
+pub(super) use self::budget::{Budget, Reservation};
+pub(super) use self::filter::glob;
+use self::filter::{Filter, Pattern, WILDCARDS, hidden_parts, is_bookkeeping};
+use self::marked_folders::TablesAbove;
+pub(super) use self::matched::{File, Matched};
+
+/// Lists every path within `budget`. The files count against it until the reservation is dropped.
+pub(super) async fn list(
+    spec: &MapJobSpec,
+    input: &FileInput,
+    stores: &Stores,
+    budget: &Budget,
+) -> Result<(Vec<Matched>, Reservation)> {
+    let reservation = budget.reserve();
+    match list_paths(spec, input, stores, &reservation).await {
+        Err(_) if reservation.was_crowded_out() => drop(reservation),
+        listed => return Ok((listed?, reservation)),
+    }
+    let reservation = budget.reserve_all().await;
+    let listed = list_paths(spec, input, stores, &reservation).await?;
+    reservation.shrink();
+    Ok((listed, reservation))
+}
+
+/// Lists several paths at a time. A file that two paths match belongs to the first.
+async fn list_paths(spec: &MapJobSpec, input: &FileInput, stores: &Stores, room: &Reservation) -> Result<Vec<Matched>> {
+    let resumed_output = spec.output.files.as_ref().filter(|_| spec.output.if_exists == IfExists::Resume);
+    let filter = Filter::new(&input.exclude, resumed_output.map(|output| folder_url(&output.path)).transpose()?)?;
+    let tables = TablesAbove::default();
+    let listings: Vec<_> = input.paths.iter().map(|path| list_path(path, &filter, &tables, stores, room)).collect();
+    let mut all: Vec<Matched> = futures::stream::iter(listings).buffered(16).try_collect().await?;
+    let mut notes = marked_folders::check(&input.paths, &all, &filter, &tables).await?;
+    if all.len() > 1 {
+        let mut seen = HashSet::new();
+        for matched in &mut all {
+            let mut files = std::mem::take(&mut matched.files);
+            files.retain(|file| seen.insert(mapjob_commit::digest::of(matched.url(file))));
+            matched.files = files;
+        }
+    }
+    notes.extend(links::note_repeats(&all));
+    notes.extend(all.iter().find_map(|matched| matched.hidden_data.as_ref()).map(|url| {
+        format!(
+            "names that start with _ or . are passed over, such as {}; to read one, give a path that spells out its \
+             start, and to silence this, add it to `exclude`",
+            clip_start(url, 300)
+        )
+    }));
+    if let Some(first) = all.first_mut() {
+        first.notes.append(&mut notes);
+    }
+    Ok(all)
+}
+
+fn folder_url(path: &str) -> Result<String> {
+    let Location { bucket, key } = Location::parse(path)?;
+    Ok(match bucket {
+        Some(bucket) => with_slash(&format!("s3://{bucket}/{key}")),
+        None => local_folder(key)?,
+    })
+}
+
+fn with_slash(key: &str) -> String {
+    if key.is_empty() || key.ends_with('/') { key.into() } else { format!("{key}/") }
+}
+
+/// One spelling for each local folder, so that two paths to a file are seen to be one.
+fn local_folder(path: &str) -> Result<String> {
+    let path = if path.is_empty() { "." } else { path };
+    let absolute = std::fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    Ok(with_slash(&absolute.display().to_string()))
+}
+
+/// A path is an object if there is one, else a folder if there is one, else a glob.
+async fn list_path(
+    path: &str,
+    filter: &Filter,
+    tables: &TablesAbove,
+    stores: &Stores,
+    room: &Reservation,
+) -> Result<Matched> {
+    let (store, Location { bucket, key }) = stores.root(path).await?;
+    let in_folder = |folder: &str| -> Result<Matched> {
+        let folder = if bucket.is_some() { with_slash(folder) } else { local_folder(folder)? };
+        let (region, files, passed_over, notes, markers, hidden_data, links) = Default::default();
+        Ok(Matched { store: store.clone(), region, folder, files, passed_over, notes, markers, hidden_data, links })
+    };
+
+    let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
+    let mut matched = in_folder(folder)?;
+    // A refused HEAD has no body to say why, so the listing gets its turn, and a chance to tell.
+    let head = if name.is_empty() { Ok(None) } else { store.head(&format!("{}{name}", matched.folder)).await };
+    // Some programs mark a folder by an empty object of the same name.
+    let head = match head {
+        Ok(Some(object)) if object.size == 0 && store.has_folder(&with_slash(&object.key)).await == Ok(true) => {
+            Ok(None)
+        }
+        head => head,
+    };
+    match &head {
+        Ok(Some(_)) if filter.excludes(&store.url(&matched.folder), name) => matched.passed_over += 1,
+        Ok(Some(object)) => {
+            room.add_file()?;
+            matched.add(object);
+            matched.links.extend((bucket.is_none() && std::path::Path::new(key).is_symlink()).then(|| name.into()));
+        }
+        Err(error) if error.reason != Reason::AccessDenied => return Err(error.clone()),
+        _ => {
+            let (folder, pattern) = key.split_at(literal_length(&*store, key).await?);
+            let pattern = (!pattern.is_empty()).then(|| Pattern::new(pattern)).transpose()?;
+            matched = in_folder(folder)?;
+            walk(&mut matched, pattern.as_ref(), filter, tables, room).await?;
+        }
+    }
+    if matched.files.is_empty() {
+        head?;
+        let why = match matched.passed_over {
+            0 => "check its spelling".into(),
+            n => format!("{n} were passed over, being excluded or having names that start with _ or ."),
+        };
+        return Err(Error::new(Reason::NoInput, format!("{path} matches no files; {why}")));
+    }
+    matched.files.sort_unstable_by(|a, b| a.name().cmp(b.name()));
+    matched.files.dedup_by(|a, b| a.name() == b.name());
+    matched.region = store.region().await;
+    Ok(matched)
+}
+
+/// How much of a path is the names of folders. A part that has wildcards is one if a folder of that very name exists.
+async fn literal_length(store: &dyn Store, key: &str) -> Result<usize> {
+    let mut length = 0;
+    for part in key.split_inclusive('/') {
+        if part.contains(WILDCARDS) {
+            match store.has_folder(&with_slash(&key[..length + part.len()])).await {
+                Ok(true) => {}
+                // The keys may allow only the glob's own prefix, or the store may have no such names.
+                Err(error) if !matches!(error.reason, Reason::AccessDenied | Reason::InvalidSpec) => return Err(error),
+                _ => break,
+            }
+        }
+        length += part.len();
+    }
+    Ok(length)
+}
+
+async fn walk(
+    matched: &mut Matched,
+    pattern: Option<&Pattern<'_>>,
+    filter: &Filter,
+    tables: &TablesAbove,
+    room: &Reservation,
+) -> Result<()> {
+    let (store, folder) = (matched.store.clone(), matched.folder.clone());
+    let folder_url = store.url(&folder);
+    let asked_for = |part: &str| pattern.is_some_and(|pattern| pattern.asks_for(part));
+    let unwanted = |name: &str| !hidden_parts(name).all(asked_for) || filter.excludes(&folder_url, name);
+    let mut hidden_data = None;
+    let mut pass_over = |name: &str| {
+        let mut hidden = hidden_parts(name).filter(|part| !asked_for(part)).peekable();
+        if hidden_data.is_none()
+            && hidden.peek().is_some()
+            && !hidden.any(is_bookkeeping)
+            && !filter.excludes(&folder_url, name)
+        {
+            hidden_data = Some(name.to_owned());
+        }
+    };
+    let mut has_room = Ok(());
+    let mut visit = |entry| {
+        match entry {
+            Listed::Folder(key) => {
+                let name = &key[folder.len()..];
+                matched.markers.observe(name);
+                let reached = pattern.is_none_or(|pattern| pattern.may_match_below(name));
+                let passed_over = reached && unwanted(name);
+                if passed_over {
+                    matched.passed_over += 1;
+                    pass_over(name);
+                }
+                return ControlFlow::Continue(reached && !passed_over);
+            }
+            Listed::Object(object) => {
+                let name = &object.key[folder.len()..];
+                matched.markers.observe(name);
+                let marker = object.size == 0 && (object.key.ends_with('/') || name.ends_with("_$folder$"));
+                match pattern.is_none_or(|pattern| pattern.matches(name)) {
+                    true if marker || unwanted(name) => {
+                        matched.passed_over += 1;
+                        if object.size > 0 {
+                            pass_over(name);
+                        }
+                    }
+                    true => has_room = room.add_file().map(|()| matched.add(&object)),
+                    false => {}
+                }
+            }
+        }
+        if has_room.is_err() { ControlFlow::Break(()) } else { ControlFlow::Continue(true) }
+    };
+    let start = pattern.map_or("", Pattern::start);
+    let prefix = format!("{folder}{start}");
+    // A walk that starts as a glob does cannot see its own folder's markers.
+    let above = tables.look_above(&*store, &folder, !start.is_empty());
+    let (irregular, looked) = futures::join!(store.list_with_irregular(&prefix, &mut visit), above);
+    let irregular = irregular?;
+    looked?;
+    matched.markers.is_walked = true;
+    matched.links.extend(irregular.links.iter().map(|key| key[folder.len()..].to_owned()));
+    let is_matched = |name: &str| pattern.is_none_or(|pattern| pattern.matches(name));
+    let special =
+        irregular.special.iter().find(|key| is_matched(&key[folder.len()..]) && !unwanted(&key[folder.len()..]));
+    matched.notes.extend(
+        special.map(|key| format!("pipes, sockets and devices are passed over, such as {}", clip_start(key, 300))),
+    );
+    matched.hidden_data = hidden_data.map(|name| format!("{folder_url}{name}"));
+    has_room
+}

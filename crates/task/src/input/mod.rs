@@ -1,0 +1,34 @@
+//! The inputs that a spec can name.
+
+mod csv_layouts;
+mod csv_start;
+mod files;
+mod hints;
+mod listing;
+mod locality;
+mod packing;
+mod source;
+#[cfg(feature = "databases")]
+mod table;
+
+use std::sync::Arc;
+
+use mapjob_commit::Job;
+use mapjob_mapper::InputFormat;
+use mapjob_model::Result;
+
+pub use self::csv_layouts::is_about_plain_commas;
+pub(crate) use self::files::{FileInputFormat, Sources};
+pub(crate) use self::source::counted;
+
+/// The input that the spec names. `snapshot` is the one to plan in.
+#[cfg_attr(not(feature = "databases"), expect(unused_variables))]
+pub fn for_job(job: &Arc<Job>, snapshot: Option<&str>) -> Result<Arc<dyn InputFormat>> {
+    match &job.spec.input.database {
+        #[cfg(feature = "databases")]
+        Some(spec) => Ok(Arc::new(table::TableInputFormat::new(job.clone(), spec.clone(), snapshot))),
+        #[cfg(not(feature = "databases"))]
+        Some(_) => Err(mapjob_model::Error::left_out("databases", "databases")),
+        None => Ok(Arc::new(FileInputFormat::new(job.clone())?)),
+    }
+}

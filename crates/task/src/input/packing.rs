@@ -1,0 +1,174 @@
+//! From files to splits: large files are cut, and small neighbours are packed together.
+
+use std::collections::HashMap;
+use std::ops::Range;
+
+use futures::{StreamExt, TryStreamExt};
+use mapjob_commit::NameTemplate;
+use mapjob_formats::ReadOptions;
+use mapjob_mapper::internal::{SplitSource, Splits};
+use mapjob_model::spec::{FileInput, Format, MapJobSpec};
+use mapjob_model::{Error, Extent, FileRange, InputSplit, Reason, Result, SplitSet};
+
+use super::listing::{File, Matched, Reservation};
+use super::locality::Locality;
+use super::source::StoredFile;
+
+/// A trial run is one split, and a split is read into memory whole.
+const MAX_TRIAL_FILES: usize = 10_000;
+
+pub(super) struct Packing {
+    matched: Vec<Matched>,
+    /// The memory that `matched` takes.
+    _reservation: Reservation,
+    /// The ranges of the files that are cut, by their places in `files()`.
+    cuts: HashMap<usize, Vec<Range<u64>>>,
+    locality: Locality,
+    names: Option<NameTemplate>,
+    split_size: u64,
+    max_files: usize,
+    trial: bool,
+    /// Some writers leave an empty object where a Parquet file would have had no rows. It has no columns either.
+    leaves_out_empty_files: bool,
+}
+
+impl Packing {
+    pub async fn new(
+        spec: &MapJobSpec,
+        input: &FileInput,
+        options: &ReadOptions,
+        matched: Vec<Matched>,
+        reservation: Reservation,
+    ) -> Result<Self> {
+        let whole_files = input.format == Format::File;
+        let template = spec.output.files.as_ref().and_then(|output| output.name.as_deref());
+        let mut packing = Self {
+            matched,
+            _reservation: reservation,
+            cuts: HashMap::new(),
+            locality: Locality::new(&spec.input.locality)?,
+            names: whole_files.then(|| NameTemplate::new(template)).transpose()?,
+            split_size: input.split_size.0,
+            max_files: input.max_files_per_split as usize,
+            trial: spec.input.limit.is_some(),
+            leaves_out_empty_files: false,
+        };
+        packing.leaves_out_empty_files =
+            input.format == Format::Parquet && packing.files().any(|(_, file)| file.size == 0);
+        match spec.input.limit {
+            Some(limit) if whole_files => packing.max_files = MAX_TRIAL_FILES.min(limit as usize),
+            Some(_) => packing.max_files = MAX_TRIAL_FILES,
+            None if whole_files => {}
+            None => packing.cuts = packing.cut(options).await?,
+        }
+        packing.check_names()?;
+        Ok(packing)
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = (&Matched, &File)> {
+        self.matched.iter().flat_map(|matched| matched.files.iter().map(move |file| (matched, file)))
+    }
+
+    /// Tells of the empty files that are left out. It is an error if there are no others.
+    pub fn note_empty_files(&self) -> Result<Option<String>> {
+        let mut empty = self.files().filter(|(_, file)| self.leaves_out_empty_files && file.size == 0);
+        let Some(first) = empty.next().map(|(matched, file)| matched.url(file)) else { return Ok(None) };
+        if self.files().all(|(_, file)| file.size == 0) {
+            let message = format!("{first}: the file is empty, and so is not Parquet; the input has no file that is");
+            return Err(Error::new(Reason::CorruptInput, message));
+        }
+        Ok(Some(match empty.count() {
+            0 => format!("{first} is empty, and so is not Parquet; it is passed over"),
+            more => format!("{first} and {more} more files are empty, and so are not Parquet; they are passed over"),
+        }))
+    }
+
+    async fn cut(&self, options: &ReadOptions) -> Result<HashMap<usize, Vec<Range<u64>>>> {
+        let large: Vec<_> = self.files().enumerate().filter(|(_, (_, file))| file.size > self.split_size).collect();
+        let cut = |index: usize| {
+            let (place, (matched, file)) = large[index];
+            let (options, url) = (options.clone(), matched.url(file));
+            let source = StoredFile { store: matched.store.clone(), object: matched.object(file) };
+            tokio::task::spawn_blocking(move || (place, mapjob_formats::cut(&options, &url, &source)))
+        };
+        let mut results = futures::stream::iter(0..large.len()).map(cut).buffer_unordered(8);
+        let (mut cuts, mut count) = (HashMap::new(), 0);
+        while let Some((place, ranges)) = results.try_next().await.map_err(std::io::Error::other)? {
+            let ranges = match ranges {
+                // The file stays whole and fails as a split, where `maxFailedSplits` can let the others go on.
+                Err(error) if error.reason == Reason::CorruptInput => continue,
+                ranges => ranges?,
+            };
+            count += ranges.len();
+            SplitSet::check_count(count)?;
+            if ranges.len() > 1 {
+                cuts.insert(place, ranges);
+            }
+        }
+        Ok(cuts)
+    }
+
+    fn check_names(&self) -> Result<()> {
+        let Some(template) = &self.names else { return Ok(()) };
+        let mut taken = HashMap::new();
+        for (matched, file) in self.files() {
+            let name = template.apply(file.name());
+            NameTemplate::check(&name).map_err(|error| error.about(matched.url(file)))?;
+            if let Some((first_matched, first)) = taken.insert(mapjob_commit::digest::of(&name), (matched, file)) {
+                let message = format!(
+                    "{} and {} would both be written to {name:?}; put {{dir}} and {{name}} in output.files.name",
+                    first_matched.url(first),
+                    matched.url(file)
+                );
+                return Err(Error::new(Reason::InvalidSpec, message));
+            }
+        }
+        Ok(())
+    }
+
+    /// Each range as a split of its own, in input order.
+    fn ranges(&self) -> impl Iterator<Item = (FileRange, Vec<mapjob_model::NodeLabels>)> {
+        self.files().enumerate().flat_map(|(place, (matched, file))| {
+            let path = matched.url(file);
+            let locations = self.locality.of(&path, matched.region.as_deref());
+            let output = self.names.as_ref().map(|template| template.apply(file.name()));
+            let whole =
+                FileRange { path, start: 0, length: file.size, size: file.size, etag: file.etag().into(), output };
+            let cuts = self.cuts.get(&place);
+            let ranges = cuts.into_iter().flatten().cloned().chain(cuts.is_none().then_some(0..file.size));
+            ranges.map(move |range| {
+                (FileRange { start: range.start, length: range.end - range.start, ..whole.clone() }, locations.clone())
+            })
+        })
+    }
+
+    fn pack(&self, with_empty_files: bool) -> impl Iterator<Item = InputSplit> {
+        let mut ranges = self.ranges().filter(move |(range, _)| with_empty_files || range.size > 0).peekable();
+        let splits = std::iter::from_fn(move || {
+            let (first, locations) = ranges.next()?;
+            let mut bytes = first.length;
+            let mut files = vec![first];
+            while files[0].is_whole()
+                && files.len() < self.max_files
+                && let Some((next, _)) = ranges.next_if(|(next, near)| {
+                    self.trial || next.is_whole() && *near == locations && bytes + next.length <= self.split_size
+                })
+            {
+                bytes += next.length;
+                files.push(next);
+            }
+            Some(InputSplit { extent: Extent::Files(files), locations })
+        });
+        splits.take(if self.trial { 1 } else { usize::MAX })
+    }
+}
+
+impl SplitSource for Packing {
+    fn splits(&self) -> Splits<'_> {
+        Box::new(self.pack(!self.leaves_out_empty_files))
+    }
+
+    fn with_empty_files(&self) -> Option<Splits<'_>> {
+        self.leaves_out_empty_files.then(|| Box::new(self.pack(true)) as Splits)
+    }
+}

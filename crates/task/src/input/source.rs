@@ -1,0 +1,54 @@
+//! The bytes of an input file.
+
+use std::io::{self, Read};
+use std::ops::Range;
+use std::sync::Arc;
+
+use mapjob_connectors::{Object, Store};
+use mapjob_formats::Source;
+use mapjob_mapper::Reading;
+use mapjob_model::Result;
+
+pub(super) struct StoredFile {
+    pub store: Arc<dyn Store>,
+    pub object: Object,
+}
+
+impl Source for StoredFile {
+    fn size(&self) -> u64 {
+        self.object.size
+    }
+
+    fn open(&self, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
+        self.store.open(&self.object, range)
+    }
+}
+
+/// A source that reports what is read from it, and stops when the attempt is cancelled.
+pub(crate) fn counted(source: Arc<dyn Source>, reading: &Reading) -> impl Source + use<> {
+    Counted { source, reading: reading.clone() }
+}
+
+struct Counted<S> {
+    source: S,
+    reading: Reading,
+}
+
+impl Source for Counted<Arc<dyn Source>> {
+    fn size(&self) -> u64 {
+        self.source.size()
+    }
+
+    fn open(&self, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
+        Ok(Box::new(Counted { source: self.source.open(range)?, reading: self.reading.clone() }))
+    }
+}
+
+impl Read for Counted<Box<dyn Read + Send>> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.reading.reporter.check()?;
+        let length = self.source.read(buffer)?;
+        self.reading.count_bytes(length);
+        Ok(length)
+    }
+}

@@ -1,0 +1,97 @@
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use mapjob_commit::Job;
+use mapjob_databases::Database;
+use mapjob_formats::{Block, RecordReader};
+use mapjob_mapper::{InputFormat, Origin, Piece, Pieces, Plan, Reading};
+use mapjob_model::spec::{DatabaseInput, OnConflict};
+use mapjob_model::{Error, Extent, InputSplit, Reason, Result, Warning};
+use tokio::runtime::Handle;
+
+use super::locality::Locality;
+
+pub(super) struct TableInputFormat {
+    job: Arc<Job>,
+    spec: DatabaseInput,
+    snapshot: Option<String>,
+}
+
+impl TableInputFormat {
+    pub fn new(job: Arc<Job>, spec: DatabaseInput, snapshot: Option<&str>) -> Self {
+        Self { job, spec, snapshot: snapshot.map(String::from) }
+    }
+
+    async fn database(&self) -> Result<Database> {
+        self.job.database(self.spec.url.as_deref(), self.spec.secret_name.as_deref()).await
+    }
+
+    fn name(&self) -> &str {
+        self.spec.table.as_deref().unwrap_or("query")
+    }
+
+    /// Whether later splits could read rows that earlier ones add. A `where` or an update in place is left to the user.
+    async fn feeds_on_itself(&self, input: &Database) -> bool {
+        let Some(output) = &self.job.spec.output.database else { return false };
+        let is_exposed =
+            self.snapshot.is_none() && self.spec.filter.is_none() && output.on_conflict != OnConflict::Update;
+        is_exposed
+            && self.spec.table.as_ref() == Some(&output.table)
+            && (self.job.database(output.url.as_deref(), output.secret_name.as_deref()).await)
+                .is_ok_and(|output| output.identity() == input.identity())
+    }
+}
+
+#[async_trait]
+impl InputFormat for TableInputFormat {
+    async fn splits(&self) -> Result<Plan> {
+        let input = &self.job.spec.input;
+        let locations = Locality::new(&input.locality)?.of(self.name(), None);
+        let database = self.database().await?;
+        let plan = mapjob_databases::plan(&database, &self.spec, input.limit, self.snapshot.as_deref()).await?;
+        if plan.ranges.len() > 1 && self.feeds_on_itself(&database).await {
+            let message = "the job adds rows to the table that it reads, so later splits would map them again; \
+                           set `consistency: Snapshot`, or a `where` that leaves the new rows out";
+            return Err(Error::new(Reason::InvalidSpec, message));
+        }
+        let split = |range| InputSplit { extent: Extent::Table(range), locations: locations.clone() };
+        let mut splits = Plan::new(plan.ranges.into_iter().map(split).collect());
+        splits.notes = plan.notes;
+        Ok(splits)
+    }
+
+    fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
+        let Extent::Table(range) = &split.extent else { return Err(split.of_another_input()) };
+        let rows = Handle::current().block_on(async {
+            let (database, snapshot) = (self.database().await?, reading.snapshot.as_deref());
+            mapjob_databases::open_reader(&database, &self.spec, range, snapshot, reading.shape).await
+        })?;
+        let origin = Origin { source: self.name().into(), start: 0, length: range.rows };
+        let piece = Piece { origin, reader: Box::new(Counted { rows, reading: reading.clone() }) };
+        Ok(Box::new(std::iter::once(Ok(piece))))
+    }
+}
+
+struct Counted {
+    rows: Box<dyn RecordReader>,
+    reading: Reading,
+}
+
+impl RecordReader for Counted {
+    fn next_block(&mut self) -> Result<Option<Block<'_>>> {
+        let block = self.rows.next_block()?;
+        self.reading.count_bytes(match &block {
+            Some(Block::Text(records)) => records.bytes.len(),
+            Some(Block::Rows(rows)) => {
+                rows.columns().iter().filter_map(|column| column.to_data().get_slice_memory_size().ok()).sum()
+            }
+            Some(Block::Bad(record)) => record.bytes.len(),
+            None => 0,
+        });
+        Ok(block)
+    }
+
+    fn warnings(&self) -> Vec<Warning> {
+        self.rows.warnings()
+    }
+}

@@ -1,0 +1,21 @@
+//! One attempt at one split, with the inputs and the mappers that a spec can name: Hadoop's `MapTask`.
+//!
+//! [`pod`] runs attempts in a pod, and `mapjob-local` on one machine. Both use a [`TaskRunner`].
+
+mod attempt;
+pub mod input;
+pub mod mappers;
+mod planning;
+pub mod pod;
+mod printed;
+pub mod process;
+mod scans;
+pub mod snapshot;
+mod task_runner;
+mod watchdog;
+mod whole_files;
+
+pub use self::attempt::Attempt;
+pub use self::planning::{Run, plan};
+pub use self::task_runner::TaskRunner;
+pub use self::watchdog::Watched;

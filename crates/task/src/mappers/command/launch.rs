@@ -1,0 +1,104 @@
+//! How the mapper's command is started: its arguments and its environment.
+
+use std::ffi::OsString;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use mapjob_mapper::{Origin, TaskContext};
+use mapjob_model::spec::{Mapper, Protocol};
+use mapjob_model::task::ASSIGNMENT_VARIABLE;
+use mapjob_model::{Error, Reason, Result, clip_end, clip_start};
+
+use super::exit::Crash;
+
+#[derive(Clone)]
+pub(super) struct Launch {
+    pub(super) words: Vec<OsString>,
+    /// `None` takes a variable away.
+    variables: Vec<(String, Option<String>)>,
+    /// The one source of all that the command is given, if there is just one.
+    source: Option<String>,
+}
+
+pub(super) fn command_of(task: &TaskContext) -> Result<(&Mapper, &[String])> {
+    let invalid = |message| Err(Error::new(Reason::InvalidSpec, message));
+    match &task.spec.mapper {
+        Some(Mapper { protocol: Protocol::Native, .. }) => {
+            invalid("a mapper with protocol: Native is its own runner; to run it here, give it the job's file")
+        }
+        Some(mapper @ Mapper { command: Some(words), .. }) if !words.is_empty() => Ok((mapper, words)),
+        _ => invalid("mapper.command is missing"),
+    }
+}
+
+impl Launch {
+    pub(super) fn new(task: &TaskContext, origin: Option<Origin>) -> Result<Self> {
+        let (_, words) = command_of(task)?;
+        let mut variables: Vec<_> = task.literal_env()?.into_iter().map(|(name, value)| (name, Some(value))).collect();
+        let (split, attempt) = (task.attempt.split, task.attempt.attempt);
+        let job: String = task.job.uid.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
+        let attempt_id = format!("attempt_{job}_{:04}_m_{split:06}_{attempt}", task.job.rerun);
+        let origin = origin.as_ref();
+        for (names, value) in [
+            (["mapreduce_map_input_file", "map_input_file"], origin.map(|origin| origin.source.clone())),
+            (["mapreduce_map_input_start", "map_input_start"], origin.map(|origin| origin.start.to_string())),
+            (["mapreduce_map_input_length", "map_input_length"], origin.map(|origin| origin.length.to_string())),
+            (["mapreduce_task_partition", "mapred_task_partition"], Some(split.to_string())),
+            (["mapreduce_task_attempt_id", "mapred_task_id"], Some(attempt_id)),
+        ] {
+            variables.extend(names.map(|name| (name.into(), value.clone())));
+        }
+        variables.push((ASSIGNMENT_VARIABLE.into(), None));
+        let source = origin.map(|origin| origin.source.clone());
+        Ok(Self { words: words.iter().map(OsString::from).collect(), variables, source })
+    }
+
+    /// The command, in a process group of its own, so that all it starts can be ended with it.
+    pub(super) fn command(&self) -> Command {
+        let mut command = Command::new(&self.words[0]);
+        command.args(&self.words[1..]).process_group(0);
+        for (name, value) in &self.variables {
+            match value {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
+        }
+        command
+    }
+
+    pub(super) fn cannot_start(&self, error: &std::io::Error) -> Error {
+        use rustix::io::Errno;
+        let program = self.words[0].to_string_lossy();
+        let is_passing = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::TXTBSY].map(Some);
+        let reason = match is_passing.contains(&Errno::from_io_error(error)) {
+            true => Reason::IoError,
+            false => Reason::MapperNotFound,
+        };
+        let hint = match Errno::from_io_error(error) {
+            Some(Errno::NOENT) if program.contains(' ') => {
+                "; no shell runs it, so give each word as an item of its own"
+            }
+            Some(Errno::NOENT) if std::path::Path::new(&self.words[0]).is_file() => {
+                "; the file is there, so check the interpreter on its #! line, and that the line does not end in CR LF"
+            }
+            Some(Errno::ACCESS | Errno::NOEXEC) => "; make it executable, or put its interpreter in front of it",
+            _ => "",
+        };
+        Error::new(reason, format!("cannot start the mapper {:?}: {error}{hint}", clip_end(&program, 200)))
+    }
+
+    /// A failure of the mapper, which `did` something.
+    pub(super) fn error(&self, reason: Reason, did: &str) -> Error {
+        let error = Error::new(reason, format!("the mapper {did}"));
+        match &self.source {
+            Some(source) => error.about(clip_start(source, 200)),
+            None => error,
+        }
+    }
+
+    pub(super) fn failure(&self, crash: &Crash) -> Error {
+        let is_grep = self.words[0].as_encoded_bytes().ends_with(b"grep") && crash.status.code() == Some(1);
+        let hint = if is_grep { "; grep does that when nothing matches, so use the built-in mapper.grep" } else { "" };
+        self.error(Reason::MapperFailed, &format!("{}{hint}", crash.with_stderr()))
+    }
+}

@@ -1,0 +1,37 @@
+//! The built-in `grep`.
+
+use mapjob_mapper::internal::{BlockMapper, map_blocks};
+use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
+use mapjob_model::Result;
+
+use super::pattern::Pattern;
+
+#[derive(Clone)]
+pub(super) struct Grep(Pattern);
+
+impl Grep {
+    pub(super) fn new(pattern: &str) -> Result<Self> {
+        Pattern::new("mapper.grep", pattern).map(Self)
+    }
+}
+
+impl MapRunner for Grep {
+    fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
+        map_blocks(task, input, output, || Ok(self.clone()))
+    }
+}
+
+impl BlockMapper for Grep {
+    fn map_block(&mut self, _: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
+        if records.terminator != b"\n" {
+            let mut matching = records.iter().filter(|record| self.0.record.is_match(record.value));
+            return matching.try_for_each(|record| output.emit(record.value));
+        }
+        let mut from = 0;
+        while let Some(line) = self.0.next_line(records.bytes, from) {
+            from = line.end + 1;
+            output.emit(&records.bytes[line])?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,61 @@
+//! Plans and runs over the input that a job's spec names.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use mapjob_commit::{Job, PlanSummary};
+use mapjob_formats::WriteOptions;
+use mapjob_mapper::{InputFormat, Plan};
+use mapjob_model::Result;
+
+use crate::input;
+
+/// The splits of a job. Nothing is written.
+pub async fn plan(job: &Job) -> Result<(PlanSummary, Plan)> {
+    check_settings(job)?;
+    let job = Arc::new(job.clone());
+    let snapshot = crate::snapshot::hold(&job).await?;
+    let name = snapshot.as_ref().map(|snapshot| snapshot.name());
+    let plan = input::for_job(&job, name)?.splits().await?;
+    Ok((mapjob_commit::summarize(&plan).await?, plan))
+}
+
+/// Finds a bad pattern, filter or schema before anything starts.
+fn check_settings(job: &Job) -> Result<()> {
+    crate::mappers::runner_for(&job.spec)?;
+    if job.spec.output.files.is_some() {
+        WriteOptions::new(&job.spec)?;
+    }
+    Ok(())
+}
+
+/// A job that owns its output. Every method may be repeated, and dropped half way.
+#[derive(Clone)]
+pub struct Run(mapjob_commit::Run);
+
+impl Run {
+    /// Plans the job and claims its output by `ifExists`. The same job reattaches, and a higher `rerun` reopens.
+    pub async fn open(job: &Job, snapshot: Option<&str>) -> Result<Self> {
+        let job = Arc::new(job.clone());
+        Self::open_with(&job, &*input::for_job(&job, snapshot)?, snapshot).await
+    }
+
+    /// As [`Self::open`], with `input` in place of the spec's.
+    pub async fn open_with(job: &Arc<Job>, input: &dyn InputFormat, snapshot: Option<&str>) -> Result<Self> {
+        check_settings(job)?;
+        mapjob_commit::Run::open(job, input, snapshot).await.map(Self)
+    }
+
+    /// Attaches if this job, in any rerun, owns its output. Nothing is written.
+    pub async fn find(job: &Job) -> Result<Option<Self>> {
+        Ok(mapjob_commit::Run::find(&Arc::new(job.clone())).await?.map(Self))
+    }
+}
+
+impl Deref for Run {
+    type Target = mapjob_commit::Run;
+
+    fn deref(&self) -> &Self::Target {
+        &self.0
+    }
+}

@@ -1,0 +1,178 @@
+//! One attempt at one split, the same in a pod and under `mapjob run`: Hadoop's `MapTask`.
+
+use std::io::Write;
+use std::path::PathBuf;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Instant;
+
+use mapjob_commit::{
+    BadRecordsFile, Counted, Destination, Emit, Job, MapOutput, OutputMeter, PendingSplit, Settled, Slot, copy_all,
+};
+use mapjob_mapper::{InputFormat, MapRunner, Reading, RecordWriter, Shape, TaskContext};
+use mapjob_model::spec::Format;
+use mapjob_model::task::Receipt;
+use mapjob_model::{Error, Extent, InputSplit, Result};
+use tokio::runtime::Handle;
+use tracing::Instrument;
+
+use crate::attempt::Attempt;
+use crate::input::FileInputFormat;
+use crate::mappers::runner_for;
+use crate::printed::Printed;
+use crate::scans::LedgerScans;
+use crate::whole_files;
+
+/// What the attempts of one process share.
+#[derive(Clone)]
+pub struct TaskRunner {
+    pub job: Arc<Job>,
+    pub input: Arc<dyn InputFormat>,
+    /// A library user's own, in place of the spec's mapper.
+    pub runner: Option<Arc<dyn MapRunner>>,
+    pub scratch: PathBuf,
+}
+
+/// An attempt on its own thread.
+struct Task {
+    tasks: TaskRunner,
+    attempt: Arc<Attempt>,
+    split: InputSplit,
+    reading: Reading,
+}
+
+impl TaskRunner {
+    /// Maps a split and commits it. Returns the receipt that stands, which may be an earlier attempt's.
+    pub async fn run(&self, to: &Destination, attempt: &Arc<Attempt>) -> Result<Receipt> {
+        let (job, id) = (&self.job.id, attempt.id);
+        let span = tracing::info_span!("attempt", job = job.name, split = id.split, attempt = id.attempt);
+        attempt.unless_cancelled(self.map_and_commit(to, attempt)).instrument(span).await
+    }
+
+    async fn map_and_commit(&self, to: &Destination, attempt: &Arc<Attempt>) -> Result<Receipt> {
+        let (started, id) = (Instant::now(), attempt.id);
+        let (settled, split) = futures::try_join!(to.settle(id.split), to.split(id.split))?;
+        let generation = match settled {
+            Settled::Committed(slot) => return Ok(slot.receipt),
+            Settled::Open(generation) => generation,
+        };
+        tracing::info!(input = %split, "started");
+        let mut task = self.task(attempt, split, to.plan.record.summary.snapshot.clone());
+        task.reading.scans = Some(Arc::new(LedgerScans::new(to, id.split)));
+        task.reading.detects_separator = to.ledger.owner.settings.detects_separator();
+        let destination = to.clone();
+        let (pending, bad_records) =
+            attempt.on_thread(self.job.spec.progress_timeout, move || task.stage(&destination)).await?;
+        let receipt = Receipt {
+            split: id.split,
+            attempt: id.attempt,
+            counters: attempt.counters(),
+            millis: started.elapsed().as_millis() as u64,
+            mapper: to.ledger.owner.since.to_string(),
+            warnings: attempt.reporter.warnings(),
+            unnamed_columns: attempt.unnamed_columns.get().cloned(),
+        };
+        let slot = Slot { receipt, generation, files: Vec::new(), bad_records };
+        let receipt = to.commit(pending, slot).await?;
+        let (read, written) = (receipt.counters.input_records, receipt.counters.output_records);
+        tracing::info!(by_attempt = receipt.attempt, input_records = read, output_records = written, "committed");
+        Ok(receipt)
+    }
+
+    /// Maps a split into `to`, and commits nothing.
+    pub async fn preview<W: Write + Send + 'static>(
+        &self,
+        attempt: &Arc<Attempt>,
+        split: InputSplit,
+        snapshot: Option<String>,
+        to: W,
+    ) -> Result<W> {
+        let task = self.task(attempt, split, snapshot);
+        let print = move || {
+            let mut to = Counted { inner: Printed(to), meter: task.meter() };
+            if task.tasks.job.spec.output_format() == Some(Format::File) {
+                let to = Mutex::new(&mut to.inner.0);
+                task.write_files(&|_, bytes| {
+                    copy_all(bytes, &mut *to.lock().unwrap_or_else(PoisonError::into_inner))?;
+                    Ok(())
+                })?;
+            } else {
+                task.write_records(&mut to, false)?;
+            }
+            Ok(to.inner.0)
+        };
+        attempt.unless_cancelled(attempt.on_thread(self.job.spec.progress_timeout, print)).await
+    }
+
+    fn task(&self, attempt: &Arc<Attempt>, split: InputSplit, snapshot: Option<String>) -> Task {
+        let spec = &self.job.spec;
+        let keys =
+            self.runner.is_some() || spec.bad_records.max > 0 || spec.mapper.as_ref().is_some_and(|mapper| mapper.keys);
+        let writes_rows = spec.output_format() != Some(Format::Lines);
+        let expects_json = self.runner.is_none() && spec.mapper.as_ref().map_or(writes_rows, |own| own.jq.is_some());
+        let mut reading = Reading::new(Shape::Text { keys }, attempt.reporter.clone());
+        (reading.snapshot, reading.expects_json, reading.bytes) = (snapshot, expects_json, attempt.input_bytes.clone());
+        attempt.split.get_or_init(|| split.clone());
+        Task { tasks: self.clone(), attempt: attempt.clone(), split, reading }
+    }
+}
+
+impl Task {
+    /// Writes the split's whole output where no one sees it yet.
+    fn stage(&self, to: &Destination) -> Result<(Box<dyn PendingSplit>, Option<BadRecordsFile>)> {
+        let (spec, attempt) = (&self.tasks.job.spec, &self.attempt);
+        if let Some(upload) = Handle::current().block_on(to.begin_bad_records(attempt.id.split))? {
+            attempt.bad_records.begin(upload);
+        }
+        let pending = to.write_split(attempt.id.split, self)?;
+        if matches!(self.split.extent, Extent::Files(_)) && spec.input.limit.is_none() {
+            attempt.input_bytes.store(self.split.weight(), Relaxed);
+        }
+        let mut kept = None;
+        if attempt.counters().bad_records > 0 {
+            kept = spec.bad_records.path.clone().zip(attempt.bad_records.finish()?);
+        }
+        Ok((pending, kept.map(|(folder, file)| BadRecordsFile { folder, file })))
+    }
+
+    fn in_context(&self, work: impl FnOnce(&TaskContext) -> Result<()>) -> Result<()> {
+        let TaskRunner { job, scratch, .. } = &self.tasks;
+        let folder = tempfile::Builder::new().prefix("mapjob-").tempdir_in(scratch);
+        let folder = folder.map_err(|error| Error::from(error).about(scratch.display()))?;
+        work(&TaskContext {
+            job: job.id.clone(),
+            attempt: self.attempt.id,
+            spec: Arc::new(job.spec.clone()),
+            scratch: folder.path().into(),
+            reporter: self.attempt.reporter.clone(),
+        })
+    }
+}
+
+impl MapOutput for Task {
+    fn write_records(&self, writer: &mut dyn RecordWriter, takes_rows: bool) -> Result<()> {
+        let tasks = &self.tasks;
+        let runner = tasks.runner.clone().map_or_else(|| runner_for(&tasks.job.spec), Ok)?;
+        let mut reading = self.reading.clone();
+        if takes_rows && tasks.runner.is_none() {
+            reading.shape = Shape::Rows;
+        }
+        let pieces = tasks.input.open(&self.split, &reading)?;
+        self.in_context(|context| mapjob_mapper::run(&*runner, context, pieces, writer))?;
+        if let Some(names) = writer.unnamed_columns() {
+            self.attempt
+                .unnamed_columns
+                .get_or_init(|| mapjob_commit::digest::short(serde_json::json!(names).to_string()));
+        }
+        writer.finish()
+    }
+
+    fn write_files(&self, emit: Emit<'_>) -> Result<()> {
+        let sources = FileInputFormat::new(self.tasks.job.clone())?.sources(&self.split)?;
+        self.in_context(|context| whole_files::convert(context, sources, &self.reading, emit))
+    }
+
+    fn meter(&self) -> OutputMeter {
+        self.attempt.meter()
+    }
+}

@@ -1,0 +1,99 @@
+//! JSON strings.
+
+/// How the characters that JSON lets one spell in two ways are written. Each source keeps its own spelling, so that a
+/// job gives the same bytes in every release.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Spelling {
+    /// Backspace and form feed are `\u0008` and `\u000c`.
+    Files,
+    /// They are `\b` and `\f`.
+    Databases,
+    /// They are `\b` and `\f`, and DEL is `\u007f`.
+    Jq,
+}
+
+/// Writes UTF-8 text as a JSON string.
+#[inline]
+pub fn write_string(out: &mut Vec<u8>, text: &[u8], spelling: Spelling) {
+    out.push(b'"');
+    write_escaped(out, text, spelling);
+    out.push(b'"');
+}
+
+/// Writes UTF-8 text as a part of a JSON string.
+#[inline]
+pub fn write_escaped(out: &mut Vec<u8>, mut text: &[u8], spelling: Spelling) {
+    loop {
+        let (plain, rest) = text.split_at(plain_length(text));
+        out.extend_from_slice(plain);
+        let Some((&special, rest)) = rest.split_first() else { return };
+        write_special(out, special, spelling);
+        text = rest;
+    }
+}
+
+fn write_special(out: &mut Vec<u8>, byte: u8, spelling: Spelling) {
+    let letter = match byte {
+        b'"' | b'\\' => byte,
+        b'\n' => b'n',
+        b'\r' => b'r',
+        b'\t' => b't',
+        0x08 if spelling != Spelling::Files => b'b',
+        0x0C if spelling != Spelling::Files => b'f',
+        0x7F if spelling != Spelling::Jq => return out.push(byte),
+        _ => return out.extend(b"\\u00".iter().chain(&hex(byte))),
+    };
+    out.extend_from_slice(&[b'\\', letter]);
+}
+
+/// A byte's two digits, in lower case.
+#[inline]
+pub fn hex(byte: u8) -> [u8; 2] {
+    [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
+}
+
+/// How many bytes at the start of `text` stand for themselves in a JSON string. Most strings are too short for a
+/// vectorised search to pay, so this looks at a word at a time. DEL is counted out, since jq writes it as an escape.
+#[inline]
+pub fn plain_length(text: &[u8]) -> usize {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    // The top bit is set in the first byte below `bound`, and in no earlier one.
+    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word & (ONES << 7);
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    let (words, rest) = text.as_chunks();
+    for (index, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+        let special = below(word, b' ') | equal(word, b'"') | equal(word, b'\\') | equal(word, 0x7F);
+        if special != 0 {
+            return 8 * index + special.trailing_zeros() as usize / 8;
+        }
+    }
+    8 * words.len() + rest.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\' | 0x7F)).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn written(text: &str, spelling: Spelling) -> String {
+        let mut out = Vec::new();
+        write_string(&mut out, text.as_bytes(), spelling);
+        String::from_utf8(out).unwrap()
+    }
+
+    #[test]
+    fn each_source_keeps_its_spelling() {
+        let text = "\x08\x0c\x7f\n\0";
+        assert_eq!(written(text, Spelling::Files), "\"\\u0008\\u000c\x7f\\n\\u0000\"");
+        assert_eq!(written(text, Spelling::Databases), "\"\\b\\f\x7f\\n\\u0000\"");
+        assert_eq!(written(text, Spelling::Jq), r#""\b\f\u007f\n\u0000""#);
+    }
+
+    #[test]
+    fn any_character_at_any_place_of_a_word_is_written_as_serde_does() {
+        for (character, place) in ('\0'..='\u{100}').flat_map(|character| (0..18).map(move |place| (character, place)))
+        {
+            let text = format!("{}{character}é and more", "x".repeat(place));
+            assert_eq!(written(&text, Spelling::Databases), serde_json::to_string(&text).unwrap());
+        }
+    }
+}
