@@ -125,7 +125,7 @@ fn another_programs_uploads_are_left_alone_and_a_killed_attempts_are_aborted() {
         let theirs = ["out/other/large.bin", "out/part-00000-c000.parquet", "out/part-99999"];
         theirs.iter().chain([&own]).for_each(|key| bucket.begin_upload(key));
         let mut job = replacing(copy_job(&bucket, "1Mi"));
-        job["input"]["files"]["format"] = format.into();
+        (job["input"]["files"]["format"], job["mapper"]) = (format.into(), json!({"command": ["cat"]}));
         for _ in 0..2 {
             workspace.run(job.clone()).assert_succeeded();
             assert_eq!(bucket.unfinished_uploads(), theirs);
@@ -140,7 +140,7 @@ fn replace_overwrites_the_names_that_a_user_chose_and_removes_those_it_did_not_w
         bucket.put(&format!("in/{name}"), format!("{name}\n"));
     }
     let mut job = replacing(copy_job(&bucket, "1Mi"));
-    job["input"]["files"]["format"] = "file".into();
+    (job["input"]["files"]["format"], job["mapper"]) = ("file".into(), json!({"command": ["cat"]}));
     workspace_with(Bucket::credentials()).run(job.clone()).assert_succeeded();
 
     bucket.delete("in/dropped");
@@ -219,6 +219,6 @@ fn a_killed_run_takes_its_mappers_with_it_and_the_next_clears_its_scratch() {
         let state = || std::process::Command::new("ps").args(["-o", "stat=", "-p", pid]).output().unwrap().stdout;
         wait_for("a mapper's process to end", || matches!(state().first(), None | Some(b'Z')).then_some(()));
     }
-    assert!(run(&two_splits(&workspace, "cat")).wait().unwrap().success());
+    assert!(run(&replacing(two_splits(&workspace, "cat"))).wait().unwrap().success());
     assert_eq!(workspace.names("tmp"), ["mapjob-notes"]);
 }

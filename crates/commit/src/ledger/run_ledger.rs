@@ -24,8 +24,9 @@ impl RunLedger {
         Self { ledger, owner: Arc::new(owner) }
     }
 
+    /// The epoch that closed a run gives no right to commit.
     pub async fn of_ticket(ledger: Arc<dyn Ledger>, ticket: &Ticket) -> Result<Self> {
-        let owner = ledger.current_owner(ticket).await?.ok_or_else(superseded)?;
+        let owner = ledger.current_owner(ticket).await?.filter(|owner| !owner.closed).ok_or_else(superseded)?;
         Ok(Self::new(ledger, owner))
     }
 

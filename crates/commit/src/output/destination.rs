@@ -14,7 +14,7 @@ use mapjob_model::{Error, InputSplit, Reason, Result, SplitSet};
 use super::committer::{MapOutput, OutputCommitter, PendingSplit};
 use super::names::split_number;
 use super::uploads::AT_ONCE;
-use crate::ledger::{PlanRecord, RunLedger, Slot, Start, StoredPlan, missing};
+use crate::ledger::{PlanRecord, RunLedger, Slot, Start, StoredPlan, missing, superseded};
 
 /// Where the attempts of one owner find their splits, and commit them.
 #[derive(Clone)]
@@ -61,6 +61,9 @@ impl Destination {
 
     /// Writes the split's whole output where no one sees it yet. It blocks.
     pub fn write_split(&self, split: u32, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
+        if self.ledger.owner.closed {
+            return Err(superseded());
+        }
         self.committer.write_split(&self.number(split), output)
     }
 

@@ -34,13 +34,29 @@ fn last_owner(state: &State, job: &JobId) -> Option<Owner> {
 }
 
 impl Folder {
-    async fn send<T>(
+    /// Gives a request its whole key, and has it printed if the schedule is traced.
+    fn request<T, F: FnOnce(&mut State, String) -> T + Clone + Send + 'static>(
         &self,
+        verb: &'static str,
+        key: &str,
+        act: F,
+    ) -> impl FnOnce(&mut State) -> T + Clone + Send + use<T, F> {
+        let (key, job, epoch) = (format!("{}{key}", self.root), self.job.clone(), self.epoch);
+        move |state: &mut State| {
+            if state.is_traced {
+                println!("job {} rerun {} ticket {epoch}: {verb} {key}", job.uid, job.rerun);
+            }
+            act(state, key)
+        }
+    }
+
+    async fn send<T: 'static>(
+        &self,
+        verb: &'static str,
         key: &str,
         act: impl FnOnce(&mut State, String) -> T + Clone + Send + 'static,
     ) -> Result<T> {
-        let key = format!("{}{key}", self.root);
-        Ok(self.network.send(move |state| act(state, key)).await?.0)
+        Ok(self.network.send(self.request(verb, key, act)).await?.0)
     }
 
     fn begin_upload(&self, state: &mut State, key: &str, bytes: Bytes) -> Staged {
@@ -74,7 +90,7 @@ impl Store for Folder {
             let below = state.objects.range(prefix.clone()..).take_while(|(key, _)| key.starts_with(&prefix));
             below.map(|(key, object)| listed(&key[root..], object)).collect()
         };
-        for object in self.send(prefix, list).await? {
+        for object in self.send("list", prefix, list).await? {
             if visit(Listed::Object(object)).is_break() {
                 break;
             }
@@ -83,11 +99,14 @@ impl Store for Folder {
     }
 
     async fn head(&self, key: &str) -> Result<Option<connectors::Object>> {
-        Ok(self.send(key, |state, key| state.objects.get(&key).cloned()).await?.map(|object| listed(key, &object)))
+        Ok(self
+            .send("head", key, |state, key| state.objects.get(&key).cloned())
+            .await?
+            .map(|object| listed(key, &object)))
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
-        self.send(key, |state, key| state.objects.get(&key).map(|object| object.bytes.clone())).await
+        self.send("get", key, |state, key| state.objects.get(&key).map(|object| object.bytes.clone())).await
     }
 
     async fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
@@ -96,7 +115,7 @@ impl Store for Folder {
                 state.objects.insert(key, Object { bytes, ..Object::default() });
             }
         };
-        self.send(key, put).await
+        self.send("put", key, put).await
     }
 
     async fn put_new(&self, key: &str, bytes: Bytes) -> Result<bool> {
@@ -105,15 +124,15 @@ impl Store for Folder {
             state.objects.entry(key).or_insert(Object { bytes, ..Object::default() });
             is_new
         };
-        self.send(key, put).await
+        self.send("put", key, put).await
     }
 
     async fn delete(&self, key: &str) -> Result<()> {
         self.remove(key).await.map(drop)
     }
 
-    async fn remove(&self, key: &str) -> Result<Deletion> {
-        let (key, job) = (format!("{}{key}", self.root), self.job.clone());
+    async fn remove(&self, name: &str) -> Result<Deletion> {
+        let (key, job) = (format!("{}{name}", self.root), self.job.clone());
         if key.starts_with("out/whole-") {
             let mut state = self.network.state();
             if !last_owner(&state, &job).is_some_and(|owner| owner.closed) {
@@ -121,10 +140,10 @@ impl Store for Folder {
             }
             state.deleted.insert(key.clone());
         }
-        let delete = move |state: &mut State| {
+        let delete = |state: &mut State, key: String| {
             state.version += u64::from(state.objects.remove(&key).is_some_and(|object| !object.tag.is_empty()));
         };
-        let ((), was_repeated) = self.network.send(delete).await?;
+        let ((), was_repeated) = self.network.send(self.request("delete", name, delete)).await?;
         Ok(if was_repeated { Deletion::MayRecur } else { Deletion::Answered })
     }
 
@@ -147,12 +166,15 @@ impl Store for Folder {
             state.version += 1;
             true
         };
-        Ok(self.send(&staged.key, complete).await? || self.is_published(staged).await?)
+        Ok(self.send("complete", &staged.key, complete).await? || self.is_published(staged).await?)
     }
 
     async fn is_published(&self, staged: &Staged) -> Result<bool> {
         let tag = staged.tag.clone();
-        self.send(&staged.key, move |state, key| state.objects.get(&key).is_some_and(|object| object.tag == tag)).await
+        self.send("head", &staged.key, move |state, key| {
+            state.objects.get(&key).is_some_and(|object| object.tag == tag)
+        })
+        .await
     }
 
     async fn abort(&self, staged: &Staged) -> Result<()> {
@@ -163,7 +185,7 @@ impl Store for Folder {
                 state.misdeed = Some(format!("a later job's upload of {key} was aborted"));
             }
         };
-        self.send(&staged.key, abort).await
+        self.send("abort", &staged.key, abort).await
     }
 
     async fn unfinished(&self, prefix: &str) -> Result<Vec<Staged>> {
@@ -172,7 +194,7 @@ impl Store for Folder {
             let below = state.uploads.iter().filter(|(_, upload)| upload.key.starts_with(&prefix));
             below.map(|(id, upload)| Staged::unfinished(upload.key[root..].into(), id.clone())).collect()
         };
-        self.send(prefix, list).await
+        self.send("list uploads", prefix, list).await
     }
 
     fn open(&self, _: &connectors::Object, _: Range<u64>) -> Result<Box<dyn Read + Send>> {

@@ -17,7 +17,12 @@ use self::world::World;
 fn survives(kind: Kind, seeds: std::ops::Range<u64>) {
     let (count, mut contested) = (seeds.end - seeds.start, 0);
     for seed in seeds {
-        contested += u64::from(World::new(kind, seed).play().unwrap_or_else(|broken| panic!("seed {seed}: {broken}")));
+        let Ok(was_contested) = World::new(kind, seed).play() else {
+            let again = World::new(kind, seed);
+            again.network.state().is_traced = true;
+            panic!("seed {seed}: {:?}", again.play());
+        };
+        contested += u64::from(was_contested);
     }
     assert!(contested > count / 10, "only {contested} schedules had a success after a takeover");
 }

@@ -43,6 +43,8 @@ pub struct State {
     /// Stands for a commit that founds a table's run without looking again for another.
     pub founds_blindly: bool,
     pub uploads_begun: u64,
+    /// Whether each request to the bucket is printed as it arrives.
+    pub is_traced: bool,
 }
 
 type Late = Box<dyn FnOnce(&mut State) + Send>;
