@@ -91,6 +91,15 @@ fn rust_mapper_runs_its_own_job() {
 }
 
 #[test]
+fn a_rust_mapper_refuses_a_flag_that_promises_a_trial() {
+    let workspace = checkout();
+    let mut command = Command::new(program("examples/order_totals"));
+    command.args(["examples/rust-mapper/job.yaml", "--limit", "1"]).current_dir(workspace.path());
+    assert_eq!(command.output().unwrap().status.code(), Some(2));
+    assert!(!workspace.path().join("out/rust-mapper").exists());
+}
+
+#[test]
 fn batch_numbers_brings_its_own_input_format_and_runner() {
     let workspace = Workspace::new();
     let ran =

@@ -222,3 +222,30 @@ fn a_killed_run_takes_its_mappers_with_it_and_the_next_clears_its_scratch() {
     assert!(run(&replacing(two_splits(&workspace, "cat"))).wait().unwrap().success());
     assert_eq!(workspace.names("tmp"), ["mapjob-notes"]);
 }
+
+#[test]
+fn a_resume_with_nothing_left_says_so() {
+    let workspace = Workspace::new();
+    let job = two_splits(&workspace, "cat");
+    for is_second in [false, true] {
+        let ran = workspace.run(job.clone());
+        assert_eq!(ran.assert_succeeded().stderr.contains("nothing is read or written"), is_second, "{ran}");
+    }
+}
+
+#[test]
+fn a_job_that_loses_its_output_blames_no_split() {
+    let workspace = Workspace::new();
+    let job = two_splits(&workspace, "touch started; until [ -e go ]; do sleep 0.05; done; cat");
+    std::thread::scope(|scope| {
+        let first = scope.spawn(|| workspace.run(job.clone()));
+        wait_for("the mapper", || workspace.path().join("started").exists().then_some(()));
+        let mut second = replacing(job.clone());
+        second["mapper"] = json!({"command": ["cat"]});
+        workspace.run(second).assert_succeeded();
+        workspace.write("go", "");
+        let first = first.join().unwrap();
+        first.assert_failed("Superseded", "taken over");
+        assert_eq!(first.status["splits"]["failed"], 0, "{first}");
+    });
+}

@@ -23,6 +23,17 @@ struct Document {
     _status: IgnoredAny,
 }
 
+/// Read straight from YAML, a name such as `2026` or `no` is the text that was written.
+#[derive(Deserialize)]
+struct Named {
+    metadata: Name,
+}
+
+#[derive(Deserialize)]
+struct Name {
+    name: String,
+}
+
 /// The name and the validated spec of the one MapJob in a file, which may hold other objects too.
 pub fn read_job(path: &Path) -> Result<(String, MapJobSpec)> {
     let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
@@ -45,10 +56,13 @@ fn parse(text: &str) -> Result<Document, String> {
         .map_err(|jobs| format!("expected one document with `kind: MapJob`, and found {}", jobs.len()))?;
     // Straight from YAML, an error has its line. Through JSON, a number does not pass for a string, as in the cluster.
     from_yaml::<Document>(&text)?;
-    let document: Document =
+    let mut document: Document =
         serde_path_to_error::deserialize(value).map_err(|error| format!("{error}; put text in quotes"))?;
     if document.api_version != API_VERSION {
         return Err(format!("apiVersion is {:?}; write {API_VERSION}", document.api_version));
+    }
+    if let Ok(Named { metadata }) = from_yaml(&text) {
+        document.metadata["name"] = metadata.name.into();
     }
     Ok(document)
 }
@@ -112,6 +126,13 @@ mod tests {
     fn a_wrong_value_gets_its_field_and_its_line() {
         let error = parse(&JOB.replace("4096", "1.5")).err().unwrap();
         assert!(error.starts_with("spec.input.files.splitSize: 1.5") && error.contains("line 5"), "{error}");
+    }
+
+    #[test]
+    fn a_name_that_looks_like_a_number_or_a_boolean_is_kept() {
+        for name in ["2026", "no"] {
+            assert_eq!(parse(&JOB.replace("name: j", &format!("name: {name}"))).unwrap().metadata["name"], name);
+        }
     }
 
     #[test]

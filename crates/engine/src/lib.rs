@@ -9,6 +9,7 @@
 
 mod job_file;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -39,6 +40,13 @@ pub mod map {
     pub use mapjob_task::mappers::{convert_file, runner_for};
 }
 
+const USAGE: &str = "this is a MapJob mapper; give it a JOB.yaml, or name it in one with `protocol: Native`. \
+                     For --limit, --split and --secret, run that job with `mapjob run`";
+
+fn is_flag_of_mapjob_run(argument: &OsString) -> bool {
+    matches!(argument.to_string_lossy().split('=').next(), Some("--limit" | "--split" | "--secret"))
+}
+
 /// The whole `main` of a Native mapper. Call it before starting any thread.
 ///
 /// Started by the operator or by `mapjob run`, the program is the runner. Started as `PROGRAM JOB.yaml`, it runs
@@ -48,8 +56,13 @@ pub fn main(runner: impl map::MapRunner + 'static) -> ExitCode {
     if pod::is_assigned() {
         return mapjob_local::serve_preview(&runner).unwrap_or_else(|| pod::main(Some(runner)));
     }
-    let Some(path) = std::env::args_os().nth(1) else {
-        return complain("this is a MapJob mapper; give it a JOB.yaml, or name it in one with `protocol: Native`", 2);
+    let arguments: Vec<_> = std::env::args_os().skip(1).collect();
+    let path = match arguments.as_slice() {
+        // The program may have arguments of its own, but these would promise what only `mapjob run` does.
+        [path, rest @ ..] if !path.as_encoded_bytes().starts_with(b"--") && !rest.iter().any(is_flag_of_mapjob_run) => {
+            path
+        }
+        _ => return complain(USAGE, 2),
     };
     init_process();
     init_logging(false);

@@ -16,8 +16,10 @@ use crate::lines::LineReader;
 use crate::options::ReadOptions;
 #[cfg(feature = "parquet")]
 use crate::parquet::ParquetReader;
+#[cfg(feature = "parquet")]
+use crate::signature;
 use crate::window::Window;
-use crate::{Block, CsvState, RecordReader, Shape, Source, lines, signature};
+use crate::{Block, CsvState, RecordReader, Shape, Source, lines};
 
 /// Whether a reader can start in the middle of this text file.
 fn can_cut(options: &ReadOptions, name: &str) -> bool {

@@ -110,6 +110,11 @@ impl LocalJob {
         };
         let plan = run.plan();
         show_notes(&plan.notes);
+        if plan.splits > 0 && run.inherited().committed.len() == plan.splits {
+            tracing::warn!(
+                "an earlier run committed every split, so nothing is read or written; the counts are that run's"
+            );
+        }
         let message =
             format!("{} splits of {} files; {} names were passed over", plan.splits, plan.files, plan.passed_over);
         status.conditions.push(condition(

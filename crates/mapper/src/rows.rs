@@ -5,15 +5,15 @@ pub use arrow_array::RecordBatch;
 
 /// Arrow's type of this name, in a build with the feature `arrow`.
 #[cfg(not(feature = "arrow"))]
-pub enum RecordBatch {}
+pub struct RecordBatch(std::convert::Infallible);
 
 #[cfg(not(feature = "arrow"))]
 impl RecordBatch {
     pub(crate) fn num_rows(&self) -> usize {
-        match *self {}
+        match self.0 {}
     }
 
     pub(crate) fn slice(&self, _offset: usize, _length: usize) -> Self {
-        match *self {}
+        match self.0 {}
     }
 }

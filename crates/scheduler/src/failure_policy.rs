@@ -67,7 +67,8 @@ impl JobInProgress {
         };
         self.remember(failure.clone());
         if lost {
-            let subject = format!("split {} ({}), attempt {}", id.split, failure.input, id.attempt);
+            let input = if failure.input.is_empty() { String::new() } else { format!(" ({})", failure.input) };
+            let subject = format!("split {}{input}, attempt {}", id.split, id.attempt);
             self.give_up(id.split, Error::new(error.reason, &failure.message).about(subject));
         }
         failure
@@ -85,6 +86,10 @@ impl JobInProgress {
     fn give_up(&mut self, split: u32, error: Error) {
         if error.reason.retry() == Retry::FailJob {
             self.fail(error.clone());
+        }
+        // Losing the output is no fault of the split that met it first.
+        if error.reason == Reason::Superseded {
+            return self.retire(split);
         }
         self.state.given_up.insert(split);
         self.state.causes.insert(error.reason);

@@ -62,6 +62,7 @@ pub(crate) fn check_is_not_json(window: &mut Window, starts_with_header: bool) -
 }
 
 /// For the first bytes of a file that has failed to open in a binary format.
+#[cfg(feature = "parquet")]
 pub(crate) fn check_bytes_are_not_json(first: &[u8]) -> Result<()> {
     if start_of(first, false) == Start::Other { Ok(()) } else { Err(is_json()) }
 }

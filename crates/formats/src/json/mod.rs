@@ -5,16 +5,21 @@ mod misread;
 mod objects;
 mod reader;
 mod rows;
+#[cfg(feature = "parquet")]
 mod time;
+#[cfg(feature = "parquet")]
 mod values;
 
 use std::borrow::Cow;
 
 pub use self::document::{is_ambiguous_document, is_document_text};
-pub(crate) use self::misread::{check_bytes_are_not_json, check_is_by_line, check_is_not_json};
+#[cfg(feature = "parquet")]
+pub(crate) use self::misread::check_bytes_are_not_json;
+pub(crate) use self::misread::{check_is_by_line, check_is_not_json};
 pub(crate) use self::objects::Objects;
 pub(crate) use self::reader::JsonReader;
 pub(crate) use self::rows::JsonRows;
+#[cfg(feature = "parquet")]
 pub(crate) use self::values::row_encoder;
 
 /// The text of a valid JSON string, or any other value as it is written.

@@ -41,6 +41,7 @@ pub struct MapJobSpec {
     #[schemars(range(min = 1, max = 100))]
     pub max_attempts: u32,
     /// How many splits may fail for good with the job still succeeding: a count, or a percentage such as `2%`.
+    /// A job whose every split fails in one way fails all the same.
     #[serde(default)]
     pub max_failed_splits: CountOrPercent,
     /// What to do with records that do not parse, are too long or crash the mapper.

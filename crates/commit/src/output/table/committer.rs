@@ -40,7 +40,7 @@ impl OutputCommitter for TableOutputCommitter {
     }
 
     fn start_over_advice(&self) -> &'static str {
-        "append anew with `ifExists: Fail`"
+        "append all of the input by leaving out `ifExists`"
     }
 
     fn ledger(&self) -> Arc<dyn Ledger> {
