@@ -780,7 +780,7 @@ spec:
                 minimum: 0
                 maximum: 1000000
                 pattern: ^([0-9]{1,6}|100%|[0-9]{1,2}(\.[0-9]+)?%)$
-                description: "How many splits may fail for good with the job still succeeding: a count, or a percentage such as `2%`."
+                description: "How many splits may fail for good with the job still succeeding: a count, or a percentage such as `2%`. A job whose every split fails in one way fails all the same."
                 default: 0
               badRecords:
                 type: object
