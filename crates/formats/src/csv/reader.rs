@@ -14,6 +14,9 @@ use super::{CsvState, Dialect, extra_rows};
 use crate::window::{BOM, Window};
 use crate::{BadRecord, Block, Key, ReadOptions, RecordReader, Shape, Source, encoding};
 
+/// A row is too short for a vectorised check of its UTF-8 to pay, so this many bytes after it are checked with it.
+const CHECKED_AHEAD: usize = 8 << 10;
+
 pub(crate) struct CsvReader {
     options: ReadOptions,
     dialect: Dialect,
@@ -112,7 +115,25 @@ impl CsvReader {
 
     /// Moves whole rows from the window to the block. A bad row ends the block, or is returned if it comes first.
     fn gather(&mut self) -> Result<Option<BadRecord>> {
-        let Self { options, dialect, window, row, rows, .. } = self;
+        // Most files differ only in their separator, so they get a loop in which the rest is constant.
+        let usual = Dialect {
+            separator: self.dialect.separator,
+            skips_space: false,
+            quote: Some(b'"'),
+            escape: None,
+            comment: None,
+        };
+        if self.dialect == usual { self.gather_in(usual) } else { self.gather_unusual() }
+    }
+
+    #[inline(never)]
+    fn gather_unusual(&mut self) -> Result<Option<BadRecord>> {
+        self.gather_in(self.dialect)
+    }
+
+    #[inline(always)]
+    fn gather_in(&mut self, dialect: Dialect) -> Result<Option<BadRecord>> {
+        let Self { options, window, row, rows, .. } = self;
         let Some(header) = &self.header else {
             self.next = Next::Nothing;
             return Ok(None);
@@ -120,8 +141,8 @@ impl CsvReader {
         let (csv, max_length, bytes) = (&options.files.csv, options.max_record_size(), window.bytes());
         let last_start = window.end().checked_sub(window.position());
         let mut start = bom_length(window);
-        let mut parser = Parser::new(bytes, start, window.at_eof(), *dialect);
-        let (mut taken, mut bad, mut last) = (0, None, None);
+        let mut parser = Parser::new(bytes, start, window.at_eof(), dialect);
+        let (mut taken, mut bad, mut last, mut valid_end) = (0, None, None, 0);
         while rows.size() < options.block_size && bad.is_none() {
             if last_start.is_none_or(|last| taken as u64 > last) {
                 self.next = Next::Nothing;
@@ -147,7 +168,7 @@ impl CsvReader {
                 }
                 Parsed::Row if row.has_quoted_line_end && !csv.multiline => return Err(quoted_line_end(key)),
                 Parsed::Row if row.is_comment => {
-                    if self.first_doubtful_comment.is_none() && extra_rows::is_like_record(text, *dialect, header.width)
+                    if self.first_doubtful_comment.is_none() && extra_rows::is_like_record(text, dialect, header.width)
                     {
                         self.first_doubtful_comment = Some(key);
                     }
@@ -160,7 +181,7 @@ impl CsvReader {
                     None
                 }
                 Parsed::Row => {
-                    if may_be_merged(row, bytes, *dialect) {
+                    if may_be_merged(row, bytes, dialect) {
                         self.first_merged.get_or_insert(key);
                     }
                     if is_header_again(text, header) {
@@ -169,11 +190,15 @@ impl CsvReader {
                     if text.starts_with(b"# ") && dialect.comment.is_none() {
                         self.first_doubtful_comment.get_or_insert(key);
                     }
-                    flaw(row, text, header, options).or_else(|| {
-                        rows.push(key, row, bytes, dialect);
+                    if end > valid_end {
+                        valid_end = start + valid_length(&bytes[start..bytes.len().min(end + CHECKED_AHEAD)]);
+                    }
+                    let flaw = flaw(row, text, end <= valid_end, header, options);
+                    if flaw.is_none() {
+                        rows.push(key, row, bytes, &dialect);
                         last = Some(taken);
-                        None
-                    })
+                    }
+                    flaw
                 }
                 Parsed::Unclosed | Parsed::Short => return Err(unclosed_quote(key)),
             };
@@ -186,8 +211,7 @@ impl CsvReader {
             (start, taken) = (row.next, row.next);
         }
         self.last = last.map(|index| window.key_at(index)).or(self.last);
-        self.is_last_totals =
-            last.map_or(self.is_last_totals, |index| extra_rows::is_totals(&bytes[index..], *dialect));
+        self.is_last_totals = last.map_or(self.is_last_totals, |index| extra_rows::is_totals(&bytes[index..], dialect));
         window.consume(taken);
         Ok(bad)
     }
@@ -209,8 +233,8 @@ fn is_header_again(text: &[u8], header: &Header) -> bool {
 }
 
 /// Why a row is a bad record.
-#[inline]
-fn flaw(row: &Row, text: &[u8], header: &Header, options: &ReadOptions) -> Option<String> {
+#[inline(always)]
+fn flaw(row: &Row, text: &[u8], is_utf8: bool, header: &Header, options: &ReadOptions) -> Option<String> {
     if row.has_text_after_quote {
         let fix = "set `csv.escape` if the file escapes them, or `csv.quote: \"\"` if they are ordinary characters";
         Some(format!("a cell has text after its closing quote; inside quotes, a quote is written twice, so {fix}"))
@@ -223,11 +247,16 @@ fn flaw(row: &Row, text: &[u8], header: &Header, options: &ReadOptions) -> Optio
         Some(format!("the row has {} cells where {} are expected{fix}", row.width, header.width))
     } else if row.cells[header.named_width..].iter().any(|cell| !cell.is_empty()) {
         Some("the row has a value in a column that the header does not name".into())
-    } else if simdutf8::basic::from_utf8(text).is_err() {
+    } else if !is_utf8 {
         Some(encoding::malformed(options.encoding))
     } else {
         None
     }
+}
+
+/// How many bytes at the start are UTF-8.
+fn valid_length(bytes: &[u8]) -> usize {
+    simdutf8::compat::from_utf8(bytes).map_or_else(|error| error.valid_up_to(), str::len)
 }
 
 impl RecordReader for CsvReader {

@@ -28,14 +28,18 @@ impl Cell {
     }
 
     /// Gives the value in pieces, which leave out escapes and the second of each two quotes.
-    #[inline]
+    #[inline(always)]
     pub fn pieces(self, bytes: &[u8], dialect: &Dialect, mut take: impl FnMut(&[u8])) {
         let mut rest = self.raw(bytes);
         let quote = dialect.quote.filter(|_| self.quoted);
         if !self.plain
             && let Some(mark) = quote.or(dialect.escape)
         {
-            while let Some(at) = memchr::memchr2(mark, dialect.escape.unwrap_or(mark), rest) {
+            let find = |text: &[u8]| match dialect.escape {
+                Some(escape) => memchr::memchr2(mark, escape, text),
+                None => memchr::memchr(mark, text),
+            };
+            while let Some(at) = find(rest) {
                 match rest.get(at + 1) {
                     Some(_) if Some(rest[at]) == quote => take(&rest[..=at]),
                     Some(&next) if dialect.is_escapable(next) => {
@@ -129,6 +133,7 @@ pub(super) struct Parser<'a> {
 }
 
 impl<'a> Parser<'a> {
+    #[inline(always)]
     pub fn new(bytes: &'a [u8], start: usize, at_eof: bool, dialect: Dialect) -> Self {
         let marks = [dialect.quote.unwrap_or(b'"'), dialect.escape.unwrap_or(b'\\')];
         let other_marks = (marks != *b"\"\\").then_some(marks);
@@ -137,7 +142,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Parses the next row into `row`. After anything but [`Parsed::Row`] the parser is spent.
-    #[inline]
+    #[inline(always)]
     pub fn next(&mut self, row: &mut Row) -> Parsed {
         row.cells.clear();
         (row.width, row.has_text_after_quote, row.has_quoted_line_end) = (0, false, false);
@@ -195,7 +200,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Reads up to the closing quote.
-    #[inline]
+    #[inline(always)]
     fn quoted(&mut self, start: usize, row: &mut Row) -> Option<Cell> {
         let Dialect { separator, quote, escape, .. } = self.dialect;
         let mut plain = true;
@@ -237,7 +242,7 @@ impl<'a> Parser<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_special(&mut self) -> Option<usize> {
         while self.mask == 0 {
             self.base += 64;

@@ -72,7 +72,7 @@ impl CsvState {
         matches!(self, Self::Quoted | Self::QuotedEscape)
     }
 
-    #[inline]
+    #[inline(always)]
     fn step(self, byte: u8, dialect: Dialect) -> Self {
         let is = |mark: Option<u8>| mark == Some(byte);
         match (self, byte) {

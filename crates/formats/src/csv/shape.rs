@@ -65,7 +65,7 @@ impl Rows {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: Key<'static>, row: &Row, bytes: &[u8], dialect: &Dialect) {
         match self {
             Self::Objects { columns, gathered } => {
