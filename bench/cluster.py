@@ -18,6 +18,7 @@ import uuid
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from cluster_clients import S3, Json, Kubernetes, kubectl
 from server_rows import rclone
@@ -27,8 +28,16 @@ from timing import call
 LAB = Path(__file__).resolve().parent.parent / "tests/lab"
 BUSYBOX = "lab.local/busybox:1"
 OPERATOR = "mapjob-system"
-ROUNDS = 5
+ROUNDS = 3
 Row = tuple[str, str, str, bool]
+
+
+class Race(NamedTuple):
+    """The seconds from a job's creation until it is complete and until its pods are gone, and its API writes."""
+
+    complete: float
+    gone: float
+    writes: int
 
 
 class Bench:
@@ -68,13 +77,17 @@ class Bench:
             if holds(status, "Complete"):
                 return
 
-    def timed(self, path: str, job: Json) -> tuple[float, int]:
-        """The seconds until the job is complete, and the API writes until its pods are at rest."""
+    def timed(self, path: str, job: Json) -> Race:
+        """Creates a job, waits until it is complete, and deletes it with its pods."""
         writes, started = self.writes(), time.monotonic()
         list(self.statuses(path, job))
-        seconds = time.monotonic() - started
-        time.sleep(8)
-        return seconds, self.writes() - writes
+        complete = time.monotonic() - started
+        self.api.call("DELETE", f"{path}/{job['metadata']['name']}?propagationPolicy=Background")
+        while self.api.call("GET", f"/api/v1/namespaces/{self.name}/pods?limit=1")["items"]:
+            time.sleep(0.1)
+        gone = time.monotonic() - started
+        await_tidy_node()
+        return Race(complete, gone, self.writes() - writes)
 
     def writes(self) -> int:
         counts = re.findall(
@@ -116,44 +129,52 @@ def holds(status: Json, kind: str) -> bool:
 
 
 def real_pods(bench: Bench, scale: float) -> Iterator[Row]:
-    """The three jobs take turns, since the machine's speed drifts. Each figure is the median of its rounds."""
+    """The jobs take turns, since the machine's speed drifts. Each figure is the median of its rounds."""
     count = max(4, round(100 * scale))
 
-    def indexed(name: str) -> tuple[float, int]:
+    def indexed(name: str) -> Race:
         pod = {"restartPolicy": "Never", "containers": [{"name": "a", "image": BUSYBOX, "command": ["true"]}]}
         spec = {"completionMode": "Indexed", "completions": count, "parallelism": 16, "template": {"spec": pod}}
-        job = {"metadata": {"name": name}, "spec": spec}
-        measured = bench.timed(f"/apis/batch/v1/namespaces/{bench.name}/jobs", job)
-        kubectl("-n", bench.name, "delete", "job", name, "--cascade=foreground")
-        return measured
+        return bench.timed(f"/apis/batch/v1/namespaces/{bench.name}/jobs", {"metadata": {"name": name}, "spec": spec})
 
-    def mapped(name: str, **fields: object) -> tuple[float, int]:
-        measured = bench.timed(bench.jobs, bench.spec(name, count, mapper={"grep": "5"}, **fields))
+    def mapped(name: str, mapper: Json, **fields: object) -> Race:
+        race = bench.timed(bench.jobs, bench.spec(name, count, mapper=mapper, **fields))
         parts = [bench.s3.call("GET", f"{bench.name}/{name}/part-{split:05}") for split in range(count)]
         if b"".join(parts) != b"123456789\n" * count:
             raise SystemExit(f"the output of {name} is not its input")
-        return measured
+        return race
 
-    peer, one_each, reused = [], [], []
+    peer, built_in, foreign, reused = [], [], [], []
+    await_tidy_node()
     for turn in range(ROUNDS):
-        await_tidy_node()
-        reused.append(mapped(f"reused-{turn}", parallelism=4, splitsPerPod=25))
-        one_each.append(mapped(f"one-each-{turn}", parallelism=16))
-        await_tidy_node()
+        reused.append(mapped(f"reused-{turn}", {"grep": "5"}, parallelism=4, splitsPerPod=25))
+        built_in.append(mapped(f"built-in-{turn}", {"grep": "5"}, parallelism=16))
         peer.append(indexed(f"peer-{turn}"))
+        foreign.append(mapped(f"foreign-{turn}", {"image": BUSYBOX, "command": ["cat"]}, parallelism=16))
 
-    def seconds(runs: list[tuple[float, int]]) -> tuple[float, str]:
-        middle = statistics.median(run[0] for run in runs)
-        return middle, f"{middle:.1f} s ({', '.join(f'{run[0]:.1f}' for run in runs)})"
+    def figures(races: list[Race]) -> tuple[Race, str]:
+        complete, gone, writes = (statistics.median(column) for column in zip(*races, strict=True))
+        each = ", ".join(f"{race.gone:.1f}" for race in races)
+        words = f"complete after {complete:.1f} s, pods gone after {gone:.1f} s ({each}), {writes / count:.2f} writes a split"
+        return Race(complete, gone, round(writes)), words
 
-    (theirs, their_runs), (ours, our_runs) = seconds(peer), seconds(one_each)
-    work = f"{count} tiny splits, one pod each"
-    yield work, f"{our_runs}; an Indexed Job of `true` {their_runs}", "no slower", ours <= theirs
-    our_writes, their_writes = (statistics.median(run[1] for run in runs) / count for runs in (one_each, peer))
-    figure = f"{our_writes:.2f} writing API requests a pod, those that delete it included; the Job {their_writes:.2f}"
-    yield work, figure, "no more", our_writes <= their_writes
-    ours, our_runs = seconds(reused)
-    yield "The same, `splitsPerPod: 25`", f"{our_runs}, {theirs / ours:.1f} times faster", "8 times", theirs >= 8 * ours
+    theirs, words = figures(peer)
+    yield f"An Indexed Job of {count} times `true`", words, "", True
+    for work, races, limit in (
+        ("A pod a split, `grep` built in", built_in, 1),
+        ("A pod a split, `cat` in busybox behind the init container", foreign, 1.5),
+        ("`splitsPerPod: 25`, `grep` built in", reused, 1 / 8),
+    ):
+        ours, words = figures(races)
+        ratio = ours.gone / theirs.gone
+        yield work, f"{words}; {ratio:.2f} of the Job's time", f"{limit:.2f} at most", ratio <= limit
+    writes = figures(built_in)[0].writes
+    yield (
+        "API writes, `grep` built in",
+        f"{writes} against the Job's {theirs.writes}",
+        "no more",
+        writes <= theirs.writes,
+    )
 
 
 def await_tidy_node() -> None:

@@ -1,5 +1,6 @@
 """The benchmarks' inputs. Each is made once, with the same bytes every time."""
 
+import os
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,6 +36,18 @@ def log(session: Session, share: int = 1) -> Path:
 def compressed(session: Session, share: int, program: Command, extension: str) -> Path:
     plain = log(session, share)
     return kept(session, f"{plain.name}.{extension}", lambda to: shell('"${@:3}" <"$1" >"$2"', plain, to, *program))
+
+
+def pieces(session: Session, path: Path) -> list[Path]:
+    """A file's lines in one file for each core, so that a peer with one thread can use the whole machine."""
+    count = os.cpu_count() or 1
+
+    def piece(number: int) -> Path:
+        script = 'split --number="l/$1" "$2" >"$3"'
+        name = f"{path.name}-{number}-of-{count}"
+        return kept(session, name, lambda to: shell(script, f"{number}/{count}", path, to))
+
+    return [piece(number) for number in range(1, count + 1)]
 
 
 def order_count(session: Session, share: int) -> int:

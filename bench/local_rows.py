@@ -9,9 +9,25 @@ from pathlib import Path
 
 import inputs
 from inputs import files
-from timing import PEERS, Json, Peer, Result, Session, call, lines_of, remove, require_equal, shell, within
+from timing import (
+    PEERS,
+    Command,
+    Json,
+    Peer,
+    Result,
+    Session,
+    call,
+    into_parts,
+    lines_of,
+    remove,
+    require_equal,
+    shell,
+    within,
+)
 
 SERVER_ERROR = '" 5[0-9][0-9] '
+# No literal text in this one lets a search skip ahead, so the expression has to look at every line.
+LARGE_DEEP_REPLY = r"(/[a-z0-9]+){5} [^ ]+ [0-9]{3} [0-9]{5} "
 JQ_FILTER = "select(.total > 10000) | {id, total}"
 
 
@@ -30,30 +46,40 @@ def lines(session: Session) -> Iterator[Result]:
             Peer("DuckDB", session.duckdb(copy), 3),
         ]
 
-    peers = [*engines(""), Peer("cp", ["cp", log, out], within(1.25))]
+    def on_every_core(*program: str) -> Command:
+        return into_parts(out, [[*program, piece] for piece in inputs.pieces(session, log)])
+
+    peers = [*engines(""), Peer("cat on every core", on_every_core("cat"), within(1.25))]
     yield from session.race(f"Pass-through, {size_of(session)}", session.job(files(log)), peers)
 
-    ripgrep = Peer("ripgrep", shell('rg --no-config "$1" "$2" >"$3"', SERVER_ERROR, log, out), within(1.25))
-    peers = [*engines(f"WHERE regexp_matches(line, '{SERVER_ERROR}')", SERVER_ERROR), ripgrep]
-    yield from session.race(f"grep, {size_of(session)}", session.job(files(log), mapper={"grep": SERVER_ERROR}), peers)
+    for work, pattern in (("grep for a status", SERVER_ERROR), ("grep with no literal", LARGE_DEEP_REPLY)):
+        ripgrep = Peer("ripgrep on every core", on_every_core("rg", "--no-config", pattern), within(1.25))
+        peers = [*engines(f"WHERE regexp_matches(line, '{pattern}')", pattern), ripgrep]
+        job = session.job(files(log), mapper={"grep": pattern})
+        yield from session.race(f"{work}, {size_of(session)}", job, peers)
 
 
 def command(session: Session) -> Iterator[Result]:
     log = inputs.log(session)
-    pipes = Peer("three cats", shell('cat "$1" | cat | cat >"$2"', log, session.theirs), within(1.25))
+    pipelines = [shell('cat "$1" | cat | cat', piece) for piece in inputs.pieces(session, log)]
+    pipes = Peer("three cats on every core", into_parts(session.theirs, pipelines), within(1.25))
     job = session.job(files(log), mapper={"command": ["cat"]})
     yield from session.race(f"command: [cat], {size_of(session)}", job, [pipes])
 
 
 def codecs(session: Session) -> Iterator[Result]:
-    """The peer only counts lines. The job counts them and also filters them."""
-    for program, extension, share in (("gzip", "gz", 4), ("zstd", "zst", 1), ("bzip2", "bz2", 8)):
-        path = inputs.compressed(session, share, [program], extension)
+    """The peer is the fastest decoder that Debian has, and only counts lines. The job also filters them."""
+    for codec, extension, share, decoder in (
+        ("gzip", "gz", 4, "igzip"),
+        ("zstd", "zst", 1, "zstd"),
+        ("bzip2", "bz2", 8, "lbzip2"),
+    ):
+        path = inputs.compressed(session, share, [codec], extension)
         job = session.job(files(path), mapper={"grep": SERVER_ERROR})
-        ours, theirs = session.take_turns(job, shell('"$1" -d <"$2" | wc -l', program, path))
-        require_equal(json.loads(ours.stdout)["counters"]["inputRecords"], int(theirs.stdout), program)
-        work = f"{program} input and grep, {size_of(session, share)} of text"
-        yield Result(work, ours.seconds, 1, peer=f"{program} -d into wc -l", theirs=theirs.seconds)
+        ours, theirs = session.take_turns(job, shell('"$1" -dc <"$2" | wc -l', decoder, path))
+        require_equal(json.loads(ours.stdout)["counters"]["inputRecords"], int(theirs.stdout), codec)
+        work = f"{codec} input and grep, {size_of(session, share)} of text"
+        yield Result(work, ours.seconds, 1, peer=f"{decoder} -d into wc -l", theirs=theirs.seconds)
 
 
 def csv(session: Session) -> Iterator[Result]:
@@ -71,7 +97,8 @@ def csv(session: Session) -> Iterator[Result]:
 
 def jq(session: Session) -> Iterator[Result]:
     path = inputs.orders(session, 10, "json")
-    program = Peer("jq", shell('jq -c "$1" "$2" >"$3"', JQ_FILTER, path, session.theirs), 3)
+    programs: list[Command] = [["jq", "-c", JQ_FILTER, piece] for piece in inputs.pieces(session, path)]
+    program = Peer("jq on every core", into_parts(session.theirs, programs), 3)
     job = session.job(files(path), mapper={"jq": JQ_FILTER})
     yield from session.race(f"jq, {path.stat().st_size / 2**20:.0f} MiB", job, [program])
 

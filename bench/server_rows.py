@@ -5,25 +5,24 @@ import json
 import os
 import subprocess
 import sys
-import time
 import zlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import inputs
-from cluster_clients import S3, Connections
+from cluster_clients import S3
 from inputs import files
 from local_rows import size_of
 from stand_ins import Listing
-from timing import Command, Peer, Result, Session, call, checksum, require_equal, shell, within
+from timing import Command, Peer, Result, Session, call, checksum, into_parts, require_equal, shell, within
 
 BENCH = Path(__file__).resolve().parent
 BUCKET = "mapjob-bench"
 FULL_SIZE = 2048
-SAMPLE = 200
+# As many as `mapjob run` reads the table on: four tasks a core, and five splits at full size.
+CONNECTIONS = min(4 * (os.cpu_count() or 1), 5)
 
 ORDERS = """CREATE TABLE orders AS SELECT n::bigint AS id, (n::bigint * 7919 % 100000)::int AS customer,
     'user' || n % 100000 || '@example.com' AS email, (n % 2000000 / 100.0)::numeric(10, 2) AS total, n % 3 = 0 AS paid,
@@ -77,11 +76,12 @@ def s3(session: Session) -> Iterator[Result]:
 
     ours = session.time(session.job(files(f"s3://{key}"), {"path": f"s3://{out}"}), clear)
     check("MapJob")
-    down = session.time(rclone("copyto", f":s3:{key}", session.theirs, "--multi-thread-cutoff=16M"), clear)
-    up = session.time(rclone("copyto", session.theirs, f":s3:{out}part-0", "--no-check-dest"), lambda: None)
-    check("rclone")
     work = f"MinIO to MinIO, {size_of(session)}"
-    yield Result(work, ours.seconds, within(1.25), peer="rclone down, then up", theirs=down.seconds + up.seconds)
+    # Between two remotes, rclone reads and writes every byte as a job does. Within one, it would ask MinIO to copy.
+    streamed = rclone("copyto", f":s3:{key}", f":s3,upload_concurrency=8:{out}part-0", "--disable=Copy")
+    theirs = session.time([*streamed, "--no-check-dest"], clear)
+    check("rclone")
+    yield Result(work, ours.seconds, within(1.25), peer="rclone, store to store", theirs=theirs.seconds)
     clear()
 
 
@@ -99,7 +99,7 @@ def small_object(index: int) -> bytes:
 
 def latency(session: Session) -> Iterator[Result]:
     _, key = stored_log(session)
-    count = max(SAMPLE, 10_000 * session.mebibytes // FULL_SIZE)
+    count = max(200, 10_000 * session.mebibytes // FULL_SIZE)
     folder, near = f"{BUCKET}/small-{count}", S3()
     if not has(f"{folder}/_whole"):
         with ThreadPoolExecutor(4) as pool:
@@ -109,21 +109,24 @@ def latency(session: Session) -> Iterator[Result]:
     with slow_link() as host:
         endpoint = f"http://{host}"
         job = session.job(files(f"s3://{key}", endpoint=endpoint, splitSize="1Ti"))
-        get = Peer(
-            "one GET", shell('"${@:2}" >"$1"', session.theirs, *rclone("cat", f":s3:{key}", endpoint=endpoint)), 5
+        download = rclone("copyto", f":s3:{key}", session.theirs, endpoint=endpoint)
+        streams = Peer(
+            "rclone with 16 streams", [*download, "--multi-thread-streams=16", "--multi-thread-cutoff=16M"], 0.8
         )
-        yield from session.race(f"One task behind 30 ms and 80 MB/s, {size_of(session)}", job, [get])
+        get = shell('"${@:2}" >"$1"', session.theirs, *rclone("cat", f":s3:{key}", endpoint=endpoint))
+        work = f"One task behind 30 ms and 80 MB/s, {size_of(session)}"
+        yield from session.race(work, job, [Peer("one GET", get, 5), streams])
 
-        ours = session.time_ours(session.job(files(f"s3://{folder}/", endpoint=endpoint, maxFilesPerSplit=10_000)))
-        require_equal(checksum(session.ours), zlib.crc32(b"".join(map(small_object, range(count)))), "small objects")
-        far = S3()
-        far.connections = Connections(lambda: HTTPConnection(host))
-        started = time.perf_counter()
-        for index in range(SAMPLE):
-            require_equal(far.call("GET", f"{folder}/{index:06}"), small_object(index), "one at a time")
-        theirs = (time.perf_counter() - started) * count / SAMPLE
-        peer = f"one at a time (scaled from {SAMPLE})"
-        yield Result(f"One task behind 30 ms, {count:,} objects of 4 KiB", ours.seconds, 30, peer=peer, theirs=theirs)
+        ours = session.time_ours(session.job(files(f"s3://{folder}/", endpoint=endpoint)))
+        expected = zlib.crc32(b"".join(map(small_object, range(count))))
+        require_equal(checksum(session.ours), expected, "small objects")
+        download = rclone("copy", f":s3:{folder}", session.theirs, "--exclude=_whole", endpoint=endpoint)
+        eager = ["--transfers=128", "--checkers=128", "--no-check-dest", "--use-server-modtime", "--s3-no-head-object"]
+        theirs = session.time_theirs([*download, *eager])
+        copied = b"".join(path.read_bytes() for path in sorted(session.theirs.iterdir()))
+        require_equal(zlib.crc32(copied), expected, "small objects, rclone")
+        work = f"{count:,} objects of 4 KiB behind 30 ms"
+        yield Result(work, ours.seconds, within(1.25), peer="rclone with 128 transfers", theirs=theirs.seconds)
 
 
 def table(session: Session) -> Iterator[Result]:
@@ -145,8 +148,14 @@ def table(session: Session) -> Iterator[Result]:
         source = {"database": {"secretName": "db", "table": "orders", **fields}}
         return [*session.job(source), "--secret", f"db={secret}"]
 
-    psql = ["psql", "-X", url, "-c", f"\\copy (SELECT row_to_json(orders) FROM orders) TO '{session.theirs}'"]
-    peers = [Peer("psql", psql, 1), Peer("Spark JDBC", session.spark("table", url, str(rows), session.theirs), 3)]
+    def psql(index: int) -> Command:
+        first, last = rows * index // CONNECTIONS + 1, rows * (index + 1) // CONNECTIONS
+        query = f"SELECT row_to_json(orders) FROM orders WHERE id BETWEEN {first} AND {last}"
+        return ["psql", "-X", url, "-c", f"COPY ({query}) TO STDOUT"]
+
+    copies = into_parts(session.theirs, [psql(index) for index in range(CONNECTIONS)])
+    spark = session.spark("table", url, str(rows), session.theirs)
+    peers = [Peer(f"psql on {CONNECTIONS} connections", copies, 1), Peer("Spark JDBC", spark, 3)]
     yield from session.race(f"PostgreSQL to JSON lines, {rows:,} rows", export(), peers)
     yield Result(f"Memory, one split of {rows:,} rows", session.time_ours(export(splits=1)).mebibytes, 96, "MiB")
     secret.unlink()

@@ -2,7 +2,7 @@
 
 import json
 import mmap
-import os
+import shlex
 import shutil
 import statistics
 import subprocess
@@ -76,6 +76,18 @@ def shell(script: str, *arguments: str | Path) -> Command:
     return ["bash", "-euo", "pipefail", "-c", script, "bash", *arguments]
 
 
+def together(commands: Sequence[Command]) -> Command:
+    """Runs the commands at once, and fails if any of them does."""
+    started = "".join(f"{shlex.join(map(str, command))} & jobs+=($!); " for command in commands)
+    return shell(f'jobs=(); {started}for job in "${{jobs[@]}}"; do wait "$job"; done')
+
+
+def into_parts(folder: Path, commands: Sequence[Command]) -> Command:
+    """Runs the commands at once. The stdout of each becomes one part in `folder`."""
+    parts = [shell('"${@:2}" >"$1"', folder / f"part-{index:05}", *command) for index, command in enumerate(commands)]
+    return shell('mkdir "$1" && "${@:2}"', folder, *together(parts))
+
+
 def lines_of(path: Path) -> str:
     """DuckDB's way to read whole lines."""
     return f"read_csv('{path}', columns={{line: 'VARCHAR'}}, delim='\x01', quote='', header=false, auto_detect=false)"
@@ -122,9 +134,9 @@ class Session:
         return ["env", "SPARK_LOCAL_IP=127.0.0.1", self.python, PEERS / "spark.py", *arguments]
 
     def job(self, source: Json, output: Json | None = None, verb: str = "run", **fields: object) -> Command:
-        """A job on every core that writes to `ours`, unless it says otherwise."""
+        """A job with the default settings that writes to `ours`, unless it says otherwise."""
         files = {"path": str(self.ours), **(output or {})}
-        spec = {"input": source, "output": {"files": files}, "parallelism": os.cpu_count(), **fields}
+        spec = {"input": source, "output": {"files": files}, **fields}
         job = {"apiVersion": "mapjob.dev/v1alpha1", "kind": "MapJob", "metadata": {"name": "bench"}, "spec": spec}
         path = self.folder / "job.yaml"
         path.write_text(json.dumps(job, indent=1))
