@@ -145,19 +145,17 @@ spec:
                           separator:
                             type: string
                             description: >-
-                              The ASCII character between cells. `auto` takes a `sep=` line, or else
-                              whichever of comma, semicolon, tab and bar divides a file's first rows alike, with the
-                              space after it if it always has one. It passes over titles.
+                              The ASCII character between cells. `auto`, the default, takes a `sep=` line, or
+                              else whichever of comma, semicolon, tab and bar divides a file's first rows
+                              alike, with the space after it if it always has one. It passes over titles.
                             minLength: 1
                             maxLength: 4
-                            default: auto
                           quote:
                             type: string
                             description: >-
-                              The character around a cell that holds separators or line ends. With `""`, no
-                              character is a quote.
+                              The character around a cell that holds separators or line ends, `"` by default.
+                              With `""` there is none.
                             maxLength: 1
-                            default: "\""
                           escape:
                             type: string
                             minLength: 1
@@ -263,7 +261,7 @@ spec:
                       message: >-
                         cannot change, since it decides the plan or the output's form; delete the job
                         and apply it again
-                    - rule: "(self.csv.separator == oldSelf.csv.separator || self.csv.separator == 'auto' && oldSelf.csv.separator == ',') && (has(self.csv.quote) ? has(oldSelf.csv.quote) && self.csv.quote == oldSelf.csv.quote : !has(oldSelf.csv.quote)) && (has(self.csv.escape) ? has(oldSelf.csv.escape) && self.csv.escape == oldSelf.csv.escape : !has(oldSelf.csv.escape)) && (has(self.csv.comment) ? has(oldSelf.csv.comment) && self.csv.comment == oldSelf.csv.comment : !has(oldSelf.csv.comment)) && (has(self.csv.header) ? has(oldSelf.csv.header) && self.csv.header == oldSelf.csv.header : !has(oldSelf.csv.header)) && (has(self.csv.skipRows) ? has(oldSelf.csv.skipRows) && self.csv.skipRows == oldSelf.csv.skipRows : !has(oldSelf.csv.skipRows)) && (has(self.csv.multiline) ? has(oldSelf.csv.multiline) && self.csv.multiline == oldSelf.csv.multiline : !has(oldSelf.csv.multiline)) && (has(self.csv.keepEmptyRows) ? has(oldSelf.csv.keepEmptyRows) && self.csv.keepEmptyRows == oldSelf.csv.keepEmptyRows : !has(oldSelf.csv.keepEmptyRows))"
+                    - rule: "((has(self.csv.separator) ? self.csv.separator : \"auto\") == (has(oldSelf.csv.separator) ? oldSelf.csv.separator : \"auto\") || (has(self.csv.separator) ? self.csv.separator : \"auto\") == 'auto' && (has(oldSelf.csv.separator) ? oldSelf.csv.separator : \"auto\") == ',') && (has(self.csv.quote) ? self.csv.quote : \"\\\"\") == (has(oldSelf.csv.quote) ? oldSelf.csv.quote : \"\\\"\") && (has(self.csv.escape) ? has(oldSelf.csv.escape) && self.csv.escape == oldSelf.csv.escape : !has(oldSelf.csv.escape)) && (has(self.csv.comment) ? has(oldSelf.csv.comment) && self.csv.comment == oldSelf.csv.comment : !has(oldSelf.csv.comment)) && (has(self.csv.header) ? self.csv.header : true) == (has(oldSelf.csv.header) ? oldSelf.csv.header : true) && (has(self.csv.skipRows) ? self.csv.skipRows : 0) == (has(oldSelf.csv.skipRows) ? oldSelf.csv.skipRows : 0) && (has(self.csv.multiline) ? self.csv.multiline : true) == (has(oldSelf.csv.multiline) ? oldSelf.csv.multiline : true) && (has(self.csv.keepEmptyRows) ? self.csv.keepEmptyRows : false) == (has(oldSelf.csv.keepEmptyRows) ? oldSelf.csv.keepEmptyRows : false)"
                       fieldPath: .csv
                       message: >-
                         cannot change, since it decides the plan or the output's form; delete the job

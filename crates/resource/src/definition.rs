@@ -10,6 +10,10 @@ use crate::fixed::transition_rules;
 
 pub const CRD_NAME: &str = "mapjobs.mapjob.dev";
 
+/// Fields of `input.files.csv` whose defaults the API server must not write into jobs. The first release's operator
+/// still runs for a moment after an upgrade has changed the CRD, and it fails a job that holds what it cannot read.
+const UNFILLED_CSV_DEFAULTS: [&str; 2] = ["separator", "quote"];
+
 pub fn crd() -> Value {
     let column = |name, kind, path| json!({"name": name, "type": kind, "jsonPath": path});
     let mut status = schema_of::<MapJobStatus>();
@@ -64,6 +68,10 @@ fn spec_with_rules() -> Value {
             Value::Array(rules) => rules.push(rule),
             none => *none = json!([rule]),
         }
+    }
+    let csv = &mut spec["properties"]["input"]["properties"]["files"]["properties"]["csv"]["properties"];
+    for name in UNFILLED_CSV_DEFAULTS {
+        csv[name].as_object_mut().expect("the field is in this schema").shift_remove("default");
     }
     spec
 }

@@ -44,15 +44,17 @@ fn is_unchanged(name: &str) -> String {
     format!("has(self.{name}) ? has(oldSelf.{name}) && self.{name} == oldSelf.{name} : !has(oldSelf.{name})")
 }
 
-/// A job that was stored while the separator's default was `,` may be written again from its manifest, which now gets
-/// `auto`. Its plan keeps it reading by the comma.
+/// An absent field equals its default. A job that was stored while the separator's default was `,` may be written again
+/// from its manifest, which now means `auto`. Its plan keeps it reading by the comma.
 fn csv_is_unchanged(schema: &Value) -> String {
-    let rule = |name: &String| match name.as_str() {
-        "separator" => "(self.csv.separator == oldSelf.csv.separator || \
-                        self.csv.separator == 'auto' && oldSelf.csv.separator == ',')"
-            .to_owned(),
-        _ => format!("({})", is_unchanged(&format!("csv.{name}"))),
+    let rule = |(name, field): (&String, &Value)| {
+        let [new, old] = ["self", "oldSelf"]
+            .map(|object| format!("(has({object}.csv.{name}) ? {object}.csv.{name} : {})", field["default"]));
+        match name.as_str() {
+            _ if field["default"].is_null() => format!("({})", is_unchanged(&format!("csv.{name}"))),
+            "separator" => format!("({new} == {old} || {new} == 'auto' && {old} == ',')"),
+            _ => format!("{new} == {old}"),
+        }
     };
-    let names = schema["properties"].as_object().into_iter().flat_map(|fields| fields.keys());
-    names.map(rule).collect::<Vec<_>>().join(" && ")
+    schema["properties"].as_object().into_iter().flatten().map(rule).collect::<Vec<_>>().join(" && ")
 }

@@ -1,6 +1,7 @@
 //! The API server and `mapjob run` agree on which specs are wrong.
 
 mod cases;
+mod upgrade;
 
 use std::process::Command;
 
@@ -8,6 +9,8 @@ use mapjob_model::spec::MapJobSpec;
 use serde_json::{Value, json};
 
 use crate::support::{Ran, Workspace, repository, unique, wait_for};
+
+const CRD: &str = "crds/mapjobs.mapjob.dev.yaml";
 
 fn spec(patch: &str) -> Value {
     fn merge(base: &mut Value, patch: Value) {
@@ -32,7 +35,7 @@ fn yaml(patch: &str) -> Value {
     serde_saphyr::from_str(&format!("{{{text}}}")).unwrap_or_else(|error| panic!("{patch}: {error}"))
 }
 
-/// The committed CRD under names of its own, so that no operator acts on its objects.
+/// A CRD of the repository under names of its own, so that no operator acts on its objects.
 struct Definition {
     group: String,
     files: Workspace,
@@ -40,16 +43,23 @@ struct Definition {
 
 impl Definition {
     fn install() -> Self {
+        Self::install_from(CRD)
+    }
+
+    fn install_from(file: &str) -> Self {
         let definition = Self { group: format!("{}.example", unique("schema")), files: Workspace::new() };
-        let text = std::fs::read_to_string(repository("crds/mapjobs.mapjob.dev.yaml")).unwrap();
-        let mut crd: Value = serde_saphyr::from_str(&text).unwrap();
-        crd["metadata"]["name"] = definition.resource().into();
-        crd["spec"]["group"] = definition.group.as_str().into();
-        crd["spec"]["names"] = json!({"kind": "Trial", "plural": "trials"});
-        let created = definition.kubectl(&["create"], &crd);
-        assert_eq!(created.code, 0, "{created}");
+        definition.apply(file);
         wait_for("the CRD to be served", || (definition.try_out(&spec("")).code == 0).then_some(()));
         definition
+    }
+
+    fn apply(&self, file: &str) {
+        let mut crd: Value = serde_saphyr::from_str(&std::fs::read_to_string(repository(file)).unwrap()).unwrap();
+        crd["metadata"]["name"] = self.resource().into();
+        crd["spec"]["group"] = self.group.as_str().into();
+        crd["spec"]["names"] = json!({"kind": "Trial", "plural": "trials"});
+        let applied = self.kubectl(&["apply", "--server-side"], &crd);
+        assert_eq!(applied.code, 0, "{applied}");
     }
 
     fn resource(&self) -> String {
@@ -151,6 +161,7 @@ fn what_decides_the_plan_or_the_form_is_fixed_while_credentials_and_limits_may_c
     assert!(change("/rerun", json!(1)).stderr.contains("can only rise"));
     for (pointer, value) in [
         ("/input/files/exclude", json!(null)),
+        ("/input/files/csv", json!({"separator": "auto", "quote": "\""})),
         ("/input/files/secretName", json!("new")),
         ("/input/files/maxRecordSize", json!("1Gi")),
         ("/output/files/endpoint", json!("https://s3.example")),
@@ -163,14 +174,4 @@ fn what_decides_the_plan_or_the_form_is_fixed_while_credentials_and_limits_may_c
         let accepted = change(pointer, value);
         assert_eq!(accepted.code, 0, "{pointer}: {accepted}");
     }
-}
-
-#[test]
-fn a_job_that_was_stored_with_the_comma_may_be_written_again_without_it() {
-    let definition = Definition::install();
-    let with_comma = spec("input: {files: {format: csv, csv: {separator: ','}}}");
-    let mut object = definition.send("create", "", &definition.object(&with_comma)).status;
-    object["spec"] = spec("input: {files: {format: csv}}");
-    let replaced = definition.send("replace", "/job?dryRun=All", &object);
-    assert_eq!(replaced.status["spec"]["input"]["files"]["csv"]["separator"], "auto", "{replaced}");
 }

@@ -9,12 +9,13 @@ use super::yes;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct CsvInput {
-    /// The ASCII character between cells. `auto` takes a `sep=` line, or else whichever of comma, semicolon, tab and
-    /// bar divides a file's first rows alike, with the space after it if it always has one. It passes over titles.
+    /// The ASCII character between cells. `auto`, the default, takes a `sep=` line, or else whichever of comma,
+    /// semicolon, tab and bar divides a file's first rows alike, with the space after it if it always has one. It
+    /// passes over titles.
     #[serde(default = "auto", deserialize_with = "auto_or_character", skip_serializing_if = "is_auto")]
     #[schemars(with = "String", length(min = 1, max = 4), extend("default" = "auto"))]
     pub separator: char,
-    /// The character around a cell that holds separators or line ends. With `""`, no character is a quote.
+    /// The character around a cell that holds separators or line ends, `"` by default. With `""` there is none.
     #[serde(default = "double_quote", skip_serializing_if = "is_double_quote")]
     #[schemars(length(max = 1), extend("default" = "\""))]
     pub quote: String,

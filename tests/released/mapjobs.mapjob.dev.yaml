@@ -1,0 +1,1393 @@
+# Made by `make generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: mapjobs.mapjob.dev
+spec:
+  group: mapjob.dev
+  names:
+    kind: MapJob
+    plural: mapjobs
+    singular: mapjob
+    shortNames:
+    - mj
+  scope: Namespaced
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Splits
+      type: string
+      jsonPath: .status.progress
+    - name: Running
+      type: integer
+      jsonPath: .status.splits.running
+    - name: Failed
+      type: integer
+      jsonPath: .status.splits.failed
+    - name: Records
+      type: integer
+      jsonPath: .status.counters.inputRecords
+    - name: ETA
+      type: string
+      jsonPath: .status.eta
+    - name: Reason
+      type: string
+      jsonPath: .status.reason
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Runs a program over every record of an input, one pod a split, and commits the
+          output exactly once.
+        type: object
+        required:
+        - spec
+        properties:
+          spec:
+            type: object
+            properties:
+              input:
+                type: object
+                properties:
+                  files:
+                    type: object
+                    properties:
+                      paths:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 1100
+                        description: >-
+                          Objects, folders or globs, such as `s3://logs/2026/` or `s3://logs/**/*.gz`.
+                          Each must match something. Below a folder, names that start with `_` or `.` are
+                          passed over.
+                        minItems: 1
+                        maxItems: 1000
+                      exclude:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 1100
+                        description: "Globs of files to leave out, matched against the whole path and against each of its tails: `*.tmp`, `old/**`."
+                        maxItems: 100
+                      secretName:
+                        type: string
+                        description: >-
+                          A Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and optionally
+                          AWS_SESSION_TOKEN, AWS_REGION, AWS_ENDPOINT_URL and ca.crt.
+                        minLength: 1
+                        maxLength: 253
+                      endpoint:
+                        type: string
+                        description: The URL of an S3-compatible store. It overrides the Secret's.
+                        minLength: 1
+                        maxLength: 512
+                      region:
+                        type: string
+                        description: The bucket's region. It overrides the Secret's.
+                        minLength: 1
+                        maxLength: 63
+                      format:
+                        type: string
+                        enum:
+                        - lines
+                        - csv
+                        - parquet
+                        - file
+                        description: "What a record is: a line, a CSV or Parquet row (as one JSON object), or a whole file."
+                        default: lines
+                      compression:
+                        type: string
+                        enum:
+                        - auto
+                        - none
+                        - gzip
+                        - zstd
+                        - bzip2
+                        description: >-
+                          The files' codec. `auto` goes by the extension, in any letter case. gzip and
+                          zstd files are never cut.
+                        default: auto
+                      encoding:
+                        type: string
+                        description: >-
+                          The text encoding, such as `windows-1252` or `utf-16`. `utf-8` passes bytes
+                          through; others are never cut.
+                        minLength: 1
+                        maxLength: 40
+                        default: utf-8
+                      delimiter:
+                        type: string
+                        description: "For `lines`: what ends a record. Unset, a line ends at LF, CR LF or CR."
+                        minLength: 1
+                        maxLength: 64
+                      csv:
+                        type: object
+                        properties:
+                          separator:
+                            type: string
+                            minLength: 1
+                            maxLength: 1
+                            description: The ASCII character between cells.
+                            default: ","
+                          header:
+                            type: boolean
+                            description: Whether the first row names the columns.
+                            default: true
+                          skipRows:
+                            type: integer
+                            format: int64
+                            minimum: 0
+                            description: Lines to pass over before the header, such as a title.
+                            maximum: 1000000
+                            default: 0
+                          multiline:
+                            type: boolean
+                            description: >-
+                              Whether a quoted cell may hold a line end. False spares large files a scan, and
+                              makes such a cell an error.
+                            default: true
+                          keepEmptyRows:
+                            type: boolean
+                            description: >-
+                              Whether a row of nothing but separators is a record. Spreadsheets save a blank
+                              row that way.
+                            default: false
+                        description: "For `csv`: how the files are laid out."
+                        default:
+                          separator: ","
+                          header: true
+                          skipRows: 0
+                          multiline: true
+                          keepEmptyRows: false
+                      columns:
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 255
+                        description: "For `csv` and `parquet`: the columns to read, in this order. For CSV with no header, the columns' names."
+                        maxItems: 1000
+                      splitSize:
+                        x-kubernetes-int-or-string: true
+                        maxLength: 24
+                        minimum: 1
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP]|e[0-9]{1,2})?$
+                        description: >-
+                          Larger files are cut into splits of this size; smaller ones are packed together
+                          up to it.
+                        default: 128Mi
+                      maxFilesPerSplit:
+                        type: integer
+                        format: int64
+                        minimum: 1
+                        description: The most files in a split. 1 gives each file splits of its own.
+                        maximum: 10000
+                        default: 1000
+                      maxRecordSize:
+                        x-kubernetes-int-or-string: true
+                        maxLength: 24
+                        minimum: 1
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP]|e[0-9]{1,2})?$
+                        description: A longer record is a bad record.
+                        default: 64Mi
+                    required:
+                    - paths
+                    description: Objects in S3, or local files under `mapjob run`.
+                    x-kubernetes-validations:
+                    - rule: "(has(self.paths) ? self.paths : []) == (has(oldSelf.paths) ? oldSelf.paths : [])"
+                      fieldPath: .paths
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.exclude) ? self.exclude : []) == (has(oldSelf.exclude) ? oldSelf.exclude : [])"
+                      fieldPath: .exclude
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.format) ? has(oldSelf.format) && self.format == oldSelf.format : !has(oldSelf.format)"
+                      fieldPath: .format
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.compression) ? has(oldSelf.compression) && self.compression == oldSelf.compression : !has(oldSelf.compression)"
+                      fieldPath: .compression
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.encoding) ? has(oldSelf.encoding) && self.encoding == oldSelf.encoding : !has(oldSelf.encoding)"
+                      fieldPath: .encoding
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.delimiter) ? has(oldSelf.delimiter) && self.delimiter == oldSelf.delimiter : !has(oldSelf.delimiter)"
+                      fieldPath: .delimiter
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.csv) ? has(oldSelf.csv) && self.csv == oldSelf.csv : !has(oldSelf.csv)"
+                      fieldPath: .csv
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.columns) ? self.columns : []) == (has(oldSelf.columns) ? oldSelf.columns : [])"
+                      fieldPath: .columns
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.splitSize) ? has(oldSelf.splitSize) && self.splitSize == oldSelf.splitSize : !has(oldSelf.splitSize)"
+                      fieldPath: .splitSize
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.maxFilesPerSplit) ? has(oldSelf.maxFilesPerSplit) && self.maxFilesPerSplit == oldSelf.maxFilesPerSplit : !has(oldSelf.maxFilesPerSplit)"
+                      fieldPath: .maxFilesPerSplit
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                  database:
+                    type: object
+                    properties:
+                      url:
+                        type: string
+                        description: "`postgres://USER@HOST/DATABASE` or `mysql://...`, with no password. It overrides the Secret's `uri`."
+                        minLength: 1
+                        maxLength: 1024
+                      secretName:
+                        type: string
+                        description: A Secret with `uri`, or with `username` and `password`, and optionally `ca.crt`.
+                        minLength: 1
+                        maxLength: 253
+                      table:
+                        type: string
+                        description: A table or view, as `NAME` or `SCHEMA.NAME`. Set this or `query`.
+                        minLength: 1
+                        maxLength: 512
+                      query:
+                        type: string
+                        description: A SELECT to read in place of a table. It needs `splitBy` to be read in parallel.
+                        minLength: 1
+                        maxLength: 16384
+                      columns:
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 255
+                        description: The columns to read, in this order. The default is all.
+                        maxItems: 1000
+                      where:
+                        type: string
+                        description: An SQL condition that rows must meet.
+                        minLength: 1
+                        maxLength: 16384
+                      splitBy:
+                        type: array
+                        items:
+                          type: string
+                          maxLength: 255
+                        description: The columns whose ranges make the splits. The default is the primary key.
+                        maxItems: 16
+                      rowsPerSplit:
+                        type: integer
+                        format: int64
+                        minimum: 1
+                        description: "About how many rows a split holds: 1,000,000 unless this or `splits` is set."
+                      splits:
+                        type: integer
+                        format: int64
+                        minimum: 1
+                        description: How many splits to make, in place of `rowsPerSplit`.
+                        maximum: 100000
+                      consistency:
+                        type: string
+                        enum:
+                        - PerSplit
+                        - Snapshot
+                        description: "`PerSplit`: each split sees the table as it is when read. `Snapshot` (PostgreSQL): all see one instant."
+                        default: PerSplit
+                    description: A table or query of PostgreSQL, MySQL or MariaDB.
+                    x-kubernetes-validations:
+                    - rule: "has(self.url) ? has(oldSelf.url) && self.url == oldSelf.url : !has(oldSelf.url)"
+                      fieldPath: .url
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.table) ? has(oldSelf.table) && self.table == oldSelf.table : !has(oldSelf.table)"
+                      fieldPath: .table
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.query) ? has(oldSelf.query) && self.query == oldSelf.query : !has(oldSelf.query)"
+                      fieldPath: .query
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.columns) ? self.columns : []) == (has(oldSelf.columns) ? oldSelf.columns : [])"
+                      fieldPath: .columns
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.where) ? has(oldSelf.where) && self.where == oldSelf.where : !has(oldSelf.where)"
+                      fieldPath: .where
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.splitBy) ? self.splitBy : []) == (has(oldSelf.splitBy) ? oldSelf.splitBy : [])"
+                      fieldPath: .splitBy
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.rowsPerSplit) ? has(oldSelf.rowsPerSplit) && self.rowsPerSplit == oldSelf.rowsPerSplit : !has(oldSelf.rowsPerSplit)"
+                      fieldPath: .rowsPerSplit
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.splits) ? has(oldSelf.splits) && self.splits == oldSelf.splits : !has(oldSelf.splits)"
+                      fieldPath: .splits
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.consistency) ? has(oldSelf.consistency) && self.consistency == oldSelf.consistency : !has(oldSelf.consistency)"
+                      fieldPath: .consistency
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                  locality:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        match:
+                          description: >-
+                            A glob over input paths, such as `s3://logs/eu/**`, or over the name of the
+                            input table.
+                          type: string
+                          minLength: 1
+                          maxLength: 1100
+                        nodeLabels:
+                          description: The labels of the nodes near that data.
+                          type: object
+                          additionalProperties:
+                            type: string
+                          minProperties: 1
+                          maxProperties: 8
+                      required:
+                      - match
+                      - nodeLabels
+                    description: Which nodes are near which data. A split's pod prefers them.
+                    maxItems: 64
+                  limit:
+                    type: integer
+                    format: int64
+                    minimum: 1
+                    description: "A trial run: one split that reads only this many records from the start of the input."
+                description: "What to read: exactly one of `files` and `database`."
+                x-kubernetes-validations:
+                - rule: has(self.files) == has(oldSelf.files)
+                  fieldPath: .files
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+                - rule: has(self.database) == has(oldSelf.database)
+                  fieldPath: .database
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+                - rule: "(has(self.locality) ? self.locality : []) == (has(oldSelf.locality) ? oldSelf.locality : [])"
+                  fieldPath: .locality
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+                - rule: "has(self.limit) ? has(oldSelf.limit) && self.limit == oldSelf.limit : !has(oldSelf.limit)"
+                  fieldPath: .limit
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+              mapper:
+                type: object
+                properties:
+                  image:
+                    type: string
+                    description: >-
+                      Any unmodified Linux image that holds `command`. `mapjob run` runs the command
+                      on the host instead.
+                    minLength: 1
+                    maxLength: 512
+                  command:
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 16384
+                    description: "A program and its arguments, with no shell. It reads a record a line on stdin and prints lines on stdout. With `format: file` it runs once a file, with `{input}` and `{output}` replaced by local paths."
+                    minItems: 1
+                    maxItems: 128
+                  grep:
+                    type: string
+                    description: Keeps the records that match this regular expression.
+                    maxLength: 16384
+                  replace:
+                    type: object
+                    properties:
+                      pattern:
+                        type: string
+                        description: The regular expression.
+                        minLength: 1
+                        maxLength: 16384
+                      with:
+                        type: string
+                        description: >-
+                          What takes a match's place. `${1}` and `${name}` stand for groups, and `$$` for
+                          a dollar sign.
+                        maxLength: 16384
+                    required:
+                    - pattern
+                    - with
+                    description: Replaces every match of a regular expression.
+                  jq:
+                    type: string
+                    description: A jq filter over JSON records. Each result is one output line.
+                    minLength: 1
+                    maxLength: 16384
+                  env:
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        name:
+                          description: The variable's name.
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                        value:
+                          description: Its value.
+                          type: string
+                          maxLength: 32768
+                        valueFrom:
+                          description: "Where its value comes from, as in a container: `secretKeyRef`, `configMapKeyRef`, `fieldRef` and so on."
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - name
+                    description: "The mapper's environment, as in a container. Values arrive as written: `$(NAME)` is not expanded."
+                    maxItems: 256
+                  resources:
+                    type: object
+                    properties:
+                      requests:
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          maxLength: 24
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][0-9]+)?$
+                        description: What the scheduler sets aside for the pod.
+                        maxProperties: 32
+                      limits:
+                        type: object
+                        additionalProperties:
+                          x-kubernetes-int-or-string: true
+                          maxLength: 24
+                          pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][0-9]+)?$
+                        description: The most that the pod may use.
+                        maxProperties: 32
+                    description: Requests and limits, as in a container.
+                  protocol:
+                    type: string
+                    enum:
+                    - Stream
+                    - Native
+                    description: "`Stream`: the command speaks Hadoop Streaming's protocol. `Native`: it is built on MapJob's Rust library."
+                    default: Stream
+                  runnerPath:
+                    type: string
+                    description: Where `image` already holds `task-runner`. The pod then needs no init container.
+                    minLength: 1
+                    maxLength: 1024
+                  keys:
+                    type: boolean
+                    description: Whether each line on stdin is the record's key, a tab, and the record.
+                    default: false
+                  processes:
+                    type: integer
+                    format: int64
+                    minimum: 1
+                    description: >-
+                      How many mapper processes share a task's records. Above 1, the order of a
+                      part's lines is not kept.
+                    maximum: 256
+                    default: 1
+                  perFile:
+                    type: boolean
+                    description: >-
+                      Whether the command starts anew for each file of a split, so that
+                      `mapreduce_map_input_file` is set.
+                    default: true
+                description: >-
+                  What to do with each record. Without it, records pass through. A change applies
+                  when `rerun` rises.
+              output:
+                type: object
+                properties:
+                  files:
+                    type: object
+                    properties:
+                      path:
+                        type: string
+                        description: >-
+                          The folder, such as `s3://out/errors/`. It gets one `part-NNNNN` a split, then
+                          `_SUCCESS`.
+                        minLength: 1
+                        maxLength: 900
+                      secretName:
+                        type: string
+                        description: A Secret with the same keys as the input's.
+                        minLength: 1
+                        maxLength: 253
+                      endpoint:
+                        type: string
+                        description: The URL of an S3-compatible store. It overrides the Secret's.
+                        minLength: 1
+                        maxLength: 512
+                      region:
+                        type: string
+                        description: The bucket's region. It overrides the Secret's.
+                        minLength: 1
+                        maxLength: 63
+                      format:
+                        type: string
+                        enum:
+                        - lines
+                        - csv
+                        - parquet
+                        - file
+                        description: >-
+                          The default is `lines`, or `file` when the input's format is. For `csv` and
+                          `parquet`, each output line is a JSON object.
+                      compression:
+                        type: string
+                        enum:
+                        - none
+                        - gzip
+                        - zstd
+                        description: The codec of the parts. Parquet applies it to its pages.
+                        default: none
+                      csv:
+                        type: object
+                        properties:
+                          separator:
+                            type: string
+                            minLength: 1
+                            maxLength: 1
+                            description: The ASCII character between cells.
+                            default: ","
+                          header:
+                            type: boolean
+                            description: Whether each part starts with the columns' names.
+                            default: true
+                        description: "For `csv`: how the parts are laid out."
+                        default:
+                          separator: ","
+                          header: true
+                      schema:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: The column's name, which is its key in the mapper's JSON.
+                              type: string
+                              minLength: 1
+                              maxLength: 255
+                            type:
+                              description: >-
+                                One of `string`, `bool`, `int32`, `int64`, `float32`, `float64`,
+                                `decimal(P,S)`, `date`, `timestamp`, `binary`, `json` and `list<TYPE>`. Any column may be null.
+                              type: string
+                              minLength: 1
+                              maxLength: 255
+                              default: string
+                          required:
+                          - name
+                        description: "For `csv` and `parquet`: the columns of every part, when a mapper makes the rows."
+                        maxItems: 1000
+                      name:
+                        type: string
+                        description: "For `file`: each output's name, from its input's `{dir}` (below the input folder), `{name}`, `{stem}` and `{ext}`. The default is `{dir}/{name}`."
+                        minLength: 1
+                        maxLength: 512
+                    required:
+                    - path
+                    description: A folder in S3, or a local one under `mapjob run`.
+                    x-kubernetes-validations:
+                    - rule: "has(self.path) ? has(oldSelf.path) && self.path == oldSelf.path : !has(oldSelf.path)"
+                      fieldPath: .path
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.format) ? has(oldSelf.format) && self.format == oldSelf.format : !has(oldSelf.format)"
+                      fieldPath: .format
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.compression) ? has(oldSelf.compression) && self.compression == oldSelf.compression : !has(oldSelf.compression)"
+                      fieldPath: .compression
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.csv) ? has(oldSelf.csv) && self.csv == oldSelf.csv : !has(oldSelf.csv)"
+                      fieldPath: .csv
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.schema) ? self.schema : []) == (has(oldSelf.schema) ? oldSelf.schema : [])"
+                      fieldPath: .schema
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.name) ? has(oldSelf.name) && self.name == oldSelf.name : !has(oldSelf.name)"
+                      fieldPath: .name
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                  database:
+                    type: object
+                    properties:
+                      url:
+                        type: string
+                        description: "`postgres://USER@HOST/DATABASE` or `mysql://...`, with no password. It overrides the Secret's `uri`."
+                        minLength: 1
+                        maxLength: 1024
+                      secretName:
+                        type: string
+                        description: A Secret with `uri`, or with `username` and `password`, and optionally `ca.crt`.
+                        minLength: 1
+                        maxLength: 253
+                      table:
+                        type: string
+                        description: >-
+                          The table, as `NAME` or `SCHEMA.NAME`. Each output line is a JSON object whose
+                          keys are its columns.
+                        minLength: 1
+                        maxLength: 512
+                      onConflict:
+                        type: string
+                        enum:
+                        - Fail
+                        - Ignore
+                        - Update
+                        description: "What to do with a row whose key is taken: fail the split, keep the old row, or update it."
+                        default: Fail
+                    required:
+                    - table
+                    description: An existing table of PostgreSQL, MySQL or MariaDB.
+                    x-kubernetes-validations:
+                    - rule: "has(self.url) ? has(oldSelf.url) && self.url == oldSelf.url : !has(oldSelf.url)"
+                      fieldPath: .url
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.table) ? has(oldSelf.table) && self.table == oldSelf.table : !has(oldSelf.table)"
+                      fieldPath: .table
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                  ifExists:
+                    type: string
+                    enum:
+                    - Fail
+                    - Resume
+                    - Replace
+                    description: >-
+                      What to do when the output was used before. `Resume` runs only the splits that
+                      the earlier job left. `Replace` first removes what it wrote. A table is appended
+                      to, and only `Resume` applies.
+                    default: Fail
+                description: "Where to write: exactly one of `files` and `database`."
+                x-kubernetes-validations:
+                - rule: has(self.files) == has(oldSelf.files)
+                  fieldPath: .files
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+                - rule: has(self.database) == has(oldSelf.database)
+                  fieldPath: .database
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+              parallelism:
+                type: integer
+                format: int64
+                minimum: 1
+                description: The most pods that run at once. It may change while the job runs.
+                maximum: 10000
+                default: 8
+              splitsPerPod:
+                type: integer
+                format: int64
+                minimum: 1
+                description: How many splits a pod runs in turn. Each is committed on its own.
+                maximum: 1000
+                default: 1
+              maxAttempts:
+                type: integer
+                format: int64
+                minimum: 1
+                description: How often a split is tried. Evictions, preemptions and lost nodes do not count.
+                maximum: 100
+                default: 4
+              maxFailedSplits:
+                x-kubernetes-int-or-string: true
+                maxLength: 10
+                minimum: 0
+                maximum: 1000000
+                pattern: ^([0-9]{1,6}|100%|[0-9]{1,2}(\.[0-9]+)?%)$
+                description: "How many splits may fail for good with the job still succeeding: a count, or a percentage such as `2%`."
+                default: 0
+              badRecords:
+                type: object
+                properties:
+                  max:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: How many bad records the whole job may pass over.
+                    default: 0
+                  path:
+                    type: string
+                    description: >-
+                      A folder that keeps the bad records, as JSON lines with their source, offset
+                      and error.
+                    minLength: 1
+                    maxLength: 1024
+                  secretName:
+                    type: string
+                    description: The Secret for `path`. The default is the output's.
+                    minLength: 1
+                    maxLength: 253
+                  endpoint:
+                    type: string
+                    description: The S3 endpoint for `path`. The default is the output's.
+                    minLength: 1
+                    maxLength: 512
+                  region:
+                    type: string
+                    description: The region for `path`. The default is the output's.
+                    minLength: 1
+                    maxLength: 63
+                description: What to do with records that do not parse, are too long or crash the mapper.
+                default:
+                  max: 0
+              progressTimeout:
+                type: string
+                maxLength: 24
+                pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                minLength: 2
+                description: >-
+                  An attempt fails after reading, writing and reporting nothing for this long.
+                  `0s` turns the check off.
+                default: 10m
+              maxMemory:
+                x-kubernetes-int-or-string: true
+                maxLength: 24
+                minimum: 1
+                pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP]|e[0-9]{1,2})?$
+                description: After an OOM kill, the split is retried with twice the memory, up to this.
+              speculation:
+                type: boolean
+                description: >-
+                  Starts a second attempt for a split that is far slower than the others. The
+                  first commit wins.
+                default: false
+              suspend:
+                type: boolean
+                description: >-
+                  Stops the job's pods and starts no more until it is false again. Committed
+                  splits stay committed.
+                default: false
+              rerun:
+                type: integer
+                format: int64
+                minimum: 0
+                description: >-
+                  Raise it to reopen a failed job for its uncommitted splits, and to apply a
+                  changed `mapper`.
+                maximum: 1000000
+                default: 0
+              activeDeadlineSeconds:
+                type: integer
+                format: int64
+                minimum: 1
+                description: The job fails after running for this many seconds.
+                maximum: 2147483647
+              ttlSecondsAfterFinished:
+                type: integer
+                format: int64
+                minimum: 0
+                description: The MapJob is deleted this many seconds after it ends. Its output stays.
+                maximum: 2147483647
+              podTemplate:
+                type: object
+                properties:
+                  metadata:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Labels and annotations for the pods.
+                    properties:
+                      labels:
+                        description: More labels for the pods.
+                        type: object
+                        maxProperties: 256
+                        additionalProperties:
+                          type: string
+                      annotations:
+                        description: More annotations for the pods.
+                        type: object
+                        maxProperties: 256
+                        additionalProperties:
+                          type: string
+                  spec:
+                    type: object
+                    x-kubernetes-preserve-unknown-fields: true
+                    description: Any part of a pod's spec. It needs no `containers`.
+                    properties:
+                      restartPolicy:
+                        description: "Reserved: it is always `Never`."
+                        type: string
+                        maxLength: 16
+                      containers:
+                        description: Settings for the container `mapper`, by that name.
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The container's name.
+                              type: string
+                              maxLength: 63
+                            command:
+                              description: Reserved in MapJob's own containers.
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              description: Reserved in MapJob's own containers.
+                              type: array
+                              items:
+                                type: string
+                      initContainers:
+                        description: Settings for `install-runner`, and init containers or sidecars of your own.
+                        type: array
+                        maxItems: 32
+                        items:
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          required:
+                          - name
+                          properties:
+                            name:
+                              description: The container's name.
+                              type: string
+                              maxLength: 63
+                            command:
+                              description: Reserved in MapJob's own containers.
+                              type: array
+                              items:
+                                type: string
+                            args:
+                              description: Reserved in MapJob's own containers.
+                              type: array
+                              items:
+                                type: string
+                description: >-
+                  A partial pod, laid over MapJob's own. Named lists merge by name; the
+                  containers are `mapper` and `install-runner`. Their commands, the restart policy and the
+                  `mapjob.dev/` labels are reserved.
+            required:
+            - input
+            - output
+            description: >-
+              Runs a program over every record of an input, one pod a split, and commits the
+              output exactly once.
+            x-kubernetes-validations:
+            - rule: "!(((has(self.input) && has(self.input.files)) && (has(self.input) && has(self.input.database))) || (((has(self.input)) && !(has(self.input) && has(self.input.files))) && !(has(self.input) && has(self.input.database))))"
+              fieldPath: .input
+              message: set exactly one of files and database
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.delimiter)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"lines\"))"
+              fieldPath: .input.files.delimiter
+              message: applies to format lines only; for csv, set csv.separator
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.csv) && (self.input.files.csv.separator != \",\" || self.input.files.csv.header != true || self.input.files.csv.skipRows != 0 || self.input.files.csv.multiline != true || self.input.files.csv.keepEmptyRows != false)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\"))"
+              fieldPath: .input.files.csv
+              message: applies to format csv only
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.columns) && size(self.input.files.columns) > 0) && !((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")))"
+              fieldPath: .input.files.columns
+              message: applies to formats csv and parquet only
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.encoding) && self.input.files.encoding != \"utf-8\") && !((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"lines\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\")))"
+              fieldPath: .input.files.encoding
+              message: applies to formats lines and csv only
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.compression) && self.input.files.compression != \"auto\") && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"lines\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\")) || (has(self.input) && has(self.input.files) && has(self.input.files.compression) && self.input.files.compression == \"none\")))"
+              fieldPath: .input.files.compression
+              message: applies to formats lines and csv only
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
+              fieldPath: .input.files.maxRecordSize
+              message: does not apply to format file
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && !((!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\") && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) || (has(self.mapper))) || (has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0)))"
+              fieldPath: .input.files.maxRecordSize
+              message: does not apply to a plain copy of Parquet, whose rows never become text
+            - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.splitSize) && (quantity(string(self.input.files.splitSize)).isLessThan(quantity('0.5')) || !quantity(string(self.input.files.splitSize)).isLessThan(quantity('9e18'))))"
+              fieldPath: .input.files.splitSize
+              message: must be a size of at least 1 byte, such as 128Mi
+            - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && (quantity(string(self.input.files.maxRecordSize)).isLessThan(quantity('0.5')) || !quantity(string(self.input.files.maxRecordSize)).isLessThan(quantity('9e18'))))"
+              fieldPath: .input.files.maxRecordSize
+              message: must be a size of at least 1 byte, such as 128Mi
+            - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.separator) && self.input.files.csv.separator.matches(\"[\\\\x00\\\"\\\\r\\\\n]|[^\\\\x00-\\\\x7f]\"))"
+              fieldPath: .input.files.csv.separator
+              message: must be one ASCII character other than a quote or a line end
+            - rule: "!(((has(self.input) && has(self.input.database) && has(self.input.database.table)) && (has(self.input) && has(self.input.database) && has(self.input.database.query))) || (((has(self.input) && has(self.input.database)) && !(has(self.input) && has(self.input.database) && has(self.input.database.table))) && !(has(self.input) && has(self.input.database) && has(self.input.database.query))))"
+              fieldPath: .input.database
+              message: set exactly one of table and query
+            - rule: "!((has(self.input) && has(self.input.database) && has(self.input.database.splits)) && (has(self.input) && has(self.input.database) && has(self.input.database.rowsPerSplit)))"
+              fieldPath: .input.database.splits
+              message: set either splits or rowsPerSplit, not both
+            - rule: "!(((has(self.input) && has(self.input.database) && has(self.input.database.query)) && (((has(self.input) && has(self.input.database) && has(self.input.database.splits)) && !(has(self.input) && has(self.input.database) && has(self.input.database.splits) && self.input.database.splits == 1)) || ((has(self.input) && has(self.input.database) && has(self.input.database.rowsPerSplit)) && !(has(self.input) && has(self.input.database) && has(self.input.database.rowsPerSplit) && self.input.database.rowsPerSplit == 1000000)))) && !(has(self.input) && has(self.input.database) && has(self.input.database.splitBy) && size(self.input.database.splitBy) > 0))"
+              fieldPath: .input.database.splitBy
+              message: is required to cut a query into splits
+            - rule: "!((has(self.input) && has(self.input.database) && has(self.input.database.consistency) && self.input.database.consistency != \"PerSplit\") && (has(self.input) && has(self.input.database) && has(self.input.database.url) && self.input.database.url.matches(\"^(mysql|mariadb):\")))"
+              fieldPath: .input.database.consistency
+              message: "Snapshot needs PostgreSQL: MySQL and MariaDB cannot share a snapshot between connections"
+            - rule: "!((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && (((has(self.mapper) && has(self.mapper.grep)) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq)))) || ((has(self.mapper) && has(self.mapper.grep)) && ((has(self.mapper) && has(self.mapper.replace)) || (has(self.mapper) && has(self.mapper.jq))))) || ((has(self.mapper) && has(self.mapper.replace)) && (has(self.mapper) && has(self.mapper.jq))))"
+              fieldPath: .mapper
+              message: set only one of command, grep, replace and jq
+            - rule: "!((has(self.mapper)) && !((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))) || (has(self.mapper) && has(self.mapper.resources))) || (has(self.mapper) && has(self.mapper.env) && size(self.mapper.env) > 0)))"
+              fieldPath: .mapper
+              message: >-
+                set one of command, grep, replace and jq, or leave mapper out to pass records
+                through
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
+              fieldPath: .mapper.command
+              message: format file needs a command, with protocol Stream
+            - rule: "!((has(self.mapper) && has(self.mapper.image)) && !(has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0))"
+              fieldPath: .mapper.image
+              message: needs a command; built-in mappers run in MapJob's own image
+            - rule: "!((has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol != \"Stream\") && !(has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0))"
+              fieldPath: .mapper.protocol
+              message: Native needs a command
+            - rule: "!((has(self.mapper) && has(self.mapper.runnerPath)) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
+              fieldPath: .mapper.runnerPath
+              message: applies to a command with protocol Stream only
+            - rule: "!((has(self.mapper) && has(self.mapper.keys) && self.mapper.keys != false) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")))"
+              fieldPath: .mapper.keys
+              message: applies only to a command that reads records on stdin
+            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")))"
+              fieldPath: .mapper.perFile
+              message: applies only to a command that reads records on stdin
+            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !(has(self.input) && has(self.input.files)))"
+              fieldPath: .mapper.perFile
+              message: applies to input.files only
+            - rule: "!(has(self.mapper) && has(self.mapper.env) && self.mapper.env.exists(item, ((has(item.value)) && (has(item.valueFrom)))))"
+              fieldPath: .mapper.env
+              message: a variable has either value or valueFrom, not both
+            - rule: "!(((has(self.output) && has(self.output.files)) && (has(self.output) && has(self.output.database))) || (((has(self.output)) && !(has(self.output) && has(self.output.files))) && !(has(self.output) && has(self.output.database))))"
+              fieldPath: .output
+              message: set exactly one of files and database
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && ((has(self.output) && has(self.output.database)) || ((has(self.output) && has(self.output.files) && has(self.output.files.format)) && !(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
+              fieldPath: .output
+              message: input of format file needs output.files of format file
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\") && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
+              fieldPath: .output.files.format
+              message: file needs input of format file
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.name)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
+              fieldPath: .output.files.name
+              message: applies to format file only
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.compression) && self.output.files.compression != \"none\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
+              fieldPath: .output.files.compression
+              message: does not apply to format file; the command makes each file
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.csv) && (self.output.files.csv.separator != \",\" || self.output.files.csv.header != true)) && !(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\"))"
+              fieldPath: .output.files.csv
+              message: applies to format csv only
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")))"
+              fieldPath: .output.files.schema
+              message: applies to formats csv and parquet only
+            - rule: "!(!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && (((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq)))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))))))"
+              fieldPath: .output.files.schema
+              message: >-
+                is required when a mapper makes the rows, so that all parts have the same
+                columns
+            - rule: "!((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.database))))"
+              fieldPath: .output.files.schema
+              message: is required to make parquet from lines
+            - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.csv) && has(self.output.files.csv.separator) && self.output.files.csv.separator.matches(\"[\\\\x00\\\"\\\\r\\\\n]|[^\\\\x00-\\\\x7f]\"))"
+              fieldPath: .output.files.csv.separator
+              message: must be one ASCII character other than a quote or a line end
+            - rule: "!((has(self.output) && has(self.output.database)) && (has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"Replace\"))"
+              fieldPath: .output.ifExists
+              message: >-
+                Replace does not apply to a table, which is appended to; empty the table
+                yourself, or use onConflict
+            - rule: "!(has(self.maxMemory) && (quantity(string(self.maxMemory)).isLessThan(quantity('0.5')) || !quantity(string(self.maxMemory)).isLessThan(quantity('9e18'))))"
+              fieldPath: .maxMemory
+              message: must be a size of at least 1 byte, such as 128Mi
+            - rule: "!(has(self.maxMemory) && (has(self.mapper) && has(self.mapper.resources) && has(self.mapper.resources.limits) && 'memory' in self.mapper.resources.limits && quantity(string(self.maxMemory)).isLessThan(quantity(string(self.mapper.resources.limits['memory'])))))"
+              fieldPath: .maxMemory
+              message: cannot be less than mapper.resources.limits.memory
+            - rule: "!((has(self.badRecords) && has(self.badRecords.secretName)) && !(has(self.badRecords) && has(self.badRecords.path)))"
+              fieldPath: .badRecords.secretName
+              message: needs badRecords.path
+            - rule: "!((has(self.badRecords) && has(self.badRecords.endpoint)) && !(has(self.badRecords) && has(self.badRecords.path)))"
+              fieldPath: .badRecords.endpoint
+              message: needs badRecords.path
+            - rule: "!((has(self.badRecords) && has(self.badRecords.region)) && !(has(self.badRecords) && has(self.badRecords.path)))"
+              fieldPath: .badRecords.region
+              message: needs badRecords.path
+            - rule: "!((has(self.input) && has(self.input.database)) && !((has(self.input) && has(self.input.database) && has(self.input.database.url)) || (has(self.input) && has(self.input.database) && has(self.input.database.secretName))))"
+              fieldPath: .input.database
+              message: set url, or a secretName whose Secret has the key uri
+            - rule: "!((has(self.input) && has(self.input.database) && has(self.input.database.url)) && !(has(self.input) && has(self.input.database) && has(self.input.database.url) && self.input.database.url.matches(\"^(postgres|postgresql|mysql|mariadb)://\")))"
+              fieldPath: .input.database.url
+              message: must start with postgres:// or mysql://
+            - rule: "!(has(self.input) && has(self.input.database) && has(self.input.database.url) && self.input.database.url.matches(\"//[^/:]*:([^/]*|[^?]*)@|[?&;](?i:[a-z]*password|passwd|pwd)=\"))"
+              fieldPath: .input.database.url
+              message: cannot hold a password; put it in a Secret and set secretName
+            - rule: "!((has(self.output) && has(self.output.database)) && !((has(self.output) && has(self.output.database) && has(self.output.database.url)) || (has(self.output) && has(self.output.database) && has(self.output.database.secretName))))"
+              fieldPath: .output.database
+              message: set url, or a secretName whose Secret has the key uri
+            - rule: "!((has(self.output) && has(self.output.database) && has(self.output.database.url)) && !(has(self.output) && has(self.output.database) && has(self.output.database.url) && self.output.database.url.matches(\"^(postgres|postgresql|mysql|mariadb)://\")))"
+              fieldPath: .output.database.url
+              message: must start with postgres:// or mysql://
+            - rule: "!(has(self.output) && has(self.output.database) && has(self.output.database.url) && self.output.database.url.matches(\"//[^/:]*:([^/]*|[^?]*)@|[?&;](?i:[a-z]*password|passwd|pwd)=\"))"
+              fieldPath: .output.database.url
+              message: cannot hold a password; put it in a Secret and set secretName
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.endpoint)) && !(has(self.input) && has(self.input.files) && has(self.input.files.endpoint) && self.input.files.endpoint.matches(\"^(?i:https?)://.\")))"
+              fieldPath: .input.files.endpoint
+              message: must start with http:// or https://
+            - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.endpoint) && self.input.files.endpoint.matches(\"//[^/:]*:([^/]*|[^?]*)@|[?&;](?i:[a-z]*password|passwd|pwd)=\"))"
+              fieldPath: .input.files.endpoint
+              message: cannot hold a password; put it in a Secret and set secretName
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.endpoint)) && !(has(self.output) && has(self.output.files) && has(self.output.files.endpoint) && self.output.files.endpoint.matches(\"^(?i:https?)://.\")))"
+              fieldPath: .output.files.endpoint
+              message: must start with http:// or https://
+            - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.endpoint) && self.output.files.endpoint.matches(\"//[^/:]*:([^/]*|[^?]*)@|[?&;](?i:[a-z]*password|passwd|pwd)=\"))"
+              fieldPath: .output.files.endpoint
+              message: cannot hold a password; put it in a Secret and set secretName
+            - rule: "!((has(self.badRecords) && has(self.badRecords.endpoint)) && !(has(self.badRecords) && has(self.badRecords.endpoint) && self.badRecords.endpoint.matches(\"^(?i:https?)://.\")))"
+              fieldPath: .badRecords.endpoint
+              message: must start with http:// or https://
+            - rule: "!(has(self.badRecords) && has(self.badRecords.endpoint) && self.badRecords.endpoint.matches(\"//[^/:]*:([^/]*|[^?]*)@|[?&;](?i:[a-z]*password|passwd|pwd)=\"))"
+              fieldPath: .badRecords.endpoint
+              message: cannot hold a password; put it in a Secret and set secretName
+            - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.paths) && self.input.files.paths.exists(item, item.matches(\"^[^/]*://[^/]*[:@]\")))"
+              fieldPath: .input.files.paths
+              message: >-
+                cannot hold keys or a host; write s3://BUCKET/KEY, and set secretName and
+                endpoint
+            - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.path) && self.output.files.path.matches(\"^[^/]*://[^/]*[:@]\"))"
+              fieldPath: .output.files.path
+              message: >-
+                cannot hold keys or a host; write s3://BUCKET/KEY, and set secretName and
+                endpoint
+            - rule: "!(has(self.badRecords) && has(self.badRecords.path) && self.badRecords.path.matches(\"^[^/]*://[^/]*[:@]\"))"
+              fieldPath: .badRecords.path
+              message: >-
+                cannot hold keys or a host; write s3://BUCKET/KEY, and set secretName and
+                endpoint
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.secretName)) && !(has(self.input) && has(self.input.files) && has(self.input.files.secretName) && self.input.files.secretName.matches(\"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$\")))"
+              fieldPath: .input.files.secretName
+              message: "must be a Secret's name: lower-case letters, digits, hyphens and dots"
+            - rule: "!((has(self.input) && has(self.input.database) && has(self.input.database.secretName)) && !(has(self.input) && has(self.input.database) && has(self.input.database.secretName) && self.input.database.secretName.matches(\"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$\")))"
+              fieldPath: .input.database.secretName
+              message: "must be a Secret's name: lower-case letters, digits, hyphens and dots"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.secretName)) && !(has(self.output) && has(self.output.files) && has(self.output.files.secretName) && self.output.files.secretName.matches(\"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$\")))"
+              fieldPath: .output.files.secretName
+              message: "must be a Secret's name: lower-case letters, digits, hyphens and dots"
+            - rule: "!((has(self.output) && has(self.output.database) && has(self.output.database.secretName)) && !(has(self.output) && has(self.output.database) && has(self.output.database.secretName) && self.output.database.secretName.matches(\"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$\")))"
+              fieldPath: .output.database.secretName
+              message: "must be a Secret's name: lower-case letters, digits, hyphens and dots"
+            - rule: "!((has(self.badRecords) && has(self.badRecords.secretName)) && !(has(self.badRecords) && has(self.badRecords.secretName) && self.badRecords.secretName.matches(\"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\\\\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$\")))"
+              fieldPath: .badRecords.secretName
+              message: "must be a Secret's name: lower-case letters, digits, hyphens and dots"
+            - rule: "!((has(self.podTemplate) && has(self.podTemplate.spec) && has(self.podTemplate.spec.restartPolicy)) && !(has(self.podTemplate) && has(self.podTemplate.spec) && has(self.podTemplate.spec.restartPolicy) && self.podTemplate.spec.restartPolicy == \"Never\"))"
+              fieldPath: .podTemplate.spec.restartPolicy
+              message: is reserved; maxAttempts says how often a split is tried
+            - rule: "!(has(self.podTemplate) && has(self.podTemplate.metadata) && has(self.podTemplate.metadata.labels) && self.podTemplate.metadata.labels.exists(item, item.matches(\"^mapjob\\\\.dev/\")))"
+              fieldPath: .podTemplate.metadata.labels
+              message: names that start with mapjob.dev/ are reserved
+            - rule: "!(has(self.podTemplate) && has(self.podTemplate.metadata) && has(self.podTemplate.metadata.annotations) && self.podTemplate.metadata.annotations.exists(item, item.matches(\"^mapjob\\\\.dev/\")))"
+              fieldPath: .podTemplate.metadata.annotations
+              message: names that start with mapjob.dev/ are reserved
+            - rule: "!(has(self.podTemplate) && has(self.podTemplate.spec) && has(self.podTemplate.spec.containers) && self.podTemplate.spec.containers.exists(item, ((has(item.name) && item.name == \"mapper\") && ((has(item.command) && size(item.command) > 0) || (has(item.args) && size(item.args) > 0)))))"
+              fieldPath: .podTemplate.spec.containers
+              message: the command and args of MapJob's containers are reserved; set mapper.command
+            - rule: "!(has(self.podTemplate) && has(self.podTemplate.spec) && has(self.podTemplate.spec.initContainers) && self.podTemplate.spec.initContainers.exists(item, ((has(item.name) && item.name == \"install-runner\") && ((has(item.command) && size(item.command) > 0) || (has(item.args) && size(item.args) > 0)))))"
+              fieldPath: .podTemplate.spec.initContainers
+              message: the command and args of MapJob's containers are reserved; set mapper.command
+            - rule: "!((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.image)))"
+              fieldPath: .mapper.image
+              message: is required to run a command in the cluster
+            - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.paths) && self.input.files.paths.exists(item, !item.matches(\"^(?i:s3a?)://\")))"
+              fieldPath: .input.files.paths
+              message: must start with s3:// in the cluster; local paths work under `mapjob run` only
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.path)) && !(has(self.output) && has(self.output.files) && has(self.output.files.path) && self.output.files.path.matches(\"^(?i:s3a?)://\")))"
+              fieldPath: .output.files.path
+              message: must start with s3:// in the cluster; local paths work under `mapjob run` only
+            - rule: "!((has(self.badRecords) && has(self.badRecords.path)) && !(has(self.badRecords) && has(self.badRecords.path) && self.badRecords.path.matches(\"^(?i:s3a?)://\")))"
+              fieldPath: .badRecords.path
+              message: must start with s3:// in the cluster; local paths work under `mapjob run` only
+            - rule: self.rerun >= oldSelf.rerun
+              fieldPath: .rerun
+              message: can only rise
+          status:
+            type: object
+            properties:
+              phase:
+                type: string
+                enum:
+                - Planning
+                - Running
+                - Suspended
+                - Succeeded
+                - Failed
+                description: Where the job stands.
+              reason:
+                type: string
+                description: Why the job has failed or is not advancing, in one word.
+              message:
+                type: string
+                description: The same in full, with what to do.
+              conditions:
+                type: array
+                items:
+                  description: One aspect of the job's state.
+                  type: object
+                  properties:
+                    type:
+                      description: Planned, Stalled, Suspended, Complete or Failed.
+                      type: string
+                    status:
+                      description: True or False.
+                      type: string
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause in full.
+                      type: string
+                    lastTransitionTime:
+                      description: When `status` last changed.
+                      type: string
+                      format: date-time
+                    observedGeneration:
+                      description: The `metadata.generation` that the condition describes.
+                      type: integer
+                      format: int64
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                description: Planned, Stalled, Suspended, Complete and Failed.
+              splits:
+                type: object
+                properties:
+                  total:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: All splits of the plan.
+                  pending:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Waiting for a first or a further attempt.
+                  running:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: With an attempt under way.
+                  succeeded:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Committed.
+                  failed:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Given up on.
+                description: The number of splits in each state.
+              progress:
+                type: string
+                description: Committed splits over all splits, as in `37/120`.
+              eta:
+                type: string
+                description: The estimated time left, as in `4m10s`.
+              counters:
+                type: object
+                properties:
+                  inputRecords:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Records read, the bad ones included.
+                  outputRecords:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Records written.
+                  inputBytes:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: "Bytes of input: as stored for files, as JSON lines for a table."
+                  outputBytes:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: "Bytes of output: as stored for files, as JSON lines for a table."
+                  badRecords:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Records that did not parse, were too long or crashed the mapper.
+                  localSplits:
+                    type: integer
+                    format: int64
+                    minimum: 0
+                    description: Splits that ran on a node that matches their locations.
+                  user:
+                    type: object
+                    additionalProperties:
+                      type: object
+                      additionalProperties:
+                        type: integer
+                        format: int64
+                    description: The mapper's own counters, by group and name.
+                description: Totals. Running attempts are included; at the end, only the committed ones are.
+              active:
+                type: array
+                items:
+                  description: A running attempt.
+                  type: object
+                  properties:
+                    split:
+                      description: The split's number, from 0.
+                      type: integer
+                      format: int64
+                      minimum: 0
+                    attempt:
+                      description: The attempt's number, from 1.
+                      type: integer
+                      format: int64
+                      minimum: 0
+                    pod:
+                      description: The pod that runs it.
+                      type: string
+                    progress:
+                      description: The percentage of the split that has been read.
+                      type: integer
+                      format: int64
+                      minimum: 0
+                    status:
+                      description: The mapper's last `reporter:status:` text.
+                      type: string
+                description: A few of the running attempts.
+              failures:
+                type: array
+                items:
+                  description: A failed attempt.
+                  type: object
+                  properties:
+                    split:
+                      description: The split's number, from 0.
+                      type: integer
+                      format: int64
+                      minimum: 0
+                    input:
+                      description: The split's range of the input.
+                      type: string
+                    attempt:
+                      description: The attempt's number, from 1.
+                      type: integer
+                      format: int64
+                      minimum: 0
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    message:
+                      description: The cause in full, with a mapper's exit code and the end of its stderr.
+                      type: string
+                    pod:
+                      description: The pod that ran it.
+                      type: string
+                description: The last few failed attempts.
+              failedSplits:
+                type: array
+                items:
+                  type: integer
+                  format: int64
+                  minimum: 0
+                description: The first splits that were given up on. `_SUCCESS` lists them all.
+              observedRerun:
+                type: integer
+                format: int64
+                minimum: 0
+                description: The `rerun` that this status describes.
+              splitMap:
+                type: string
+                description: "The splits in order, in at most 300 characters: `#` committed, `>` running, `.` pending, `X` given up."
+              splitTimes:
+                type: object
+                properties:
+                  histogram:
+                    type: array
+                    items:
+                      type: integer
+                      format: int64
+                      minimum: 0
+                    description: >-
+                      Entry 0 counts the splits that took under 125 ms, and each further entry those
+                      under twice the bound before.
+                  slowest:
+                    type: array
+                    items:
+                      description: One of the slowest splits.
+                      type: object
+                      properties:
+                        split:
+                          description: The split's number, from 0.
+                          type: integer
+                          format: int64
+                          minimum: 0
+                        millis:
+                          description: Milliseconds from its attempt's start to its commit.
+                          type: integer
+                          format: int64
+                          minimum: 0
+                        records:
+                          description: The records that it read.
+                          type: integer
+                          format: int64
+                          minimum: 0
+                    description: The slowest few, the slowest first.
+                description: How long the committed splits took.
+              startTime:
+                type: string
+                description: When the job started, or was last reopened by `rerun`.
+                format: date-time
+              completionTime:
+                type: string
+                description: When the job succeeded or failed.
+                format: date-time
+            description: The job's progress and outcome.
