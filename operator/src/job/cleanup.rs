@@ -12,9 +12,9 @@ use super::attach::AttachError;
 use super::driver::{Driver, PAUSE};
 
 /// How long a deletion waits for an output that does not answer.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
+const DELETION_TIMEOUT: Duration = Duration::from_secs(60);
 /// Even a deletion that has waited for the operator gets this long.
-const LEAST_CLOSE_TIMEOUT: Duration = Duration::from_secs(20);
+const LEAST_DELETION_TIMEOUT: Duration = Duration::from_secs(20);
 
 impl Driver {
     /// Deletes all pods but the last few that failed.
@@ -72,7 +72,7 @@ impl Driver {
                 sleep(PAUSE).await;
             }
         };
-        let failure = match timeout(until(since + CLOSE_TIMEOUT).max(LEAST_CLOSE_TIMEOUT), close).await {
+        let failure = match timeout(until(since + DELETION_TIMEOUT).max(LEAST_DELETION_TIMEOUT), close).await {
             Ok(error) => error.filter(|error| error.reason != Reason::Superseded).map(|error| error.to_string()),
             Err(_) => Some(last.map_or("it did not answer in time".into(), |error| error.to_string())),
         };

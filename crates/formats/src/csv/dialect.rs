@@ -21,6 +21,11 @@ pub(crate) fn check_separator(separator: char) -> Result<(), &'static str> {
 }
 
 impl Dialect {
+    /// A separator and a quote, and no other byte with a meaning.
+    pub const fn basic(separator: u8, quote: u8) -> Self {
+        Self { separator, skips_space: false, quote: Some(quote), escape: None, comment: None }
+    }
+
     /// An error starts with the name of the setting that is wrong.
     pub fn of(csv: &CsvInput) -> Result<Self, String> {
         check_separator(csv.separator_or_comma()).map_err(|why| format!("separator: {why}"))?;

@@ -116,13 +116,7 @@ impl CsvReader {
     /// Moves whole rows from the window to the block. A bad row ends the block, or is returned if it comes first.
     fn gather(&mut self) -> Result<Option<BadRecord>> {
         // Most files differ only in their separator, so they get a loop in which the rest is constant.
-        let usual = Dialect {
-            separator: self.dialect.separator,
-            skips_space: false,
-            quote: Some(b'"'),
-            escape: None,
-            comment: None,
-        };
+        let usual = Dialect::basic(self.dialect.separator, b'"');
         if self.dialect == usual { self.gather_in(usual) } else { self.gather_unusual() }
     }
 

@@ -108,7 +108,7 @@ impl CsvState {
 
     /// Most files take this path, in which the compiler can leave out all that only other dialects have.
     fn after_basic(mut self, mut bytes: &[u8], quote: u8, separator: u8) -> Self {
-        let dialect = Dialect { separator, skips_space: false, quote: Some(quote), escape: None, comment: None };
+        let dialect = Dialect::basic(separator, quote);
         while !bytes.is_empty() {
             let mut length = 1;
             if matches!(self, Self::CellStart | Self::Bare | Self::Quoted) && bytes[0] != quote {

@@ -83,9 +83,9 @@ fn named<'a>(subject: Subject<'_, 'a>) -> Result<'a> {
 }
 
 fn scan<'a>(subject: Subject<'_, 'a>) -> Result<'a> {
-    let item = |found: &Match<'_, 'a>| match found.groups().count() {
-        0 => Ok(found.string(Some(found.range()))),
-        _ => Ok(Array::collect(found.groups().map(|(_, range)| found.string(range)))?.into()),
+    let item = |found: &Match<'_, 'a>| match found.has_groups() {
+        false => Ok(found.string(Some(found.range()))),
+        true => Ok(Array::collect(found.groups().map(|(_, range)| found.string(range)))?.into()),
     };
     collect(subject, true, item).map(Value::from)
 }

@@ -116,6 +116,10 @@ impl<'a> Match<'_, 'a> {
         self.text.ceil_char_boundary(start.min(end))..self.text.ceil_char_boundary(end)
     }
 
+    pub(super) fn has_groups(&self) -> bool {
+        !self.search.names.is_empty()
+    }
+
     /// Each group's name and bytes. In an empty match jq takes every group for empty, even one that looks ahead.
     pub(super) fn groups(&self) -> impl Iterator<Item = (&Option<Text<'a>>, Option<Range<usize>>)> {
         self.search.names.iter().enumerate().map(|(index, name)| {
