@@ -11,6 +11,7 @@ import os
 import re
 import statistics
 import subprocess
+import sys
 import tempfile
 import threading
 import time
@@ -21,7 +22,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cluster_clients import S3, Json, Kubernetes, kubectl
-from server_rows import rclone
+from server_rows import has, rclone
 from stand_ins import SCHEDULER, Kubelet, Listing
 from timing import call
 
@@ -207,6 +208,46 @@ def task_memory(bench: Bench, scale: float) -> Iterator[Row]:
     yield work, f"the runner peaks at {max(peaks):.0f} MiB", "under 64 MiB", max(peaks) < 64
 
 
+def warm_pods(bench: Bench, scale: float) -> Iterator[Row]:
+    """A mapper that takes 5 s to start, with one of its pods killed midway. Then the runner's memory over many splits."""
+    count = max(20, round(200 * scale))
+    script = "sleep 5; while read -r line; do echo $line; done"
+    mapper: Json = {"image": BUSYBOX, "command": ["sh", "-c", script], "protocol": "Persistent"}
+
+    def kill_midway() -> None:
+        while not has(f"{bench.name}/warm/part-{count // 2:05}"):
+            time.sleep(0.1)
+        pod = bench.api.call("GET", f"/api/v1/namespaces/{bench.name}/pods")["items"][0]["metadata"]["name"]
+        bench.api.call("DELETE", f"/api/v1/namespaces/{bench.name}/pods/{pod}?gracePeriodSeconds=0")
+
+    await_tidy_node()
+    with ThreadPoolExecutor(1) as pool:
+        started, killed = time.monotonic(), pool.submit(kill_midway)
+        *_, status = bench.statuses(bench.jobs, bench.spec("warm", count, mapper=mapper, parallelism=4))
+        seconds = time.monotonic() - started
+    killed.result()
+    parts = [bench.s3.call("GET", f"{bench.name}/warm/part-{split:05}") for split in range(count)]
+    if b"".join(parts) != b"123456789\n" * count or status["counters"]["outputRecords"] != count:
+        raise SystemExit("the output or the counters of the warm pods are not exact")
+    yield f"{count} splits on 4 warm pods, one killed", f"complete after {seconds:.1f} s", "under 30 s", seconds < 30
+
+    await_tidy_node()
+    count, image = max(100, round(10_000 * scale)), "lab.local/bench-python:1"
+    with tempfile.TemporaryDirectory() as folder:
+        call(LAB / "python-root", f"{folder}/root", sys.executable)
+        call(LAB / "cluster", "image", image, f"{folder}/root")
+    mapper = {"image": image, "python": {"source": "def map(line): return {'line': line}"}}
+    peaks = {}
+    started = time.monotonic()
+    for status in bench.statuses(bench.jobs, bench.spec("many", count, mapper=mapper, parallelism=1)):
+        if peak := resident_peak("/mapjob/bin/task-runner\0"):
+            peaks[status["splits"]["succeeded"]] = peak
+    seconds = time.monotonic() - started
+    early, last = next(peak for done, peak in peaks.items() if done >= count / 5), max(peaks.values())
+    figure = f"{seconds:.0f} s; the runner peaks at {early:.1f} MiB after a fifth, and at {last:.1f} MiB in the end"
+    yield f"{count:,} splits in one Python pod", figure, "under 96 MiB, and flat", last < min(96, early + 2)
+
+
 def restart(bench: Bench, kubelet: Kubelet) -> tuple[float, float]:
     """Deletes the leader. Returns its peak MiB, and the seconds until its successor has made a pod."""
     peak, leader, stopped = bench.peak_mib(), bench.leader(), time.monotonic()
@@ -301,6 +342,7 @@ def planning(bench: Bench, scale: float) -> Iterator[Row]:
 PARTS: dict[str, Callable[[Bench, float], Iterator[Row]]] = {
     "pods": real_pods,
     "memory": task_memory,
+    "warm": warm_pods,
     "splits": many_splits,
     "jobs": many_jobs,
     "planning": planning,

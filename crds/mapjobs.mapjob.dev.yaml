@@ -46,7 +46,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Runs a program over every record of an input, one pod a split, and commits the
+          Runs a program over every record of an input, split by split, and commits the
           output exactly once.
         type: object
         required:
@@ -445,8 +445,9 @@ spec:
                   image:
                     type: string
                     description: >-
-                      Any unmodified Linux image that holds `command`. `mapjob run` runs the command
-                      on the host instead.
+                      Any unmodified Linux image that holds `command`, or Python. For `python` the
+                      default is the chart's `pythonImage`. `mapjob run` runs the mapper on the host
+                      instead.
                     minLength: 1
                     maxLength: 512
                   command:
@@ -457,6 +458,58 @@ spec:
                     description: "A program and its arguments, with no shell. It reads a record a line on stdin and prints lines on stdout. With `format: file` it runs once a file, with `{input}` and `{output}` replaced by local paths."
                     minItems: 1
                     maxItems: 128
+                  python:
+                    type: object
+                    properties:
+                      source:
+                        type: string
+                        description: >-
+                          A module's text. It defines one of `map(record)`, `map_batch(records)` and
+                          `map_arrow(batch)`, and may define `setup()`, which runs once a process.
+                        minLength: 1
+                        maxLength: 65536
+                      file:
+                        type: string
+                        description: >-
+                          The module as a path in the image, or from the working folder under `mapjob
+                          run`.
+                        minLength: 1
+                        maxLength: 1024
+                      requirements:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        description: >-
+                          Requirements and options, as pip takes them. They are installed once a pod, and
+                          into a cache under `mapjob run`.
+                        maxItems: 256
+                      interpreter:
+                        type: string
+                        description: "The program that runs the module: Python 3.9 or later."
+                        minLength: 1
+                        maxLength: 1024
+                        default: python3
+                      batchSize:
+                        type: integer
+                        format: int64
+                        minimum: 1
+                        description: The most records in one call of `map_batch` or `map_arrow`.
+                        maximum: 1000000
+                        default: 1024
+                      concurrency:
+                        type: integer
+                        format: int64
+                        minimum: 1
+                        description: >-
+                          The most calls of an async `map` that a process has under way. The order of the
+                          output is kept.
+                        maximum: 10000
+                        default: 16
+                    description: >-
+                      A Python function, which is loaded once a process and gets records as Python
+                      values.
                   grep:
                     type: string
                     description: Keeps the records that match this regular expression.
@@ -531,7 +584,8 @@ spec:
                     enum:
                     - Stream
                     - Native
-                    description: "`Stream`: the command speaks Hadoop Streaming's protocol. `Native`: it is built on MapJob's Rust library."
+                    - Persistent
+                    description: "`Stream`: the command speaks Hadoop Streaming's protocol. `Persistent`: it also prints back the line `$MAPJOB_END_OF_SPLIT`, and one process serves split after split. `Native`: it is built on MapJob's Rust library."
                     default: Stream
                   runnerPath:
                     type: string
@@ -547,15 +601,15 @@ spec:
                     format: int64
                     minimum: 1
                     description: >-
-                      How many mapper processes share a task's records. Above 1, the order of a
-                      part's lines is not kept.
+                      How many mapper processes share a task's records. Above 1, a command's lines
+                      come in no fixed order.
                     maximum: 256
                     default: 1
                   perFile:
                     type: boolean
                     description: >-
                       Whether the command starts anew for each file of a split, so that
-                      `mapreduce_map_input_file` is set.
+                      `mapreduce_map_input_file` is set. A Persistent one never does.
                     default: true
                 description: >-
                   What to do with each record. Without it, records pass through. A change applies
@@ -762,9 +816,14 @@ spec:
                 type: integer
                 format: int64
                 minimum: 1
-                description: How many splits a pod runs in turn. Each is committed on its own.
+                description: >-
+                  The most splits that a pod is started with, and runs in turn. Each is committed
+                  on its own.
                 maximum: 1000
                 default: 1
+              reusePods:
+                type: boolean
+                description: "Whether each pod asks for split after split until none is left. Unset, it is true for `mapper.python` and for `protocol: Persistent`, unless `splitsPerPod` is above 1."
               maxAttempts:
                 type: integer
                 format: int64
@@ -947,7 +1006,7 @@ spec:
             - input
             - output
             description: >-
-              Runs a program over every record of an input, one pod a split, and commits the
+              Runs a program over every record of an input, split by split, and commits the
               output exactly once.
             x-kubernetes-validations:
             - rule: "!(((has(self.input) && has(self.input.files)) && (has(self.input) && has(self.input.database))) || (((has(self.input)) && !(has(self.input) && has(self.input.files))) && !(has(self.input) && has(self.input.database))))"
@@ -1007,54 +1066,61 @@ spec:
             - rule: "!((has(self.input) && has(self.input.database) && has(self.input.database.consistency) && self.input.database.consistency != \"PerSplit\") && (has(self.input) && has(self.input.database) && has(self.input.database.url) && self.input.database.url.matches(\"^(mysql|mariadb):\")))"
               fieldPath: .input.database.consistency
               message: "Snapshot needs PostgreSQL: MySQL and MariaDB cannot share a snapshot between connections"
-            - rule: "!((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && (((has(self.mapper) && has(self.mapper.grep)) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq)))) || ((has(self.mapper) && has(self.mapper.grep)) && ((has(self.mapper) && has(self.mapper.replace)) || (has(self.mapper) && has(self.mapper.jq))))) || ((has(self.mapper) && has(self.mapper.replace)) && (has(self.mapper) && has(self.mapper.jq))))"
+            - rule: "!(((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && (((has(self.mapper) && has(self.mapper.grep)) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq)))) || ((has(self.mapper) && has(self.mapper.grep)) && ((has(self.mapper) && has(self.mapper.replace)) || (has(self.mapper) && has(self.mapper.jq))))) || ((has(self.mapper) && has(self.mapper.replace)) && (has(self.mapper) && has(self.mapper.jq)))) || ((has(self.mapper) && has(self.mapper.python)) && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep)))))"
               fieldPath: .mapper
-              message: set only one of command, grep, replace and jq
-            - rule: "!((has(self.mapper)) && !((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))) || (has(self.mapper) && has(self.mapper.resources))) || (has(self.mapper) && has(self.mapper.env) && size(self.mapper.env) > 0)))"
+              message: set only one of command, python, grep, replace and jq
+            - rule: "!((has(self.mapper)) && !(((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.python))) || (has(self.mapper) && has(self.mapper.grep))) || (has(self.mapper) && has(self.mapper.resources))) || (has(self.mapper) && has(self.mapper.env) && size(self.mapper.env) > 0)))"
               fieldPath: .mapper
               message: >-
-                set one of command, grep, replace and jq, or leave mapper out to pass records
-                through
-            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
+                set one of command, python, grep, replace and jq, or leave mapper out to pass
+                records through
+            - rule: "!(((has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.source)) && (has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.file))) || (((has(self.mapper) && has(self.mapper.python)) && !(has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.source))) && !(has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.file))))"
+              fieldPath: .mapper.python
+              message: set exactly one of source and file
+            - rule: "!((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
               fieldPath: .mapper.command
-              message: format file needs a command, with protocol Stream
-            - rule: "!((has(self.mapper) && has(self.mapper.image)) && !(has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0))"
+              message: format file needs python, or a command with protocol Stream or Persistent
+            - rule: "!((has(self.mapper) && has(self.mapper.image)) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.python))))"
               fieldPath: .mapper.image
-              message: needs a command; built-in mappers run in MapJob's own image
+              message: needs a command or python; built-in mappers run in MapJob's own image
             - rule: "!((has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol != \"Stream\") && !(has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0))"
               fieldPath: .mapper.protocol
-              message: Native needs a command
-            - rule: "!((has(self.mapper) && has(self.mapper.runnerPath)) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
+              message: Native and Persistent need a command
+            - rule: "!((has(self.mapper) && has(self.mapper.runnerPath)) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) || (has(self.mapper) && has(self.mapper.python))))"
               fieldPath: .mapper.runnerPath
-              message: applies to a command with protocol Stream only
-            - rule: "!((has(self.mapper) && has(self.mapper.keys) && self.mapper.keys != false) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")))"
+              message: applies to python, and to a command that is not Native
+            - rule: "!((has(self.mapper) && has(self.mapper.keys) && self.mapper.keys != false) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\"))))"
               fieldPath: .mapper.keys
               message: applies only to a command that reads records on stdin
-            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")))"
+            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\"))))"
               fieldPath: .mapper.perFile
               message: applies only to a command that reads records on stdin
-            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !(has(self.input) && has(self.input.files)))"
-              fieldPath: .mapper.perFile
-              message: applies to input.files only
             - rule: "!(has(self.mapper) && has(self.mapper.env) && self.mapper.env.exists(item, ((has(item.value)) && (has(item.valueFrom)))))"
               fieldPath: .mapper.env
               message: a variable has either value or valueFrom, not both
             - rule: "!(((has(self.output) && has(self.output.files)) && (has(self.output) && has(self.output.database))) || (((has(self.output)) && !(has(self.output) && has(self.output.files))) && !(has(self.output) && has(self.output.database))))"
               fieldPath: .output
               message: set exactly one of files and database
-            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && ((has(self.output) && has(self.output.database)) || ((has(self.output) && has(self.output.files) && has(self.output.files.format)) && !(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
+            - rule: "!((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && ((has(self.output) && has(self.output.database)) || ((has(self.output) && has(self.output.files) && has(self.output.files.format)) && !(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
               fieldPath: .output
-              message: input of format file needs output.files of format file
+              message: >-
+                input of format file needs output.files of format file, unless the mapper is
+                python or Persistent
+            - rule: "!(((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")))"
+              fieldPath: .output.files.format
+              message: >-
+                python and Persistent mappers make lines or rows; to make a file of each file,
+                use protocol Stream
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\") && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
               fieldPath: .output.files.format
               message: file needs input of format file
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"json\") || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"jsonl\"))"
               fieldPath: .output.files.format
               message: json and jsonl are for input; lines writes each row as a line of JSON
-            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.name)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.name)) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")))"
               fieldPath: .output.files.name
               message: applies to format file only
-            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.compression) && self.output.files.compression != \"none\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.compression) && self.output.files.compression != \"none\") && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")))"
               fieldPath: .output.files.compression
               message: does not apply to format file; the command makes each file
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.csv) && (self.output.files.csv.separator != \",\" || self.output.files.csv.header != true)) && !(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\"))"
@@ -1063,12 +1129,12 @@ spec:
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")))"
               fieldPath: .output.files.schema
               message: applies to formats csv and parquet only
-            - rule: "!(!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && (((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq)))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))))))"
+            - rule: "!(!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.python)))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))))))"
               fieldPath: .output.files.schema
               message: >-
                 is required when a mapper makes the rows, so that all parts have the same
                 columns
-            - rule: "!((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.database))))"
+            - rule: "!(((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.database)))) && !(has(self.mapper) && has(self.mapper.python)))"
               fieldPath: .output.files.schema
               message: is required to make parquet from lines or JSON
             - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.csv) && has(self.output.files.csv.separator) && self.output.files.csv.separator.matches(\"[\\\\x00\\\"\\\\r\\\\n]|[^\\\\x00-\\\\x7f]\"))"
@@ -1079,6 +1145,11 @@ spec:
               message: >-
                 Replace does not apply to a table, which is appended to; empty the table
                 yourself, or use onConflict
+            - rule: "!((has(self.reusePods) && self.reusePods == true) && (has(self.splitsPerPod) && self.splitsPerPod != 1))"
+              fieldPath: .reusePods
+              message: >-
+                cannot be true with splitsPerPod above 1; a reused pod takes as many splits as
+                it can
             - rule: "!(has(self.maxMemory) && (quantity(string(self.maxMemory)).isLessThan(quantity('0.5')) || !quantity(string(self.maxMemory)).isLessThan(quantity('9e18'))))"
               fieldPath: .maxMemory
               message: must be a size of at least 1 byte, such as 128Mi
@@ -1338,7 +1409,7 @@ spec:
                       description: The pod that runs it.
                       type: string
                     progress:
-                      description: The percentage of the split that has been read.
+                      description: The percentage of the split that the mapper has taken.
                       type: integer
                       format: int64
                       minimum: 0

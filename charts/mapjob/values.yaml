@@ -22,6 +22,9 @@ ambientCredentials:
 # Mount the runner into users' images as an image volume, with no init container. The cluster must support them.
 imageVolumes: false
 
+# The image for a Python mapper that names none.
+pythonImage: python:3.13-slim
+
 crds:
   # Install and upgrade the CRD with this release. Turn it off for a second release. Uninstalling leaves the CRD.
   install: true

@@ -10,7 +10,10 @@ pub struct Config {
     /// The pull policy for that image.
     #[arg(long, value_name = "POLICY", default_value = "IfNotPresent")]
     pub runner_pull_policy: String,
-    /// Mount that image as a volume, where an init container would copy the runner out of it.
+    /// The image for a `mapper.python` that names none.
+    #[arg(long, value_name = "IMAGE", default_value = "python:3.13-slim")]
+    pub python_image: String,
+    /// Mount the runner's image as a volume, where an init container would copy the runner out of it.
     #[arg(long)]
     pub image_volumes: bool,
     /// Serve this namespace; may be repeated. The default is all.

@@ -3,9 +3,9 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
-use mapjob_model::task::Heartbeat;
+use mapjob_model::task::{Directive, Heartbeat};
 use mapjob_scheduler::WorkerState;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, oneshot, watch};
 
 use crate::observe::{JobView, PodView};
 
@@ -38,6 +38,8 @@ struct Mail {
     pods: HashMap<String, Arc<PodView>>,
     /// `None` while no one reads it.
     news: Option<News>,
+    /// The latest question of each reused pod, with the turn that it ends.
+    questions: HashMap<String, (u32, oneshot::Sender<Directive>)>,
 }
 
 #[derive(Default)]
@@ -154,10 +156,25 @@ impl Mailbox {
         self.mail.lock().unwrap().news.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    pub fn put_heartbeat(&self, pod: Arc<PodView>, heartbeat: Heartbeat) {
-        if let Some(news) = &mut self.mail.lock().unwrap().news {
-            news.heartbeats.insert(pod.name.clone(), (pod, heartbeat));
-            self.bell.notify_one();
+    /// Returns where the answer will come, if the pod asks for a split and someone reads the news.
+    pub fn put_heartbeat(&self, pod: Arc<PodView>, heartbeat: Heartbeat) -> Option<oneshot::Receiver<Directive>> {
+        let mut mail = self.mail.lock().unwrap();
+        let (name, turn) = (pod.name.clone(), heartbeat.turn);
+        mail.news.as_mut()?.heartbeats.insert(name.clone(), (pod, heartbeat));
+        self.bell.notify_one();
+        let turn = turn.filter(|turn| turn.is_over && mail.pods.contains_key(&name))?;
+        let (answer, question) = oneshot::channel();
+        mail.questions.insert(name, (turn.number, answer));
+        Some(question)
+    }
+
+    /// An answer that finds no question is dropped, since the pod will ask again.
+    pub fn answer(&self, pod: &str, turn: u32, directive: Directive) {
+        let mut mail = self.mail.lock().unwrap();
+        if mail.questions.get(pod).is_some_and(|(asked, _)| *asked == turn)
+            && let Some((_, answer)) = mail.questions.remove(pod)
+        {
+            answer.send(directive).ok();
         }
     }
 
@@ -172,7 +189,9 @@ impl Mailbox {
             pod.worker.state = known.worker.state.clone();
         }
         let (changed, pod) = (gone || known.as_deref() != Some(&pod), Arc::new(pod));
-        if !gone {
+        if gone {
+            mail.questions.remove(&pod.name);
+        } else {
             mail.pods.insert(pod.name.clone(), pod.clone());
         }
         if changed {

@@ -4,10 +4,12 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use axum::extract::{Path, Request, State};
 use axum::http::{StatusCode, header};
+use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
+use axum::{Json, Router};
+use mapjob_model::task::{Directive, Heartbeat};
 use tokio::net::TcpListener;
 
 use crate::config::Fatal;
@@ -16,6 +18,8 @@ use crate::pod::token_hash;
 
 const LARGEST_HEARTBEAT: usize = 32 << 10;
 const TIME_TO_SEND: Duration = Duration::from_secs(10);
+/// How long a pod that asks for a split is kept waiting, before it is told to ask again.
+const TIME_TO_ANSWER: Duration = Duration::from_secs(2);
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Shared = State<Arc<Context>>;
@@ -51,21 +55,35 @@ async fn heartbeat(
     State(context): Shared,
     Path((namespace, uid, pod)): Path<(String, String, String)>,
     request: Request,
-) -> ([(header::HeaderName, &'static str); 1], StatusCode) {
-    let code = accept(&context, (namespace, uid), &pod, request).await.err().unwrap_or(StatusCode::NO_CONTENT);
-    context.metrics.count_heartbeat(code.is_success());
+) -> Response {
+    let accepted = accept(&context, (namespace, uid), &pod, request).await;
+    context.metrics.count_heartbeat(accepted.is_ok());
+    let reply = match accepted {
+        Ok(Some(directive)) => Json(directive).into_response(),
+        Ok(None) => StatusCode::NO_CONTENT.into_response(),
+        Err(code) => code.into_response(),
+    };
     // A kept connection would stay with a replica that no longer leads.
-    ([(header::CONNECTION, "close")], code)
+    ([(header::CONNECTION, "close")], reply).into_response()
 }
 
 /// The token is checked before the body is read, and an unknown pod gets the same answer as a wrong token.
-async fn accept(context: &Context, job: (String, String), pod: &str, request: Request) -> Result<(), StatusCode> {
+async fn accept(
+    context: &Context,
+    job: (String, String),
+    pod: &str,
+    request: Request,
+) -> Result<Option<Directive>, StatusCode> {
     let authorization = request.headers().get(header::AUTHORIZATION).and_then(|value| value.to_str().ok());
     let hash = authorization.and_then(|value| value.strip_prefix("Bearer ")).map(token_hash);
     let mailbox = context.registry.mailbox(&job).ok_or(StatusCode::UNAUTHORIZED)?;
     let pod = mailbox.pod(pod).filter(|pod| hash.as_ref() == Some(&pod.token_hash)).ok_or(StatusCode::UNAUTHORIZED)?;
     let body = tokio::time::timeout(TIME_TO_SEND, axum::body::to_bytes(request.into_body(), LARGEST_HEARTBEAT)).await;
     let body = body.map_err(|_| StatusCode::REQUEST_TIMEOUT)?.map_err(|_| StatusCode::PAYLOAD_TOO_LARGE)?;
-    mailbox.put_heartbeat(pod, serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?);
-    Ok(())
+    let heartbeat: Heartbeat = serde_json::from_slice(&body).map_err(|_| StatusCode::BAD_REQUEST)?;
+    if heartbeat.turn.is_some_and(|turn| turn.attempt > u16::MAX.into()) {
+        return Err(StatusCode::BAD_REQUEST);
+    }
+    let Some(question) = mailbox.put_heartbeat(pod, heartbeat) else { return Ok(None) };
+    Ok(tokio::time::timeout(TIME_TO_ANSWER, question).await.ok().and_then(Result::ok))
 }

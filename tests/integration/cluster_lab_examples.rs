@@ -7,6 +7,7 @@ use serde_json::json;
 
 use crate::cluster_mappers::{example, kept};
 use crate::examples::{PYTHON_TOTALS, RUST_TOTALS};
+use crate::python::OLDEST;
 use crate::support::cluster::{Namespace, output};
 use crate::support::images::{install, load_image};
 use crate::support::repository;
@@ -23,7 +24,7 @@ fn prepare(image: &str, input: &str, fill: impl FnOnce(&Path)) -> Namespace {
 fn the_python_mapper_runs_from_a_config_map() {
     let image = "lab.local/python:1";
     let namespace = prepare(image, "examples/python-mapper/orders.csv", |root| {
-        output(Command::new(repository("tests/lab/python-root")).arg(root), "").unwrap();
+        output(Command::new(repository("tests/lab/python-root")).arg(root).arg(OLDEST.path()), "").unwrap();
     });
     let script = format!("--from-file={}", repository("examples/python-mapper/map.py").display());
     namespace.kubectl(&["create", "configmap", "python-mapper", &script]);

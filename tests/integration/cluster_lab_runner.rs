@@ -17,7 +17,7 @@ fn an_image_that_holds_the_runner_needs_no_init_container_and_a_wrong_path_is_na
     let mapper = |path| json!({ "image": image, "command": ["/busybox", "tr", "l", "L"], "runnerPath": path });
     let watch = namespace.watch_pods();
 
-    let job = namespace.submit("own", json!({ "mapper": mapper("/task-runner"), "splitsPerPod": 3 }));
+    let job = namespace.submit("own", json!({ "mapper": mapper("/task-runner"), "splitsPerPod": 3, "parallelism": 1 }));
     job.fails("MapperNotFound", "runnerPath");
     job.edit(json!({ "mapper": mapper("/my runner"), "rerun": 1 }));
 

@@ -106,6 +106,11 @@ start_databases() {
   eval "$(tests/lab/databases env)"
 }
 
+install_pythons() {
+  tests/lab/python up
+  eval "$(tests/lab/python env)"
+}
+
 # load_image debug|release
 load_image() {
   build_image "$1" "$WORK/image.tar"

@@ -47,6 +47,9 @@ spec:
             - --lease={{ $name }}
             - --own-namespace={{ .Release.Namespace }}
             - --own-pod=$(POD_NAME)
+            {{- with .Values.pythonImage }}
+            - {{ printf "--python-image=%s" . | quote }}
+            {{- end }}
             {{- if .Values.imageVolumes }}
             - --image-volumes
             {{- end }}

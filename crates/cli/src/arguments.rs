@@ -47,6 +47,9 @@ pub enum Command {
     Init {
         /// A new file to write; the default is stdout
         file: Option<PathBuf>,
+        /// Start from a Python function
+        #[arg(long)]
+        python: bool,
     },
     /// Show a job's splits, with their sizes and skew; nothing runs
     Plan(JobFile),

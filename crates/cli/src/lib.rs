@@ -29,7 +29,7 @@ pub fn main() -> ExitCode {
 async fn dispatch(arguments: Arguments) -> Done {
     let json = arguments.wants_json();
     match arguments.command {
-        Command::Init { file } => local::init(file.as_deref()),
+        Command::Init { file, python } => local::init(file.as_deref(), python),
         Command::Plan(job) => local::plan(&job, json).await,
         Command::Run { job, split: None, limit: None } => local::run(&job, json).await,
         Command::Run { job, split, limit } => local::preview(&job, split, limit, json).await,

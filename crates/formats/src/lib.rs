@@ -1,5 +1,6 @@
 //! Record readers, record writers and codecs. Nothing here knows the network.
 
+mod arrow_stream;
 mod bzip2;
 mod codec;
 mod csv;
@@ -23,6 +24,7 @@ mod write;
 
 pub use mapjob_mapper::{BadRecord, Block, Key, Keys, Record, RecordReader, RecordWriter, Records, Shape};
 
+pub use self::arrow_stream::{read_arrow_stream, rows_as_json, write_arrow_stream};
 pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv};
 pub use self::json::{is_ambiguous_document, is_document_text, unquote};
 pub use self::options::ReadOptions;

@@ -119,4 +119,8 @@ impl RecordReader for Named {
     fn warnings(&self) -> Vec<Warning> {
         self.reader.warnings().into_iter().map(|warning| warning.about(&self.name)).collect()
     }
+
+    fn total_records(&self) -> Option<u64> {
+        self.reader.total_records()
+    }
 }

@@ -51,7 +51,7 @@ impl Window {
             Codec::None if range.end < source.size() => Text::Plain { bytes: stored, end: range.end },
             Codec::None => whole(stored),
             Codec::Bzip2 => Text::Bzip2(Box::new(Blocks::new(stored, range.clone()))),
-            _ => whole(codec.decode(stored)?),
+            _ => whole(codec.decode(stored, source.size())?),
         };
         // A split may hold thousands of small files, so each gets no more buffer than it needs.
         let expansion = if codec == Codec::None { 1 } else { 16 };

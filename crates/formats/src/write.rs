@@ -53,7 +53,9 @@ impl WriteOptions {
             (None | Some(Format::Csv | Format::Parquet), Format::Parquet) | (Some(Format::Csv), Format::Csv)
         );
         let takes_rows = keeps_columns && spec.mapper.is_none() && columns.is_empty();
-        if format == Format::Parquet && columns.is_empty() && !takes_rows {
+        // Whether a Python mapper gives typed rows is known only once it is loaded.
+        let is_python = spec.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some());
+        if format == Format::Parquet && columns.is_empty() && !takes_rows && !is_python {
             return Err(invalid(".schema: Parquet output needs it, unless rows pass through with no mapper".into()));
         }
         Ok(Self { format, compression: files.compression, csv: files.csv.clone(), columns, takes_rows })

@@ -8,6 +8,7 @@ use futures::stream::FuturesUnordered;
 use futures::{FutureExt, StreamExt, future::BoxFuture};
 use jiff::Timestamp;
 use mapjob_commit::Tally;
+use mapjob_model::spec::MapJobSpec;
 use mapjob_model::status::{Failure, MapJobStatus};
 use mapjob_model::task::{AttemptId, Receipt};
 use mapjob_model::{Error, Reason, Result, Retry, SplitSet, Warnings};
@@ -48,8 +49,10 @@ impl<'a> Driver<'a> {
     pub fn new(tasks: &'a TaskRunner, run: &'a Run) -> Self {
         let spec = &tasks.job.spec;
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
+        // Each task of a warm mapper loads it, which costs time and memory. So it takes asking to get more than cores.
+        let is_frugal = spec.has_warm_mapper() && spec.parallelism == MapJobSpec::PARALLELISM;
         let settings = Settings {
-            parallelism: spec.parallelism.min(cores * TASKS_PER_CORE),
+            parallelism: spec.parallelism.min(if is_frugal { cores } else { cores * TASKS_PER_CORE }),
             splits_per_worker: 1,
             suspend: false,
             status_limits: STATUS_LIMITS,
@@ -151,6 +154,7 @@ impl<'a> Driver<'a> {
                 let settlement = self.settlements.remove(&split);
                 Fact::Settled(split, Ok(settlement.unwrap_or(Settlement::Open { input: String::new() })))
             }
+            Action::Direct { .. } => unreachable!("a thread is not reused; the mapper's processes are"),
             // No one takes over from this process. A later run goes on from the receipts alone.
             Action::Save(_) => Fact::Saved(Ok(())),
             Action::Report(Failure { reason, message, .. }) => {
@@ -194,7 +198,7 @@ impl<'a> Driver<'a> {
                 error
             }
         };
-        let ended = view(worker.first, WorkerState::Ended(Ending { split: Some(split), error }));
+        let ended = view(worker.first, WorkerState::Ended(Ending { split: Some(split), attempt: None, error }));
         self.job.observe(Fact::WorkerGone(worker, ended), self.now());
     }
 

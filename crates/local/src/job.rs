@@ -53,7 +53,7 @@ impl LocalJob {
     pub(crate) fn tasks(&self, snapshot: Option<&str>, scratch: &Scratch) -> Result<TaskRunner> {
         let job = Arc::new(self.job.clone());
         let input = self.input.clone().map_or_else(|| mapjob_task::input::for_job(&job, snapshot), Ok)?;
-        Ok(TaskRunner { job, input, runner: self.runner.clone(), scratch: scratch.path().into() })
+        Ok(TaskRunner::new(job, input, self.runner.clone(), scratch.path()))
     }
 
     /// Runs the job to its end, or to SIGINT or SIGTERM, and returns its final status.
@@ -98,6 +98,9 @@ impl LocalJob {
         });
         let scratch = Scratch::new()?;
         let open = async {
+            if self.runner.is_none() {
+                mapjob_task::mappers::check_on_host(spec, scratch.path()).await?;
+            }
             let snapshot = mapjob_task::snapshot::hold(&self.job).await?;
             let name = snapshot.as_ref().map(|snapshot| snapshot.name());
             let tasks = self.tasks(name, &scratch)?;

@@ -60,8 +60,8 @@ impl LocalJob {
             if self.job.spec.input.limit == Some(0) {
                 break;
             }
-            let (tasks, attempt) =
-                (self.tasks(snapshot, &scratch)?, Attempt::new(AttemptId { split: index, attempt: 1 }, &self.job.spec));
+            let tasks = self.tasks(snapshot, &scratch)?.with_mapper_of(&planner);
+            let attempt = Attempt::new(AttemptId { split: index, attempt: 1 }, &self.job.spec);
             let mut printing = Box::pin(tasks.preview(&attempt, input, snapshot.map(String::from), to));
             to = tokio::select! {
                 printed = &mut printing => printed?,
@@ -104,5 +104,5 @@ pub fn serve(runner: &Arc<dyn MapRunner>) -> Option<ExitCode> {
         let counters = local.preview(split, limit, Box::new(std::io::stdout())).await?;
         Ok(std::fs::write(mounts.scratch.join(COUNTERS_FILE), serde_json::json!(counters).to_string())?)
     });
-    Some(mounts.leave(Outcome { split, error: error.err() }))
+    Some(mounts.leave(Outcome { split, attempt: None, error: error.err() }))
 }

@@ -30,6 +30,8 @@ pub struct Input {
     current: Option<Piece>,
     /// How many more records `input.limit` allows.
     allowed: u64,
+    /// The sum of the lengths of the pieces that have been read.
+    passed: u64,
     /// Once a read has failed, records are missing, even if the runner ignores the error.
     failure: Option<Error>,
     reporter: Reporter,
@@ -38,7 +40,7 @@ pub struct Input {
 impl Input {
     pub(crate) fn new(pieces: Pieces, limit: Option<u64>, reporter: Reporter) -> Self {
         let pieces = Box::new(pieces.fuse());
-        Self { pieces, current: None, allowed: limit.unwrap_or(u64::MAX), failure: None, reporter }
+        Self { pieces, current: None, allowed: limit.unwrap_or(u64::MAX), passed: 0, failure: None, reporter }
     }
 
     /// Calls `each` with every record. Its bytes are borrowed, and good for that call only.
@@ -80,6 +82,7 @@ impl Input {
     pub fn read(&mut self, mut each: impl FnMut(&Origin, Block<'_>) -> Result<()>) -> Result<()> {
         self.guarded(|input| {
             let Some(Piece { origin, mut reader }) = input.current.take() else { return Ok(()) };
+            let (total, allowed) = (reader.total_records(), input.allowed);
             while input.allowed > 0
                 && let Some(block) = reader.next_block()?
             {
@@ -88,12 +91,17 @@ impl Input {
                 let (block, count) = at_most(block, input.allowed);
                 input.allowed -= count;
                 input.reporter.count(|counters| counters.input_records += count);
+                if let Some(total) = total {
+                    let share = (allowed - input.allowed) as f64 / total.max(1) as f64;
+                    input.reporter.set_position(input.passed.saturating_add((share * origin.length as f64) as u64));
+                }
                 match block {
                     Block::Bad(record) => input.reporter.bad_record(&origin.source, record)?,
                     Block::Text(_) if count == 0 => {}
                     block => each(&origin, block)?,
                 }
             }
+            input.passed = input.passed.saturating_add(origin.length);
             reader.warnings().iter().for_each(|warning| input.reporter.warn(warning));
             Ok(())
         })

@@ -37,7 +37,7 @@ pub mod internal {
     pub use crate::block_mapper::BlockMapper;
     pub use crate::input_format::{SharedScans, SplitSource, Splits};
     pub use crate::output::MAX_HELD;
-    pub use crate::record_loop::{Fault, RecordLoop, map_blocks};
+    pub use crate::record_loop::{Fault, MOST_FIRST_FAILURES, RecordLoop, map_blocks};
     pub use crate::reporter::{increment, lock};
     pub use crate::threads::whole_records;
 }

@@ -16,6 +16,12 @@ pub trait RecordReader: Send {
     fn warnings(&self) -> Vec<Warning> {
         Vec::new()
     }
+
+    /// How many records it gives in all. A reader that fetches far ahead of its records tells this, for progress.
+    #[doc(hidden)]
+    fn total_records(&self) -> Option<u64> {
+        None
+    }
 }
 
 /// Turns output records into a file's bytes or a table's rows.
@@ -31,6 +37,12 @@ pub trait RecordWriter: Send {
 
     /// The columns in their order, if the writer took them from its records and the file does not name them.
     fn unnamed_columns(&self) -> Option<Vec<String>> {
+        None
+    }
+
+    /// The columns and their types in words, if the writer took them from typed rows and has been given some.
+    #[doc(hidden)]
+    fn schema(&self) -> Option<String> {
         None
     }
 }

@@ -13,7 +13,7 @@ use crate::runner::MapRunner;
 use crate::threads;
 
 /// A mapper that has failed on this many records and mapped none is taken to be broken.
-const MOST_FIRST_FAILURES: u64 = 1000;
+pub const MOST_FIRST_FAILURES: u64 = 1000;
 
 /// Maps all input with the mappers that `open` makes, one for each of `mapper.processes`.
 pub fn map_blocks<M: BlockMapper>(
@@ -63,6 +63,8 @@ impl RecordLoop {
     ) -> Result<()> {
         let reporter = output.reporter().clone();
         let may_take_back = reporter.allows_bad_records();
+        let mut left = records.count;
+        reporter.set_backlog(left);
         for record in records.iter() {
             reporter.check()?;
             if may_take_back {
@@ -81,8 +83,10 @@ impl RecordLoop {
                     self.pass_over(&reporter, origin, record, error, &detail)?;
                 }
             }
-            reporter.tick();
+            left = left.saturating_sub(1);
+            reporter.tick_with(left);
         }
+        reporter.set_backlog(0);
         output.report_counters()
     }
 

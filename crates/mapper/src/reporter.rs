@@ -31,6 +31,10 @@ struct Shared {
     last_progress: AtomicU64,
     /// A sign of life that has not been given a time yet.
     ticked: AtomicBool,
+    backlog: AtomicU64,
+    /// `u64::MAX` unless a reader tells its position.
+    position: AtomicU64,
+    wait: Mutex<Option<&'static str>>,
     cancelled: OnceLock<Error>,
 }
 
@@ -51,6 +55,9 @@ impl Reporter {
             started: Instant::now(),
             last_progress: AtomicU64::new(0),
             ticked: AtomicBool::new(false),
+            backlog: AtomicU64::new(0),
+            position: AtomicU64::new(u64::MAX),
+            wait: Mutex::default(),
             cancelled: OnceLock::new(),
         }))
     }
@@ -84,7 +91,40 @@ impl Reporter {
     /// Sets the text that the job's status shows for this attempt.
     pub fn set_status(&self, text: &str) {
         self.progress();
-        *lock(&self.0.status) = Some(clip_end(text, MAX_STATUS_TEXT).replace(char::is_control, " "));
+        *lock(&self.0.status) =
+            (!text.is_empty()).then(|| clip_end(text, MAX_STATUS_TEXT).replace(char::is_control, " "));
+    }
+
+    /// How many of the input records that have been counted the mapper has yet to take.
+    #[doc(hidden)]
+    pub fn backlog(&self) -> u64 {
+        self.0.backlog.load(Relaxed)
+    }
+
+    #[doc(hidden)]
+    pub fn set_backlog(&self, records: u64) {
+        self.0.backlog.store(records, Relaxed);
+    }
+
+    /// How many of the split's bytes the counted records stand for, if that is not how many have been read.
+    #[doc(hidden)]
+    pub fn position(&self) -> Option<u64> {
+        Some(self.0.position.load(Relaxed)).filter(|bytes| *bytes != u64::MAX)
+    }
+
+    pub(crate) fn set_position(&self, bytes: u64) {
+        self.0.position.store(bytes, Relaxed);
+    }
+
+    /// What the attempt is waiting for and what to do about it, for the message of a timeout.
+    #[doc(hidden)]
+    pub fn wait(&self) -> Option<&'static str> {
+        *lock(&self.0.wait)
+    }
+
+    #[doc(hidden)]
+    pub fn set_wait(&self, explanation: Option<&'static str>) {
+        *lock(&self.0.wait) = explanation;
     }
 
     /// Keeps a warning for the receipt, from which it reaches the user once for the whole job.
@@ -157,6 +197,15 @@ impl Reporter {
     pub fn tick(&self) {
         if !self.0.ticked.load(Relaxed) {
             self.0.ticked.store(true, Relaxed);
+        }
+    }
+
+    /// [`Self::tick`], which also tells the backlog if someone has looked since the last one.
+    #[inline]
+    pub(crate) fn tick_with(&self, backlog: u64) {
+        if !self.0.ticked.load(Relaxed) {
+            self.0.ticked.store(true, Relaxed);
+            self.set_backlog(backlog);
         }
     }
 

@@ -12,6 +12,12 @@ use crate::record::RecordWriter;
 pub trait MapRunner: Send + Sync {
     /// Reads `input` to its end and writes to `output`. Nothing is committed if it fails or leaves input unread.
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()>;
+
+    /// Whether it would rather have typed rows than text. It is asked before the input is opened, and may block.
+    #[doc(hidden)]
+    fn prefers_typed_rows(&self, _task: &TaskContext) -> Result<bool> {
+        Ok(false)
+    }
 }
 
 /// Maps `pieces` into `writer`, counting records, and blocks until all are read. The caller finishes the writer.

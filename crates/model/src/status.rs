@@ -120,7 +120,7 @@ pub struct ActiveAttempt {
     /// The pod that runs it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod: Option<String>,
-    /// The percentage of the split that has been read.
+    /// The percentage of the split that the mapper has taken.
     pub progress: u32,
     /// The mapper's last `reporter:status:` text.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -70,6 +70,9 @@ pub struct ReportTo {
     pub token: String,
     /// The pause between heartbeats.
     pub seconds: u32,
+    /// Whether the pod asks for another split each time that it has committed one.
+    #[serde(default)]
+    pub asks: bool,
 }
 
 /// A hint about a running pod. The ledger, never a heartbeat, says what is committed.
@@ -78,19 +81,45 @@ pub struct ReportTo {
 pub struct Heartbeat {
     /// The split in hand. The pod's earlier splits are committed.
     pub split: u32,
-    /// The share of that split that has been read, from 0 to 1.
+    /// The share of that split that the mapper has taken, from 0 to 1.
     pub progress: f32,
     pub counters: Counters,
     pub status: Option<String>,
     pub snapshot: Option<String>,
+    /// Set by a pod that asks for its splits.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub turn: Option<Turn>,
 }
 
-/// How a pod ended: JSON in its termination message. A hint too, and absent if the runner was killed.
+/// Where a reused pod stands. Heartbeats may be lost, late or repeated, and `number` puts them in order.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Turn {
+    /// How many splits the pod ran before the one in hand.
+    pub number: u32,
+    /// The attempt at the split in hand.
+    pub attempt: u32,
+    /// Whether that split is committed, so that the pod waits for a [`Directive`].
+    pub is_over: bool,
+}
+
+/// The reply to a heartbeat whose turn is over. A reply with no body tells the pod to ask again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Directive {
+    Run(AttemptId),
+    Exit,
+}
+
+/// How a pod ended: JSON in its termination message. A hint too. A runner that is killed leaves no `error`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Outcome {
     /// The split that `error` belongs to. The pod's later splits were not started.
     pub split: Option<u32>,
+    /// The attempt at that split.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
     pub error: Option<Error>,
 }
 
@@ -110,4 +139,7 @@ pub struct Receipt {
     /// A digest of the part's columns, if they came from its first record and the part does not name them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub unnamed_columns: Option<String>,
+    /// A digest of the part's columns and types, if the mapper chose them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub mapper_schema: Option<String>,
 }

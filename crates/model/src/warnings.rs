@@ -10,6 +10,8 @@ pub struct Warnings {
     kept: Vec<Warning>,
     /// The [`Receipt::unnamed_columns`] of the first receipt that had any.
     unnamed_columns: Option<String>,
+    /// The same for [`Receipt::mapper_schema`].
+    mapper_schema: Option<String>,
 }
 
 impl Warnings {
@@ -41,6 +43,13 @@ impl Warnings {
         {
             let message = "the parts have no header, and differ in their columns or in the order of them. To give \
                            all parts the same, declare `output.files.schema`";
+            self.add(&Warning::new("ColumnsDiffer", message));
+        }
+        if let Some(schema) = &receipt.mapper_schema
+            && self.mapper_schema.get_or_insert_with(|| schema.clone()) != schema
+        {
+            let message = "the parts differ in their columns or types, since map_arrow's results did. Cast its \
+                           results to one schema, or declare `output.files.schema`";
             self.add(&Warning::new("ColumnsDiffer", message));
         }
         &self.kept[before..]

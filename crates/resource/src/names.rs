@@ -12,7 +12,9 @@ pub const SPLIT_LABEL: &str = "mapjob.dev/split";
 pub const ATTEMPT_LABEL: &str = "mapjob.dev/attempt";
 /// The job's `rerun` when the pod was made.
 pub const RERUN_LABEL: &str = "mapjob.dev/rerun";
-/// Every attempt of the pod, in order, as `SPLIT.ATTEMPT` joined by commas: `4.1,5.1,9.2`.
+/// Set if the pod asks for more splits: a digest of the parts of the spec that it was made from.
+pub const REUSE_ANNOTATION: &str = "mapjob.dev/reuse";
+/// The attempts that the pod was made with, in order, as `SPLIT.ATTEMPT` joined by commas: `4.1,5.1,9.2`.
 pub const ATTEMPTS_ANNOTATION: &str = "mapjob.dev/attempts";
 /// The SHA-256 of the pod's heartbeat token, in hex.
 pub const TOKEN_ANNOTATION: &str = "mapjob.dev/token-sha256";

@@ -69,7 +69,8 @@ impl JobInProgress {
         if lost {
             let input = if failure.input.is_empty() { String::new() } else { format!(" ({})", failure.input) };
             let subject = format!("split {}{input}, attempt {}", id.split, id.attempt);
-            self.give_up(id.split, Error::new(error.reason, &failure.message).about(subject));
+            let cause = Error::new(error.reason, &failure.message);
+            self.give_up(id.split, if error.reason == Reason::InvalidSpec { cause } else { cause.about(subject) });
         }
         failure
     }
@@ -87,8 +88,8 @@ impl JobInProgress {
         if error.reason.retry() == Retry::FailJob {
             self.fail(error.clone());
         }
-        // Losing the output is no fault of the split that met it first.
-        if error.reason == Reason::Superseded {
+        // Losing the output, or a mapper that cannot be loaded, is no fault of the split that met it first.
+        if matches!(error.reason, Reason::Superseded | Reason::InvalidSpec) {
             return self.retire(split);
         }
         self.state.given_up.insert(split);

@@ -40,6 +40,13 @@ pub struct JobInProgress {
     /// Once a quota has refused a worker, finished ones are deleted at once, since it may count them too.
     pub(crate) met_quota: bool,
     pub(crate) inspect_at: Timestamp,
+    /// For each split, a number that is the same for splits with the same locations, and 0 for one with none.
+    pub(crate) locations: Vec<u16>,
+    /// The attempt and the node of each split that a reused worker has left, until the ledger has answered.
+    pub(crate) ran_on: BTreeMap<u32, (u32, String)>,
+    pub(crate) last_heartbeat: Timestamp,
+    /// Whether workers have been found unable to ask for splits, so that new ones are started for one split each.
+    pub(crate) is_cut_off: bool,
     /// How long the latest committed attempts took.
     pub(crate) durations: VecDeque<Duration>,
     /// When the present pace began, and how many splits were done then.
@@ -98,6 +105,10 @@ impl JobInProgress {
             delete_backoff: Backoff::default(),
             met_quota: false,
             inspect_at: Timestamp::MIN,
+            locations: Vec::new(),
+            ran_on: BTreeMap::new(),
+            last_heartbeat: Timestamp::MIN,
+            is_cut_off: false,
             durations: VecDeque::new(),
             pace: None,
         };
@@ -120,8 +131,10 @@ impl JobInProgress {
             self.judge();
         }
         if self.verdict().is_none() {
+            self.check_contact(now);
             self.stop_workers(now);
             self.schedule(now);
+            self.direct_workers(&mut actions);
             self.create_workers(now, &mut actions);
             self.inspect_slow_workers(now, &mut actions);
             self.ask_ledger(now, &mut actions);

@@ -3,7 +3,7 @@
 //! A driver gives a [`JobInProgress`] each [`Fact`], and carries out each [`Action`]. The operator's workers are pods,
 //! and those of `mapjob run` are threads. Each policy is one file, and so works under both.
 //!
-//! Every action but [`Action::Report`] is answered by one fact. Any of them may fail, come late or be lost with the
+//! Every action but [`Action::Report`] and [`Action::Direct`] is answered by one fact. Any of them may fail, come late or be lost with the
 //! driver. The ledger alone says what is committed; workers and heartbeats only say when to ask it.
 
 mod backoff;
@@ -16,6 +16,7 @@ mod job;
 mod messages;
 mod observe;
 mod report;
+mod reuse_policy;
 mod save_policy;
 mod settings;
 mod settlement;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use mapjob_model::status::Failure;
-use mapjob_model::task::{AttemptId, Heartbeat, Receipt};
+use mapjob_model::task::{AttemptId, Directive, Heartbeat, Receipt};
 use mapjob_model::{Error, Result};
 
 use crate::checkpoint::Checkpoint;
@@ -49,6 +49,14 @@ pub enum Action {
         worker: WorkerId,
         attempts: Vec<AttemptId>,
         memory: Option<u64>,
+        /// See [`WorkerView::reuse`].
+        reuse: Option<u64>,
+    },
+    /// Answers a reused worker at the end of its turn of this number. If the answer is lost, the worker asks again.
+    Direct {
+        worker: WorkerId,
+        turn: u32,
+        directive: Directive,
     },
     /// Stops the workers and forgets them. If there are several, all have finished, and began with a first attempt.
     Delete(Vec<WorkerId>),

@@ -10,7 +10,7 @@ use mapjob_model::{Reason, Result};
 use crate::job::{JobInProgress, LARGEST_CREATE_BATCH};
 use crate::messages::{Fact, Presence};
 use crate::view::{WorkerId, WorkerState, WorkerView};
-use crate::workers::{Stage, Worker};
+use crate::workers::{Reuse, Stage, Worker};
 
 impl JobInProgress {
     pub fn observe(&mut self, fact: Fact, now: Timestamp) {
@@ -40,13 +40,17 @@ impl JobInProgress {
         if self.workers.all.get(&key).is_some_and(|worker| worker.view.is_none() && worker.attempts != view.attempts) {
             self.forget(key, now);
         }
-        if !self.workers.all.contains_key(&key) {
+        let is_own = self.workers.all.contains_key(&key);
+        if !is_own {
             let stage = if self.state.recorded.remove(&key) { Stage::Recorded(0) } else { Stage::Live };
             self.take_on(Worker::new(key, view.attempts.clone(), stage, now));
         }
         let Some(worker) = self.workers.all.get_mut(&key) else { return };
         if worker.stage == Stage::Wanted {
             (worker.stage, worker.since) = (Stage::Live, now);
+        }
+        if view.reuse.is_some() && worker.view.is_none() {
+            worker.reuse = Some(Reuse { is_placed: is_own || view.state != WorkerState::Running, ..Reuse::default() });
         }
         if view.state == WorkerState::Running {
             worker.alive_at.get_or_insert(now);
@@ -63,6 +67,10 @@ impl JobInProgress {
     fn heard(&mut self, key: WorkerId, heartbeat: Heartbeat, now: Timestamp) {
         if !std::mem::replace(&mut self.state.hears, true) {
             self.saving.revision += 1;
+        }
+        (self.last_heartbeat, self.is_cut_off) = (now, false);
+        if !self.follow_turn(key, &heartbeat, now) {
+            return;
         }
         let Some(worker) = self.workers.all.get_mut(&key).filter(|worker| worker.stage == Stage::Live) else { return };
         let Some(index) = worker.splits().position(|split| split == heartbeat.split) else { return };

@@ -10,6 +10,9 @@ pub struct Settings {
     pub generation: i64,
     pub parallelism: u32,
     pub splits_per_worker: u32,
+    /// Set if workers are to ask for split after split. It stands for all that a new worker is started with, so one
+    /// that was started with another value gets no more splits.
+    pub reuse: Option<u64>,
     pub suspend: bool,
     pub speculation: bool,
     pub max_attempts: u32,
@@ -18,6 +21,8 @@ pub struct Settings {
     pub max_memory: Option<u64>,
     /// A running worker that sends no heartbeat for longer is stopped.
     pub heartbeat_timeout: Option<Duration>,
+    /// A worker that can reach the driver is heard from within this time.
+    pub contact_timeout: Duration,
     /// Whether a finished worker holds something, such as a disk, until it is deleted.
     pub finished_workers_cost: bool,
     /// What messages call a worker.
@@ -51,6 +56,7 @@ impl Settings {
             generation: 0,
             parallelism: spec.parallelism,
             splits_per_worker: spec.splits_per_pod,
+            reuse: None,
             suspend: spec.suspend,
             speculation: spec.speculation,
             max_attempts: spec.max_attempts,
@@ -58,6 +64,7 @@ impl Settings {
             max_bad_records: spec.bad_records.max,
             max_memory: spec.max_memory.map(|size| size.0),
             heartbeat_timeout: None,
+            contact_timeout: Duration::from_secs(16),
             finished_workers_cost: false,
             worker_noun: "worker",
             worker_prefix: None,

@@ -24,7 +24,8 @@ impl JobInProgress {
             self.to_settle.remove(&split);
             self.settling.insert(split);
             let node = |key| self.workers.all.get(&key)?.view.as_ref()?.node.clone();
-            let nodes = self.workers.holders(split).filter_map(|(attempt, key)| Some((attempt, node(key)?))).collect();
+            let nodes = self.workers.holders(split).filter_map(|(attempt, key)| Some((attempt, node(key)?)));
+            let nodes = nodes.chain(self.ran_on.get(&split).cloned()).collect();
             actions.push(Action::Settle { split, nodes });
         }
     }
@@ -64,6 +65,7 @@ impl JobInProgress {
     pub(crate) fn retire(&mut self, split: u32) {
         self.state.histories.remove(&split);
         self.waiting.remove(&split);
+        self.ran_on.remove(&split);
         self.to_settle.remove(&split);
         self.saving.revision += 1;
     }
@@ -73,6 +75,7 @@ impl JobInProgress {
     }
 
     pub(crate) fn conclude_workers(&mut self, now: Timestamp, actions: &mut Vec<Action>) {
+        self.follow_endings(now);
         for worker in self.workers.all.values_mut() {
             let ended = matches!(worker.state(), Some(WorkerState::Ended(_))) || !worker.takes_a_slot(now);
             if worker.stage == Stage::Live && ended {
@@ -109,8 +112,9 @@ impl JobInProgress {
 
 /// `None` if the worker was stopped at no cost to its splits.
 fn blame(worker: &Worker, noun: &str) -> Option<Ending> {
-    let interrupted =
-        |how| Some(Ending { split: None, error: Error::new(Reason::Interrupted, format!("the {noun} {how}")) });
+    let interrupted = |how| {
+        Some(Ending { split: None, attempt: None, error: Error::new(Reason::Interrupted, format!("the {noun} {how}")) })
+    };
     match (worker.stop, worker.state()) {
         (Some(Stop::Recalled), _) => None,
         (Some(Stop::Silent), _) => interrupted("sent no heartbeat for longer than progressTimeout"),

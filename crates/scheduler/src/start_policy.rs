@@ -23,14 +23,16 @@ impl JobInProgress {
             || self.has_too_many_left()
             || self.settle_backoff.is_failing()
             || self.saving.backoff.is_failing()
+            || self.awaits_placement()
         {
             return;
         }
         // An ended worker keeps its slot until it is judged, so that a retry is never crowded out by new splits.
         let taken = self.workers.count(|worker| worker.takes_a_slot(now) || matches!(worker.stage, Stage::Settling(_)));
         let mut free = parallelism.saturating_sub(taken);
+        self.reuse_workers(free, now);
         while free > 0 {
-            let splits = self.next_batch();
+            let splits = self.next_batch(self.batch_size(free));
             if splits.is_empty() {
                 break;
             }
@@ -40,17 +42,35 @@ impl JobInProgress {
         self.speculate(free, now);
     }
 
-    /// The splits for one worker, in rising order.
-    fn next_batch(&mut self) -> Vec<u32> {
-        let size = self.settings.splits_per_worker as usize;
-        let has_failed = |split: &u32| self.state.histories.get(split).is_some_and(|history| history.has_failed());
+    /// How many splits a new worker takes: no more than leaves each of the `free` slots some, and all slots an even share.
+    fn batch_size(&self, free: usize) -> usize {
+        let most = self.settings.splits_per_worker as usize;
+        if most == 1 {
+            return 1;
+        }
+        let undecided = self.total.saturating_sub(self.state.committed.len() + self.state.given_up.len()) as usize;
+        let parallelism = self.settings.parallelism as usize;
+        if undecided >= most * parallelism {
+            return most;
+        }
+        let held = self.workers.held_splits().filter(|&split| !self.is_decided(split)).count();
+        undecided.div_ceil(parallelism).min(undecided.saturating_sub(held).div_ceil(free)).max(1)
+    }
+
+    /// Splits that have had a worker, and may have another now.
+    pub(crate) fn ready_again(&self) -> impl Iterator<Item = u32> {
         let ready = self.waiting.iter().filter(|&(&split, &wait)| wait == Wait::Over && !self.awaits_ledger(split));
-        let ready = ready.map(|(&split, _)| split);
+        ready.map(|(&split, _)| split)
+    }
+
+    /// At most `size` splits for one worker, in rising order.
+    fn next_batch(&mut self, size: usize) -> Vec<u32> {
+        let has_failed = |split: &u32| self.state.histories.get(split).is_some_and(|history| history.has_failed());
         // One that has failed runs alone: it may need more memory, and may fail again.
-        if let Some(split) = ready.clone().next().filter(has_failed) {
+        if let Some(split) = self.ready_again().next().filter(has_failed) {
             return vec![split];
         }
-        let mut batch: Vec<u32> = ready.filter(|split| !has_failed(split)).take(size).collect();
+        let mut batch: Vec<u32> = self.ready_again().filter(|split| !has_failed(split)).take(size).collect();
         if batch.is_empty() && self.is_failing_everywhere() {
             let mut probes = probes(self.total).into_iter();
             return probes.find(|&split| self.is_untouched(split) && !self.awaits_ledger(split)).into_iter().collect();
@@ -74,20 +94,27 @@ impl JobInProgress {
         batch
     }
 
-    fn is_untouched(&self, split: u32) -> bool {
+    pub(crate) fn is_untouched(&self, split: u32) -> bool {
         !self.is_decided(split) && !self.waiting.contains_key(&split) && !self.workers.holds(split)
     }
 
+    /// The split with a number that no known attempt at it has had.
+    pub(crate) fn new_attempt(&self, split: u32) -> AttemptId {
+        let spent = self.state.histories.get(&split).map_or(0, |history| history.attempts);
+        let mut attempt = self.workers.holders(split).map(|(attempt, _)| attempt).fold(spent, u32::max) + 1;
+        while self.workers.all.contains_key(&WorkerId { first: AttemptId { split, attempt } }) {
+            attempt += 1;
+        }
+        AttemptId { split, attempt }
+    }
+
+    /// The memory that the split's next attempt gets in place of the mapper's own.
+    pub(crate) fn raised_memory(&self, split: u32) -> Option<u64> {
+        Some(self.state.histories.get(&split)?.memory?.min(self.settings.max_memory?))
+    }
+
     pub(crate) fn want(&mut self, splits: Vec<u32>, now: Timestamp) {
-        let number = |split| {
-            let spent = self.state.histories.get(&split).map_or(0, |history| history.attempts);
-            let mut attempt = self.workers.holders(split).map(|(attempt, _)| attempt).fold(spent, u32::max) + 1;
-            while self.workers.all.contains_key(&WorkerId { first: AttemptId { split, attempt } }) {
-                attempt += 1;
-            }
-            AttemptId { split, attempt }
-        };
-        let attempts: Vec<_> = splits.into_iter().map(number).collect();
+        let attempts: Vec<_> = splits.into_iter().map(|split| self.new_attempt(split)).collect();
         self.take_on(Worker::new(WorkerId { first: attempts[0] }, attempts, Stage::Wanted, now));
     }
 
@@ -126,13 +153,13 @@ impl JobInProgress {
         }
         let room =
             self.create_batch.saturating_sub(self.workers.count(|worker| worker.stage == Stage::Wanted && worker.busy));
-        for worker in
-            self.workers.all.values_mut().filter(|worker| worker.stage == Stage::Wanted && !worker.busy).take(room)
-        {
+        let reuse = self.settings.reuse.filter(|_| !self.is_cut_off);
+        for key in self.workers.keys(|worker| worker.stage == Stage::Wanted && !worker.busy).into_iter().take(room) {
+            let Some(worker) = self.workers.all.get_mut(&key) else { continue };
             worker.busy = true;
-            let raised = worker.splits().filter_map(|split| self.state.histories.get(&split)?.memory).max();
-            let memory = raised.zip(self.settings.max_memory).map(|(raised, most)| raised.min(most));
-            actions.push(Action::Create { worker: worker.id, attempts: worker.attempts.clone(), memory });
+            let attempts = worker.attempts.clone();
+            let memory = attempts.iter().filter_map(|attempt| self.raised_memory(attempt.split)).max();
+            actions.push(Action::Create { worker: key, attempts, memory, reuse });
         }
     }
 }

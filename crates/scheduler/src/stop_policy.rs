@@ -38,7 +38,7 @@ impl JobInProgress {
             // Those with the least work to lose go first.
             open.sort_by_key(|key| {
                 let worker = &self.workers.all[key];
-                (worker.stage == Stage::Live, worker.is_running(), Reverse(worker.in_hand.1))
+                (worker.stage == Stage::Live, worker.is_running(), !worker.is_idle(), Reverse(worker.in_hand.1))
             });
             open.truncate(open.len() - allowed);
             for key in open {
@@ -47,7 +47,7 @@ impl JobInProgress {
         }
     }
 
-    fn stop(&mut self, key: WorkerId, why: Stop, now: Timestamp) {
+    pub(crate) fn stop(&mut self, key: WorkerId, why: Stop, now: Timestamp) {
         match self.workers.all.get_mut(&key) {
             Some(worker) if worker.stage == Stage::Live => worker.stop = Some(why),
             Some(worker) if !worker.busy => self.forget(key, now),
@@ -57,7 +57,9 @@ impl JobInProgress {
 
     /// Whether all of its splits are decided, and it has had time to end by itself.
     fn is_needless(&self, worker: &Worker, now: Timestamp) -> bool {
-        worker.idle_since.is_some_and(|since| worker.stage == Stage::Wanted || elapsed(since, now) >= TIME_TO_EXIT)
+        let may_get_more = worker.reuse.as_ref().is_some_and(|reuse| reuse.is_idle || !reuse.is_placed);
+        let is_overdue = |since| worker.stage == Stage::Wanted || elapsed(since, now) >= TIME_TO_EXIT;
+        !may_get_more && worker.idle_since.is_some_and(is_overdue)
     }
 
     /// An edit may be the cure for a worker that cannot start, and it applies only to new workers.

@@ -21,8 +21,10 @@ impl WorkerId {
 /// What decisions need to know of a worker.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct WorkerView {
-    /// In the order in which it runs them.
+    /// Those that it was started with, in the order in which it runs them.
     pub attempts: Vec<AttemptId>,
+    /// [`Settings::reuse`](crate::Settings::reuse), if it was started to ask for more.
+    pub reuse: Option<u64>,
     /// [`Settings::generation`](crate::Settings::generation) when it was created.
     pub generation: i64,
     pub node: Option<String>,
@@ -52,6 +54,7 @@ pub enum WorkerState {
 pub struct Ending {
     /// Unknown if the runner left no word.
     pub split: Option<u32>,
+    pub attempt: Option<u32>,
     pub error: Error,
 }
 

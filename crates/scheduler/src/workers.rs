@@ -13,7 +13,9 @@ use crate::view::{Ending, WorkerId, WorkerState, WorkerView};
 #[derive(Debug)]
 pub struct Worker {
     pub id: WorkerId,
+    /// Of a reused worker, only the latest.
     pub attempts: Vec<AttemptId>,
+    pub reuse: Option<Reuse>,
     pub stage: Stage,
     /// When it entered `stage`.
     pub since: Timestamp,
@@ -41,6 +43,24 @@ pub struct Worker {
     pub open_input: Option<(u32, String)>,
 }
 
+/// The exchange with a worker that asks for its splits.
+#[derive(Debug, Default)]
+pub struct Reuse {
+    /// The number of the turn that its attempt belongs to.
+    pub turn: u32,
+    /// False for a worker of an earlier driver until it has said what it is running.
+    pub is_placed: bool,
+    /// Whether it has committed its split, and has been given no other.
+    pub is_idle: bool,
+    pub is_dismissed: bool,
+    /// Whether it waits for an answer that has been decided.
+    pub is_owed: bool,
+    /// When it was given its split, until it is heard to have begun.
+    pub directed_at: Option<Timestamp>,
+    /// When the ledger was last asked in its place.
+    pub polled_at: Option<Timestamp>,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Stage {
     /// Not known to exist yet.
@@ -65,6 +85,7 @@ impl Worker {
         Self {
             id,
             attempts,
+            reuse: None,
             stage,
             since: now,
             view: None,
@@ -89,6 +110,11 @@ impl Worker {
 
     pub fn is_running(&self) -> bool {
         self.stage == Stage::Live && self.state() == Some(&WorkerState::Running)
+    }
+
+    /// Whether it is reused, and has no split to work on.
+    pub fn is_idle(&self) -> bool {
+        self.reuse.as_ref().is_some_and(|reuse| reuse.is_idle)
     }
 
     pub fn has_finished(&self) -> bool {
@@ -140,6 +166,11 @@ impl Workers {
             .range(least..)
             .take_while(move |(held, _)| held.split == split)
             .map(|(held, key)| (held.attempt, *key))
+    }
+
+    /// A split comes once for each attempt that holds it.
+    pub fn held_splits(&self) -> impl Iterator<Item = u32> + '_ {
+        self.held.iter().map(|(attempt, _)| attempt.split)
     }
 
     pub fn holds(&self, split: u32) -> bool {

@@ -25,6 +25,8 @@ pub struct Attempt {
     pub split: OnceLock<InputSplit>,
     /// See [`mapjob_model::task::Receipt::unnamed_columns`].
     pub unnamed_columns: OnceLock<String>,
+    /// See [`mapjob_model::task::Receipt::mapper_schema`].
+    pub mapper_schema: OnceLock<String>,
 }
 
 impl Attempt {
@@ -38,6 +40,7 @@ impl Attempt {
             bad_records,
             split: OnceLock::new(),
             unnamed_columns: OnceLock::new(),
+            mapper_schema: OnceLock::new(),
         })
     }
 
@@ -56,19 +59,25 @@ impl Attempt {
 
     /// The scheduler takes a full share as the word that the split is committed, so this never gives one.
     pub fn heartbeat(&self) -> Heartbeat {
-        let (progress, counters, status) = (self.progress().min(0.99) as f32, self.counters(), self.reporter.status());
-        Heartbeat { split: self.id.split, progress, counters, status, snapshot: None }
+        let mut counters = self.counters();
+        let read = counters.input_records;
+        counters.input_records = read.saturating_sub(self.reporter.backlog());
+        let progress = self.progress(read, counters.input_records).min(0.99) as f32;
+        Heartbeat { split: self.id.split, progress, counters, status: self.reporter.status(), ..Heartbeat::default() }
     }
 
-    /// The share of the split that has been read.
-    fn progress(&self) -> f64 {
+    /// The share of the split that the mapper has taken, given how many records have been read and taken.
+    fn progress(&self, read: u64, taken: u64) -> f64 {
         let Some(split) = self.split.get() else { return 0.0 };
-        let done = match split.extent {
-            Extent::Files(_) => self.input_bytes.load(Relaxed),
-            Extent::Table(_) => self.reporter.counters().input_records,
-            Extent::Custom(_) => 0,
-        };
-        (done as f64 / split.weight().max(1) as f64).min(1.0)
+        let share = |amount: u64| (amount as f64 / split.weight().max(1) as f64).min(1.0);
+        match split.extent {
+            Extent::Files(_) => {
+                let bytes = self.reporter.position().unwrap_or_else(|| self.input_bytes.load(Relaxed));
+                share(bytes) * taken as f64 / read.max(1) as f64
+            }
+            Extent::Table(_) => share(taken),
+            Extent::Custom(_) => 0.0,
+        }
     }
 
     /// Waits for `work`, but no longer than a moment after the attempt is cancelled.
@@ -111,11 +120,10 @@ impl Attempt {
                 // Whatever a cancelled loop says, the cancellation is the cause.
                 return self.reporter.check().and(outcome?);
             }
-            if !timeout.0.is_zero() && self.reporter.idle_for() > timeout.0 {
-                let message = format!(
-                    "nothing was read, written or reported for {timeout}; print reporter:status: lines during long \
-                     work, or raise progressTimeout"
-                );
+            if self.reporter.idle_for() > timeout.0 && !timeout.0.is_zero() {
+                let advice = "print reporter:status: lines during long work, or raise progressTimeout";
+                let advice = self.reporter.wait().unwrap_or(advice);
+                let message = format!("nothing was read, written or reported for {timeout}; {advice}");
                 self.reporter.cancel(Error::new(Reason::ProgressTimeout, message));
             }
         }

@@ -1,7 +1,7 @@
 use std::io::Write;
 
 use mapjob_mapper::{RecordBatch, RecordWriter};
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::Result;
 
 /// A preview's output: the lines as the mapper gave them.
 pub(super) struct Printed<W>(pub W);
@@ -11,8 +11,8 @@ impl<W: Write + Send> RecordWriter for Printed<W> {
         Ok(self.0.write_all(lines)?)
     }
 
-    fn write_rows(&mut self, _: &RecordBatch) -> Result<()> {
-        Err(Error::new(Reason::BadOutput, "the input gave typed rows where text was asked for"))
+    fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
+        mapjob_formats::rows_as_json(rows, |lines, _| self.write_lines(lines))
     }
 
     fn finish(&mut self) -> Result<()> {

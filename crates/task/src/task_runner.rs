@@ -1,9 +1,9 @@
 //! One attempt at one split, the same in a pod and under `mapjob run`: Hadoop's `MapTask`.
 
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
 use mapjob_commit::{
@@ -17,8 +17,8 @@ use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use crate::attempt::Attempt;
-use crate::input::FileInputFormat;
-use crate::mappers::runner_for;
+use crate::input::{FileInputFormat, Sources};
+use crate::mappers::runner_in;
 use crate::printed::Printed;
 use crate::scans::LedgerScans;
 use crate::whole_files;
@@ -31,6 +31,8 @@ pub struct TaskRunner {
     /// A library user's own, in place of the spec's mapper.
     pub runner: Option<Arc<dyn MapRunner>>,
     pub scratch: PathBuf,
+    /// The spec's mapper. It may keep processes between attempts, which end when the last clone is dropped.
+    mapper: Arc<OnceLock<Result<Arc<dyn MapRunner>>>>,
 }
 
 /// An attempt on its own thread.
@@ -42,6 +44,21 @@ struct Task {
 }
 
 impl TaskRunner {
+    pub fn new(job: Arc<Job>, input: Arc<dyn InputFormat>, runner: Option<Arc<dyn MapRunner>>, scratch: &Path) -> Self {
+        Self { job, input, runner, scratch: scratch.into(), mapper: Arc::default() }
+    }
+
+    /// Shares the warm processes of `other`, whose spec has the same mapper.
+    #[must_use]
+    pub fn with_mapper_of(self, other: &Self) -> Self {
+        Self { mapper: other.mapper.clone(), ..self }
+    }
+
+    fn map_runner(&self) -> Result<Arc<dyn MapRunner>> {
+        let of_spec = || self.mapper.get_or_init(|| runner_in(&self.job.spec, &self.scratch)).clone();
+        self.runner.clone().map_or_else(of_spec, Ok)
+    }
+
     /// Maps a split and commits it. Returns the receipt that stands, which may be an earlier attempt's.
     pub async fn run(&self, to: &Destination, attempt: &Arc<Attempt>) -> Result<Receipt> {
         let (job, id) = (&self.job.id, attempt.id);
@@ -71,6 +88,7 @@ impl TaskRunner {
             mapper: to.ledger.owner.since.to_string(),
             warnings: attempt.reporter.warnings(),
             unnamed_columns: attempt.unnamed_columns.get().cloned(),
+            mapper_schema: attempt.mapper_schema.get().cloned(),
         };
         let slot = Slot { receipt, generation, files: Vec::new(), bad_records };
         let receipt = to.commit(pending, slot).await?;
@@ -106,8 +124,8 @@ impl TaskRunner {
 
     fn task(&self, attempt: &Arc<Attempt>, split: InputSplit, snapshot: Option<String>) -> Task {
         let spec = &self.job.spec;
-        let keys =
-            self.runner.is_some() || spec.bad_records.max > 0 || spec.mapper.as_ref().is_some_and(|mapper| mapper.keys);
+        let names_records = spec.mapper.as_ref().is_some_and(|mapper| mapper.keys || mapper.python.is_some());
+        let keys = self.runner.is_some() || spec.bad_records.max > 0 || names_records;
         let writes_rows = spec.output_format() != Some(Format::Lines);
         let expects_json = self.runner.is_none() && spec.mapper.as_ref().map_or(writes_rows, |own| own.jq.is_some());
         let mut reading = Reading::new(Shape::Text { keys }, attempt.reporter.clone());
@@ -135,6 +153,10 @@ impl Task {
         Ok((pending, kept.map(|(folder, file)| BadRecordsFile { folder, file })))
     }
 
+    fn sources(&self) -> Result<Sources> {
+        FileInputFormat::new(self.tasks.job.clone())?.sources(&self.split)
+    }
+
     fn in_context(&self, work: impl FnOnce(&TaskContext) -> Result<()>) -> Result<()> {
         let TaskRunner { job, scratch, .. } = &self.tasks;
         let folder = tempfile::Builder::new().prefix("mapjob-").tempdir_in(scratch);
@@ -151,14 +173,21 @@ impl Task {
 
 impl MapOutput for Task {
     fn write_records(&self, writer: &mut dyn RecordWriter, takes_rows: bool) -> Result<()> {
-        let tasks = &self.tasks;
-        let runner = tasks.runner.clone().map_or_else(|| runner_for(&tasks.job.spec), Ok)?;
-        let mut reading = self.reading.clone();
-        if takes_rows && tasks.runner.is_none() {
-            reading.shape = Shape::Rows;
+        let (tasks, runner) = (&self.tasks, self.tasks.map_runner()?);
+        self.in_context(|context| {
+            let mut reading = self.reading.clone();
+            if tasks.runner.is_none() && (takes_rows || runner.prefers_typed_rows(context)?) {
+                reading.shape = Shape::Rows;
+            }
+            let pieces = match tasks.job.spec.reads_whole_files() && tasks.job.spec.has_warm_mapper() {
+                true => whole_files::as_paths(self.sources()?, reading, &context.scratch),
+                false => tasks.input.open(&self.split, &reading)?,
+            };
+            mapjob_mapper::run(&*runner, context, pieces, writer)
+        })?;
+        if let Some(schema) = writer.schema().filter(|_| !takes_rows) {
+            self.attempt.mapper_schema.get_or_init(|| mapjob_commit::digest::short(schema));
         }
-        let pieces = tasks.input.open(&self.split, &reading)?;
-        self.in_context(|context| mapjob_mapper::run(&*runner, context, pieces, writer))?;
         if let Some(names) = writer.unnamed_columns() {
             self.attempt
                 .unnamed_columns
@@ -168,7 +197,7 @@ impl MapOutput for Task {
     }
 
     fn write_files(&self, emit: Emit<'_>) -> Result<()> {
-        let sources = FileInputFormat::new(self.tasks.job.clone())?.sources(&self.split)?;
+        let sources = self.sources()?;
         self.in_context(|context| whole_files::convert(context, sources, &self.reading, emit))
     }
 

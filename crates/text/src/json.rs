@@ -1,4 +1,4 @@
-//! JSON strings.
+//! JSON strings and floats.
 
 /// How the characters that JSON lets one spell in two ways are written. Each source keeps its own spelling, so that a
 /// job gives the same bytes in every release.
@@ -44,6 +44,17 @@ fn write_special(out: &mut Vec<u8>, byte: u8, spelling: Spelling) {
         _ => return out.extend(b"\\u00".iter().chain(&hex(byte))),
     };
     out.extend_from_slice(&[b'\\', letter]);
+}
+
+/// Writes the shortest number that reads back the same. JSON has no NaN and no infinity, so those become strings.
+#[inline]
+pub fn write_float<T: zmij::Float + Into<f64>>(out: &mut Vec<u8>, number: T) {
+    match number.into() {
+        f64::INFINITY => out.extend_from_slice(b"\"Infinity\""),
+        f64::NEG_INFINITY => out.extend_from_slice(b"\"-Infinity\""),
+        other if other.is_nan() => out.extend_from_slice(b"\"NaN\""),
+        _ => out.extend_from_slice(zmij::Buffer::new().format_finite(number).as_bytes()),
+    }
 }
 
 /// A byte's two digits, in lower case.

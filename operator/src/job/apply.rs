@@ -20,11 +20,13 @@ use crate::pod::{prefix, task_selector};
 /// A run sends this many Events about failed attempts at once, and then one each [`EVENT_GAP`].
 const EVENT_BURST: u32 = 50;
 const EVENT_GAP: Duration = Duration::from_secs(5);
+const CUT_OFF: &str = "no heartbeat arrives, so pods cannot ask for splits, and each split gets a new pod; let the \
+                       job's pods reach the heartbeat port of the operator's Service";
 
 /// The answer to a call.
 enum Answer {
     /// With the attachment that it was made with, and the ledger's error if it met one.
-    Fact(Fact, Option<(Arc<Attachment>, Error)>),
+    Fact(Box<Fact>, Option<(Arc<Attachment>, Error)>),
     Reattached(Result<Arc<Attachment>>),
 }
 
@@ -41,6 +43,7 @@ impl Execution<'_> {
         &mut self,
         mut attached: Arc<Attachment>,
         state: Checkpoint,
+        locations: Vec<u16>,
     ) -> (Checkpoint, Result<()>) {
         let (driver, RunSpec { id, spec, .. }) = (self.driver, &*self.run_spec.clone());
         let mut job = JobInProgress::new(self.run_spec.blueprint(driver).settings(), attached.run.plan().splits, state);
@@ -48,10 +51,11 @@ impl Execution<'_> {
             // A predecessor was ending it. If its verdict is lost, the ledger says whether the run may succeed.
             return (job.checkpoint(), job.verdict().cloned().unwrap_or(Ok(())));
         }
+        job.set_locations(locations);
         driver.mailbox.subscribe();
         let (mut calls, mut answers) = (JoinSet::new(), Vec::new());
         let (mut reattach_at, mut show_at, mut events_at) = (Some(Instant::now()), Instant::now(), Instant::now());
-        let mut warnings = Warnings::default();
+        let (mut warnings, mut was_cut_off) = (Warnings::default(), false);
         loop {
             let now = Timestamp::now();
             if self.follow_spec() {
@@ -60,10 +64,10 @@ impl Execution<'_> {
             for answer in answers.drain(..) {
                 match answer {
                     Answer::Fact(fact, trouble) => {
-                        if let Fact::Settled(split, Ok(Settlement::Committed { receipt, .. })) = &fact {
+                        if let Fact::Settled(split, Ok(Settlement::Committed { receipt, .. })) = &*fact {
                             warnings.add_receipt(receipt).iter().for_each(|new| driver.announce_warning(*split, new));
                         }
-                        job.observe(fact, now);
+                        job.observe(*fact, now);
                         if let Some((_, error)) = trouble.filter(|(used, _)| Arc::ptr_eq(used, &attached))
                             && reattach_at.take_if(|at| *at <= Instant::now()).is_some()
                         {
@@ -84,8 +88,14 @@ impl Execution<'_> {
             for action in job.decide(now) {
                 match action {
                     Action::Report(failure) => self.report(&failure, &mut events_at),
+                    Action::Direct { worker, turn, directive } => {
+                        driver.mailbox.answer(&worker.name(&prefix(id)), turn, directive);
+                    }
                     call => drop(calls.spawn(self.caller(&attached).perform(call).in_current_span())),
                 }
+            }
+            if job.is_cut_off() && !std::mem::replace(&mut was_cut_off, true) {
+                driver.warn("PodsNotReused", CUT_OFF);
             }
             let needs_snapshot = spec.needs_snapshot() && job.has_splits_to_start();
             if let Err(error) =
@@ -154,15 +164,12 @@ impl Caller {
         let mut trouble = None;
         let mut note = |error: &Error| trouble = Some((self.attached.clone(), error.clone()));
         let fact = match action {
-            Action::Create { worker, attempts, memory } => {
+            Action::Create { worker, attempts, memory, reuse } => {
                 let split = in_time(spec, self.attached.run.split(attempts[0].split)).await.inspect_err(note);
                 let create = async {
-                    let blueprint = self.run_spec.blueprint(&self.driver);
-                    api.create_pod(
-                        &id.namespace,
-                        blueprint.task(self.attached.run.ticket(), &attempts, memory, &split?.locations)?,
-                    )
-                    .await
+                    let (blueprint, ticket) = (self.run_spec.blueprint(&self.driver), self.attached.run.ticket());
+                    api.create_pod(&id.namespace, blueprint.task(ticket, &attempts, memory, &split?.locations, reuse)?)
+                        .await
                 };
                 Fact::Created(worker, create.await)
             }
@@ -174,9 +181,9 @@ impl Caller {
             Action::Save(state) => Fact::Saved(
                 in_time(spec, self.attached.run.save_checkpoint(&state.encode())).await.inspect_err(&mut note),
             ),
-            Action::Report(_) => unreachable!("a report is no call"),
+            Action::Report(_) | Action::Direct { .. } => unreachable!("these are no calls"),
         };
-        Answer::Fact(fact, trouble)
+        Answer::Fact(fact.into(), trouble)
     }
 
     async fn delete(&self, keys: Vec<WorkerId>) -> Fact {

@@ -69,7 +69,7 @@ pub async fn execute(driver: &Arc<Driver>) {
     };
     let mut execution = Execution { driver, run_spec, status, delay: None, unusable: None };
     let (state, verdict) = match execution.prepare().await {
-        Ok((attached, state)) => execution.run_splits(attached, state).await,
+        Ok((attached, state, locations)) => execution.run_splits(attached, state, locations).await,
         Err(error) => (Checkpoint::default(), Err(error)),
     };
     execution.finish(state, verdict).await;

@@ -1,10 +1,12 @@
 //! From an admitted job to a plan in the ledger. It runs in the job's own task, beside every other job.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mapjob_engine::{PlanSummary, Run};
+use mapjob_model::spec::MapJobSpec;
 use mapjob_model::task::{AttemptId, Ticket};
 use mapjob_model::{Result, Size, back_off};
 use mapjob_resource::names;
@@ -18,11 +20,11 @@ use crate::status::{self, PLANNED};
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 
 impl Execution<'_> {
-    pub(super) async fn prepare(&mut self) -> Result<(Arc<Attachment>, Checkpoint)> {
+    pub(super) async fn prepare(&mut self) -> Result<(Arc<Attachment>, Checkpoint, Vec<u16>)> {
         let (driver, planned) = (self.driver, status::holds(&self.status, PLANNED));
         self.attend(driver.clear_earlier_runs()).await?;
         let mut failures = 0;
-        let (attached, stored) = loop {
+        let (attached, stored, locations) = loop {
             self.follow_spec();
             let run_spec = self.run_spec.clone();
             let mut pause = Duration::from_secs(1);
@@ -55,7 +57,7 @@ impl Execution<'_> {
             state.failures = self.status.failures.clone();
             state
         });
-        Ok((attached, state))
+        Ok((attached, state, locations))
     }
 }
 
@@ -78,13 +80,13 @@ impl Driver {
     }
 
     /// A run that was `planned` before only attaches: opening anew could take the output back from a later job.
-    async fn open(&self, run_spec: &RunSpec, planned: bool) -> Result<(Arc<Attachment>, Option<Checkpoint>)> {
+    async fn open(&self, run_spec: &RunSpec, planned: bool) -> Result<(Arc<Attachment>, Option<Checkpoint>, Vec<u16>)> {
         let attached = if planned {
             let attached = self.attach(&run_spec.id, &run_spec.spec).await?;
             attached.filter(|attached| attached.run.rerun() == run_spec.id.rerun).ok_or_else(superseded)?
         } else {
             // A bad podTemplate is found before the output is claimed.
-            run_spec.blueprint(self).task(Ticket::default(), &[AttemptId { split: 0, attempt: 1 }], None, &[])?;
+            run_spec.blueprint(self).task(Ticket::default(), &[AttemptId { split: 0, attempt: 1 }], None, &[], None)?;
             let job = self.load_job(&run_spec.id, &run_spec.spec).await?;
             let snapshot =
                 if run_spec.spec.needs_snapshot() { Some(self.take_snapshot(run_spec).await?) } else { None };
@@ -94,8 +96,22 @@ impl Driver {
             self.keep(job, run)
         };
         let stored = in_time(&run_spec.spec, attached.run.load_checkpoint()).await?;
-        Ok((attached, stored.as_deref().map(Checkpoint::decode).transpose()?))
+        let locations = number_locations(&attached.run, &run_spec.spec).await?;
+        Ok((attached, stored.as_deref().map(Checkpoint::decode).transpose()?, locations))
     }
+}
+
+/// For [`mapjob_scheduler::JobInProgress::set_locations`]. It is empty if no pod could be given a split far from it.
+async fn number_locations(run: &Run, spec: &MapJobSpec) -> Result<Vec<u16>> {
+    if run.is_closed() || !spec.reuses_pods() && spec.input.locality.is_empty() {
+        return Ok(Vec::new());
+    }
+    let (mut known, mut numbers) = (BTreeMap::from([(Vec::new(), 0)]), Vec::new());
+    for split in 0..run.plan().splits {
+        let next = u16::try_from(known.len()).unwrap_or(u16::MAX);
+        numbers.push(*known.entry(in_time(spec, run.split(split)).await?.locations).or_insert(next));
+    }
+    Ok(numbers)
 }
 
 fn summary(plan: &PlanSummary, inherited: u32) -> String {

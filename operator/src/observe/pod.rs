@@ -103,6 +103,7 @@ impl PodView {
         let worker = WorkerView {
             generation: annotations.get(names::GENERATION_ANNOTATION).and_then(|text| text.parse().ok()).unwrap_or(0),
             attempts: annotations.get(names::ATTEMPTS_ANNOTATION).and_then(|text| attempts(text)).unwrap_or_default(),
+            reuse: annotations.get(names::REUSE_ANNOTATION).and_then(|text| u64::from_str_radix(text, 16).ok()),
             node: spec.node_name,
             memory: memory.map(|size| size.0),
             due_at,
@@ -195,7 +196,7 @@ impl Status {
                 Some((name, end)) => unexplained_exit(name, end),
                 None => Error::new(Reason::PodFailed, "the pod ended before the runner started"),
             });
-        Ending { split: outcome.split, error }
+        Ending { split: outcome.split, attempt: outcome.attempt.filter(|&number| number <= u16::MAX.into()), error }
     }
 
     /// An end that came from outside the containers.

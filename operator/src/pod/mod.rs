@@ -71,6 +71,14 @@ fn heartbeat_seconds(spec: &MapJobSpec) -> u32 {
     (spec.parallelism / 100).clamp(2, 30)
 }
 
+/// Stands for the parts of the spec that a running pod has taken in, and cannot be told anew.
+fn template_digest(spec: &MapJobSpec) -> u64 {
+    let MapJobSpec { input, mapper, output, bad_records, progress_timeout, pod_template, .. } = spec;
+    let digest =
+        Sha256::digest(json!([input, mapper, output, bad_records, progress_timeout, pod_template]).to_string());
+    u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
+}
+
 impl Blueprint<'_> {
     /// How the scheduler is to treat these pods.
     pub fn settings(&self) -> Settings {
@@ -78,6 +86,8 @@ impl Blueprint<'_> {
         let margin = Duration::from_secs((30 + 3 * heartbeat_seconds(self.spec)).into());
         Settings {
             generation: self.generation,
+            reuse: self.spec.reuses_pods().then(|| template_digest(self.spec)),
+            contact_timeout: Duration::from_secs((10 + 3 * heartbeat_seconds(self.spec)).into()),
             heartbeat_timeout: (!timeout.is_zero()).then(|| timeout + margin),
             finished_workers_cost: claims_a_disk(self.spec),
             worker_noun: "pod",
@@ -92,9 +102,14 @@ impl Blueprint<'_> {
         attempts: &[AttemptId],
         memory: Option<u64>,
         near: &[NodeLabels],
+        reuse: Option<u64>,
     ) -> Result<Value> {
         let work = Work::Map { ticket, attempts: attempts.to_vec() };
-        let mut pod = self.base(&WorkerId { first: attempts[0] }.name(&prefix(self.job)), self.spec, work)?;
+        let name = WorkerId { first: attempts[0] }.name(&prefix(self.job));
+        let mut pod = self.base(&name, self.spec, work, reuse.is_some())?;
+        if let Some(digest) = reuse {
+            pod["metadata"]["annotations"][names::REUSE_ANNOTATION] = json!(format!("{digest:016x}"));
+        }
         let list = attempts.iter().map(|id| format!("{}.{}", id.split, id.attempt)).collect::<Vec<_>>().join(",");
         pod["metadata"]["labels"][names::SPLIT_LABEL] = json!(attempts[0].split.to_string());
         pod["metadata"]["labels"][names::ATTEMPT_LABEL] = json!(attempts[0].attempt.to_string());
@@ -116,7 +131,7 @@ impl Blueprint<'_> {
     /// It goes where the tasks go and as who they are, but takes none of what the mapper needs.
     pub fn holder(&self) -> Result<Value> {
         let spec = MapJobSpec { mapper: None, ..self.spec.clone() };
-        let mut pod = self.base(&holder_name(self.job), &spec, Work::HoldSnapshot)?;
+        let mut pod = self.base(&holder_name(self.job), &spec, Work::HoldSnapshot, false)?;
         pod["metadata"]["annotations"]["cluster-autoscaler.kubernetes.io/safe-to-evict"] = json!("false");
         pod["spec"]["containers"][0]["resources"] =
             json!({ "requests": { "cpu": "10m", "memory": "32Mi" }, "limits": { "cpu": "500m", "memory": "128Mi" } });
@@ -125,7 +140,7 @@ impl Blueprint<'_> {
         Ok(pod)
     }
 
-    fn base(&self, name: &str, spec: &MapJobSpec, work: Work) -> Result<Value> {
+    fn base(&self, name: &str, spec: &MapJobSpec, work: Work, asks: bool) -> Result<Value> {
         let JobId { namespace, uid, .. } = self.job;
         let mut random = [0; 24];
         getrandom::fill(&mut random).map_err(|error| Error::new(Reason::IoError, format!("no randomness: {error}")))?;
@@ -133,6 +148,7 @@ impl Blueprint<'_> {
             url: format!("{}/v1/heartbeats/{namespace}/{uid}/{name}", self.config.heartbeat_url),
             token: hex::encode(random),
             seconds: heartbeat_seconds(spec),
+            asks,
         };
         let hash = token_hash(&report.token);
         let assignment =
@@ -202,13 +218,14 @@ impl Blueprint<'_> {
         if let Some(resources) = &mapper.resources {
             container["resources"] = json!(resources);
         }
-        let (Some(image), Some(command)) = (&mapper.image, &mapper.command) else { return };
+        let for_python = mapper.python.as_ref().map(|_| &self.config.python_image);
+        let Some(image) = mapper.image.as_ref().or(for_python) else { return };
         container["image"] = json!(image);
         container["imagePullPolicy"] = Value::Null;
         container["command"] = match (mapper.protocol, &mapper.runner_path) {
-            (Protocol::Native, _) => command.iter().map(|word| literal(word)).collect(),
-            (Protocol::Stream, Some(path)) => json!([literal(path)]),
-            (Protocol::Stream, None) => json!([format!("{}{RUNNER}", task::RUNNER_FOLDER)]),
+            (Protocol::Native, _) => mapper.command.iter().flatten().map(|word| literal(word)).collect(),
+            (_, Some(path)) => json!([literal(path)]),
+            (_, None) => json!([format!("{}{RUNNER}", task::RUNNER_FOLDER)]),
         };
         // A Native command is its own runner, but its image may have no CA bundle.
         if mapper.runner_path.is_none() {
@@ -233,7 +250,8 @@ impl Blueprint<'_> {
 fn encode(assignment: &Assignment) -> Result<String> {
     let text = BASE64_STANDARD.encode(json!(assignment).to_string());
     if text.len() > LARGEST_ASSIGNMENT {
-        let message = "a pod's orders pass 95 KiB; shorten the command, query or columns, or lower splitsPerPod";
+        let message =
+            "a pod's orders pass 95 KiB; shorten the command, source, query or columns, or lower splitsPerPod";
         return Err(Error::new(Reason::LimitExceeded, message));
     }
     Ok(text)

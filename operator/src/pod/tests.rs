@@ -14,7 +14,7 @@ fn build(options: &[&str], fields: Value, memory: Option<u64>) -> Result<Value> 
     let blueprint =
         Blueprint { config: &config, job: &job, generation: 1, spec: &serde_json::from_value(spec).unwrap() };
     let attempts = [AttemptId { split: 999_999, attempt: 1000 }];
-    blueprint.task(Ticket::default(), &attempts, memory, &[[("zone".into(), "a".into())].into()])
+    blueprint.task(Ticket::default(), &attempts, memory, &[[("zone".into(), "a".into())].into()], None)
 }
 
 fn pod(fields: Value) -> Value {

@@ -11,7 +11,7 @@ use std::time::{Duration, Instant};
 use serde_json::{Value, json};
 
 use self::faults::{Fault, Lab, pod_template};
-use crate::support::cluster::{secret, shell};
+use crate::support::cluster::{merged, secret, shell};
 use crate::support::own_servers::Store;
 
 const SPLITS: usize = 8;
@@ -54,7 +54,7 @@ fn output_and_counters_equal_a_calm_runs_whatever_is_killed_frozen_or_cut() {
     lab.namespace.apply(lab.namespace.s3_secret("s3", &[("AWS_ENDPOINT_URL", &lab.proxy.url())]));
     lab.namespace.apply(secret("db", json!({ "uri": lab.postgres.uri() })));
 
-    submit(&lab, "calm", 0, SPLITS);
+    submit(&lab, "calm", 0, [Pods::For(SPLITS); 2]);
     let calm = results(&lab, "calm");
     assert_eq!((calm.0.concat().lines().count(), calm.1.len()), (RECORDS, RECORDS));
     assert!(calm.2.iter().all(|counters| counters["user"]["awk"]["records"] == RECORDS));
@@ -64,7 +64,8 @@ fn output_and_counters_equal_a_calm_runs_whatever_is_killed_frozen_or_cut() {
     while made.len() < wanted {
         round += 1;
         let name = format!("round{round}");
-        submit(&lab, &name, 3, 1 + round % 2);
+        let pods = [Pods::Warm, Pods::For(2), Pods::For(1)];
+        submit(&lab, &name, 3, [pods[round % 3], pods[(round + 2) % 3]]);
         while !has_ended(&lab, &name) {
             assert!(Instant::now() < deadline, "out of time after {made:?}");
             if deck.is_empty() {
@@ -92,21 +93,47 @@ fn output_and_counters_equal_a_calm_runs_whatever_is_killed_frozen_or_cut() {
     println!("{tally:?}");
 }
 
+#[derive(Clone, Copy)]
+enum Pods {
+    /// Each is started with so many splits.
+    For(usize),
+    /// Each asks for split after split, and keeps its mapper.
+    Warm,
+}
+
+impl Pods {
+    /// The fields of the spec. Both mappers give the same lines and counters, and pause after each split.
+    fn fields(self, pause: u32) -> Value {
+        let print = r#"printf "{\"id\":%d,\"text\":\"%s\"}\n", $1, toupper($2)"#;
+        let count = r#"print "reporter:counter:awk,records," n > "/dev/stderr""#;
+        match self {
+            Self::For(splits) => {
+                let script = format!("awk '{{ {print}; n++ }} END {{ {count} }}' && sleep {pause}");
+                json!({ "mapper": shell(&script), "splitsPerPod": splits })
+            }
+            Self::Warm => {
+                let end =
+                    format!(r#"{count}; fflush("/dev/stderr"); n = 0; system("sleep {pause}"); print; fflush(); next"#);
+                let script = format!(r#"awk '$0 "" == ENVIRON["MAPJOB_END_OF_SPLIT"] {{ {end} }} {{ {print}; n++ }}'"#);
+                json!({ "mapper": merged(shell(&script), json!({ "protocol": "Persistent" })) })
+            }
+        }
+    }
+}
+
 /// Two jobs: NAME-files writes to S3, and NAME-table to a table with no key, which would take a doubled row.
-fn submit(lab: &Lab, name: &str, pause: u32, splits_per_pod: usize) {
-    let awk = r#"{ printf "{\"id\":%d,\"text\":\"%s\"}\n", $1, toupper($2) } END { print "reporter:counter:awk,records," NR > "/dev/stderr" }"#;
+fn submit(lab: &Lab, name: &str, pause: u32, pods: [Pods; 2]) {
     let folder = |name: &str| format!("s3://{}/{name}/", Store::BUCKET);
     let spec = json!({
         "input": { "files": { "paths": [folder("in")], "splitSize": RECORDS / SPLITS * 17 } },
-        "mapper": shell(&format!("awk '{awk}' && sleep {pause}")),
-        "parallelism": 3, "splitsPerPod": splits_per_pod, "maxAttempts": 20, "speculation": true,
+        "parallelism": 3, "maxAttempts": 20, "speculation": true,
         "podTemplate": pod_template(),
     });
     lab.postgres.sql(&format!("CREATE TABLE {name} (id int, text text)"));
     let files = json!({ "files": { "path": folder(name) } });
     let table = json!({ "files": null, "database": { "secretName": "db", "table": name } });
-    for (kind, output) in [("files", files), ("table", table)] {
-        let mut spec = spec.clone();
+    for (kind, output, pods) in [("files", files, pods[0]), ("table", table, pods[1])] {
+        let mut spec = merged(spec.clone(), pods.fields(pause));
         spec["output"] = output;
         lab.namespace.submit(&format!("{name}-{kind}"), spec);
     }

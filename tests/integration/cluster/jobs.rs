@@ -52,11 +52,12 @@ fn a_built_in_mapper_needs_no_init_container_and_a_pod_runs_several_splits() {
     let namespace = Namespace::new();
     namespace.lines(12);
     let watch = namespace.watch_pods();
-    let job = namespace.submit("grep", json!({ "mapper": { "grep": "1" }, "splitsPerPod": 5 }));
+    let job = namespace.submit("grep", json!({ "mapper": { "grep": "1" }, "splitsPerPod": 5, "parallelism": 2 }));
     assert_eq!(job.succeeds()["progress"], "12/12");
     assert_eq!(job.parts(), b"line 1\nline 10\nline 11\n");
     let history = watch.finish();
-    assert_eq!(history.attempts(), [(0, 1), (5, 1), (10, 1)]);
+    // The last two splits go to one pod or to two, as the first pods end apart or together.
+    assert!(history.attempts().starts_with(&[(0, 1), (5, 1), (10, 1)]) && history.pods.len() <= 4);
     assert!(history.pods.iter().all(|pod| pod["spec"]["initContainers"].is_null()));
 }
 

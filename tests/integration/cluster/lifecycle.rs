@@ -103,7 +103,7 @@ fn the_scheduler_puts_each_split_near_its_data() {
         json!({ "match": namespace.bucket.url("in/000[01]"), "nodeLabels": { "kubernetes.io/os": "linux" } });
     let counted = namespace.submit(
         "counted",
-        json!({ "input": { "locality": [everywhere, rule("in/0002", "nowhere")] }, "splitsPerPod": 3 }),
+        json!({ "input": { "locality": [everywhere, rule("in/0002", "nowhere")] }, "reusePods": true }),
     );
     assert_eq!(counted.succeeds()["counters"]["localSplits"], 2);
 }

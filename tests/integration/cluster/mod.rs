@@ -6,6 +6,7 @@ mod formats;
 mod jobs;
 mod lifecycle;
 mod retries;
+mod reuse;
 mod stalls;
 mod tenants;
 

@@ -79,6 +79,7 @@ fn allowed_failures_are_listed_as_gaps_and_a_rerun_fills_them() {
         "gaps",
         json!({
             "mapper": shell("cat; [ $split != 1 ]"), "maxAttempts": 1, "maxFailedSplits": "25%", "splitsPerPod": 4,
+            "parallelism": 1,
         }),
     );
     assert_eq!(

@@ -89,6 +89,8 @@ fn heading(name: &str, namespace: &str, spec: &Value, status: &MapJobStatus) -> 
         first(&[("", "/input/files/paths"), ("table ", "/input/database/table"), ("", "/input/database/query")]);
     let mapper = first(&[
         ("", "/mapper/command"),
+        ("python ", "/mapper/python/file"),
+        ("python ", "/mapper/python/source"),
         ("grep ", "/mapper/grep"),
         ("replace ", "/mapper/replace/pattern"),
         ("jq ", "/mapper/jq"),

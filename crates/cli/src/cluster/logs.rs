@@ -33,7 +33,15 @@ pub async fn logs(cluster: &Cluster, name: &str, filter: &LogFilter, json: bool)
     let api = Api::<Pod>::namespaced(cluster.client.clone(), &cluster.namespace);
     let of_job = ListParams::default().labels(&format!("{JOB_UID_LABEL}={}", job.uid().unwrap_or_default()));
     let pods = cluster.ask(api.list_metadata(&of_job)).await?;
-    let pods = pods.iter().map(|pod| (pod.name_any(), attempts(pod.annotations()))).collect();
+    let mut pods: BTreeMap<_, _> = pods.iter().map(|pod| (pod.name_any(), attempts(pod.annotations()))).collect();
+    // Only status knows which split a reused pod has gone on to.
+    for active in job.status.iter().flat_map(|status| &status.active) {
+        if let Some(attempts) = active.pod.as_ref().and_then(|pod| pods.get_mut(pod))
+            && !attempts.contains(&(active.split, active.attempt))
+        {
+            attempts.insert(0, (active.split, active.attempt));
+        }
+    }
     let entries = select(pods, Ledger::open(cluster, &job).await.failures(&job).await, filter);
     if entries.is_empty() {
         let what = if filter.failed { "no failed attempt" } else { "no pod and no failed attempt" };

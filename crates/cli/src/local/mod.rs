@@ -16,8 +16,8 @@ use crate::arguments::JobFile;
 use crate::show;
 use crate::stop::{Done, Stop};
 
-pub fn init(file: Option<&Path>) -> Done {
-    let starter = include_str!("starter.yaml");
+pub fn init(file: Option<&Path>, python: bool) -> Done {
+    let starter = if python { include_str!("python-starter.yaml") } else { include_str!("starter.yaml") };
     let Some(file) = file else { return show::line(starter.trim_end()) };
     let written = std::fs::File::create_new(file).and_then(|mut new| new.write_all(starter.as_bytes()));
     written.map_err(|error| Stop::failed(format!("{}: {error}", file.display())))?;

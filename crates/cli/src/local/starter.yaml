@@ -11,7 +11,7 @@ spec:
       paths: [input/]            # files, folders or globs: s3://logs/2026/**/*.gz
       # secretName: s3           # a Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY
       format: lines              # lines | csv | json | jsonl | parquet | file; a row is one JSON object
-      splitSize: 128Mi           # one pod reads about this much
+      splitSize: 128Mi           # one split is about this much
     # database:                  # in place of files
     #   url: postgres://app@db/shop
     #   secretName: db           # a Secret with username and password

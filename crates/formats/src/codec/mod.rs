@@ -25,7 +25,7 @@ use self::streams::Streams;
 use crate::error::corrupt;
 use crate::signature;
 
-const COMPRESSED_BUFFER: usize = 128 << 10;
+const COMPRESSED_BUFFER: u64 = 128 << 10;
 /// The most past text that zstd and xz may keep, as a power of two. It is the default limit of the zstd program, and
 /// twice what `xz -9` needs.
 const MAX_WINDOW_LOG: u32 = 27;
@@ -34,12 +34,14 @@ const XZ_STATE: u64 = 1 << 20;
 
 impl Codec {
     /// The text of a whole file, through all the streams that were joined in it.
-    pub fn decode(self, mut stored: Bytes) -> Result<Bytes> {
+    pub fn decode(self, mut stored: Bytes, size: u64) -> Result<Bytes> {
         let mut first = Vec::new();
         stored.by_ref().take(signature::FIRST_BYTES as u64).read_to_end(&mut first)?;
         signature::check_stored(&first)?;
         let is_framed = signature::marked_codec(&first).is_some();
-        let stored: Stored = BufReader::with_capacity(COMPRESSED_BUFFER, Box::new(Cursor::new(first).chain(stored)));
+        // Progress goes by the bytes that have been read, so a small file is not read far ahead of its records.
+        let ahead = (size / 32).clamp(4 << 10, COMPRESSED_BUFFER) as usize;
+        let stored: Stored = BufReader::with_capacity(ahead, Box::new(Cursor::new(first).chain(stored)));
         Ok(match self {
             Self::None => Box::new(stored),
             Self::Bzip2 => unreachable!("bzip2 is read by block, since it can be cut"),

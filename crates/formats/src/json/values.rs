@@ -1,15 +1,16 @@
-//! Writes Parquet's values as JSON, and loses nothing on the way.
+//! Writes Arrow's values as JSON, and loses nothing on the way.
 
 use std::io::Write;
+use std::ops::Range;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::*;
-use arrow_array::{Array, ArrayRef, RecordBatch};
+use arrow_array::{Array, ArrayAccessor, ArrayRef, OffsetSizeTrait, RecordBatch};
 use arrow_schema::{DataType, Field, Fields, TimeUnit};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use mapjob_model::Result;
-use mapjob_text::json::{Spelling, hex, write_string};
+use mapjob_text::json::{Spelling, hex, write_float, write_string};
 use mapjob_text::time::write_time;
 use serde::Serialize;
 use serde::de::IgnoredAny;
@@ -65,6 +66,12 @@ fn non_null<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
         DataType::Float16 => each::<Float16Type>(array, |out, value| write_float(out, value.to_f32())),
         DataType::Float32 => each::<Float32Type>(array, write_float),
         DataType::Float64 => each::<Float64Type>(array, write_float),
+        &DataType::Decimal32(_, scale) => {
+            each::<Decimal32Type>(array, move |out, value| write_decimal(out, itoa::Buffer::new().format(value), scale))
+        }
+        &DataType::Decimal64(_, scale) => {
+            each::<Decimal64Type>(array, move |out, value| write_decimal(out, itoa::Buffer::new().format(value), scale))
+        }
         &DataType::Decimal128(_, scale) => each::<Decimal128Type>(array, move |out, value| {
             write_decimal(out, itoa::Buffer::new().format(value), scale)
         }),
@@ -92,17 +99,12 @@ fn non_null<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
                 TimeUnit::Nanosecond => clock::<TimestampNanosecondType, NANOS_A_SECOND>(array, write_timestamp, zone),
             }
         }
-        DataType::Utf8View => {
-            let array = array.as_string_view();
-            match mark {
-                Some(Mark::Json) => Box::new(|at, out| write_json(out, array.value(at))),
-                _ => Box::new(|at, out| write_string(out, array.value(at).as_bytes(), Spelling::Files)),
-            }
-        }
-        DataType::BinaryView => {
-            let array = array.as_binary_view();
-            quoted(Box::new(|at, out| write_base64(out, array.value(at))))
-        }
+        DataType::Utf8 => text(array.as_string::<i32>(), mark),
+        DataType::LargeUtf8 => text(array.as_string::<i64>(), mark),
+        DataType::Utf8View => text(array.as_string_view(), mark),
+        DataType::Binary => bytes(array.as_binary::<i32>()),
+        DataType::LargeBinary => bytes(array.as_binary::<i64>()),
+        DataType::BinaryView => bytes(array.as_binary_view()),
         DataType::FixedSizeBinary(_) => {
             let array = array.as_fixed_size_binary();
             let write = match mark {
@@ -120,13 +122,29 @@ fn non_null<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
         DataType::Struct(fields) => object(fields, array.as_struct().columns())?,
         DataType::List(item) => {
             let list = array.as_list::<i32>();
-            sequence(*b"[]", list.value_offsets(), encoder(item, list.values())?)
+            sequence(*b"[]", between(list.value_offsets()), encoder(item, list.values())?)
+        }
+        DataType::LargeList(item) => {
+            let list = array.as_list::<i64>();
+            sequence(*b"[]", between(list.value_offsets()), encoder(item, list.values())?)
+        }
+        &DataType::FixedSizeList(ref item, size) => {
+            let places = move |at| at * size as usize..(at + 1) * size as usize;
+            sequence(*b"[]", places, encoder(item, array.as_fixed_size_list().values())?)
+        }
+        DataType::Dictionary(..) if array.null_count() == array.len() => {
+            Box::new(|_, out| out.extend_from_slice(b"null"))
+        }
+        DataType::Dictionary(..) => {
+            let dictionary = array.as_any_dictionary();
+            let (keys, value) = (dictionary.normalized_keys(), encoder(field, dictionary.values())?);
+            Box::new(move |at, out| value(keys[at], out))
         }
         DataType::Map(..) => {
             let map = array.as_map();
             let (key_field, value_field) = map.entries_fields();
             let (key, value) = (encoder(key_field, map.keys())?, encoder(value_field, map.values())?);
-            sequence(*b"{}", map.value_offsets(), Box::new(move |at, out| write_entry(out, at, &key, &value)))
+            sequence(*b"{}", between(map.value_offsets()), Box::new(move |at, out| write_entry(out, at, &key, &value)))
         }
         other => {
             return Err(corrupt(format!("column {:?} has the type {other}, which has no JSON form", field.name())));
@@ -152,14 +170,30 @@ fn object<'a>(fields: &'a Fields, arrays: &'a [ArrayRef]) -> Result<Encoder<'a>>
     }))
 }
 
-fn sequence<'a>([open, close]: [u8; 2], offsets: &'a [i32], item: Encoder<'a>) -> Encoder<'a> {
+fn text<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a, mark: Option<Mark>) -> Encoder<'a> {
+    match mark {
+        Some(Mark::Json) => Box::new(move |at, out| write_json(out, array.value(at))),
+        _ => Box::new(move |at, out| write_string(out, array.value(at).as_bytes(), Spelling::Files)),
+    }
+}
+
+fn bytes<'a>(array: impl ArrayAccessor<Item = &'a [u8]> + 'a) -> Encoder<'a> {
+    quoted(Box::new(move |at, out| write_base64(out, array.value(at))))
+}
+
+fn between<T: OffsetSizeTrait>(offsets: &[T]) -> impl Fn(usize) -> Range<usize> {
+    |at| offsets[at].as_usize()..offsets[at + 1].as_usize()
+}
+
+/// `places` tells where the items of a row are.
+fn sequence<'a>([open, close]: [u8; 2], places: impl Fn(usize) -> Range<usize> + 'a, item: Encoder<'a>) -> Encoder<'a> {
     Box::new(move |at, out| {
         out.push(open);
-        for index in offsets[at]..offsets[at + 1] {
-            if index > offsets[at] {
+        for (count, index) in places(at).enumerate() {
+            if count > 0 {
                 out.push(b',');
             }
-            item(index as usize, out);
+            item(index, out);
         }
         out.push(close);
     })
@@ -209,15 +243,6 @@ fn quoted(text: Encoder<'_>) -> Encoder<'_> {
 
 fn write_number(out: &mut Vec<u8>, number: impl Serialize) {
     drop(serde_json::to_writer(out, &number));
-}
-
-fn write_float<T: Serialize + Copy + Into<f64>>(out: &mut Vec<u8>, number: T) {
-    match number.into() {
-        f64::INFINITY => out.extend_from_slice(b"\"Infinity\""),
-        f64::NEG_INFINITY => out.extend_from_slice(b"\"-Infinity\""),
-        other if other.is_nan() => out.extend_from_slice(b"\"NaN\""),
-        _ => write_number(out, number),
-    }
 }
 
 fn write_decimal(out: &mut Vec<u8>, unscaled: &str, scale: i8) {

@@ -156,6 +156,10 @@ impl RecordReader for ParquetReader {
             }
         })
     }
+
+    fn total_records(&self) -> Option<u64> {
+        self.batches.metadata.metadata().file_metadata().num_rows().try_into().ok()
+    }
 }
 
 impl Batches {

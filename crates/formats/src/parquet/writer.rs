@@ -109,4 +109,9 @@ impl RecordWriter for ParquetWriter {
         writer.finish().map_err(unwritable)?;
         Ok(writer.inner_mut().flush()?)
     }
+
+    fn schema(&self) -> Option<String> {
+        let (_, schema) = self.file.as_ref().filter(|_| self.declared.is_none())?;
+        Some(schema.fields().iter().map(|field| format!("{:?}: {}, ", field.name(), field.data_type())).collect())
+    }
 }

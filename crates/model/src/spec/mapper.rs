@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::{Object, number, yes};
+use super::{Object, Python, number, yes};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct Mapper {
-    /// Any unmodified Linux image that holds `command`. `mapjob run` runs the command on the host instead.
+    /// Any unmodified Linux image that holds `command`, or Python. For `python` the default is the chart's
+    /// `pythonImage`. `mapjob run` runs the mapper on the host instead.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 512))]
     pub image: Option<String>,
@@ -18,6 +19,9 @@ pub struct Mapper {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 128), inner(length(max = 16_384)))]
     pub command: Option<Vec<String>>,
+    /// A Python function, which is loaded once a process and gets records as Python values.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub python: Option<Python>,
     /// Keeps the records that match this regular expression.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(max = 16_384))]
@@ -36,7 +40,8 @@ pub struct Mapper {
     /// Requests and limits, as in a container.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub resources: Option<Resources>,
-    /// `Stream`: the command speaks Hadoop Streaming's protocol. `Native`: it is built on MapJob's Rust library.
+    /// `Stream`: the command speaks Hadoop Streaming's protocol. `Persistent`: it also prints back the line
+    /// `$MAPJOB_END_OF_SPLIT`, and one process serves split after split. `Native`: it is built on MapJob's Rust library.
     #[serde(default)]
     pub protocol: Protocol,
     /// Where `image` already holds `task-runner`. The pod then needs no init container.
@@ -46,11 +51,12 @@ pub struct Mapper {
     /// Whether each line on stdin is the record's key, a tab, and the record.
     #[serde(default)]
     pub keys: bool,
-    /// How many mapper processes share a task's records. Above 1, the order of a part's lines is not kept.
+    /// How many mapper processes share a task's records. Above 1, a command's lines come in no fixed order.
     #[serde(default = "number::<1>")]
     #[schemars(range(min = 1, max = 256))]
     pub processes: u32,
-    /// Whether the command starts anew for each file of a split, so that `mapreduce_map_input_file` is set.
+    /// Whether the command starts anew for each file of a split, so that `mapreduce_map_input_file` is set. A
+    /// Persistent one never does.
     #[serde(default = "yes")]
     pub per_file: bool,
 }
@@ -71,6 +77,7 @@ pub enum Protocol {
     #[default]
     Stream,
     Native,
+    Persistent,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -4,6 +4,7 @@ mod csv_input;
 mod input;
 mod mapper;
 mod output;
+mod python;
 pub mod validate;
 
 use std::time::Duration;
@@ -15,9 +16,10 @@ pub use self::csv_input::CsvInput;
 pub use self::input::*;
 pub use self::mapper::*;
 pub use self::output::*;
+pub use self::python::Python;
 use crate::{CountOrPercent, Period, Size};
 
-/// Runs a program over every record of an input, one pod a split, and commits the output exactly once.
+/// Runs a program over every record of an input, split by split, and commits the output exactly once.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct MapJobSpec {
@@ -29,13 +31,17 @@ pub struct MapJobSpec {
     /// Where to write: exactly one of `files` and `database`.
     pub output: Output,
     /// The most pods that run at once. It may change while the job runs.
-    #[serde(default = "number::<8>")]
+    #[serde(default = "number::<{ MapJobSpec::PARALLELISM }>")]
     #[schemars(range(min = 1, max = 10_000))]
     pub parallelism: u32,
-    /// How many splits a pod runs in turn. Each is committed on its own.
+    /// The most splits that a pod is started with, and runs in turn. Each is committed on its own.
     #[serde(default = "number::<1>")]
     #[schemars(range(min = 1, max = 1000))]
     pub splits_per_pod: u32,
+    /// Whether each pod asks for split after split until none is left. Unset, it is true for `mapper.python` and for
+    /// `protocol: Persistent`, unless `splitsPerPod` is above 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reuse_pods: Option<bool>,
     /// How often a split is tried. Evictions, preemptions and lost nodes do not count.
     #[serde(default = "number::<4>")]
     #[schemars(range(min = 1, max = 100))]
@@ -145,6 +151,9 @@ impl<'a> StoreAccess<'a> {
 }
 
 impl MapJobSpec {
+    /// The default of `parallelism`.
+    pub const PARALLELISM: u32 = 8;
+
     /// The names of all Secrets that the runner needs, each once.
     pub fn secret_names(&self) -> std::collections::BTreeSet<&str> {
         [
@@ -171,8 +180,21 @@ impl MapJobSpec {
 
     /// The format of output files, or `None` for a table.
     pub fn output_format(&self) -> Option<Format> {
-        let whole_files = self.input.files.as_ref().is_some_and(|files| files.format == Format::File);
-        Some(self.output.files.as_ref()?.format.unwrap_or(if whole_files { Format::File } else { Format::Lines }))
+        let default = if self.reads_whole_files() && !self.has_warm_mapper() { Format::File } else { Format::Lines };
+        Some(self.output.files.as_ref()?.format.unwrap_or(default))
+    }
+
+    pub fn reads_whole_files(&self) -> bool {
+        self.input.files.as_ref().is_some_and(|files| files.format == Format::File)
+    }
+
+    /// Whether the mapper's processes serve split after split. Such a mapper gets a whole file as a path.
+    pub fn has_warm_mapper(&self) -> bool {
+        self.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some() || mapper.protocol == Protocol::Persistent)
+    }
+
+    pub fn reuses_pods(&self) -> bool {
+        self.splits_per_pod == 1 && self.reuse_pods.unwrap_or(self.has_warm_mapper())
     }
 
     pub fn needs_snapshot(&self) -> bool {
@@ -182,7 +204,7 @@ impl MapJobSpec {
     /// The spec less what only planning and the pod's own definition need, small enough for an environment variable.
     #[must_use]
     pub fn for_task(&self) -> Self {
-        let mut spec = Self { pod_template: None, ..self.clone() };
+        let mut spec = Self { pod_template: None, reuse_pods: None, ..self.clone() };
         spec.input.locality.clear();
         if let Some(files) = &mut spec.input.files {
             files.paths.clear();

@@ -1,6 +1,7 @@
 //! Drives the decisions through seeded schedules of faults, and through one scenario for each policy.
 
 mod policies;
+mod reuse;
 mod world;
 
 use fastrand::Rng;
@@ -11,21 +12,30 @@ use self::world::{Faults, World, records};
 
 #[test]
 fn ten_thousand_schedules_commit_each_split_once_keep_parallelism_and_end() {
+    schedules(false);
+}
+
+#[test]
+fn the_same_holds_for_reused_pods_that_are_frozen_killed_or_cut_off_between_splits() {
+    schedules(true);
+}
+
+fn schedules(reuses: bool) {
     for seed in 0..10_000 {
-        if std::panic::catch_unwind(|| schedule(seed)).is_err() {
+        if std::panic::catch_unwind(|| schedule(seed, reuses)).is_err() {
             panic!("seed {seed} failed");
         }
     }
 }
 
-fn schedule(seed: u64) {
+fn schedule(seed: u64, reuses: bool) {
     let mut rng = Rng::with_seed(seed);
-    let total = if seed.is_multiple_of(50) { rng.u32(33..120) } else { rng.u32(..8) };
+    let total = if seed.is_multiple_of(50) { rng.u32(33..120) } else { rng.u32(..if reuses { 16 } else { 8 }) };
     let (parallelism, max_attempts, allowed) = (rng.usize(1..5), rng.u32(2..4), rng.u32(..3));
     let (speculation, edited) = (rng.u8(..4) == 0, rng.u8(..4) == 0);
     let limits = json!({
-        "parallelism": parallelism, "splitsPerPod": rng.u32(1..4), "maxAttempts": max_attempts,
-        "maxFailedSplits": allowed, "speculation": speculation,
+        "parallelism": parallelism, "splitsPerPod": if reuses { 1 } else { rng.u32(1..4) }, "maxAttempts": max_attempts,
+        "maxFailedSplits": allowed, "speculation": speculation, "reusePods": reuses,
     });
     // A doomed split always fails. A flaky one fails its first attempt, and a slow one straggles in it.
     let [doomed, flaky, slow] =
@@ -46,6 +56,8 @@ fn schedule(seed: u64) {
         vanishing: sometimes(15),
         eviction: sometimes(10),
         watch_lag: sometimes(12).into(),
+        freeze: sometimes(10),
+        partition: sometimes(10),
     };
     (world.faults, world.heartbeats, world.quota) = (faults, rng.bool(), if rng.u8(..5) == 0 { 2 } else { usize::MAX });
     world.rng = rng;
@@ -75,12 +87,15 @@ fn schedule(seed: u64) {
         Err(error) => assert!(must_fail && error.reason == Reason::MapperFailed, "{error}"),
     }
     // A create whose answer was lost may have made a pod that an edit then leaves uncounted until the watch shows it.
-    let unsure = edited && faults.lost_answer > 0;
-    assert!(world.most_active <= parallelism || unsure, "{} pods ran at once", world.most_active);
-    if faults.vanishing == 0 && !speculation && !unsure {
+    // So may a lost pod that commits that pod's split, if the pod then stays to ask for another.
+    let unsure = (edited || reuses && faults.vanishing > 0) && faults.lost_answer > 0;
+    assert!(world.most_active <= parallelism || unsure, "{} pods ran at once under {faults:?}", world.most_active);
+    // A pod that is out of touch may be at work on a split that its driver takes for free.
+    let may_be_unheard = reuses && (faults.partition > 0 || faults.slow_call > 0);
+    if faults.vanishing == 0 && !speculation && !unsure && !may_be_unheard {
         assert_eq!(world.needless, 0, "a finished split was started again");
     }
-    if faults.vanishing == 0 && faults.eviction == 0 && !speculation && !edited {
+    if faults.vanishing == 0 && faults.eviction == 0 && !speculation && !edited && !reuses {
         for split in state.given_up.iter() {
             let numbers = world.created.iter().flat_map(|(attempts, _)| attempts).filter(|id| id.split == split);
             assert_eq!(numbers.map(|id| id.attempt).max(), Some(max_attempts));

@@ -78,7 +78,7 @@ fn status_stays_small_when_every_second_of_100_000_splits_fails_with_a_long_mess
 
 #[test]
 fn pods_that_finish_and_are_deleted_while_the_operator_is_down_count_once() {
-    let mut world = World::new(20, json!({ "splitsPerPod": 2 }), sound);
+    let mut world = World::new(32, json!({ "splitsPerPod": 2 }), sound);
     world.run_for(1);
     (0..10).for_each(|_| world.work());
     for key in world.pods.keys().copied().collect::<Vec<_>>() {
@@ -86,8 +86,8 @@ fn pods_that_finish_and_are_deleted_while_the_operator_is_down_count_once() {
     }
     world.restart();
     world.finish().unwrap();
-    assert_eq!((world.created.len(), world.needless), (10, 0));
-    assert_eq!(world.job.checkpoint().counters.input_records, (0..20).map(records).sum::<u64>());
+    assert_eq!((world.created.len(), world.needless), (16, 0));
+    assert_eq!(world.job.checkpoint().counters.input_records, (0..32).map(records).sum::<u64>());
 }
 
 #[test]
@@ -169,10 +169,23 @@ fn a_straggler_gets_one_backup_only_with_speculation() {
 #[test]
 fn a_lost_pod_of_several_splits_costs_only_the_split_in_hand() {
     let lost = AttemptId { split: 2, attempt: 1 };
-    let mut world = World::new(5, json!({ "splitsPerPod": 5 }), failing(Reason::Interrupted, move |id| id == lost));
+    let mut world = World::new(
+        5,
+        json!({ "splitsPerPod": 5, "parallelism": 1 }),
+        failing(Reason::Interrupted, move |id| id == lost),
+    );
     world.finish().unwrap();
     let again: Vec<_> = world.created[1].0.iter().map(|id| (id.split, id.attempt)).collect();
     assert_eq!(again, [(2, 2), (3, 1), (4, 1)]);
+}
+
+#[test]
+fn splits_per_pod_leaves_no_slot_unused() {
+    for (total, sizes) in [(4, [1; 4]), (5, [2, 1, 1, 1]), (30, [8, 8, 7, 7]), (40, [10; 4])] {
+        let mut world = World::new(total, json!({ "splitsPerPod": 10, "parallelism": 4 }), sound);
+        world.finish().unwrap();
+        assert_eq!(world.created.iter().map(|(attempts, _)| attempts.len()).collect::<Vec<_>>(), sizes);
+    }
 }
 
 #[test]

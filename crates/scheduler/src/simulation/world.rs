@@ -7,7 +7,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use jiff::Timestamp;
 use mapjob_model::spec::MapJobSpec;
-use mapjob_model::task::{AttemptId, Heartbeat, Receipt};
+use mapjob_model::task::{AttemptId, Directive, Heartbeat, Receipt, Turn};
 use mapjob_model::{Counters, Error, Reason, Result};
 use serde_json::{Value, json};
 
@@ -29,6 +29,10 @@ pub struct Faults {
     /// The pod vanishes, and half the time its process runs on.
     pub vanishing: u8,
     pub eviction: u8,
+    /// A reused pod stops for good between two splits.
+    pub freeze: u8,
+    /// From between two splits on, a reused pod cannot reach the operator.
+    pub partition: u8,
     /// In seconds.
     pub watch_lag: u64,
 }
@@ -39,6 +43,11 @@ struct Process {
     memory: u64,
     worked: u32,
     has_pod: bool,
+    /// Set if it asks for more splits. It then keeps its last attempt.
+    turn: Option<Turn>,
+    is_frozen: bool,
+    is_cut_off: bool,
+    is_dismissed: bool,
 }
 
 pub struct World {
@@ -58,6 +67,9 @@ pub struct World {
     pub created: Vec<(Vec<AttemptId>, u64)>,
     /// Pods that were made for a split that was already committed.
     pub needless: usize,
+    /// Every attempt that a pod has begun, with that pod.
+    pub begun: Vec<(AttemptId, WorkerId)>,
+    pub locations: Vec<u16>,
     pub most_active: usize,
     /// How many pods each call to delete named.
     pub deletions: Vec<usize>,
@@ -83,6 +95,7 @@ fn settings(mut limits: Value, generation: i64) -> Settings {
     let heartbeat_timeout = Some(spec.progress_timeout.0 + Duration::from_secs(36));
     Settings {
         generation,
+        reuse: spec.reuses_pods().then_some(spec.progress_timeout.0.as_secs()),
         heartbeat_timeout,
         finished_workers_cost,
         worker_prefix: Some("p".into()),
@@ -110,6 +123,8 @@ impl World {
             ledger: BTreeMap::new(),
             created: Vec::new(),
             needless: 0,
+            begun: Vec::new(),
+            locations: Vec::new(),
             most_active: 0,
             deletions: Vec::new(),
             settings,
@@ -196,9 +211,10 @@ impl World {
                 None => self.processes.push(process),
                 Some(reason) if process.has_pod => {
                     let error = Error::new(reason.unwrap_or(Reason::PodFailed), "x".repeat(3000));
-                    let split = process.attempts.front().map(|attempt| attempt.split).filter(|_| !evicted);
+                    let last = process.attempts.front().filter(|_| !evicted || process.turn.is_some());
+                    let (split, attempt) = last.map(|id| (id.split, id.attempt)).unzip();
                     self.change_pod(process.key, |pod| {
-                        (pod.finished, pod.state) = (true, WorkerState::Ended(Ending { split, error }))
+                        (pod.finished, pod.state) = (true, WorkerState::Ended(Ending { split, attempt, error }))
                     });
                     if deleted {
                         self.remove_pod(process.key);
@@ -211,17 +227,28 @@ impl World {
 
     /// `Some` once the process exits, with its failure if it had one.
     fn advance(&mut self, process: &mut Process) -> Option<Option<Reason>> {
+        if process.has_pod && self.pods[&process.key].state == WorkerState::Queued {
+            return None;
+        }
         if process.has_pod && self.pods[&process.key].state == WorkerState::Starting {
             self.change_pod(process.key, |pod| pod.state = WorkerState::Running);
         }
+        if process.is_frozen || process.is_dismissed {
+            return (!process.is_frozen).then_some(None);
+        }
+        if process.turn.is_some_and(|turn| turn.is_over) {
+            self.send_heartbeat(process);
+            return None;
+        }
         let AttemptId { split, attempt } = process.attempts[0];
         let (seconds, failure) = (self.fate)(process.attempts[0], process.memory);
+        if process.worked == 0 {
+            self.begun.push((process.attempts[0], process.key));
+        }
         process.worked += 1;
         if !self.ledger.contains_key(&split) {
             if process.worked < seconds {
-                if self.heartbeats && process.has_pod && self.shown.contains_key(&process.key) {
-                    self.answers.push(Fact::Heartbeat(process.key, Heartbeat { split, ..Heartbeat::default() }));
-                }
+                self.send_heartbeat(process);
                 return None;
             } else if failure.is_some() {
                 return Some(failure);
@@ -233,8 +260,40 @@ impl World {
             );
         }
         process.worked = 0;
+        if let Some(turn) = &mut process.turn {
+            turn.is_over = true;
+            process.is_cut_off |= self.happens(self.faults.partition);
+            self.send_heartbeat(process);
+            process.is_frozen = self.happens(self.faults.freeze);
+            return None;
+        }
         process.attempts.pop_front();
         process.attempts.is_empty().then_some(None)
+    }
+
+    fn send_heartbeat(&mut self, process: &Process) {
+        if self.heartbeats && process.has_pod && !process.is_cut_off && self.shown.contains_key(&process.key) {
+            let progress = if process.turn.is_some_and(|turn| turn.is_over) { 1.0 } else { 0.0 };
+            let heartbeat =
+                Heartbeat { split: process.attempts[0].split, progress, turn: process.turn, ..Heartbeat::default() };
+            self.answers.push(Fact::Heartbeat(process.key, heartbeat));
+        }
+    }
+
+    fn direct(&mut self, key: WorkerId, number: u32, directive: Directive) {
+        let is_lost = self.happens(self.faults.lost_answer);
+        let asks = |process: &&mut Process| {
+            let is_waiting = process.turn.is_some_and(|turn| turn.is_over && turn.number == number);
+            process.key == key && process.has_pod && is_waiting && !process.is_frozen && !process.is_dismissed
+        };
+        let Some(process) = self.processes.iter_mut().find(asks).filter(|_| !is_lost) else { return };
+        match directive {
+            Directive::Exit => process.is_dismissed = true,
+            Directive::Run(id) => {
+                process.attempts = [id].into();
+                process.turn = Some(Turn { number: number + 1, attempt: id.attempt, is_over: false });
+            }
+        }
     }
 
     /// The operator loses its memory. Each call under way may or may not have arrived.
@@ -248,6 +307,7 @@ impl World {
         self.shown.clear();
         let state = Checkpoint::decode(&self.saved.encode()).unwrap();
         self.job = JobInProgress::new(self.settings.clone(), self.total, state);
+        self.job.set_locations(self.locations.clone());
         self.relist();
     }
 
@@ -272,6 +332,11 @@ impl World {
             _ => None,
         };
         self.job.observe(fact, self.now);
+    }
+
+    /// Keeps a new pod from ever starting.
+    pub fn hold_back(&mut self, first: AttemptId) {
+        self.change_pod(WorkerId { first }, |pod| pod.state = WorkerState::Queued);
     }
 
     pub fn remove_pod(&mut self, key: WorkerId) {
@@ -300,6 +365,7 @@ impl World {
             Action::Inspect(key) => Fact::Inspected(*key, Err(lost()), None),
             Action::Settle { split, .. } => Fact::Settled(*split, Err(lost())),
             Action::Save(_) => Fact::Saved(Err(lost())),
+            &Action::Direct { worker, turn, directive } => return self.direct(worker, turn, directive),
             Action::Report(_) => return,
         };
         let answer = (!self.happens(self.faults.failed_call)).then(|| self.serve(action));
@@ -311,8 +377,8 @@ impl World {
         let presence =
             |world: &Self, key| if world.pods.contains_key(&key) { Presence::Present } else { Presence::Absent };
         match action {
-            Action::Create { worker, attempts, memory } => {
-                Fact::Created(worker, self.create(worker, attempts, memory.unwrap_or(BASE_MEMORY)))
+            Action::Create { worker, attempts, memory, reuse } => {
+                Fact::Created(worker, self.create(worker, attempts, memory.unwrap_or(BASE_MEMORY), reuse))
             }
             Action::Delete(keys) if keys.len() > self.largest_deletion => {
                 Fact::Deleted(keys, Err(Error::new(Reason::PodRejected, "forbidden")))
@@ -343,11 +409,11 @@ impl World {
                 self.saved = *state;
                 Fact::Saved(Ok(()))
             }
-            Action::Report(_) => unreachable!(),
+            Action::Report(_) | Action::Direct { .. } => unreachable!(),
         }
     }
 
-    fn create(&mut self, key: WorkerId, attempts: Vec<AttemptId>, memory: u64) -> Result<()> {
+    fn create(&mut self, key: WorkerId, attempts: Vec<AttemptId>, memory: u64, reuse: Option<u64>) -> Result<()> {
         let generation = self.settings.generation;
         // As in Kubernetes, the quota is checked before the name.
         if self.pods.len() >= self.quota && (self.quota_counts_finished || self.active() >= self.quota) {
@@ -355,10 +421,20 @@ impl World {
         }
         if !self.pods.contains_key(&key) {
             self.needless += usize::from(attempts.iter().any(|attempt| self.ledger.contains_key(&attempt.split)));
-            self.processes.push(Process { attempts: attempts.clone().into(), key, memory, worked: 0, has_pod: true });
+            self.processes.push(Process {
+                attempts: attempts.clone().into(),
+                key,
+                memory,
+                worked: 0,
+                has_pod: true,
+                turn: reuse.map(|_| Turn { attempt: key.first.attempt, ..Turn::default() }),
+                is_frozen: false,
+                is_cut_off: false,
+                is_dismissed: false,
+            });
             self.created.push((attempts.clone(), memory));
             self.change_pod(key, |pod| {
-                *pod = WorkerView { generation, attempts, memory: Some(memory), ..WorkerView::default() }
+                *pod = WorkerView { generation, attempts, reuse, memory: Some(memory), ..WorkerView::default() }
             });
             self.most_active = self.most_active.max(self.processes.iter().filter(|process| process.has_pod).count());
         }

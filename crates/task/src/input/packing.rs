@@ -47,7 +47,7 @@ impl Packing {
             _reservation: reservation,
             cuts: HashMap::new(),
             locality: Locality::new(&spec.input.locality)?,
-            names: whole_files.then(|| NameTemplate::new(template)).transpose()?,
+            names: (spec.output_format() == Some(Format::File)).then(|| NameTemplate::new(template)).transpose()?,
             split_size: input.split_size.0,
             max_files: input.max_files_per_split as usize,
             trial: spec.input.limit.is_some(),

@@ -2,6 +2,7 @@
 
 mod heartbeat;
 mod mounts;
+mod worker;
 
 use std::os::unix::process::CommandExt;
 use std::path::Path;
@@ -9,15 +10,14 @@ use std::process::{Command, ExitCode};
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mapjob_commit::{Destination, Job};
+use mapjob_commit::Job;
 use mapjob_mapper::MapRunner;
-use mapjob_model::task::{ASSIGNMENT_VARIABLE, Assignment, AttemptId, Heartbeat, Outcome, ReportTo, Ticket, Work};
+use mapjob_model::task::{ASSIGNMENT_VARIABLE, Assignment, Heartbeat, Outcome, ReportTo, Work};
 use mapjob_model::{Error, Reason, Result};
-use tokio::sync::watch;
 
 use self::heartbeat::Heartbeats;
 pub use self::mounts::{FOLDER_VARIABLE, Mounts};
-use crate::attempt::Attempt;
+use self::worker::Worker;
 use crate::process::{block_on, complain, init_logging, init_process, stop_signal};
 use crate::task_runner::TaskRunner;
 
@@ -45,7 +45,7 @@ pub fn main(runner: Option<Arc<dyn MapRunner>>) -> ExitCode {
     }
     let mounts = Mounts::find();
     let mut outcome = Outcome::default();
-    outcome.error = block_on(work(runner, &mounts, &mut outcome.split)).err();
+    outcome.error = block_on(work(runner, &mounts, &mut outcome)).err();
     mounts.leave(outcome)
 }
 
@@ -67,73 +67,23 @@ pub fn assignment() -> Result<Assignment> {
     })
 }
 
-async fn work(runner: Option<Arc<dyn MapRunner>>, mounts: &Mounts, in_hand: &mut Option<u32>) -> Result<()> {
+async fn work(runner: Option<Arc<dyn MapRunner>>, mounts: &Mounts, outcome: &mut Outcome) -> Result<()> {
     let stop = stop_signal()?;
     let assignment = assignment().inspect_err(|error| tracing::error!("{error}"))?;
     let job = Arc::new(mounts.job(&assignment)?);
-    let Assignment { work, report, .. } = assignment;
-    let mut attempt = None;
-    let result = match work {
+    let result = match &assignment.work {
         Work::Map { ticket, attempts } => {
-            let tasks = TaskRunner {
-                input: crate::input::for_job(&job, None)?,
-                job: job.clone(),
-                runner,
-                scratch: mounts.scratch.clone(),
-            };
-            map_splits(&tasks, &ticket, &attempts, report, stop, &mut attempt).await
+            let tasks = TaskRunner::new(job.clone(), crate::input::for_job(&job, None)?, runner, &mounts.scratch);
+            Worker { assignment: &assignment, mounts, ticket, tasks, outcome }.run(attempts, stop).await
         }
         Work::HoldSnapshot => tokio::select! {
-            result = hold_snapshot(&job, report) => result,
+            result = hold_snapshot(&job, assignment.report.clone()) => result,
             () = stop => Ok(()),
         },
     };
-    *in_hand = attempt.map(|id| id.split);
     result.inspect_err(|Error { reason, message }| {
-        let (split, attempt) = (*in_hand, attempt.map(|id| id.attempt));
-        tracing::error!(job = job.id.name, split, attempt, %reason, "{message}");
+        tracing::error!(job = job.id.name, split = outcome.split, attempt = outcome.attempt, %reason, "{message}");
     })
-}
-
-async fn map_splits(
-    tasks: &TaskRunner,
-    ticket: &Ticket,
-    ids: &[AttemptId],
-    report: Option<ReportTo>,
-    stop: impl Future<Output = ()> + Send + 'static,
-    in_hand: &mut Option<AttemptId>,
-) -> Result<()> {
-    let attempts: Arc<[_]> = ids.iter().map(|&id| Attempt::new(id, &tasks.job.spec)).collect();
-    let Some(first) = attempts.first() else { return Ok(()) };
-    *in_hand = Some(first.id);
-    let to_cancel = attempts.clone();
-    tokio::spawn(async move {
-        stop.await;
-        for attempt in to_cancel.iter() {
-            attempt.reporter.cancel(Error::new(Reason::Interrupted, "the pod was told to stop"));
-        }
-    });
-    let (current, watched) = watch::channel((first.clone(), false));
-    let heartbeats = report.map(|to| {
-        Heartbeats::start(to, move || {
-            let (attempt, committed) = watched.borrow().clone();
-            let heartbeat = attempt.heartbeat();
-            if committed { Heartbeat { progress: 1.0, ..heartbeat } } else { heartbeat }
-        })
-    });
-    let connect = async { Destination::of_ticket(mapjob_commit::connect(&tasks.job).await?, ticket).await };
-    let destination = first.unless_cancelled(connect).await?;
-    for attempt in attempts.iter() {
-        *in_hand = Some(attempt.id);
-        current.send_replace((attempt.clone(), false));
-        attempt.reporter.check()?;
-        tasks.run(&destination, attempt).await?;
-    }
-    current.send_modify(|(_, committed)| *committed = true);
-    if let Some(heartbeats) = heartbeats {
-        heartbeats.finish().await;
-    }
-    Ok(())
 }
 
 async fn hold_snapshot(job: &Job, report: Option<ReportTo>) -> Result<()> {

@@ -76,6 +76,15 @@ fn streams() -> Condition {
     Set("mapper.command") & !native()
 }
 
+fn python() -> Condition {
+    Set("mapper.python")
+}
+
+/// Each input file becomes an output file. Other mappers of whole files get paths, and make lines.
+fn converts_files() -> Condition {
+    reads("file") & !python() & !Is("mapper.protocol", "Persistent".into())
+}
+
 fn makes_records() -> Condition {
     Set("mapper.command") | Set("mapper.replace") | Set("mapper.jq")
 }
@@ -140,22 +149,38 @@ fn input() -> Vec<Rule> {
 fn mapper() -> Vec<Rule> {
     let [command, grep, replace, jq] =
         ["mapper.command", "mapper.grep", "mapper.replace", "mapper.jq"].map(|path| move || Set(path));
-    let several = (command() & (grep() | replace() | jq())) | (grep() & (replace() | jq())) | (replace() & jq());
-    let reads_stdin = || streams() & !reads("file");
+    let several = (command() & (grep() | replace() | jq()))
+        | (grep() & (replace() | jq()))
+        | (replace() & jq())
+        | (python() & (makes_records() | grep()));
+    let reads_stdin = || streams() & !converts_files();
     vec![
-        refuse("mapper", several, "set only one of command, grep, replace and jq"),
+        refuse("mapper", several, "set only one of command, python, grep, replace and jq"),
         only(
             "mapper",
-            makes_records() | grep() | Set("mapper.resources") | Set("mapper.env"),
-            "set one of command, grep, replace and jq, or leave mapper out to pass records through",
+            makes_records() | python() | grep() | Set("mapper.resources") | Set("mapper.env"),
+            "set one of command, python, grep, replace and jq, or leave mapper out to pass records through",
         ),
-        refuse("mapper.command", reads("file") & !streams(), "format file needs a command, with protocol Stream"),
-        only("mapper.image", command(), "needs a command; built-in mappers run in MapJob's own image"),
-        only("mapper.protocol", command(), "Native needs a command"),
-        only("mapper.runnerPath", streams(), "applies to a command with protocol Stream only"),
+        exactly_one(
+            "mapper.python",
+            "mapper.python.source",
+            "mapper.python.file",
+            "set exactly one of source and file",
+        ),
+        refuse(
+            "mapper.command",
+            converts_files() & !streams(),
+            "format file needs python, or a command with protocol Stream or Persistent",
+        ),
+        only(
+            "mapper.image",
+            command() | python(),
+            "needs a command or python; built-in mappers run in MapJob's own image",
+        ),
+        only("mapper.protocol", command(), "Native and Persistent need a command"),
+        only("mapper.runnerPath", streams() | python(), "applies to python, and to a command that is not Native"),
         only("mapper.keys", reads_stdin(), "applies only to a command that reads records on stdin"),
         only("mapper.perFile", reads_stdin(), "applies only to a command that reads records on stdin"),
-        only("mapper.perFile", Set("input.files"), "applies to input.files only"),
         refuse(
             "mapper.env",
             Any("mapper.env", (Set("value") & Set("valueFrom")).into()),
@@ -172,8 +197,13 @@ fn output() -> Vec<Rule> {
         exactly_one("output", "output.files", "output.database", "set exactly one of files and database"),
         refuse(
             "output",
-            reads("file") & (Set("output.database") | other_format),
-            "input of format file needs output.files of format file",
+            converts_files() & (Set("output.database") | other_format),
+            "input of format file needs output.files of format file, unless the mapper is python or Persistent",
+        ),
+        refuse(
+            "output.files.format",
+            writes("file") & reads("file") & !converts_files(),
+            "python and Persistent mappers make lines or rows; to make a file of each file, use protocol Stream",
         ),
         refuse("output.files.format", writes("file") & !reads("file"), "file needs input of format file"),
         refuse(
@@ -181,19 +211,24 @@ fn output() -> Vec<Rule> {
             writes("json") | writes("jsonl"),
             "json and jsonl are for input; lines writes each row as a line of JSON",
         ),
-        only("output.files.name", reads("file"), "applies to format file only"),
-        only("output.files.compression", !reads("file"), "does not apply to format file; the command makes each file"),
+        only("output.files.name", converts_files(), "applies to format file only"),
+        only(
+            "output.files.compression",
+            !converts_files(),
+            "does not apply to format file; the command makes each file",
+        ),
         only("output.files.csv", writes("csv"), "applies to format csv only"),
         only("output.files.schema", writes("csv") | writes("parquet"), "applies to formats csv and parquet only"),
         refuse(
             "output.files.schema",
             no_schema()
-                & ((writes("csv") & makes_records()) | (writes("parquet") & (makes_records() | Set("mapper.grep")))),
+                & ((writes("csv") & (makes_records() | python()))
+                    | (writes("parquet") & (makes_records() | Set("mapper.grep")))),
             "is required when a mapper makes the rows, so that all parts have the same columns",
         ),
         refuse(
             "output.files.schema",
-            no_schema() & writes("parquet") & !has_columns,
+            no_schema() & writes("parquet") & !has_columns & !python(),
             "is required to make parquet from lines or JSON",
         ),
         separator("output.files.csv.separator"),
@@ -207,6 +242,11 @@ fn output() -> Vec<Rule> {
 
 fn job() -> Vec<Rule> {
     let mut rules = vec![
+        refuse(
+            "reusePods",
+            Is("reusePods", true.into()) & Set("splitsPerPod"),
+            "cannot be true with splitsPerPod above 1; a reused pod takes as many splits as it can",
+        ),
         size("maxMemory"),
         refuse(
             "maxMemory",

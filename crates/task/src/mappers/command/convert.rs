@@ -11,10 +11,10 @@ use mapjob_mapper::internal::{increment, lock};
 use mapjob_mapper::{BadRecord, Origin, TaskContext};
 use mapjob_model::{Counters, Reason, Result};
 
-use super::launch::{Launch, command_of};
-use super::listener::Listener;
-use super::machine::{self, Disk};
-use super::process::{Process, Stdout};
+use crate::mappers::subprocess::launch::{Launch, command_of};
+use crate::mappers::subprocess::listener::Listener;
+use crate::mappers::subprocess::machine::{self, Disk};
+use crate::mappers::subprocess::process::{Process, Stdout};
 
 const INPUT: &str = "{input}";
 const OUTPUT: &str = "{output}";

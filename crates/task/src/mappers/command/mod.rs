@@ -1,42 +1,51 @@
 //! `mapper.command`: any program, spoken to in Hadoop Streaming's protocol.
 //!
-//! The attempt's thread feeds the processes ([`pool`]), and each has a thread that empties its pipes ([`process`]).
+//! The attempt's thread feeds the processes ([`pool`]), and each has a thread that empties its pipes ([`member`]).
 
 mod convert;
-mod exit;
 mod keys;
-mod launch;
-mod lines;
-mod listener;
-mod machine;
+mod member;
 mod narrow;
-mod oom;
 mod pool;
-mod process;
 mod session;
 mod sink;
 mod spool;
-mod stderr;
+mod stdin;
 
 use std::sync::Mutex;
 use std::thread;
 
 use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
 use mapjob_model::Result;
+use mapjob_model::spec::MapJobSpec;
 
 pub use self::convert::convert_file;
 use self::keys::with_keys;
-use self::launch::Launch;
+use self::member::{Paused, Spawner};
 use self::narrow::Narrowing;
-use self::pool::{ProcessPool, Spawner};
+use self::pool::ProcessPool;
 use self::session::Session;
 use self::sink::Sink;
+use super::subprocess::end_of_split::EndOfSplit;
+use super::subprocess::launch::{self, Launch};
+use super::subprocess::warm::Idle;
 
-pub(super) struct Streaming;
+pub(super) struct Streaming {
+    /// Set if the protocol is Persistent.
+    end_of_split: Option<EndOfSplit>,
+    idle: Idle<Paused>,
+}
+
+impl Streaming {
+    pub(super) fn new(spec: &MapJobSpec) -> Self {
+        Self { end_of_split: spec.has_warm_mapper().then(|| EndOfSplit::new(spec)), idle: Idle::default() }
+    }
+}
 
 impl MapRunner for Streaming {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         let (mapper, _) = launch::command_of(task)?;
+        let per_file = mapper.per_file && self.end_of_split.is_none();
         let may_narrow = task.reporter.allows_bad_records();
         let sink = Mutex::new(Sink::new(output, may_narrow.then_some(&task.scratch))?);
         let mut keyed = Vec::new();
@@ -46,13 +55,16 @@ impl MapRunner for Streaming {
         thread::scope(|scope| {
             let mut verdict = narrow::Verdict::default();
             while let Some(origin) = input.next_origin()? {
-                let launch = Launch::new(task, mapper.per_file.then_some(origin))?;
-                let spawner = Spawner { scope, sink: &sink, task, launch };
+                let launch = match &self.end_of_split {
+                    Some(end) => Launch::persistent(task, end)?,
+                    None => Launch::new(task, per_file.then_some(origin))?,
+                };
+                let spawner = Spawner { scope, sink: &sink, task, launch, idle: &self.idle };
                 let mut session: Box<dyn Session> = match may_narrow {
                     true => Box::new(Narrowing::new(spawner, mapper.keys, &mut verdict)?),
                     false => Box::new(ProcessPool::start(spawner)?),
                 };
-                match mapper.per_file {
+                match per_file {
                     true => input.read_text(|origin, records| feed(&mut *session, origin, records))?,
                     false => input.for_each_block(|origin, records| feed(&mut *session, origin, records))?,
                 }
@@ -66,7 +78,7 @@ impl MapRunner for Streaming {
 /// Without a budget for bad records, any failure of the command is the attempt's.
 impl Session for ProcessPool<'_, '_, '_> {
     fn feed(&mut self, _: &Origin, records: Records<'_>, stdin: &[u8]) -> Result<()> {
-        if self.deal(stdin, records.terminator)? { Ok(()) } else { self.end() }
+        if self.deal_new(records, stdin)? { Ok(()) } else { self.end() }
     }
 
     fn end(&mut self) -> Result<()> {

@@ -10,11 +10,12 @@ use mapjob_mapper::internal::lock;
 use mapjob_mapper::{Origin, Records};
 use mapjob_model::{Reason, Result};
 
-use super::exit::Crash;
-use super::machine::{self, Disk};
-use super::pool::{ProcessPool, Spawner};
+use super::member::Spawner;
+use super::pool::ProcessPool;
 use super::session::Session;
 use super::spool::Spool;
+use crate::mappers::subprocess::exit::Crash;
+use crate::mappers::subprocess::machine::{self, Disk};
 
 /// The command is started afresh when this much of its input is on disk.
 const MAX_SPOOL: u64 = 1 << 30;
@@ -45,7 +46,7 @@ impl Session for Narrowing<'_, '_, '_, '_> {
             Some(run) => run,
             none => none.insert(ProcessPool::start(self.spawner.clone())?),
         };
-        if run.deal(stdin, records.terminator)? && self.spool.size() < MAX_SPOOL { Ok(()) } else { self.end() }
+        if run.deal_new(records, stdin)? && self.spool.size() < MAX_SPOOL { Ok(()) } else { self.end() }
     }
 
     fn end(&mut self) -> Result<()> {

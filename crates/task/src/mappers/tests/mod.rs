@@ -6,6 +6,7 @@ mod command;
 mod jq;
 mod library;
 mod narrowing;
+mod persistent;
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};

@@ -11,7 +11,7 @@ const FIRST_READ: usize = 16 << 10;
 const LARGEST_READ: usize = 256 << 10;
 
 #[derive(Default)]
-pub(super) struct Lines {
+pub(crate) struct Lines {
     /// The first `length` bytes are the start of a line.
     buffer: Vec<u8>,
     length: usize,
@@ -21,7 +21,7 @@ pub(super) struct Lines {
 
 impl Lines {
     /// Reads once, and gives `each` the lines that this completes, ended by LF. Returns false at the end.
-    pub(super) fn read(&mut self, from: &mut impl Read, each: impl FnOnce(&[u8]) -> Result<()>) -> Result<bool> {
+    pub(crate) fn read(&mut self, from: &mut impl Read, each: impl FnOnce(&[u8]) -> Result<()>) -> Result<bool> {
         if self.length > MAX_HELD {
             let message = format!("the mapper printed a line longer than {}", Size(MAX_HELD as u64));
             return Err(Error::new(Reason::BadOutput, message));
@@ -50,8 +50,13 @@ impl Lines {
         Ok(true)
     }
 
+    /// The start of a line whose end has not come.
+    pub(crate) fn unfinished(&self) -> &[u8] {
+        &self.buffer[..self.length]
+    }
+
     /// Gives `each` the last line, if it had no line end.
-    pub(super) fn finish(mut self, each: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
+    pub(crate) fn finish(mut self, each: impl FnOnce(&[u8]) -> Result<()>) -> Result<()> {
         if self.length == 0 {
             return Ok(());
         }

@@ -1,7 +1,7 @@
 use mapjob_model::Result;
 
 /// Takes what a process says.
-pub(super) trait Listener {
+pub(crate) trait Listener {
     /// Whole lines of stdout, each ended by LF.
     fn lines(&self, lines: &[u8]) -> Result<()>;
 

@@ -9,18 +9,21 @@ use mapjob_model::spec::{Mapper, Protocol};
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
 use mapjob_model::{Error, Reason, Result, clip_end, clip_start};
 
+use super::end_of_split::{self, EndOfSplit};
 use super::exit::Crash;
 
 #[derive(Clone)]
-pub(super) struct Launch {
-    pub(super) words: Vec<OsString>,
+pub(crate) struct Launch {
+    pub(crate) words: Vec<OsString>,
     /// `None` takes a variable away.
     variables: Vec<(String, Option<String>)>,
     /// The one source of all that the command is given, if there is just one.
     source: Option<String>,
+    /// Set for a Persistent mapper.
+    pub(crate) end_of_split: Option<EndOfSplit>,
 }
 
-pub(super) fn command_of(task: &TaskContext) -> Result<(&Mapper, &[String])> {
+pub(crate) fn command_of(task: &TaskContext) -> Result<(&Mapper, &[String])> {
     let invalid = |message| Err(Error::new(Reason::InvalidSpec, message));
     match &task.spec.mapper {
         Some(Mapper { protocol: Protocol::Native, .. }) => {
@@ -31,30 +34,54 @@ pub(super) fn command_of(task: &TaskContext) -> Result<(&Mapper, &[String])> {
     }
 }
 
+/// Hadoop Streaming's variables, each under its new and its old name.
+const TASK_VARIABLES: [[&str; 2]; 5] = [
+    ["mapreduce_map_input_file", "map_input_file"],
+    ["mapreduce_map_input_start", "map_input_start"],
+    ["mapreduce_map_input_length", "map_input_length"],
+    ["mapreduce_task_partition", "mapred_task_partition"],
+    ["mapreduce_task_attempt_id", "mapred_task_id"],
+];
+
 impl Launch {
-    pub(super) fn new(task: &TaskContext, origin: Option<Origin>) -> Result<Self> {
-        let (_, words) = command_of(task)?;
-        let mut variables: Vec<_> = task.literal_env()?.into_iter().map(|(name, value)| (name, Some(value))).collect();
+    /// The command for one attempt, and with `origin` for one source of it.
+    pub(crate) fn new(task: &TaskContext, origin: Option<Origin>) -> Result<Self> {
         let (split, attempt) = (task.attempt.split, task.attempt.attempt);
         let job: String = task.job.uid.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
-        let attempt_id = format!("attempt_{job}_{:04}_m_{split:06}_{attempt}", task.job.rerun);
         let origin = origin.as_ref();
-        for (names, value) in [
-            (["mapreduce_map_input_file", "map_input_file"], origin.map(|origin| origin.source.clone())),
-            (["mapreduce_map_input_start", "map_input_start"], origin.map(|origin| origin.start.to_string())),
-            (["mapreduce_map_input_length", "map_input_length"], origin.map(|origin| origin.length.to_string())),
-            (["mapreduce_task_partition", "mapred_task_partition"], Some(split.to_string())),
-            (["mapreduce_task_attempt_id", "mapred_task_id"], Some(attempt_id)),
-        ] {
+        let values = [
+            origin.map(|origin| origin.source.clone()),
+            origin.map(|origin| origin.start.to_string()),
+            origin.map(|origin| origin.length.to_string()),
+            Some(split.to_string()),
+            Some(format!("attempt_{job}_{:04}_m_{split:06}_{attempt}", task.job.rerun)),
+        ];
+        let launch = Self::with(task, command_of(task)?.1.iter().map(OsString::from).collect(), values)?;
+        Ok(Self { source: origin.map(|origin| origin.source.clone()), ..launch })
+    }
+
+    /// A program that serves many attempts, and so is told of none.
+    pub(crate) fn warm(task: &TaskContext, words: Vec<OsString>) -> Result<Self> {
+        Self::with(task, words, Default::default())
+    }
+
+    pub(crate) fn persistent(task: &TaskContext, end: &EndOfSplit) -> Result<Self> {
+        let mut launch = Self::warm(task, command_of(task)?.1.iter().map(OsString::from).collect())?;
+        launch.variables.push((end_of_split::VARIABLE.into(), Some(end.token.clone())));
+        Ok(Self { end_of_split: Some(end.clone()), ..launch })
+    }
+
+    fn with(task: &TaskContext, words: Vec<OsString>, values: [Option<String>; 5]) -> Result<Self> {
+        let mut variables: Vec<_> = task.literal_env()?.into_iter().map(|(name, value)| (name, Some(value))).collect();
+        for (names, value) in TASK_VARIABLES.into_iter().zip(values) {
             variables.extend(names.map(|name| (name.into(), value.clone())));
         }
         variables.push((ASSIGNMENT_VARIABLE.into(), None));
-        let source = origin.map(|origin| origin.source.clone());
-        Ok(Self { words: words.iter().map(OsString::from).collect(), variables, source })
+        Ok(Self { words, variables, source: None, end_of_split: None })
     }
 
     /// The command, in a process group of its own, so that all it starts can be ended with it.
-    pub(super) fn command(&self) -> Command {
+    pub(crate) fn command(&self) -> Command {
         let mut command = Command::new(&self.words[0]);
         command.args(&self.words[1..]).process_group(0);
         for (name, value) in &self.variables {
@@ -66,7 +93,7 @@ impl Launch {
         command
     }
 
-    pub(super) fn cannot_start(&self, error: &std::io::Error) -> Error {
+    pub(crate) fn cannot_start(&self, error: &std::io::Error) -> Error {
         use rustix::io::Errno;
         let program = self.words[0].to_string_lossy();
         let is_passing = [Errno::AGAIN, Errno::NOMEM, Errno::MFILE, Errno::NFILE, Errno::TXTBSY].map(Some);
@@ -88,7 +115,7 @@ impl Launch {
     }
 
     /// A failure of the mapper, which `did` something.
-    pub(super) fn error(&self, reason: Reason, did: &str) -> Error {
+    pub(crate) fn error(&self, reason: Reason, did: &str) -> Error {
         let error = Error::new(reason, format!("the mapper {did}"));
         match &self.source {
             Some(source) => error.about(clip_start(source, 200)),
@@ -96,7 +123,7 @@ impl Launch {
         }
     }
 
-    pub(super) fn failure(&self, crash: &Crash) -> Error {
+    pub(crate) fn failure(&self, crash: &Crash) -> Error {
         let is_grep = self.words[0].as_encoded_bytes().ends_with(b"grep") && crash.status.code() == Some(1);
         let hint = if is_grep { "; grep does that when nothing matches, so use the built-in mapper.grep" } else { "" };
         self.error(Reason::MapperFailed, &format!("{}{hint}", crash.with_stderr()))

@@ -4,17 +4,17 @@ use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 
 /// An exit with an error code, or by a signal.
-pub(super) struct Crash {
-    pub(super) status: ExitStatus,
+pub(crate) struct Crash {
+    pub(crate) status: ExitStatus,
     /// The end of stderr. It may quote a record.
-    pub(super) stderr: String,
+    pub(crate) stderr: String,
     /// The first error of the machine, such as a full disk, that stderr spoke of.
-    pub(super) system_error: Option<String>,
+    pub(crate) system_error: Option<String>,
 }
 
 impl Crash {
     /// Follows "the mapper".
-    pub(super) fn how(&self) -> String {
+    pub(crate) fn how(&self) -> String {
         match (self.status.code(), self.status.signal()) {
             (Some(code), _) => format!("exited with code {code}"),
             (None, Some(signal)) => format!("was killed by signal {signal}{}", signal_name(signal)),
@@ -23,16 +23,16 @@ impl Crash {
     }
 
     /// The signal that ended the command, or that a shell reports to have ended its last program.
-    pub(super) fn signal(&self) -> Option<i32> {
+    pub(crate) fn signal(&self) -> Option<i32> {
         self.status.signal().or(self.status.code().filter(|code| *code > 128).map(|code| code - 128))
     }
 
     /// Whether the signal is one that people and supervisors send.
-    pub(super) fn may_be_from_outside(&self) -> bool {
+    pub(crate) fn may_be_from_outside(&self) -> bool {
         matches!(self.signal(), Some(libc::SIGKILL | libc::SIGTERM | libc::SIGHUP | libc::SIGINT | libc::SIGQUIT))
     }
 
-    pub(super) fn with_stderr(&self) -> String {
+    pub(crate) fn with_stderr(&self) -> String {
         match self.stderr.as_str() {
             "" => format!("{} and wrote nothing to stderr", self.how()),
             stderr => format!("{}; stderr ends: {stderr}", self.how()),

@@ -24,12 +24,12 @@ static SYSTEM_ERROR: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// The first such error that `text` mentions.
-pub(super) fn system_error(text: &[u8]) -> Option<String> {
+pub(crate) fn system_error(text: &[u8]) -> Option<String> {
     SYSTEM_ERROR.find(text).map(|words| String::from_utf8_lossy(words.as_bytes()).into())
 }
 
 /// Fails if a crash cannot be laid to `record`. The messages quote none of the command's own words.
-pub(super) fn check_blame(launch: &Launch, crash: &Crash, record: &[u8]) -> Result<()> {
+pub(crate) fn check_blame(launch: &Launch, crash: &Crash, record: &[u8]) -> Result<()> {
     let fail =
         |reason, why: &str| Err(launch.error(reason, &format!("{} {why}; its stderr is in the log", crash.how())));
     // A record may itself speak of a full disk, and a command may quote the record that it fails on.
@@ -47,7 +47,7 @@ pub(super) fn check_blame(launch: &Launch, crash: &Crash, record: &[u8]) -> Resu
 
 /// Watches the free space where a command writes. One that fails may delete its files, so a look at the end is not
 /// enough.
-pub(super) struct Disk {
+pub(crate) struct Disk {
     folder: PathBuf,
     free: Option<u64>,
     was_nearly_full: bool,
@@ -59,27 +59,27 @@ struct Space {
 }
 
 impl Disk {
-    pub(super) fn watch(folder: &Path) -> Self {
+    pub(crate) fn watch(folder: &Path) -> Self {
         let mut disk = Self { folder: folder.into(), free: None, was_nearly_full: false };
         disk.sample();
         disk
     }
 
     /// Counts as nearly full what would be full by the next sample, at twice the present pace.
-    pub(super) fn sample(&mut self) {
+    pub(crate) fn sample(&mut self) {
         let Some(Space { free, total }) = self.space() else { return };
         let taken = self.free.replace(free).map_or(0, |before| before.saturating_sub(free));
         self.was_nearly_full |= free <= (total / 10).min(64 << 20) + 2 * taken;
     }
 
     /// Fails if the disk may have run out while a command that failed was running.
-    pub(super) fn check_after_failure(&mut self, launch: &Launch, did: &str) -> Result<()> {
+    pub(crate) fn check_after_failure(&mut self, launch: &Launch, did: &str) -> Result<()> {
         self.sample();
         if self.was_nearly_full { Err(self.full(launch, did)) } else { Ok(()) }
     }
 
     /// Fails if the disk is full now, since many commands exit with 0 after a write has failed.
-    pub(super) fn check_after_success(&self, launch: &Launch) -> Result<()> {
+    pub(crate) fn check_after_success(&self, launch: &Launch) -> Result<()> {
         match self.space() {
             Some(Space { free, total }) if free <= (total / 100).min(1 << 20) => {
                 Err(self.full(launch, "may have written only a part of its output"))

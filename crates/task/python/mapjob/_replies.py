@@ -1,0 +1,109 @@
+"""Gathers results and counters, and sends them in the order of the records."""
+
+from __future__ import annotations
+
+import io
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from time import monotonic
+
+from mapjob._channel import Channel
+from mapjob._failures import Fatal, check_blame, describe
+from mapjob._values import Pickler
+
+# What has been gathered is sent when it is this large or this old, so that progress shows.
+FRAME_SIZE = 128 << 10
+FRAME_SECONDS = 0.2
+# All that one call gives may have to be taken back, so it waits in memory.
+MOST_HELD = 256 << 20
+LARGEST_COUNT = 2**63 - 1
+
+
+class Results:
+    """Results, each pickled when it is given: the function may go on to change the same dict."""
+
+    def __init__(self) -> None:
+        self.body = io.BytesIO()
+        self.dump = Pickler(self.body).dump
+
+    def add(self, result: object) -> None:
+        if type(result) is dict or type(result) is str:
+            self.dump(result)
+        elif isinstance(result, (list, Iterator)):
+            for item in result:
+                self.add(item)
+                self.note_growth()
+        elif isinstance(result, str):
+            self.dump(str.__str__(result))
+        elif isinstance(result, Mapping):
+            self.dump(dict(result))
+        elif result is not None:
+            kind = type(result).__name__
+            raise TypeError(f"a result is None, a str, a dict, or a list or generator of those, and not {kind}")
+
+    def note_growth(self) -> None:
+        if self.body.tell() > MOST_HELD:
+            raise Fatal("BadOutput", f"one call of the mapper gave more than {MOST_HELD >> 20}Mi of output")
+
+    def take_back(self, start: int) -> None:
+        self.body.truncate(self.body.seek(min(start, self.body.tell())))
+
+
+class Replies(Results):
+    def __init__(self, channel: Channel, name: str, may_stream: bool) -> None:
+        """With `may_stream`, a failed call ends the attempt, so its results need not be held back."""
+        super().__init__()
+        self.channel = channel
+        self.name = name
+        self.may_stream = may_stream
+        self.finished = 0
+        self.counters: Counter[tuple[str, str]] = Counter()
+        self.due = 0.0
+
+    def note_growth(self) -> None:
+        if self.may_stream:
+            self.flush_if_due()
+        else:
+            super().note_growth()
+            self.show_life()
+
+    def show_life(self) -> None:
+        if monotonic() > self.due:
+            self.channel.send(b"P")
+            self.due = monotonic() + FRAME_SECONDS
+
+    def keep_counts(self, counts: list[tuple[str, str, int]]) -> None:
+        # Another thread may be adding to the list.
+        while counts:
+            group, name, amount = counts.pop()
+            self.counters[group, name] += amount
+
+    def flush_if_due(self) -> None:
+        if self.body.tell() > FRAME_SIZE or monotonic() > self.due:
+            self.flush()
+
+    def flush(self) -> None:
+        if self.counters:
+            if any(abs(amount) > LARGEST_COUNT for amount in self.counters.values()):
+                raise Fatal("LimitExceeded", "a counter of the mapper has passed 2^63")
+            self.channel.say("counters", [(*names, amount) for names, amount in self.counters.items()])
+            self.counters.clear()
+        if self.finished or self.body.tell():
+            self.channel.send(b"P", self.finished, self.body.getvalue())
+            self.take_back(0)
+        self.finished = 0
+        self.due = monotonic() + FRAME_SECONDS
+
+    def bad(self, error: Exception) -> None:
+        """Says that the next record is bad, unless it cannot be to blame."""
+        check_blame(error, self.name)
+        self.flush()
+        self.channel.say("bad", {"error": f"{self.name} raised {type(error).__name__}", "traceback": describe(error)})
+
+    def end_request(self) -> None:
+        self.flush()
+        for stream in (sys.__stdout__, sys.__stderr__):
+            if stream and not stream.closed:
+                stream.flush()
+        self.channel.send(b"E")

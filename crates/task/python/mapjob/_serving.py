@@ -1,0 +1,90 @@
+"""The life of a process: it loads the user's module once, and then answers requests until the runner has no more."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import os
+import sys
+import types
+from collections.abc import Callable
+
+from mapjob._calls import SHARED
+from mapjob._channel import Channel, Request
+from mapjob._failures import Fatal, check_blame
+from mapjob._loading import Source, outside_records
+from mapjob._mapping import map_batch, map_each
+from mapjob._replies import Replies
+from mapjob._settings import Settings, read_settings
+
+
+def main() -> None:
+    channel, settings, is_check = Channel(), read_settings(), sys.argv[1] == "check"
+    try:
+        source = Source(settings)
+        source.check()
+        if is_check:
+            channel.say("ready", "map")
+        else:
+            serve(channel, settings, source)
+    except Fatal as failure:
+        message = failure.message
+        if settings.pod_scratch and failure.reason == "InvalidSpec":
+            first, newline, rest = message.partition("\n")
+            message = f"{first}. Once that is mended, raise rerun{newline}{rest}"
+        channel.say("failure", {"reason": failure.reason, "message": message})
+
+
+def serve(channel: Channel, settings: Settings, source: Source) -> None:
+    if settings.pod_scratch:
+        make_a_home(settings.pod_scratch)
+    if settings.requirements:
+        from mapjob._requirements import provide
+
+        outside_records("installing the requirements", lambda: provide(settings.requirements, settings.pod_scratch))
+    module = source.run()
+    kind = source.function(module)
+    outside_records("setup", lambda: set_up(module))
+    name = kind.removeprefix("async_")
+    replies = Replies(channel, name, may_stream=kind == "map" and not settings.allows_bad_records)
+    answer = caller(kind, getattr(module, name), settings)
+    replies.keep_counts(SHARED.counts)
+    replies.flush()
+    channel.say("ready", kind)
+    while request := channel.receive(are_paths=settings.records == "path"):
+        is_of_one_source = len(request.sources) == 1 and not (request.are_paths and kind in ("map_batch", "map_arrow"))
+        SHARED.source = request.sources[0][0] if is_of_one_source else None
+        SHARED.originals = request.originals
+        answer(request, replies)
+        replies.end_request()
+
+
+def make_a_home(scratch: str) -> None:
+    """A pod's user has no name and no home, and model libraries want both for their caches."""
+    if not os.access(os.environ.get("HOME", "/"), os.W_OK):
+        os.environ["HOME"] = os.path.join(scratch, "home")
+        os.makedirs(os.environ["HOME"], exist_ok=True)
+    os.environ.setdefault("USER", "mapjob")
+
+
+def set_up(module: types.ModuleType) -> None:
+    started = module.setup() if hasattr(module, "setup") else None
+    if inspect.isawaitable(started):
+        from mapjob._concurrent import finish
+
+        finish(started)
+
+
+def caller(kind: str, function: Callable[[object], object], settings: Settings) -> Callable[[Request, Replies], None]:
+    """asyncio and pyarrow are slow to import, so only a mapper that needs one gets it."""
+    if kind == "async_map":
+        from mapjob._concurrent import map_concurrently
+
+        return functools.partial(map_concurrently, function, concurrency=settings.concurrency)
+    if kind == "map_arrow":
+        try:
+            from mapjob._arrow import map_arrow
+        except ImportError as error:
+            check_blame(error, "map_arrow")
+        return functools.partial(map_arrow, function, kind=settings.records, needs_columns=settings.writes_typed_rows)
+    return functools.partial(map_each if kind == "map" else map_batch, function)

@@ -1,0 +1,30 @@
+"""What the runner says of the job."""
+
+from __future__ import annotations
+
+import json
+import os
+from typing import NamedTuple
+
+from mapjob._failures import OWN_FOLDER
+
+
+class Settings(NamedTuple):
+    # The user's module, unless the job holds its text.
+    file: str | None
+    requirements: list[str]
+    concurrency: int
+    sets_batch_size: bool
+    sets_concurrency: bool
+    # "line", "row" or "path".
+    records: str
+    # Whether the output is Parquet with no declared schema.
+    writes_typed_rows: bool
+    allows_bad_records: bool
+    # A writable folder that lasts as long as the pod. On a user's own machine there is none.
+    pod_scratch: str | None
+
+
+def read_settings() -> Settings:
+    with open(os.path.join(OWN_FOLDER, "settings.json"), encoding="utf-8") as file:
+        return Settings(**json.load(file))

@@ -1,0 +1,155 @@
+"""Values on their way to and from JSON, which the runner parses and prints."""
+
+from __future__ import annotations
+
+import datetime
+import enum
+import json
+import math
+import os
+import pickle
+import sys
+from collections.abc import Mapping
+from typing import IO, Any
+
+Reduction = tuple[Any, tuple[object]]
+
+
+class Number(float):
+    """A number with more digits than a float holds. It computes as a float, and is written as it was read."""
+
+    text: str
+
+    @classmethod
+    def parse(cls, text: str) -> Number:
+        number = cls(text)
+        number.text = text
+        return number
+
+
+def parse_exactly(text: str) -> object:
+    def parse_float(digits: str) -> float:
+        return float(digits) if repr(float(digits)) == digits else Number.parse(digits)
+
+    return json.loads(text, parse_float=parse_float)
+
+
+# The runner knows these three by their names in a pickle. Nothing calls them.
+def as_it_is(value: object) -> None:
+    """The argument is of plainer types than the value that it stands for."""
+
+
+def as_digits(text: str) -> None:
+    """The argument is the text of a JSON number."""
+
+
+def as_float32(data: bytes) -> None:
+    """The argument is a list of little-endian floats of 32 bits."""
+
+
+class Pickler(pickle.Pickler):
+    """Pickles JSON's own types in C, and puts in the place of any other what the manual says that it becomes."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        super().__init__(file, protocol=3)
+        self.fast = True
+
+    def reducer_override(self, value: Any) -> Any:
+        if any(value is known for known in (as_it_is, as_digits, as_float32, bytearray)):
+            return NotImplemented
+        if value is set or value is frozenset:
+            raise TypeError("a set has no JSON form, since it has no order; use sorted() or list()")
+        numpy = sys.modules.get("numpy")
+        if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
+            return reduce_numpy(value, numpy)
+        if isinstance(value, Number):
+            return as_digits, (value.text,)
+        decimal = sys.modules.get("decimal")
+        if decimal and isinstance(value, decimal.Decimal):
+            return reduce_decimal(value)
+        return as_it_is, (plain(value),)
+
+
+def reduce_decimal(value: Any) -> Reduction:
+    if not value.is_finite():
+        return as_it_is, (math.nan if value.is_nan() else float(value),)
+    return as_digits, (format(value, "f") if abs(value.as_tuple().exponent) < 1000 else str(value),)
+
+
+def reduce_numpy(value: Any, numpy: Any) -> Reduction:
+    kind, is_scalar = value.dtype.kind, isinstance(value, numpy.generic)
+    if value.dtype.names:
+        return as_it_is, ({name: value[name] for name in value.dtype.names} if is_scalar else list(value),)
+    if not is_scalar and type(value) is not numpy.ndarray:
+        # A subclass, such as a masked array, knows what its items mean.
+        return as_it_is, (value.tolist(),)
+    if not is_scalar and value.ndim == 0:
+        return as_it_is, (value[()],)
+    if kind == "f" and value.dtype.itemsize <= 4:
+        if is_scalar:
+            return (as_digits, (str(numpy.float32(value)),)) if math.isfinite(value) else (as_it_is, (float(value),))
+        return (as_float32, (value.astype("<f4").tobytes(),)) if value.ndim == 1 else (as_it_is, (list(value),))
+    if kind not in "Mm":
+        return as_it_is, (float(value) if is_scalar and kind == "f" else value.tolist(),)
+    if not is_scalar:
+        return as_it_is, (list(value),)
+    if numpy.isnat(value):
+        return as_it_is, (None,)
+    if kind == "m":
+        return as_it_is, (duration(int(value / numpy.timedelta64(1, "s")) * 10**9 + nanoseconds(value, numpy)),)
+    unit = numpy.datetime_data(value.dtype)[0]
+    text = numpy.datetime_as_string(value, unit="D" if unit in "YMWD" else "s" if unit in "hm" else unit)
+    return as_it_is, (trimmed(str(text)),)
+
+
+def nanoseconds(value: Any, numpy: Any) -> int:
+    """What a NumPy duration has beyond its whole seconds."""
+    whole = numpy.timedelta64(int(value / numpy.timedelta64(1, "s")), "s")
+    return int((value - whole).astype("timedelta64[ns]").astype("int64"))
+
+
+def plain(value: Any) -> object:
+    if isinstance(value, enum.Enum):
+        return value.value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, (list, tuple)):
+        return list(value)
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, (bytes, bytearray, memoryview)):
+        return bytes(value)
+    if isinstance(value, int):
+        return int(value)
+    if isinstance(value, float):
+        return float(value)
+    if type(value).__name__ in ("NAType", "NaTType"):
+        return None
+    if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)):
+        return spell_time(value)
+    uuid = sys.modules.get("uuid")
+    if isinstance(value, os.PathLike) or (uuid and isinstance(value, uuid.UUID)):
+        return str(value)
+    # The tensors of PyTorch and JAX, and the series of pandas.
+    if not isinstance(value, type) and hasattr(value, "tolist"):
+        return value.tolist()
+    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+
+
+def spell_time(value: datetime.date | datetime.time | datetime.timedelta) -> str:
+    if isinstance(value, datetime.timedelta):
+        microseconds = (value.days * 86_400 + value.seconds) * 10**6 + value.microseconds
+        return duration(microseconds * 1000 + getattr(value, "nanoseconds", 0))
+    if isinstance(value, datetime.datetime) and value.utcoffset() is not None:
+        return trimmed(value.astimezone(datetime.timezone.utc).isoformat().removesuffix("+00:00")) + "+00:00"
+    return value.isoformat() if getattr(value, "tzinfo", None) else trimmed(value.isoformat())
+
+
+def trimmed(text: str) -> str:
+    """Without the zeros at the end of a fraction."""
+    return text.rstrip("0").rstrip(".") if "." in text else text
+
+
+def duration(nanos: int) -> str:
+    seconds, fraction = divmod(abs(nanos), 10**9)
+    return f"PT{'-' if nanos < 0 else ''}{trimmed(f'{seconds}.{fraction:09}')}S"

@@ -1,0 +1,265 @@
+//! One Python process, and the frames that pass between it and the runner.
+//!
+//! A frame is a byte for its kind, a count in 4 bytes, its body's length in 8, and the body. `_channel.py` is the other end.
+
+use std::io::{self, ErrorKind, PipeReader, PipeWriter, Read, Write};
+
+use mapjob_mapper::Reporter;
+use mapjob_model::{Error, Reason, Result};
+use memchr::memmem;
+use rustix::event::{PollFd, PollFlags};
+use serde::Deserialize;
+
+use crate::mappers::subprocess::launch::Launch;
+use crate::mappers::subprocess::listener::Listener;
+use crate::mappers::subprocess::process::{Process, Stdout, TICK, poll, wide_pipe};
+use crate::mappers::subprocess::warm::Warm;
+
+/// The first bytes from the shim. Before them, a wrapper script or a site's customisation may have printed its own.
+const GREETING: &[u8] = b"\0mapjob\0";
+const HEADER: usize = 13;
+const READ_SIZE: usize = 256 << 10;
+
+const STARTING_STATUS: &str = "starting Python: imports and setup()";
+const STARTING: &str = "Python has not finished its requirements, imports and setup(). If a model takes that long to \
+                        load, call mapjob.status() meanwhile, or raise progressTimeout";
+const IN_A_CALL: &str = "a call of the Python function has not returned. If it takes that long, call mapjob.status() \
+                         meanwhile, lower batchSize, or raise progressTimeout";
+
+/// Which one the user's module defines.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Function {
+    Map,
+    AsyncMap,
+    MapBatch,
+    MapArrow,
+}
+
+/// What the shim says, apart from counters and failures. A `count` is of the request's records that are finished with it.
+pub(super) enum Reply {
+    Ready(Function),
+    Pickles {
+        count: usize,
+        body: Vec<u8>,
+    },
+    Arrow {
+        count: usize,
+        body: Vec<u8>,
+    },
+    /// The request's next record is a bad one.
+    Bad {
+        error: String,
+        traceback: String,
+    },
+    EndOfRequest,
+}
+
+/// The body of a frame of the kind `J`.
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum Message {
+    Ready(Function),
+    Counters(Vec<(String, String, i64)>),
+    Bad { error: String, traceback: String },
+    Failure(Error),
+}
+
+pub(super) struct Interpreter {
+    process: Process,
+    launch: Launch,
+    /// Neither pipe blocks.
+    requests: PipeWriter,
+    replies: PipeReader,
+    /// Frames to send, and how much of them has gone.
+    outgoing: (Vec<u8>, usize),
+    incoming: Vec<u8>,
+    has_greeted: bool,
+    /// Set once it is ready.
+    function: Option<Function>,
+}
+
+impl Warm for Interpreter {
+    fn into_parts(self) -> (Process, PipeWriter) {
+        (self.process, self.requests)
+    }
+}
+
+/// Takes Hadoop Streaming's counters, which a program that the user's code starts may print on stderr.
+struct Counting<'a>(&'a Reporter);
+
+impl Listener for Counting<'_> {
+    fn lines(&self, _: &[u8]) -> Result<()> {
+        unreachable!("stdout is read as frames")
+    }
+
+    fn increment(&self, group: &str, name: &str, by: i64) -> Result<()> {
+        self.0.increment(group, name, by)
+    }
+}
+
+impl Interpreter {
+    pub(super) fn start(launch: &Launch) -> Result<Self> {
+        let (stdin, requests) = wide_pipe()?;
+        let mut process = Process::start(launch, stdin.into(), Stdout::Lines).map_err(|mut error| {
+            error.message += "; mapper.python needs Python 3.9 or later, named by mapper.python.interpreter";
+            error
+        })?;
+        let replies = process.take_stdout().ok_or_else(|| io::Error::from(ErrorKind::BrokenPipe))?;
+        rustix::io::ioctl_fionbio(&requests, true)
+            .and(rustix::io::ioctl_fionbio(&replies, true))
+            .map_err(io::Error::from)?;
+        let (outgoing, incoming, launch) = (Default::default(), Vec::new(), launch.clone());
+        Ok(Self { process, launch, requests, replies, outgoing, incoming, has_greeted: false, function: None })
+    }
+
+    /// Returns false if it has exited since its last attempt.
+    pub(super) fn resume(&mut self) -> Result<bool> {
+        self.process.resume()
+    }
+
+    pub(super) fn pause(&mut self, reporter: &Reporter) -> Result<()> {
+        (self.outgoing, self.incoming) = Default::default();
+        self.process.pause(reporter, &Counting(reporter))
+    }
+
+    /// Starts sending a frame, whose body `fill` appends.
+    pub(super) fn send(&mut self, kind: u8, fill: impl FnOnce(&mut Vec<u8>) -> Result<()>) -> Result<()> {
+        let (frames, sent) = &mut self.outgoing;
+        frames.drain(..std::mem::take(sent));
+        let start = frames.len();
+        frames.push(kind);
+        frames.resize(start + HEADER, 0);
+        fill(frames)?;
+        let length = (frames.len() - start - HEADER) as u64;
+        frames[start + 5..start + HEADER].copy_from_slice(&length.to_le_bytes());
+        self.write()
+    }
+
+    fn write(&mut self) -> Result<()> {
+        let (frames, sent) = &mut self.outgoing;
+        if *sent < frames.len() {
+            match self.requests.write(&frames[*sent..]) {
+                Ok(length) => *sent += length,
+                // Its end shows when its reply is due.
+                Err(error) if error.kind() == ErrorKind::BrokenPipe => *sent = frames.len(),
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
+    }
+
+    /// Reads what has come. Returns `None` at the end of the pipe.
+    fn read(&mut self) -> Result<Option<usize>> {
+        let before = self.incoming.len();
+        let outcome = (&self.replies).take(READ_SIZE as u64).read_to_end(&mut self.incoming);
+        match outcome {
+            Ok(0) => Ok(None),
+            Err(error) if error.kind() != ErrorKind::WouldBlock => Err(error.into()),
+            _ => Ok(Some(self.incoming.len() - before)),
+        }
+    }
+
+    fn take_frame(&mut self) -> Option<(u8, usize, Vec<u8>)> {
+        if !self.has_greeted {
+            let start = memmem::find(&self.incoming, GREETING)?;
+            io::stderr().write_all(&self.incoming[..start]).ok();
+            self.incoming.drain(..start + GREETING.len());
+            self.has_greeted = true;
+        }
+        let (&[kind], rest) = self.incoming.split_first_chunk()?;
+        let (count, rest) = rest.split_first_chunk()?;
+        let (length, rest) = rest.split_first_chunk()?;
+        let (count, body) =
+            (u32::from_le_bytes(*count), rest.get(..usize::try_from(u64::from_le_bytes(*length)).ok()?)?);
+        let body = body.to_vec();
+        self.incoming.drain(..HEADER + body.len());
+        Some((kind, count as usize, body))
+    }
+
+    fn take_reply(&mut self, reporter: &Reporter) -> Result<Option<Reply>> {
+        while let Some((kind, count, body)) = self.take_frame() {
+            reporter.progress();
+            return Ok(Some(match kind {
+                b'P' => Reply::Pickles { count, body },
+                b'A' => Reply::Arrow { count, body },
+                b'E' => Reply::EndOfRequest,
+                _ => match serde_json::from_slice(&body).map_err(|_| garbled())? {
+                    Message::Ready(function) => Reply::Ready(function),
+                    Message::Bad { error, traceback } => Reply::Bad { error, traceback },
+                    Message::Failure(error) => {
+                        self.process.read_log(reporter, &Counting(reporter))?;
+                        return Err(error);
+                    }
+                    Message::Counters(counters) => {
+                        counters.iter().try_for_each(|(group, name, by)| reporter.increment(group, name, *by))?;
+                        continue;
+                    }
+                },
+            }));
+        }
+        Ok(None)
+    }
+
+    /// Why a process whose replies have ended has stopped.
+    fn failure(&mut self, reporter: &Reporter) -> Error {
+        let how = match self.process.watch(reporter, &Counting(reporter), || true) {
+            Ok(crash) => crash.map_or("exited with code 0".into(), |crash| crash.with_stderr()),
+            Err(error) => return error,
+        };
+        match self.has_greeted {
+            true => self.launch.error(Reason::MapperFailed, &format!("did not finish, since Python {how}")),
+            false => {
+                let did = format!("needs Python 3.9 or later as mapper.python.interpreter, and that program {how}");
+                self.launch.error(Reason::MapperNotFound, &did)
+            }
+        }
+    }
+}
+
+pub(super) fn garbled() -> Error {
+    Error::new(Reason::MapperFailed, "Python's replies are garbled; a process that the mapper forked may have run on")
+}
+
+/// Waits for the next reply of one interpreter. Meanwhile all get their requests, and have their logs read.
+pub(super) fn next_reply(all: &mut [Interpreter], index: usize, reporter: &Reporter) -> Result<Reply> {
+    loop {
+        if let Some(reply) = all[index].take_reply(reporter)? {
+            reporter.set_wait(None);
+            return Ok(reply);
+        }
+        reporter.check()?;
+        reporter.set_wait(Some(if all[index].function.is_some() { IN_A_CALL } else { STARTING }));
+        let mut fds = vec![PollFd::new(&all[index].replies, PollFlags::IN)];
+        for interpreter in &*all {
+            let (frames, sent) = &interpreter.outgoing;
+            fds.extend((*sent < frames.len()).then(|| PollFd::new(&interpreter.requests, PollFlags::OUT)));
+            fds.extend(interpreter.process.log_pipes().map(|pipe| PollFd::new(pipe, PollFlags::IN)));
+        }
+        poll(&mut fds, TICK)?;
+        for interpreter in &mut *all {
+            interpreter.write()?;
+            interpreter.process.read_log(reporter, &Counting(reporter))?;
+        }
+        // A child that it forked may hold the pipe open after it has gone.
+        let (has_exited, read) = (all[index].process.has_exited()?, all[index].read()?);
+        if read.is_none() || has_exited && read == Some(0) {
+            return Err(all[index].failure(reporter));
+        }
+    }
+}
+
+/// Waits until each has loaded the user's module, and tells which function that has.
+pub(super) fn await_ready(all: &mut [Interpreter], reporter: &Reporter) -> Result<Function> {
+    for index in 0..all.len() {
+        if all[index].function.is_none() {
+            reporter.set_status(STARTING_STATUS);
+            let Reply::Ready(function) = next_reply(all, index, reporter)? else { return Err(garbled()) };
+            all[index].function = Some(function);
+            all[index].process.read_log(reporter, &Counting(reporter))?;
+            reporter.set_status("");
+        }
+    }
+    all.first().and_then(|interpreter| interpreter.function).ok_or_else(garbled)
+}

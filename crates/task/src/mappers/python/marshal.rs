@@ -1,0 +1,222 @@
+//! Records as data of Python's `marshal` module, which builds values faster than any other that Python has.
+
+use mapjob_formats::unquote;
+use mapjob_text::json::plain_length;
+
+/// Python's own parser and pickler recurse, and stop near 1,000 levels.
+const MAX_DEPTH: usize = 200;
+/// Python refuses to read a longer integer.
+const MAX_DIGITS: usize = 4300;
+/// How many of a record's keys are compared with those of the record before it.
+const KEYS_KEPT: usize = 256;
+/// Marks a value that later ones may refer to.
+const SHARED: u8 = 0x80;
+
+/// Why a record cannot be given to Python. It does not quote the record.
+pub(super) type Refusal = &'static str;
+
+/// A list of records that is being built.
+#[derive(Default)]
+pub(super) struct Encoder {
+    out: Vec<u8>,
+    count: u32,
+    /// The keys of the latest record, in order, each with the number by which it is shared.
+    keys: Vec<(String, u32)>,
+    shared: u32,
+    /// The records that went as JSON text, since a number in them has more digits than a float or 128 bits hold.
+    unparsed: Vec<u32>,
+}
+
+impl Encoder {
+    pub(super) fn push_text(&mut self, text: &[u8]) -> Result<(), Refusal> {
+        string(&mut self.out, utf8(text)?, 0);
+        self.count += 1;
+        Ok(())
+    }
+
+    /// The readers have checked the syntax of `json`.
+    pub(super) fn push_json(&mut self, json: &[u8]) -> Result<(), Refusal> {
+        let (json, start, shared) = (utf8(json)?, self.out.len(), self.shared);
+        let outcome = self.transcode(json);
+        if outcome != Ok(Fit::Exact) {
+            self.out.truncate(start);
+            self.keys.clear();
+            self.shared = shared;
+        }
+        if outcome? == Fit::TooManyDigits {
+            string(&mut self.out, json, 0);
+            self.unparsed.push(self.count);
+        }
+        self.count += 1;
+        Ok(())
+    }
+
+    /// Appends the tuple that `_channel.py` reads: the records, each source with its number of them, and `unparsed`.
+    pub(super) fn finish(self, sources: &[(String, u32)], out: &mut Vec<u8>) {
+        tagged(out, b'(', 3);
+        tagged(out, b'[', self.count);
+        out.extend_from_slice(&self.out);
+        tagged(out, b'[', sources.len() as u32);
+        for (source, count) in sources {
+            tagged(out, b'(', 2);
+            string(out, source, 0);
+            tagged(out, b'i', *count);
+        }
+        tagged(out, b'[', self.unparsed.len() as u32);
+        self.unparsed.iter().for_each(|index| tagged(out, b'i', *index));
+    }
+
+    fn transcode(&mut self, json: &str) -> Result<Fit, Refusal> {
+        let (bytes, mut at, mut keys, mut fit) = (json.as_bytes(), 0, 0, Fit::Exact);
+        // For each open list, where its length stands and how many items it has. An open object has `None`.
+        let mut open: Vec<Option<(usize, u32)>> = Vec::new();
+        let mut is_key = false;
+        while let Some(&byte) = bytes.get(at) {
+            let start = at;
+            at += 1;
+            match byte {
+                b' ' | b'\t' | b'\r' | b'\n' | b':' => continue,
+                b',' => {
+                    is_key = open.last() == Some(&None);
+                    continue;
+                }
+                b'}' | b']' => match open.pop().ok_or(NOT_JSON)? {
+                    None => self.out.push(b'0'),
+                    Some((place, count)) => self.out[place..place + 4].copy_from_slice(&count.to_le_bytes()),
+                },
+                b'{' | b'[' if open.len() == MAX_DEPTH => return Err("it is nested more than 200 levels deep"),
+                b'{' | b'[' => {
+                    is_key = byte == b'{';
+                    open.push((!is_key).then_some((self.out.len() + 1, 0)));
+                    if is_key {
+                        self.out.push(b'{')
+                    } else {
+                        tagged(&mut self.out, b'[', 0)
+                    }
+                    continue;
+                }
+                b'"' => {
+                    let is_plain;
+                    (at, is_plain) = end_of_string(bytes, at).ok_or(NOT_JSON)?;
+                    let text = if is_plain {
+                        json[start + 1..at - 1].into()
+                    } else {
+                        unquote(&json[start..at]).or(Err(SURROGATE))?
+                    };
+                    if is_key {
+                        self.key(&text, keys);
+                        keys += 1;
+                    } else {
+                        string(&mut self.out, &text, 0);
+                    }
+                }
+                b't' | b'f' | b'n' => {
+                    self.out.push(byte.to_ascii_uppercase());
+                    at += if byte == b'f' { 4 } else { 3 };
+                }
+                _ => {
+                    at += bytes[at..]
+                        .iter()
+                        .take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'))
+                        .count();
+                    if number(&mut self.out, json.get(start..at).ok_or(NOT_JSON)?)? == Fit::TooManyDigits {
+                        fit = Fit::TooManyDigits;
+                    }
+                }
+            }
+            is_key = false;
+            match open.last_mut() {
+                Some(Some((_, count))) => *count += 1,
+                Some(None) => {}
+                None => return Ok(fit),
+            }
+        }
+        Err(NOT_JSON)
+    }
+
+    /// Rows mostly have the same keys, so Python makes and hashes each once a list.
+    fn key(&mut self, key: &str, index: usize) {
+        match self.keys.get(index) {
+            Some((known, number)) if known == key => return tagged(&mut self.out, b'r', *number),
+            Some(_) => self.keys[index] = (key.into(), self.shared),
+            None if index < KEYS_KEPT => self.keys.push((key.into(), self.shared)),
+            None => return string(&mut self.out, key, 0),
+        }
+        self.shared += 1;
+        string(&mut self.out, key, SHARED);
+    }
+}
+
+const NOT_JSON: Refusal = "it is not JSON";
+const SURROGATE: Refusal = "a string in it holds half of a surrogate pair";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fit {
+    Exact,
+    TooManyDigits,
+}
+
+fn utf8(bytes: &[u8]) -> Result<&str, Refusal> {
+    str::from_utf8(bytes).or(Err("it is not UTF-8; set `encoding` to the file's"))
+}
+
+/// The place after the closing quote, and whether there was no escape before it.
+fn end_of_string(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    let mut is_plain = true;
+    loop {
+        at += plain_length(bytes.get(at..)?) + 1;
+        match bytes.get(at - 1)? {
+            b'"' => return Some((at, is_plain)),
+            b'\\' => (at, is_plain) = (at + 1, false),
+            _ => {}
+        }
+    }
+}
+
+fn tagged(out: &mut Vec<u8>, tag: u8, number: u32) {
+    let [a, b, c, d] = number.to_le_bytes();
+    out.extend_from_slice(&[tag, a, b, c, d]);
+}
+
+fn string(out: &mut Vec<u8>, text: &str, flag: u8) {
+    match u8::try_from(text.len()) {
+        Ok(length) if text.is_ascii() => out.extend_from_slice(&[b'z' | flag, length]),
+        _ => tagged(out, b'u' | flag, text.len() as u32),
+    }
+    out.extend_from_slice(text.as_bytes());
+}
+
+fn number(out: &mut Vec<u8>, text: &str) -> Result<Fit, Refusal> {
+    if let Ok(small) = text.parse::<i32>() {
+        tagged(out, b'i', small.cast_unsigned());
+        return Ok(Fit::Exact);
+    }
+    if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
+        let Ok(large) = text.parse::<i128>() else {
+            return if text.len() > MAX_DIGITS {
+                Err("an integer in it has more than 4,300 digits")
+            } else {
+                Ok(Fit::TooManyDigits)
+            };
+        };
+        // Its digits have 15 bits each, and their number has its sign.
+        let length = (128 - large.unsigned_abs().leading_zeros()).div_ceil(15);
+        tagged(out, b'l', (length.cast_signed() * large.signum() as i32).cast_unsigned());
+        out.extend(
+            (0..length).flat_map(|digit| ((large.unsigned_abs() >> (15 * digit)) as u16 & 0x7FFF).to_le_bytes()),
+        );
+        return Ok(Fit::Exact);
+    }
+    let value: f64 = text.parse().or(Err(NOT_JSON))?;
+    out.push(b'g');
+    out.extend_from_slice(&value.to_le_bytes());
+    // A float gives back any 15 digits.
+    let is_short = text.len() <= 16 && !text.bytes().any(|byte| byte | 0x20 == b'e');
+    let is_kept = || value.is_finite() && significant(text).eq(significant(zmij::Buffer::new().format(value)));
+    Ok(if is_short || is_kept() { Fit::Exact } else { Fit::TooManyDigits })
+}
+
+fn significant(number: &str) -> impl Iterator<Item = u8> {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.trim_matches(['-', '0', '.']).bytes().filter(|&byte| byte != b'.')
+}

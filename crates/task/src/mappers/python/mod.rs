@@ -1,0 +1,98 @@
+//! `mapper.python`: a user's function, in interpreters that serve split after split.
+//!
+//! The runner carries the program that they run, which is in `crates/task/python`. Python's own JSON is slow, so the
+//! runner parses and prints: records go in as [`marshal`] data, and results come back as pickles ([`pickle`]).
+
+mod interpreter;
+mod marshal;
+mod pickle;
+mod request;
+mod session;
+mod shim;
+mod typed_rows;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use mapjob_mapper::{Input, MapRunner, Output, Reporter, TaskContext};
+use mapjob_model::Result;
+use mapjob_model::spec::{Format, MapJobSpec, Python};
+use mapjob_model::task::{AttemptId, JobId};
+
+use self::interpreter::{Function, Interpreter};
+use self::session::Session;
+use self::shim::{Purpose, Shim};
+use super::subprocess::warm::Idle;
+
+pub(super) struct PythonRunner {
+    /// It comes first, so that the interpreters end before their files go.
+    idle: Idle<Interpreter>,
+    shim: Shim,
+}
+
+impl PythonRunner {
+    pub(super) fn new(python: &Python, scratch: &Path) -> Self {
+        Self { idle: Idle::default(), shim: Shim::new(python, scratch) }
+    }
+
+    /// As many interpreters as `mapper.processes` asks for, each with the user's module loaded and set up.
+    fn lease(&self, task: &TaskContext) -> Result<(Vec<Interpreter>, Function)> {
+        let mut interpreters = Vec::new();
+        while interpreters.len() < task.processes() {
+            match self.idle.take() {
+                Some(mut idle) => interpreters.extend(idle.resume()?.then_some(idle)),
+                None => interpreters.push(Interpreter::start(&self.shim.launch(task, Purpose::Serve)?)?),
+            }
+        }
+        let function = interpreter::await_ready(&mut interpreters, &task.reporter)?;
+        Ok((interpreters, function))
+    }
+
+    fn release(&self, interpreters: Vec<Interpreter>, reporter: &Reporter) -> Result<()> {
+        for mut interpreter in interpreters {
+            interpreter.pause(reporter)?;
+            self.idle.put(interpreter);
+        }
+        Ok(())
+    }
+}
+
+impl MapRunner for PythonRunner {
+    fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
+        let (mut interpreters, function) = self.lease(task)?;
+        let mut session = Session::new(task, self.shim.python(), function, &mut interpreters, output);
+        while input.next_origin()?.is_some() {
+            input.read(|origin, block| session.add(origin, block))?;
+            session.end_piece()?;
+        }
+        session.finish()?;
+        self.release(interpreters, &task.reporter)
+    }
+
+    fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
+        let (interpreters, function) = self.lease(task)?;
+        self.release(interpreters, &task.reporter)?;
+        let format = task.spec.input.files.as_ref().map(|files| files.format);
+        let has_types = task.spec.input.database.is_some() || matches!(format, Some(Format::Csv | Format::Parquet));
+        Ok(function == Function::MapArrow && has_types)
+    }
+}
+
+/// Finds a syntax error or a missing function in a Python mapper, with the interpreter of this machine. The user's
+/// code does not run.
+pub async fn check_on_host(spec: &MapJobSpec, scratch: &Path) -> Result<()> {
+    let Some(python) = spec.mapper.as_ref().and_then(|mapper| mapper.python.as_ref()) else { return Ok(()) };
+    let shim = Shim::new(python, scratch);
+    let task = TaskContext {
+        job: JobId::default(),
+        attempt: AttemptId { split: 0, attempt: 1 },
+        spec: Arc::new(spec.clone()),
+        scratch: scratch.into(),
+        reporter: Reporter::new(0, None),
+    };
+    let check = move || {
+        let interpreter = Interpreter::start(&shim.launch(&task, Purpose::Check)?)?;
+        interpreter::await_ready(&mut [interpreter], &task.reporter).map(drop)
+    };
+    tokio::task::spawn_blocking(check).await.map_err(std::io::Error::other)?
+}

@@ -1,0 +1,210 @@
+//! Results as JSON lines, from pickles of protocol 3 with no memo. Nothing in them is run.
+//!
+//! `marshal` would not do for this direction, since it takes a NumPy value for its raw bytes. The pickler asks
+//! `_values.py` about every type that it does not know, which answers with a call of a function of its own.
+
+use std::io::Write;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mapjob_model::{Error, Reason, Result};
+use mapjob_text::json::{Spelling, write_float, write_string};
+use num_bigint::BigInt;
+
+use super::interpreter::garbled;
+
+/// Stands before each value on the stack, where its container will need a comma or a colon.
+const GAP: u8 = b' ';
+/// What stands on the stack for the functions that say how their argument is to be written.
+const AS_DIGITS: u8 = 1;
+const AS_FLOAT32: u8 = 2;
+const AS_IT_IS: u8 = 3;
+
+/// A pickle is a program for a stack machine. Here the stack holds JSON text, side by side.
+#[derive(Default)]
+pub(super) struct Printer {
+    text: Vec<u8>,
+    /// Where each value of the stack starts in `text`.
+    starts: Vec<usize>,
+    /// How many values the stack had at each open mark.
+    marks: Vec<usize>,
+}
+
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    fn take(&mut self, length: usize) -> Result<&'a [u8]> {
+        self.0.split_off(..length).ok_or_else(garbled)
+    }
+
+    fn array<const N: usize>(&mut self) -> Result<[u8; N]> {
+        self.take(N)?.try_into().map_err(|_| garbled())
+    }
+
+    fn after_one_byte_length(&mut self) -> Result<&'a [u8]> {
+        self.array().and_then(|[length]| self.take(length.into()))
+    }
+
+    fn after_four_byte_length(&mut self) -> Result<&'a [u8]> {
+        self.array().and_then(|length| self.take(u32::from_le_bytes(length) as usize))
+    }
+
+    fn line(&mut self) -> Result<&'a [u8]> {
+        self.take(memchr::memchr(b'\n', self.0).ok_or_else(garbled)? + 1)
+    }
+
+    fn text(&mut self) -> Result<&'a [u8]> {
+        let text = self.after_four_byte_length()?;
+        if !text.is_ascii() && str::from_utf8(text).is_err() {
+            return Err(Error::new(Reason::BadOutput, "the mapper gave a str that holds half of a surrogate pair"));
+        }
+        Ok(text)
+    }
+}
+
+impl Printer {
+    /// Appends a line for each dict and each str of `pickles`. A str may hold several lines, and may end its last.
+    pub(super) fn print(&mut self, pickles: &[u8], lines: &mut Vec<u8>) -> Result<()> {
+        let mut cursor = Cursor(pickles);
+        while !cursor.0.is_empty() {
+            if let Some(rest) = cursor.0.strip_prefix(b"\x80\x03X") {
+                cursor.0 = rest;
+                let text = cursor.text()?;
+                lines.extend_from_slice(text.strip_suffix(b"\n").unwrap_or(text));
+                cursor.take(1)?;
+            } else {
+                self.run(&mut cursor)?;
+                lines.extend_from_slice(self.text.get(1..).ok_or_else(garbled)?);
+            }
+            lines.push(b'\n');
+        }
+        Ok(())
+    }
+
+    fn run(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {
+        self.text.clear();
+        self.starts.clear();
+        loop {
+            let ([code], height) = (cursor.array()?, self.starts.len());
+            let last = |count: usize| height.checked_sub(count).ok_or_else(garbled);
+            match code {
+                0x80 => drop(cursor.take(1)?),
+                b'.' => return Ok(()),
+                b'(' => self.marks.push(height),
+                b'X' if self.is_argument_of(AS_DIGITS) => self.push().extend_from_slice(cursor.text()?),
+                b'X' => write_string(self.push(), cursor.text()?, Spelling::Files),
+                b'K' => write_integer(self.push(), u8::from_le_bytes(cursor.array()?).into()),
+                b'M' => write_integer(self.push(), u16::from_le_bytes(cursor.array()?).into()),
+                b'J' => write_integer(self.push(), i32::from_le_bytes(cursor.array()?).into()),
+                0x8A => write_long(self.push(), cursor.after_one_byte_length()?),
+                0x8B => write_long(self.push(), cursor.after_four_byte_length()?),
+                b'G' => write_float(self.push(), f64::from_be_bytes(cursor.array()?)),
+                b'N' => self.push().extend_from_slice(b"null"),
+                0x88 => self.push().extend_from_slice(b"true"),
+                0x89 => self.push().extend_from_slice(b"false"),
+                b'C' => self.push_bytes(cursor.after_one_byte_length()?),
+                b'B' => self.push_bytes(cursor.after_four_byte_length()?),
+                b'}' => self.push().extend_from_slice(b"{}"),
+                b']' | b')' => self.push().extend_from_slice(b"[]"),
+                b'a' => self.extend(last(1)?)?,
+                b's' => self.extend(last(2)?)?,
+                b'e' | b'u' => self.marks.pop().ok_or_else(garbled).and_then(|first| self.extend(first))?,
+                0x85..=0x87 => self.tuple(last(usize::from(code - 0x84))?)?,
+                b't' => self.marks.pop().ok_or_else(garbled).and_then(|first| self.tuple(first))?,
+                b'c' => {
+                    let function = match (cursor.line()?, cursor.line()?).1 {
+                        b"as_digits\n" => AS_DIGITS,
+                        b"as_float32\n" => AS_FLOAT32,
+                        _ => AS_IT_IS,
+                    };
+                    self.push().push(function);
+                }
+                b'R' => self.call(last(2)?)?,
+                _ => return Err(garbled()),
+            }
+        }
+    }
+
+    /// Starts a value, whose text the caller appends.
+    fn push(&mut self) -> &mut Vec<u8> {
+        self.starts.push(self.text.len());
+        self.text.push(GAP);
+        &mut self.text
+    }
+
+    /// JSON text holds no control character, so the last byte tells.
+    fn is_argument_of(&self, function: u8) -> bool {
+        self.text.last() == Some(&function)
+    }
+
+    fn push_bytes(&mut self, bytes: &[u8]) {
+        let is_array = self.is_argument_of(AS_FLOAT32);
+        let out = self.push();
+        if !is_array {
+            return write_string(out, BASE64_STANDARD.encode(bytes).as_bytes(), Spelling::Files);
+        }
+        out.push(b'[');
+        for (index, float) in bytes.as_chunks().0.iter().enumerate() {
+            out.extend((index > 0).then_some(b','));
+            write_float(out, f32::from_le_bytes(*float));
+        }
+        out.push(b']');
+    }
+
+    /// Moves the values from `first` on into the list or dict below them.
+    fn extend(&mut self, first: usize) -> Result<()> {
+        let container = *self.starts.get(first.wrapping_sub(1)).ok_or_else(garbled)?;
+        let Some(&items) = self.starts.get(first) else { return Ok(()) };
+        let closer = self.text[items - 1];
+        // From the last, since quoting a key moves all that follows it.
+        for index in (first..self.starts.len()).rev() {
+            let (start, is_value) = (self.starts[index], (index - first) % 2 == 1);
+            self.text[start] = if closer == b'}' && is_value { b':' } else { b',' };
+            if closer == b'}' && !is_value && self.text[start + 1] != b'"' {
+                let key = start + 1..*self.starts.get(index + 1).ok_or_else(garbled)?;
+                let mut quoted = Vec::new();
+                write_string(&mut quoted, &self.text[key.clone()], Spelling::Files);
+                self.text.splice(key, quoted);
+            }
+        }
+        let was_empty = items - container == 3;
+        self.text.drain(items - 1..items + usize::from(was_empty));
+        self.text.push(closer);
+        self.starts.truncate(first);
+        Ok(())
+    }
+
+    fn tuple(&mut self, first: usize) -> Result<()> {
+        let start = *self.starts.get(first).ok_or_else(garbled)?;
+        self.starts.drain(first + 1..).for_each(|start| self.text[start] = b',');
+        self.text.insert(start + 1, b'[');
+        self.text.push(b']');
+        Ok(())
+    }
+
+    /// Puts the one argument in the place of the function at `function`. Only an empty `bytearray` has none.
+    fn call(&mut self, function: usize) -> Result<()> {
+        let (start, arguments) = (self.starts[function], self.starts.pop().ok_or_else(garbled)?);
+        self.text.pop();
+        self.text.drain(start + 1..(arguments + 2).min(self.text.len()));
+        if self.text.len() == start + 1 {
+            self.text.extend_from_slice(b"\"\"");
+        }
+        Ok(())
+    }
+}
+
+fn write_integer(out: &mut Vec<u8>, number: i64) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// `bytes` are two's complement, with the least first.
+fn write_long(out: &mut Vec<u8>, bytes: &[u8]) {
+    let mut word = [if bytes.last().is_some_and(|byte| *byte >= 0x80) { 0xFF } else { 0 }; 8];
+    match word.get_mut(..bytes.len()) {
+        Some(low) => {
+            low.copy_from_slice(bytes);
+            write_integer(out, i64::from_le_bytes(word));
+        }
+        None => drop(write!(out, "{}", BigInt::from_signed_bytes_le(bytes))),
+    }
+}

@@ -1,0 +1,125 @@
+//! The records that go to an interpreter together, kept until it has answered so that a bad one can be named.
+
+use mapjob_mapper::{BadRecord, Key, Origin, Record, RecordBatch};
+use mapjob_model::Result;
+
+use super::interpreter::{Interpreter, garbled};
+use super::marshal::{Encoder, Refusal};
+use super::shim::RecordKind;
+
+#[derive(Default)]
+pub(super) struct Request {
+    /// Each source in turn, with its number of records.
+    sources: Vec<(String, u32)>,
+    pub(super) count: usize,
+    encoder: Encoder,
+    /// The records as they were read, side by side, and for each its key and where it ends.
+    text: Vec<u8>,
+    places: Vec<(Place, usize)>,
+    /// Typed rows, in place of the above. They are of one range, which starts at this byte, from this row of it on.
+    rows: Vec<RecordBatch>,
+    first_row: (u64, u64),
+}
+
+enum Place {
+    Number(u64),
+    Other(String),
+}
+
+impl Request {
+    /// The bytes of its text.
+    pub(super) fn size(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(super) fn push(&mut self, origin: &Origin, record: Record<'_>, kind: RecordKind) -> Result<(), Refusal> {
+        match kind {
+            RecordKind::Row => self.encoder.push_json(record.value)?,
+            RecordKind::Line | RecordKind::Path => self.encoder.push_text(record.value)?,
+        }
+        self.text.extend_from_slice(record.value);
+        let place = if let Key::Number(number) = record.key {
+            Place::Number(number)
+        } else {
+            Place::Other(record.key.to_string())
+        };
+        self.places.push((place, self.text.len()));
+        self.count_in(origin, 1);
+        Ok(())
+    }
+
+    /// `first_row` counts from the start of the range.
+    pub(super) fn push_rows(&mut self, origin: &Origin, rows: RecordBatch, first_row: u64) {
+        if self.rows.is_empty() {
+            self.first_row = (origin.start, first_row);
+        }
+        self.count_in(origin, rows.num_rows());
+        self.rows.push(rows);
+    }
+
+    fn count_in(&mut self, origin: &Origin, records: usize) {
+        self.count += records;
+        match self.sources.last_mut() {
+            Some((source, count)) if *source == origin.source => *count += records as u32,
+            _ => self.sources.push((origin.source.clone(), records as u32)),
+        }
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.sources.is_empty()
+    }
+
+    /// The frame `V` holds values. If the records are typed rows it holds none, and a frame `A` comes before it.
+    pub(super) fn send(&mut self, to: &mut Interpreter) -> Result<()> {
+        if !self.rows.is_empty() {
+            to.send(b'A', |out| mapjob_formats::write_arrow_stream(&self.rows, out))?;
+        }
+        to.send(b'V', |out| {
+            std::mem::take(&mut self.encoder).finish(&self.sources, out);
+            Ok(())
+        })
+    }
+
+    /// The record at `index` as a bad one, and its source.
+    pub(super) fn bad_record(&self, index: usize, error: String) -> Result<(&str, BadRecord)> {
+        let mut before = 0;
+        let source = self.sources.iter().find(|(_, count)| {
+            before += *count as usize;
+            index < before
+        });
+        let (source, _) = source.ok_or_else(garbled)?;
+        let (key, bytes) = match self.places.get(index) {
+            Some((place, end)) => {
+                let start = index.checked_sub(1).map_or(0, |previous| self.places[previous].1);
+                let key = match place {
+                    Place::Number(number) => number.to_string(),
+                    Place::Other(key) => key.clone(),
+                };
+                (key, self.text[start..*end].into())
+            }
+            None => self.typed_row(index),
+        };
+        Ok((source, BadRecord { key, error, bytes }))
+    }
+
+    /// The key and the JSON of a row. A row of a type that has no JSON form has no text.
+    fn typed_row(&self, mut index: usize) -> (String, Vec<u8>) {
+        let (start, number) = (self.first_row.0, self.first_row.1 + index as u64);
+        let mut json = Vec::new();
+        for rows in &self.rows {
+            if index < rows.num_rows() {
+                let keep = |line: &[u8], _| {
+                    json = line.trim_ascii_end().into();
+                    Ok(())
+                };
+                mapjob_formats::rows_as_json(&rows.slice(index, 1), keep).ok();
+                break;
+            }
+            index -= rows.num_rows();
+        }
+        (
+            if start == 0 { format!("row {number} of its range") } else { format!("row {number} after byte {start}") },
+            json,
+        )
+    }
+}

@@ -1,0 +1,228 @@
+//! One attempt's exchange with its interpreters. Replies are taken in the order of the requests, so the output keeps
+//! the input's order.
+
+use std::collections::VecDeque;
+
+use mapjob_mapper::internal::MOST_FIRST_FAILURES;
+use mapjob_mapper::{BadRecord, Block, Origin, Output, RecordBatch, Records, TaskContext};
+use mapjob_model::spec::Python;
+use mapjob_model::{Error, Reason, Result};
+
+use super::interpreter::{Function, Interpreter, Reply, garbled, next_reply};
+use super::pickle::Printer;
+use super::request::Request;
+use super::shim::{RecordKind, writes_typed_rows};
+use super::typed_rows::TypedRows;
+
+/// An interpreter works on one request while the next waits for it.
+const REQUESTS_EACH: usize = 2;
+/// The most records of a request to `map`, and about their bytes.
+const MAP_REQUEST: (usize, usize) = (1024, 128 << 10);
+/// A batch of long records is cut short at about this many bytes. So is a request to an async `map`.
+const LARGEST_BATCH: usize = 4 << 20;
+
+pub(super) struct Session<'a, 'w> {
+    task: &'a TaskContext,
+    python: &'a Python,
+    function: Function,
+    kind: RecordKind,
+    interpreters: &'a mut [Interpreter],
+    output: &'a mut Output<'w>,
+    /// The request that is being filled.
+    next: Request,
+    /// The requests under way, oldest first, each with its interpreter.
+    sent: VecDeque<(usize, Request)>,
+    sent_records: usize,
+    /// The records that have been added, and are not yet mapped or found bad.
+    backlog: u64,
+    /// How many typed rows of the piece in hand have been added.
+    rows_of_piece: u64,
+    /// The columns of typed input, for a split that turns out to have no rows.
+    no_rows: Option<(Origin, RecordBatch)>,
+    /// How many records the function has failed on, until it has mapped one.
+    first_failures: Option<u64>,
+    printer: Printer,
+    lines: Vec<u8>,
+    typed_rows: TypedRows,
+}
+
+impl<'a, 'w> Session<'a, 'w> {
+    pub(super) fn new(
+        task: &'a TaskContext,
+        python: &'a Python,
+        function: Function,
+        interpreters: &'a mut [Interpreter],
+        output: &'a mut Output<'w>,
+    ) -> Self {
+        Self {
+            task,
+            python,
+            function,
+            kind: RecordKind::of(&task.spec),
+            interpreters,
+            output,
+            next: Request::default(),
+            sent: VecDeque::new(),
+            sent_records: 0,
+            backlog: 0,
+            rows_of_piece: 0,
+            no_rows: None,
+            first_failures: Some(0),
+            printer: Printer::default(),
+            lines: Vec::new(),
+            typed_rows: TypedRows::new(writes_typed_rows(&task.spec)),
+        }
+    }
+
+    pub(super) fn add(&mut self, origin: &Origin, block: Block<'_>) -> Result<()> {
+        match block {
+            Block::Text(records) => self.add_records(origin, records),
+            Block::Rows(rows) => self.add_rows(origin, rows),
+            Block::Bad(_) => unreachable!("the input reports bad records itself"),
+        }
+    }
+
+    fn add_records(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
+        self.change_backlog(records.count, 0);
+        let mut limit = self.limit();
+        for record in records.iter() {
+            if let Err(why) = self.next.push(origin, record, self.kind) {
+                let error = format!("the record cannot be given to Python: {why}");
+                self.change_backlog(0, 1);
+                let bad = BadRecord { key: record.key.to_string(), error, bytes: record.value.into() };
+                self.task.reporter.bad_record(&origin.source, bad)?;
+            }
+            if self.next.count >= limit.0 || self.next.size() >= limit.1 {
+                self.send()?;
+                limit = self.limit();
+            }
+        }
+        if self.function == Function::Map && self.sent.len() < self.interpreters.len() {
+            self.send()?;
+        }
+        Ok(())
+    }
+
+    fn add_rows(&mut self, origin: &Origin, rows: RecordBatch) -> Result<()> {
+        if rows.num_rows() == 0 {
+            self.no_rows = Some((origin.clone(), rows));
+            return Ok(());
+        }
+        self.change_backlog(rows.num_rows() as u64, 0);
+        let (batch_size, mut start) = (self.python.batch_size as usize, 0);
+        while start < rows.num_rows() {
+            let length = (batch_size - self.next.count).min(rows.num_rows() - start);
+            self.next.push_rows(origin, rows.slice(start, length), self.rows_of_piece);
+            (start, self.rows_of_piece) = (start + length, self.rows_of_piece + length as u64);
+            if self.next.count == batch_size {
+                self.send()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// A batch holds the records of one file, unless the files are the records.
+    pub(super) fn end_piece(&mut self) -> Result<()> {
+        self.rows_of_piece = 0;
+        let takes_batches = matches!(self.function, Function::MapBatch | Function::MapArrow);
+        if takes_batches && self.kind != RecordKind::Path { self.send() } else { Ok(()) }
+    }
+
+    pub(super) fn finish(mut self) -> Result<()> {
+        self.send()?;
+        // The part needs its columns, and only the function can tell them.
+        if let Some((origin, rows)) = self.no_rows.take()
+            && self.sent_records == 0
+            && writes_typed_rows(&self.task.spec)
+        {
+            self.next.push_rows(&origin, rows, 0);
+            self.send()?;
+        }
+        while !self.sent.is_empty() {
+            self.take_replies()?;
+        }
+        self.typed_rows.finish(self.output)
+    }
+
+    /// The most records of the next request, and about the most bytes.
+    fn limit(&self) -> (usize, usize) {
+        let (processes, concurrency) = (self.interpreters.len(), self.python.concurrency as usize);
+        let (least, most, bytes) = match self.function {
+            Function::MapBatch | Function::MapArrow => return (self.python.batch_size as usize, LARGEST_BATCH),
+            Function::Map => (1, MAP_REQUEST.0, MAP_REQUEST.1),
+            // Fewer calls are under way as a request runs out, so it is long beside their number.
+            Function::AsyncMap => (concurrency, MAP_REQUEST.0.max(32 * concurrency), LARGEST_BATCH),
+        };
+        // Shares start small, so that a few slow records still keep every process busy.
+        (if processes == 1 { most } else { (self.sent_records / (16 * processes)).clamp(least, most) }, bytes)
+    }
+
+    fn send(&mut self) -> Result<()> {
+        if self.next.is_empty() {
+            return Ok(());
+        }
+        if self.sent.len() == REQUESTS_EACH * self.interpreters.len() {
+            self.take_replies()?;
+        }
+        let index = self.sent.back().map_or(0, |(last, _)| (last + 1) % self.interpreters.len());
+        let mut request = std::mem::take(&mut self.next);
+        request.send(&mut self.interpreters[index])?;
+        self.sent_records += request.count;
+        self.sent.push_back((index, request));
+        Ok(())
+    }
+
+    /// Waits until the oldest request is answered in full.
+    fn take_replies(&mut self) -> Result<()> {
+        let Some((index, request)) = self.sent.pop_front() else { return Ok(()) };
+        let mut finished = 0;
+        loop {
+            let count = match next_reply(self.interpreters, index, &self.task.reporter)? {
+                Reply::Pickles { count, body } => {
+                    self.lines.clear();
+                    self.printer.print(&body, &mut self.lines)?;
+                    self.output.write_lines(&self.lines, Records::numbered(&self.lines, 0).count)?;
+                    self.first_failures.take_if(|_| count > 0);
+                    count
+                }
+                Reply::Arrow { count, body } => {
+                    for rows in mapjob_formats::read_arrow_stream(&body)? {
+                        self.typed_rows.write(rows, self.output)?;
+                    }
+                    self.first_failures = None;
+                    count
+                }
+                Reply::Bad { error, traceback } => {
+                    self.pass_over(&request, finished, error, &traceback)?;
+                    1
+                }
+                Reply::EndOfRequest if finished == request.count => return Ok(()),
+                Reply::EndOfRequest | Reply::Ready(_) => return Err(garbled()),
+            };
+            finished += count;
+            self.change_backlog(0, count as u64);
+        }
+    }
+
+    fn pass_over(&mut self, request: &Request, index: usize, error: String, traceback: &str) -> Result<()> {
+        let (reporter, (source, record)) = (&self.task.reporter, request.bad_record(index, error)?);
+        if reporter.counters().bad_records >= self.task.spec.bad_records.max {
+            return reporter.bad_record(source, record).map_err(|mut error| {
+                error.message += &format!("; raise it to pass over such records\n{traceback}");
+                error
+            });
+        }
+        reporter.bad_record_with(source, record, traceback)?;
+        self.first_failures = self.first_failures.map(|count| count + 1);
+        if self.first_failures == Some(MOST_FIRST_FAILURES) {
+            let message = format!("the mapper failed on each of the first {MOST_FIRST_FAILURES} records\n{traceback}");
+            return Err(Error::new(Reason::MapperFailed, message));
+        }
+        Ok(())
+    }
+
+    fn change_backlog(&mut self, more: u64, fewer: u64) {
+        self.backlog = (self.backlog + more).saturating_sub(fewer);
+        self.task.reporter.set_backlog(self.backlog);
+    }
+}

@@ -1,0 +1,101 @@
+use serde_json::json;
+
+use super::{CURRENT, Job};
+use crate::support::Ran;
+use crate::tables::server::{Db, Server};
+
+const SAME: &str = "def map_arrow(batch): return batch";
+
+/// A job from Parquet to Parquet, over 5,000 rows of many types in five splits.
+fn typed_job(source: &str) -> Job {
+    let job = Job::new(CURRENT, "parquet", source).file("_keep", "");
+    let write = r#"
+import datetime, decimal, pyarrow as pa, pyarrow.parquet as pq
+rows = range(5000)
+pq.write_table(pa.table({
+    "id": pa.array(rows, pa.uint16()),
+    "price": pa.array([decimal.Decimal(n) / 100 for n in rows], pa.decimal128(9, 2)),
+    "at": pa.array(rows, pa.timestamp("ns", "UTC")),
+    "tags": [[str(n)] if n % 2 else None for n in rows],
+    "blob": [b"\xff"] * len(rows),
+}), "in/a.parquet", row_group_size=1000)"#;
+    CURRENT.script(&job.workspace, write);
+    job.with(json!({ "input": { "files": { "splitSize": 1000 } }, "output": { "files": { "format": "parquet" } } }))
+}
+
+fn of_output(job: &Job, expression: &str) -> String {
+    let read = "import pyarrow.parquet as pq; given, made = pq.read_table('in/a.parquet'), pq.read_table('out')";
+    CURRENT.script(&job.workspace, &format!("{read}; print({expression})")).trim().into()
+}
+
+#[test]
+fn types_pass_from_parquet_to_parquet_with_no_schema() {
+    let job = typed_job("def map_arrow(batch):\n  assert len(batch) in (700, 300)\n  return batch");
+    let job = job.python(json!({ "batchSize": 700 }));
+    assert_eq!(job.run().assert_succeeded().status["counters"]["outputRecords"], 5000);
+    assert_eq!(of_output(&job, "made.equals(given)"), "True");
+}
+
+#[test]
+fn polars_pandas_and_duckdb_give_their_frames_to_parquet_and_to_lines() {
+    for source in [
+        "import polars as pl\ndef map_arrow(b): return pl.from_arrow(b).filter(pl.col('id') % 4000 == 1)['id', 'tags']",
+        "def map_arrow(b): return b.to_pandas().query('id % 4000 == 1')[['id', 'tags']]",
+        "import duckdb\ndef map_arrow(b): return duckdb.sql('SELECT id, tags FROM b WHERE id % 4000 = 1')",
+    ] {
+        let job = typed_job(source).with(json!({ "input": { "files": { "splitSize": "1Gi" } } }));
+        job.run().assert_succeeded();
+        assert_eq!(of_output(&job, "made.to_pydict()"), "{'id': [1, 4001], 'tags': [['1'], ['4001']]}", "{source}");
+        let expected = "{\"id\":1,\"tags\":[\"1\"]}\n{\"id\":4001,\"tags\":[\"4001\"]}\n";
+        let sample = Ran::from(job.workspace.job("run", &job.spec).args(["--limit", "5000"]).output().unwrap());
+        assert_eq!(sample.stdout, expected, "{sample}");
+        assert_eq!(job.with(json!({ "output": { "files": { "format": "lines" } } })).output().0, expected);
+    }
+}
+
+#[test]
+fn arrays_of_every_layout_have_a_json_form() {
+    let source = r#"
+import pyarrow as pa
+def map_arrow(batch):
+    return pa.table({
+        "line": batch["line"].dictionary_encode(),
+        "vector": pa.array([[0.1, 2]] * len(batch), pa.list_(pa.float32(), 2)),
+        "bytes": pa.array([b"a"] * len(batch), pa.large_binary()),
+    }).slice(1)"#;
+    let (output, _) = Job::new(CURRENT, "lines", source).file("a", "a\nb\n").output();
+    assert_eq!(output, "{\"line\":\"b\",\"vector\":[0.1,2.0],\"bytes\":\"YQ==\"}\n");
+    let (output, _) = Job::new(CURRENT, "jsonl", SAME).file("a", "{\"a\":1}\n{\"b\":\"x\"}\n").output();
+    assert_eq!(output, "{\"a\":1,\"b\":null}\n{\"a\":null,\"b\":\"x\"}\n");
+}
+
+#[test]
+fn a_row_that_makes_it_raise_is_found_and_kept() {
+    let job = typed_job("def map_arrow(batch):\n  assert 1234 not in batch['id'].to_pylist()\n  return batch");
+    let job = job.with(json!({ "badRecords": { "max": 1, "path": "bad" } }));
+    assert_eq!(job.run().assert_succeeded().status["counters"]["outputRecords"], 4999);
+    assert!(job.kept()[0]["record"].as_str().unwrap().starts_with(r#"{"id":1234,"price":12.34,"#));
+}
+
+#[test]
+fn columns_that_differ_are_refused_in_a_part_and_announced_between_parts() {
+    let job = typed_job("def map_arrow(b): return b.select(['id' if b['id'][0].as_py() < 1000 else 'price'])");
+    assert!(job.run().assert_succeeded().stderr.contains("ColumnsDiffer"));
+    let job = job.with(json!({ "input": { "files": { "splitSize": "1Gi" } } })).python(json!({ "batchSize": 1000 }));
+    job.run().assert_failed("BadOutput", "the results of map_arrow differ in their columns");
+    typed_job("def map(row): return row").run().assert_failed("InvalidSpec", "needs output.files.schema");
+}
+
+#[test]
+fn a_table_with_no_rows_still_gives_the_functions_columns() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE TABLE t (id bigint PRIMARY KEY, price decimal(9, 2))");
+    let source = "def map_arrow(batch): return batch.select(['price'])";
+    let mapper = json!({ "python": { "source": source, "interpreter": CURRENT.path() } });
+    let output = json!({ "files": { "path": "out", "format": "parquet" } });
+    db.workspace
+        .run(json!({ "input": Db::spec(json!({ "table": "t" })), "mapper": mapper, "output": output }))
+        .assert_succeeded();
+    let types = CURRENT.script(&db.workspace, "import pyarrow.parquet as pq; print(pq.read_table('out').schema.types)");
+    assert_eq!(types.trim(), "[Decimal128Type(decimal128(9, 2))]");
+}
