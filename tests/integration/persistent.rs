@@ -47,7 +47,7 @@ fn whole_files_come_as_paths() {
 }
 
 #[test]
-fn a_mapper_that_never_prints_the_end_is_told_so_and_last_words_are_announced() {
+fn a_mapper_that_never_prints_the_end_or_prints_as_it_exits_fails_its_job() {
     let workspace = Workspace::new();
     workspace.write("in", "a\n");
     let run = |script: &str, out: &str| {
@@ -58,5 +58,6 @@ fn a_mapper_that_never_prints_the_end_is_told_so_and_last_words_are_announced() 
         }))
     };
     run("sort", "sorted").assert_failed("ProgressTimeout", "has not printed it back");
-    assert!(run("cat; echo total", "total").assert_succeeded().stderr.contains("belong to no split"));
+    run("cat; echo total", "total").assert_failed("BadOutput", "printed as it exited");
+    assert!(!workspace.names("total").contains(&"_SUCCESS".into()));
 }

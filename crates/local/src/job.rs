@@ -128,7 +128,7 @@ impl LocalJob {
         status.phase = Phase::Running;
 
         let mut driver = Driver::new(&tasks, &run);
-        let verdict = driver.run_splits(status, watch, &mut stop).await;
+        let verdict = driver.run_splits(status, watch, &mut stop).await.and(tasks.finish().await);
         let committed = driver.committed();
         let ended = match &verdict {
             Ok(()) => succeed(&run, &committed, stop).await,

@@ -74,7 +74,7 @@ impl LocalJob {
             let new = attempt.reporter.warnings().into_iter().filter(|warning| warnings.add(warning));
             new.for_each(|warning| tracing::warn!("{warning}"));
         }
-        Ok(counters)
+        planner.finish().await.map(|()| counters)
     }
 }
 

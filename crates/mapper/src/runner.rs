@@ -18,6 +18,12 @@ pub trait MapRunner: Send + Sync {
     fn prefers_typed_rows(&self, _task: &TaskContext) -> Result<bool> {
         Ok(false)
     }
+
+    /// Ends the processes that it has kept between attempts. It may block, and an error means that output was lost.
+    #[doc(hidden)]
+    fn end_processes(&self) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// Maps `pieces` into `writer`, counting records, and blocks until all are read. The caller finishes the writer.

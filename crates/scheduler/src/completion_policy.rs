@@ -3,6 +3,7 @@
 use mapjob_model::{Error, Result};
 
 use crate::job::JobInProgress;
+use crate::workers::{Stage, Worker};
 
 /// Once so many splits are lost to one cause with none committed, only the [`probes`] are started.
 const LOSSES_BEFORE_PROBING: u32 = 8;
@@ -36,10 +37,18 @@ impl JobInProgress {
                 Err(last.about(format_args!("all {lost} splits tried failed in the same way")))
             }
             _ if bad_records.is_err() => bad_records,
-            _ if state.committed.len() + lost >= total => Ok(()),
+            _ if state.committed.len() + lost >= total && !self.awaits_exits() => Ok(()),
             _ => return,
         };
         self.state.verdict.get_or_insert(verdict);
+    }
+
+    /// Workers that are slow to exit are stopped, so the wait is short.
+    fn awaits_exits(&self) -> bool {
+        let may_tell = |worker: &Worker| {
+            worker.stop.is_none() && (worker.is_running() || matches!(worker.stage, Stage::Settling(_)))
+        };
+        self.settings.exits_matter && self.workers.count(may_tell) > 0
     }
 
     pub(crate) fn is_failing_everywhere(&self) -> bool {

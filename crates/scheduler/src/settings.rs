@@ -23,6 +23,8 @@ pub struct Settings {
     pub heartbeat_timeout: Option<Duration>,
     /// A worker that can reach the driver is heard from within this time.
     pub contact_timeout: Duration,
+    /// Whether a worker may find as it exits that its committed splits lack output. It then ends with `BadOutput`.
+    pub exits_matter: bool,
     /// Whether a finished worker holds something, such as a disk, until it is deleted.
     pub finished_workers_cost: bool,
     /// What messages call a worker.
@@ -65,6 +67,7 @@ impl Settings {
             max_memory: spec.max_memory.map(|size| size.0),
             heartbeat_timeout: None,
             contact_timeout: Duration::from_secs(16),
+            exits_matter: false,
             finished_workers_cost: false,
             worker_noun: "worker",
             worker_prefix: None,

@@ -98,6 +98,12 @@ impl JobInProgress {
         // The first attempt named the worker, so its number is spent whatever became of it.
         self.spend_number(key.first);
         let in_hand = worker.attempts.iter().copied().find(|attempt| !self.is_decided(attempt.split));
+        if let (Stage::Settling(Some(Ending { error, .. })), None) = (&stage, in_hand)
+            && self.settings.exits_matter
+            && error.reason == Reason::BadOutput
+        {
+            self.fail(error.clone());
+        }
         if let (Stage::Settling(Some(ending)), Some(attempt)) = (stage, in_hand)
             && ending.split.is_none_or(|split| split == attempt.split)
         {

@@ -54,6 +54,12 @@ impl TaskRunner {
         Self { mapper: other.mapper.clone(), ..self }
     }
 
+    /// Call it after the last attempt. It fails if a Persistent mapper turns out to have held back lines.
+    pub async fn finish(&self) -> Result<()> {
+        let Some(Ok(mapper)) = self.mapper.get().cloned() else { return Ok(()) };
+        tokio::task::spawn_blocking(move || mapper.end_processes()).await.map_err(std::io::Error::other)?
+    }
+
     fn map_runner(&self) -> Result<Arc<dyn MapRunner>> {
         let of_spec = || self.mapper.get_or_init(|| runner_in(&self.job.spec, &self.scratch)).clone();
         self.runner.clone().map_or_else(of_spec, Ok)

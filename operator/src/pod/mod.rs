@@ -89,6 +89,7 @@ impl Blueprint<'_> {
             reuse: self.spec.reuses_pods().then(|| template_digest(self.spec)),
             contact_timeout: Duration::from_secs((10 + 3 * heartbeat_seconds(self.spec)).into()),
             heartbeat_timeout: (!timeout.is_zero()).then(|| timeout + margin),
+            exits_matter: self.spec.mapper.as_ref().is_some_and(|mapper| mapper.protocol == Protocol::Persistent),
             finished_workers_cost: claims_a_disk(self.spec),
             worker_noun: "pod",
             worker_prefix: Some(prefix(self.job)),

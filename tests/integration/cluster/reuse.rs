@@ -93,3 +93,12 @@ fn suspending_stops_warm_pods_at_no_cost() {
     job.release(&name_of(&job.pods()[0]));
     assert_eq!((failure_reasons(&job.succeeds()), job.parts()), (vec![], input));
 }
+
+#[test]
+fn a_mapper_that_prints_as_it_exits_fails_its_job() {
+    let namespace = Namespace::new();
+    namespace.lines(2);
+    let mapper = merged(shell("cat; echo held back"), json!({ "protocol": "Persistent" }));
+    namespace.submit("late", json!({ "mapper": mapper, "parallelism": 1 })).fails("BadOutput", "printed as it exited");
+    assert!(namespace.bucket.try_get("late/_SUCCESS").is_none());
+}

@@ -99,3 +99,13 @@ fn a_table_with_no_rows_still_gives_the_functions_columns() {
     let types = CURRENT.script(&db.workspace, "import pyarrow.parquet as pq; print(pq.read_table('out').schema.types)");
     assert_eq!(types.trim(), "[Decimal128Type(decimal128(9, 2))]");
 }
+
+#[test]
+fn a_named_index_of_pandas_is_a_column_and_polars_notes_no_view_types() {
+    let job = typed_job("def map_arrow(b): return b.to_pandas()[['id', 'blob']].astype({'id': int}).set_index('id')");
+    job.run().assert_succeeded();
+    assert_eq!(of_output(&job, "made['id'].to_pylist() == list(range(5000))"), "True");
+    let job = typed_job("import polars\ndef map_arrow(b): return polars.from_arrow(b)");
+    job.run().assert_succeeded();
+    assert_eq!(of_output(&job, "'_view' in str(made.schema), len(made.take([0]))"), "False 1");
+}

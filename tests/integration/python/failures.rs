@@ -87,3 +87,18 @@ fn a_slow_setup_that_reports_is_waited_for() {
     let job = Job::new(OLDEST, "lines", source).file("a", "a\n").with(json!({ "progressTimeout": "4s" }));
     assert_eq!(job.output().0, "a\n");
 }
+
+#[test]
+fn a_batch_that_fails_with_no_record_to_blame_fails_the_attempt() {
+    let source = "seen = set()\ndef map_batch(keys):\n  new = [key for key in keys if key not in seen]\n  \
+                  seen.update(new)\n  return [str(12 // int(key)) for key in new]";
+    let job = Job::new(OLDEST, "lines", source).file("a", numbers(0..5));
+    job.run().assert_failed("MapperFailed", "no record is to blame\nTraceback");
+}
+
+#[test]
+fn a_function_that_maps_no_record_of_a_split_is_warned_of() {
+    let source = "import asyncio\nasync def map(line): raise asyncio.CancelledError";
+    let ran = Job::new(OLDEST, "lines", source).file("a", "a\nb\n").with(json!({ "badRecords": { "max": 9 } })).run();
+    assert!(ran.assert_succeeded().stderr.contains("NothingMapped") && ran.status["counters"]["badRecords"] == 2);
+}

@@ -47,10 +47,11 @@ fn a_file_as_editors_save_it_imports_its_neighbours_and_its_main_block_does_not_
 
 #[test]
 fn a_function_may_hand_its_work_to_processes_of_its_own() {
-    let source = "import multiprocessing\ndef shout(text): return text.upper()\n\
+    let source = "import mapjob, multiprocessing\ndef shout(text): return mapjob.count('g', 'n') or text.upper()\n\
                   def setup():\n  global pool; pool = multiprocessing.get_context('spawn').Pool(1)\n\
                   def map_batch(lines): return pool.map(shout, lines)";
-    assert_eq!(Job::new(OLDEST, "lines", source).file("a", "a\nb\n").output().0, "A\nB\n");
+    let (output, counters) = Job::new(OLDEST, "lines", source).file("a", "a\nb\n").output();
+    assert_eq!((output.as_str(), &counters["user"]["g"]["n"]), ("A\nB\n", &json!(2)));
 }
 
 #[test]

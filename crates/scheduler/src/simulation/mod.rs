@@ -36,6 +36,7 @@ fn schedule(seed: u64, reuses: bool) {
     let limits = json!({
         "parallelism": parallelism, "splitsPerPod": if reuses { 1 } else { rng.u32(1..4) }, "maxAttempts": max_attempts,
         "maxFailedSplits": allowed, "speculation": speculation, "reusePods": reuses,
+        "mapper": (reuses && seed.is_multiple_of(2)).then(|| json!({ "protocol": "Persistent" })),
     });
     // A doomed split always fails. A flaky one fails its first attempt, and a slow one straggles in it.
     let [doomed, flaky, slow] =

@@ -96,6 +96,7 @@ fn settings(mut limits: Value, generation: i64) -> Settings {
     Settings {
         generation,
         reuse: spec.reuses_pods().then_some(spec.progress_timeout.0.as_secs()),
+        exits_matter: spec.has_warm_mapper(),
         heartbeat_timeout,
         finished_workers_cost,
         worker_prefix: Some("p".into()),

@@ -5,14 +5,17 @@ from __future__ import annotations
 import operator
 import os
 
-from mapjob._calls import current
+from mapjob._calls import Server, current
 
 __all__ = ["count", "input_file", "status"]
 
 
 def count(group: str, name: str, n: int = 1) -> None:
     """Adds `n` to a counter of the job. What is counted for a record that turns out bad is left out."""
-    current.get().counts.append((str(group), str(name), operator.index(n)))
+    if os.getpid() == Server.pid:
+        current.get().counts.append((str(group), str(name), operator.index(n)))
+    else:
+        os.write(2, f"\nreporter:counter:{group},{name},{operator.index(n)}\n".encode(errors="replace"))
 
 
 def status(text: str) -> None:

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-import re
+import sys
 from typing import Any
 
 import pyarrow
 import pyarrow.ipc
 
 from mapjob._channel import Request
+from mapjob._failures import BadResult
 from mapjob._mapping import Function, narrow
 from mapjob._replies import Replies
 
 # A large result goes in pieces of about this size, so that the runner never holds much of it.
 PIECE_SIZE = 4 << 20
-# pandas adds these to a frame whose rows have been filtered or sorted.
-PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def map_arrow(function: Function, request: Request, replies: Replies, kind: str, needs_columns: bool) -> None:
@@ -29,9 +28,8 @@ def map_arrow(function: Function, request: Request, replies: Replies, kind: str,
             return
         if not any(hasattr(result, name) for name in ("__arrow_c_stream__", "__arrow_c_array__")):
             made = "a table of pyarrow, Polars, pandas or DuckDB, which may be empty"
-            raise TypeError(f"map_arrow returns {made}, not {type(result).__name__}")
-        table = pyarrow.table(result)
-        send(table.drop_columns(list(filter(PANDAS_INDEX.fullmatch, table.column_names))), end - start, replies)
+            raise BadResult(f"map_arrow returns {made}, not {type(result).__name__}")
+        send(as_table(result), end - start, replies)
 
     narrow(call, 0, len(request.records if rows is None else rows), replies)
 
@@ -51,6 +49,19 @@ def from_values(records: list[Any], kind: str) -> Any:
     if not all(isinstance(record, dict) for record in records):
         raise TypeError("map_arrow takes rows, and the record is not a JSON object")
     return pyarrow.RecordBatch.from_struct_array(pyarrow.array(records))
+
+
+def as_table(result: Any) -> Any:
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(result, pandas.DataFrame):
+        # Left to itself, pyarrow keeps or drops an index by whether its values happen to be consecutive.
+        is_row_numbers = list(result.index.names) == [None] and (result.empty or result.index.dtype.kind in "iu")
+        return pyarrow.Table.from_pandas(result, preserve_index=not is_row_numbers)
+    polars = sys.modules.get("polars")
+    if polars and isinstance(result, polars.DataFrame):
+        # Its stream has view types, and pyarrow cannot filter a Parquet file that notes those.
+        return result.to_arrow()
+    return pyarrow.table(result)
 
 
 def send(table: Any, finished: int, replies: Replies) -> None:

@@ -13,6 +13,11 @@ class Call:
         self.counts: list[tuple[str, str, int]] = []
 
 
+class Server:
+    # The process that talks to the runner. One that the user's code starts has no way to it but stderr.
+    pid: int | None = None
+
+
 # Calls that come one at a time share this one, and so do the threads that they start. An async call has its own.
 SHARED = Call()
 current = ContextVar("current", default=SHARED)

@@ -22,10 +22,10 @@ def finish(work: Awaitable[object]) -> None:
 
 def map_concurrently(function: Callable[[Any], Any], request: Request, replies: Replies, concurrency: int) -> None:
     waiting = enumerate(zip(request.records, request.source_of_each()))
-    done: dict[int, tuple[Call, bytes | Exception]] = {}
+    done: dict[int, tuple[Call, bytes | BaseException]] = {}
     sent = 0
 
-    async def outcome(record: object) -> bytes | Exception:
+    async def outcome(record: object) -> bytes | BaseException:
         results = Results()
         try:
             called = function(record)
@@ -35,7 +35,7 @@ def map_concurrently(function: Callable[[Any], Any], request: Request, replies: 
                     results.note_growth()
             else:
                 results.add(await called)
-        except Exception as error:
+        except (Exception, asyncio.CancelledError) as error:
             return error
         return results.body.getvalue()
 
@@ -48,7 +48,7 @@ def map_concurrently(function: Callable[[Any], Any], request: Request, replies: 
             while sent in done:
                 call, result = done.pop(sent)
                 sent += 1
-                if isinstance(result, Exception):
+                if isinstance(result, BaseException):
                     replies.bad(result)
                     continue
                 replies.body.write(result)

@@ -23,8 +23,14 @@ class Fatal(BaseException):
         self.message = message
 
 
+class BadResult(TypeError):
+    """The user's function gave something that cannot be written."""
+
+
 def describe(error: BaseException) -> str:
     """The traceback without MapJob's own frames. Of a deep one, the first frames and the last are kept."""
+    if isinstance(error, BadResult):
+        return str(error)
     frames = traceback.extract_tb(error.__traceback__)
     theirs = [frame for frame in frames if frame.filename == INLINE_SOURCE or not frame.filename.startswith(OWN_FOLDER)]
     shown = traceback.format_list(theirs[: MOST_FRAMES - 1])
@@ -37,7 +43,7 @@ def describe(error: BaseException) -> str:
     return "\n".join(line[:LONGEST_LINE] for line in text.splitlines())[-LONGEST_TRACEBACK:]
 
 
-def check_blame(error: Exception, doing: str) -> None:
+def check_blame(error: BaseException, doing: str) -> None:
     """Raises `Fatal` if the fault lies with the image or the machine, and so with no record."""
     if isinstance(error, ImportError):
         advice = "add the package to mapper.python.requirements, or use an image that has it"

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Iterable, Mapping
 from itertools import islice
 from time import monotonic
@@ -10,7 +9,7 @@ from typing import Any
 
 from mapjob._calls import SHARED
 from mapjob._channel import Request
-from mapjob._failures import Fatal, check_blame, describe
+from mapjob._failures import BadResult, Fatal, check_blame, describe
 from mapjob._replies import FRAME_SIZE, Replies
 
 Function = Callable[[Any], Any]
@@ -48,7 +47,7 @@ def map_batch(function: Function, request: Request, replies: Replies) -> None:
         # These can be iterated too, and would give their characters, their keys or the names of their columns.
         is_columns = isinstance(results, Mapping) or hasattr(results, "columns")
         if is_columns or isinstance(results, (str, bytes)) or not isinstance(results, Iterable):
-            raise TypeError(f"map_batch returns an iterable of results, such as a list, not {type(results).__name__}")
+            raise BadResult(f"map_batch returns an iterable of results, such as a list, not {type(results).__name__}")
         replies.add(iter(results))
         replies.finished += end - start
 
@@ -80,5 +79,6 @@ def narrow(call: Callable[[int, int], None], start: int, end: int, replies: Repl
     middle = (start + end) // 2
     if narrow(call, start, middle, replies) | narrow(call, middle, end, replies):
         return True
-    print(f"{replies.name} failed on {end - start} records, but on neither half of them\n{described}", file=sys.stderr)
-    return False
+    # The function may keep state that the failed call has changed, so what the halves gave cannot be trusted.
+    how = f"failed on {end - start} records but on neither half of them, so no record is to blame"
+    raise Fatal("MapperFailed", f"{replies.name} {how}\n{described}")

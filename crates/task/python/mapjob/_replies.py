@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping
 from time import monotonic
 
 from mapjob._channel import Channel
-from mapjob._failures import Fatal, check_blame, describe
+from mapjob._failures import BadResult, Fatal, check_blame, describe
 from mapjob._values import Pickler
 
 # What has been gathered is sent when it is this large or this old, so that progress shows.
@@ -40,7 +40,7 @@ class Results:
             self.dump(dict(result))
         elif result is not None:
             kind = type(result).__name__
-            raise TypeError(f"a result is None, a str, a dict, or a list or generator of those, and not {kind}")
+            raise BadResult(f"a result is None, a str, a dict, or a list or generator of those, and not {kind}")
 
     def note_growth(self) -> None:
         if self.body.tell() > MOST_HELD:
@@ -95,11 +95,14 @@ class Replies(Results):
         self.finished = 0
         self.due = monotonic() + FRAME_SECONDS
 
-    def bad(self, error: Exception) -> None:
+    def bad(self, error: BaseException) -> None:
         """Says that the next record is bad, unless it cannot be to blame."""
         check_blame(error, self.name)
         self.flush()
-        self.channel.say("bad", {"error": f"{self.name} raised {type(error).__name__}", "traceback": describe(error)})
+        did = (
+            "gave a result that cannot be written" if isinstance(error, BadResult) else f"raised {type(error).__name__}"
+        )
+        self.channel.say("bad", {"error": f"{self.name} {did}", "traceback": describe(error)})
 
     def end_request(self) -> None:
         self.flush()

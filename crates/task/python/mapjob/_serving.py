@@ -9,7 +9,7 @@ import sys
 import types
 from collections.abc import Callable
 
-from mapjob._calls import SHARED
+from mapjob._calls import SHARED, Server
 from mapjob._channel import Channel, Request
 from mapjob._failures import Fatal, check_blame
 from mapjob._loading import Source, outside_records
@@ -20,6 +20,7 @@ from mapjob._settings import Settings, read_settings
 
 def main() -> None:
     channel, settings, is_check = Channel(), read_settings(), sys.argv[1] == "check"
+    Server.pid = os.getpid()
     try:
         source = Source(settings)
         source.check()

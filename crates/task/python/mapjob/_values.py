@@ -12,6 +12,8 @@ import sys
 from collections.abc import Mapping
 from typing import IO, Any
 
+from mapjob._failures import BadResult
+
 Reduction = tuple[Any, tuple[object]]
 
 
@@ -58,7 +60,7 @@ class Pickler(pickle.Pickler):
         if any(value is known for known in (as_it_is, as_digits, as_float32, bytearray)):
             return NotImplemented
         if value is set or value is frozenset:
-            raise TypeError("a set has no JSON form, since it has no order; use sorted() or list()")
+            raise BadResult("a set has no JSON form, since it has no order; use sorted() or list()")
         numpy = sys.modules.get("numpy")
         if numpy and isinstance(value, (numpy.ndarray, numpy.generic)):
             return reduce_numpy(value, numpy)
@@ -133,7 +135,7 @@ def plain(value: Any) -> object:
     # The tensors of PyTorch and JAX, and the series of pandas.
     if not isinstance(value, type) and hasattr(value, "tolist"):
         return value.tolist()
-    raise TypeError(f"a value of type {type(value).__name__} has no JSON form")
+    raise BadResult(f"a value of type {type(value).__name__} has no JSON form")
 
 
 def spell_time(value: datetime.date | datetime.time | datetime.timedelta) -> str:

@@ -84,7 +84,7 @@ impl Worker<'_> {
         if let Some(heartbeats) = heartbeats.filter(|_| !asks) {
             heartbeats.finish().await;
         }
-        Ok(())
+        self.tasks.finish().await
     }
 
     /// If the kernel kills a reused pod while no operator runs, only its termination message tells what it was running.

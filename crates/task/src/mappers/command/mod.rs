@@ -73,6 +73,10 @@ impl MapRunner for Streaming {
             Ok(())
         })
     }
+
+    fn end_processes(&self) -> Result<()> {
+        self.idle.end()
+    }
 }
 
 /// Without a budget for bad records, any failure of the command is the attempt's.

@@ -135,7 +135,11 @@ impl<'a, 'scope, 'env, 'w> Narrowing<'a, 'scope, 'env, 'w> {
         }
         let probe = |records| self.rerun(records).and_then(|crash| lock(self.spawner.sink).discard().map(|()| crash));
         if let Some(crash) = probe(0..0)? {
-            let did = format!("fails even with no input: it {}", crash.with_stderr());
+            let given = match self.spawner.launch.end_of_split {
+                Some(_) => "on the line of $MAPJOB_END_OF_SPLIT alone, which it must print back and not map",
+                None => "even with no input",
+            };
+            let did = format!("fails {given}: it {}", crash.with_stderr());
             return Err(self.spawner.launch.error(Reason::MapperFailed, &did));
         }
         let (count, mut crashes) = (self.spool.count(), self.verdict.lone_crashes);

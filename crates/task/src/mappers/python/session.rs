@@ -6,7 +6,7 @@ use std::collections::VecDeque;
 use mapjob_mapper::internal::MOST_FIRST_FAILURES;
 use mapjob_mapper::{BadRecord, Block, Origin, Output, RecordBatch, Records, TaskContext};
 use mapjob_model::spec::Python;
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Reason, Result, Warning};
 
 use super::interpreter::{Function, Interpreter, Reply, garbled, next_reply};
 use super::pickle::Printer;
@@ -141,6 +141,10 @@ impl<'a, 'w> Session<'a, 'w> {
         while !self.sent.is_empty() {
             self.take_replies()?;
         }
+        if self.first_failures > Some(0) {
+            let message = "the Python function failed on every record of a split; the log has the tracebacks";
+            self.task.reporter.warn(&Warning::new("NothingMapped", message));
+        }
         self.typed_rows.finish(self.output)
     }
 
@@ -205,10 +209,14 @@ impl<'a, 'w> Session<'a, 'w> {
     }
 
     fn pass_over(&mut self, request: &Request, index: usize, error: String, traceback: &str) -> Result<()> {
-        let (reporter, (source, record)) = (&self.task.reporter, request.bad_record(index, error)?);
+        let (reporter, (source, mut record)) = (&self.task.reporter, request.bad_record(index, error)?);
+        if self.kind == RecordKind::Path {
+            // The copy will be gone, and `source` names the file.
+            record.bytes.clear();
+        }
         if reporter.counters().bad_records >= self.task.spec.bad_records.max {
             return reporter.bad_record(source, record).map_err(|mut error| {
-                error.message += &format!("; raise it to pass over such records\n{traceback}");
+                error.message += &format!("; mend the function, or raise that to pass over such records\n{traceback}");
                 error
             });
         }

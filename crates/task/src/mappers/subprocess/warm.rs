@@ -2,13 +2,14 @@
 
 use std::io::PipeWriter;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use mapjob_mapper::Reporter;
 use mapjob_mapper::internal::lock;
-use mapjob_model::Result;
+use mapjob_model::{Error, Reason, Result};
 
+use super::end_of_split::VARIABLE;
 use super::listener::Listener;
 use super::process::Process;
 
@@ -37,36 +38,43 @@ impl<T: Warm> Idle<T> {
     pub(crate) fn put(&self, process: T) {
         lock(&self.0).push(process);
     }
-}
 
-impl<T: Warm> Drop for Idle<T> {
-    fn drop(&mut self) {
+    /// Lets the processes exit. Fails if they print lines as they do, since no part can take those.
+    pub(crate) fn end(&self) -> Result<()> {
         let closed: Vec<_> = lock(&self.0).drain(..).map(|warm| warm.into_parts().0).collect();
         let (deadline, last_words) = (Instant::now() + TIME_TO_EXIT, LastWords::default());
         for mut process in closed {
             process.watch(&Reporter::new(0, None), &last_words, || Instant::now() < deadline).ok();
         }
-        if last_words.were_said.into_inner() {
-            tracing::warn!(
-                "the mapper printed lines or counters as it exited; they belong to no split, and are dropped"
-            );
-        }
+        let count @ 1.. = last_words.lines.into_inner() else { return Ok(()) };
+        let message = format!(
+            "the mapper printed as it exited, and no part has those lines ({count}); it must write out all that it \
+             holds before each line of ${VARIABLE}. Correct it, and run the job from the start"
+        );
+        Err(Error::new(Reason::BadOutput, message))
+    }
+}
+
+impl<T: Warm> Drop for Idle<T> {
+    fn drop(&mut self) {
+        self.end().ok();
     }
 }
 
 #[derive(Default)]
 struct LastWords {
-    were_said: AtomicBool,
+    lines: AtomicUsize,
 }
 
 impl Listener for LastWords {
     fn lines(&self, lines: &[u8]) -> Result<()> {
-        self.were_said.fetch_or(!lines.trim_ascii().is_empty(), Relaxed);
+        let count = lines.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).count();
+        self.lines.fetch_add(count, Relaxed);
         Ok(())
     }
 
-    fn increment(&self, _: &str, _: &str, _: i64) -> Result<()> {
-        self.were_said.store(true, Relaxed);
+    fn increment(&self, group: &str, name: &str, _: i64) -> Result<()> {
+        tracing::warn!("the counter {group:?} {name:?} came as the mapper exited, and so belongs to no split");
         Ok(())
     }
 }
