@@ -61,3 +61,28 @@ fn a_mapper_that_never_prints_the_end_or_prints_as_it_exits_fails_its_job() {
     run("cat; echo total", "total").assert_failed("BadOutput", "printed as it exited");
     assert!(!workspace.names("total").contains(&"_SUCCESS".into()));
 }
+
+#[test]
+fn an_empty_file_or_table_gets_no_split_and_starts_no_mapper() {
+    for server in [Server::Postgres, Server::MySql] {
+        let db = Db::new(server);
+        db.sql(
+            "CREATE TABLE t (id int PRIMARY KEY); CREATE TABLE copy (id int); CREATE TABLE one (id int PRIMARY KEY)",
+        );
+        db.sql("INSERT INTO one VALUES (1)");
+        db.workspace.write("in", "");
+        for (input, output) in [
+            (json!({ "files": { "paths": ["in"] } }), json!({ "files": { "path": "a" } })),
+            (Db::spec(json!({ "table": "t" })), Db::spec(json!({ "table": "copy" }))),
+            (Db::spec(json!({ "table": "one", "where": "id > 1" })), json!({ "files": { "path": "b" } })),
+        ] {
+            let mapper = json!({ "command": ["false"], "protocol": "Persistent" });
+            let ran = db.workspace.run(json!({ "input": input, "mapper": mapper, "output": output }));
+            assert!(
+                ran.assert_succeeded().status["splits"]["total"] == 0 && ran.stderr.contains("input is empty"),
+                "{ran}"
+            );
+        }
+        assert!(db.workspace.names("a").contains(&"_SUCCESS".into()));
+    }
+}

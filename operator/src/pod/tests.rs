@@ -22,6 +22,15 @@ fn pod(fields: Value) -> Value {
 }
 
 #[test]
+fn a_python_mapper_gets_the_default_image_the_runner_and_its_gpu() {
+    let resources = json!({ "limits": { "nvidia.com/gpu": 1, "memory": "8Gi" } });
+    let pod = pod(json!({ "mapper": { "python": { "source": "map = str" }, "resources": resources } }));
+    let (mapper, installer) = (&pod["containers"][0], &pod["initContainers"][0]);
+    assert_eq!((&mapper["image"], &mapper["resources"]), (&json!("python:3.13-slim"), &resources));
+    assert_eq!(installer["resources"], json!({ "limits": { "memory": "8Gi" } }));
+}
+
+#[test]
 fn only_an_image_without_the_runner_gets_an_init_container() {
     let command = json!({ "mapper": { "image": "busybox", "command": ["cat"] } });
     assert_eq!(pod(command.clone())["initContainers"][0]["name"], "install-runner");

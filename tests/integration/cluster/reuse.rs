@@ -102,3 +102,13 @@ fn a_mapper_that_prints_as_it_exits_fails_its_job() {
     namespace.submit("late", json!({ "mapper": mapper, "parallelism": 1 })).fails("BadOutput", "printed as it exited");
     assert!(namespace.bucket.try_get("late/_SUCCESS").is_none());
 }
+
+#[test]
+fn an_empty_input_starts_no_pod() {
+    let namespace = Namespace::new();
+    namespace.bucket.put("in/a", "");
+    let watch = namespace.watch_pods();
+    let job = namespace.submit("empty", json!({ "mapper": persistent(":") }));
+    assert_eq!((&job.succeeds()["progress"], &job.manifest()["parts"]), (&json!("0/0"), &json!([])));
+    assert!(watch.finish().pods.is_empty());
+}

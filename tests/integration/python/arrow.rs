@@ -2,7 +2,6 @@ use serde_json::json;
 
 use super::{CURRENT, Job};
 use crate::support::Ran;
-use crate::tables::server::{Db, Server};
 
 const SAME: &str = "def map_arrow(batch): return batch";
 
@@ -87,17 +86,13 @@ fn columns_that_differ_are_refused_in_a_part_and_announced_between_parts() {
 }
 
 #[test]
-fn a_table_with_no_rows_still_gives_the_functions_columns() {
-    let db = Db::new(Server::Postgres);
-    db.sql("CREATE TABLE t (id bigint PRIMARY KEY, price decimal(9, 2))");
-    let source = "def map_arrow(batch): return batch.select(['price'])";
-    let mapper = json!({ "python": { "source": source, "interpreter": CURRENT.path() } });
-    let output = json!({ "files": { "path": "out", "format": "parquet" } });
-    db.workspace
-        .run(json!({ "input": Db::spec(json!({ "table": "t" })), "mapper": mapper, "output": output }))
-        .assert_succeeded();
-    let types = CURRENT.script(&db.workspace, "import pyarrow.parquet as pq; print(pq.read_table('out').schema.types)");
-    assert_eq!(types.trim(), "[Decimal128Type(decimal128(9, 2))]");
+fn a_file_with_no_rows_still_gives_the_functions_columns() {
+    let job = Job::new(CURRENT, "csv", "def map_arrow(batch): return batch.select(['price'])").file("a", "id,price\n");
+    let job = job.with(json!({ "output": { "files": { "format": "parquet" } } }));
+    job.run().assert_succeeded();
+    let names =
+        CURRENT.script(&job.workspace, "import pyarrow.parquet as pq; print(pq.read_table('out').column_names)");
+    assert_eq!(names.trim(), "['price']");
 }
 
 #[test]

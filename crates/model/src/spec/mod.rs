@@ -193,6 +193,11 @@ impl MapJobSpec {
         self.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some() || mapper.protocol == Protocol::Persistent)
     }
 
+    /// Whether an empty input gets no split. Any other mapper is run on it, since a command may print all the same.
+    pub fn passes_over_empty_input(&self) -> bool {
+        self.has_warm_mapper() || self.reuse_pods == Some(true)
+    }
+
     pub fn reuses_pods(&self) -> bool {
         self.splits_per_pod == 1 && self.reuse_pods.unwrap_or(self.has_warm_mapper())
     }

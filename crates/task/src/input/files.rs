@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::listing::Budget;
 use super::packing::Packing;
 use super::source::{StoredFile, counted};
-use super::{csv_layouts, csv_start, hints, listing};
+use super::{csv_layouts, csv_start, empty, hints, listing};
 
 /// Objects up to this size are fetched whole, in one request, before the loop reaches them.
 const SMALL: u64 = 2 << 20;
@@ -74,8 +74,14 @@ impl InputFormat for FileInputFormat {
         let packing = Packing::new(&self.job.spec, &self.spec, &self.options, matched, reservation).await?;
         notes.extend(self.notes(&packing).await?);
         notes.extend(hints::notes(&self.job.spec, &self.spec, &packing));
-        let mut plan = Plan::from_source(packing);
-        (plan.passed_over, plan.notes) = (passed_over, notes);
+        let is_empty = self.spec.format != Format::File && packing.files().all(|(_, file)| file.size == 0);
+        let mut plan = if is_empty && self.job.spec.passes_over_empty_input() {
+            empty::plan()
+        } else {
+            Plan::from_source(packing)
+        };
+        plan.passed_over = passed_over;
+        plan.notes.extend(notes);
         Ok(plan)
     }
 

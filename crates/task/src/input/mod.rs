@@ -2,6 +2,7 @@
 
 mod csv_layouts;
 mod csv_start;
+mod empty;
 mod files;
 mod hints;
 mod listing;

@@ -4,12 +4,16 @@ use async_trait::async_trait;
 use mapjob_commit::Job;
 use mapjob_databases::Database;
 use mapjob_formats::{Block, RecordReader};
-use mapjob_mapper::{InputFormat, Origin, Piece, Pieces, Plan, Reading};
+use mapjob_mapper::{InputFormat, Origin, Piece, Pieces, Plan, Reading, Shape};
 use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Extent, InputSplit, Reason, Result, Warning};
 use tokio::runtime::Handle;
 
+use super::empty;
 use super::locality::Locality;
+
+/// A table that is estimated at up to so many rows may have none.
+const PERHAPS_EMPTY: u64 = 10_000;
 
 pub(super) struct TableInputFormat {
     job: Arc<Job>,
@@ -53,6 +57,18 @@ impl InputFormat for TableInputFormat {
             let message = "the job adds rows to the table that it reads, so later splits would map them again; \
                            set `consistency: Snapshot`, or a `where` that leaves the new rows out";
             return Err(Error::new(Reason::InvalidSpec, message));
+        }
+        // A query is not tried, since it may be costly to run twice.
+        if let ([range], Some(_)) = (&plan.ranges[..], &self.spec.table)
+            && self.job.spec.passes_over_empty_input()
+            && range.rows <= PERHAPS_EMPTY
+        {
+            let (snapshot, shape) = (self.snapshot.as_deref(), Shape::Text { keys: false });
+            let mut rows = mapjob_databases::open_reader(&database, &self.spec, range, snapshot, shape).await?;
+            let has_rows = tokio::task::spawn_blocking(move || rows.next_block().map(|block| block.is_some()));
+            if !has_rows.await.map_err(std::io::Error::other)?? {
+                return Ok(empty::plan());
+            }
         }
         let split = |range| InputSplit { extent: Extent::Table(range), locations: locations.clone() };
         let mut splits = Plan::new(plan.ranges.into_iter().map(split).collect());
