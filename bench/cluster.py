@@ -11,7 +11,6 @@ import os
 import re
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -24,7 +23,7 @@ from typing import NamedTuple
 from cluster_clients import S3, Json, Kubernetes, kubectl
 from server_rows import has, rclone
 from stand_ins import SCHEDULER, Kubelet, Listing
-from timing import call
+from timing import call, shell
 
 LAB = Path(__file__).resolve().parent.parent / "tests/lab"
 BUSYBOX = "lab.local/busybox:1"
@@ -234,7 +233,8 @@ def warm_pods(bench: Bench, scale: float) -> Iterator[Row]:
     await_tidy_node()
     count, image = max(100, round(10_000 * scale)), "lab.local/bench-python:1"
     with tempfile.TemporaryDirectory() as folder:
-        call(LAB / "python-root", f"{folder}/root", sys.executable)
+        script = '"$1/python" up && eval "$("$1/python" env)" && "$1/python-root" "$2" "$MAPJOB_TEST_PYTHONS/oldest/bin/python3"'
+        call(*shell(script, LAB, f"{folder}/root"))
         call(LAB / "cluster", "image", image, f"{folder}/root")
     mapper = {"image": image, "python": {"source": "def map(line): return {'line': line}"}}
     peaks = {}

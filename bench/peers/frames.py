@@ -41,7 +41,7 @@ def with_ray(work: str, source: str, target: str) -> None:
     ray.init(include_dashboard=False, _node_ip_address="127.0.0.1", log_to_driver=False)
     ray.data.DataContext.get_current().enable_progress_bars = False
     if work == "map":
-        ray.data.read_json(source, lines=True, file_extensions=None).map(row).write_json(target)
+        ray.data.read_json(source).map(row).write_json(target)
     else:
         rows = ray.data.read_parquet(source).select_columns(["id", "state", "total", "note"])
         rows.map_batches(columns, batch_format="pyarrow", batch_size=BATCH_SIZE).write_parquet(
@@ -70,7 +70,7 @@ def with_daft(work: str, source: str, target: str) -> None:
         return columns({name: series.to_arrow() for name, series in given.items()}).to_struct_array().combine_chunks()
 
     kind = daft.DataType.struct({"id": integer, "state": text, "cents": integer, "note": text})
-    function = daft.func.batch(arrays, return_dtype=kind, unnest=True, batch_size=BATCH_SIZE)
+    function = daft.func.batch(return_dtype=kind, unnest=True, batch_size=BATCH_SIZE)(arrays)
     rows = daft.read_parquet(source)
     rows.select(function(*(rows[name] for name in ("id", "state", "total", "note")))).write_parquet(
         target, compression="uncompressed"
