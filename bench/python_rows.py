@@ -73,7 +73,7 @@ def python(session: Session) -> Iterator[Result]:
 
 
 def embedding(session: Session) -> Iterator[Result]:
-    program, count, module = interpreter(), max(256, 2 * session.mebibytes), session.folder / "embed.py"
+    program, count, module = interpreter(), max(64, session.mebibytes), session.folder / "embed.py"
     (source,) = re.findall(r"source: \|\n(.*?)\n  output:", EMBEDDING.read_text(), re.DOTALL)
     module.write_text(textwrap.dedent(source))
     words, chance = re.findall(r"[a-z]+", (EMBEDDING.parents[2] / "LICENSE").read_text()), random.Random(1)
