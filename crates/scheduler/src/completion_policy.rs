@@ -45,8 +45,10 @@ impl JobInProgress {
 
     /// Workers that are slow to exit are stopped, so the wait is short.
     fn awaits_exits(&self) -> bool {
+        // A worker may be heard from, and commit all its splits, before it is seen to run.
+        let has_begun = |worker: &Worker| worker.stage == Stage::Live && worker.alive_at.is_some();
         let may_tell = |worker: &Worker| {
-            worker.stop.is_none() && (worker.is_running() || matches!(worker.stage, Stage::Settling(_)))
+            worker.stop.is_none() && (has_begun(worker) || matches!(worker.stage, Stage::Settling(_)))
         };
         self.settings.exits_matter && self.workers.count(may_tell) > 0
     }

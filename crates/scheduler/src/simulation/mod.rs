@@ -88,9 +88,10 @@ fn schedule(seed: u64, reuses: bool) {
         Err(error) => assert!(must_fail && error.reason == Reason::MapperFailed, "{error}"),
     }
     // A create whose answer was lost may have made a pod that an edit then leaves uncounted until the watch shows it.
-    // So may a lost pod that commits that pod's split, if the pod then stays to ask for another.
-    let unsure = (edited || reuses && faults.vanishing > 0) && faults.lost_answer > 0;
-    assert!(world.most_active <= parallelism || unsure, "{} pods ran at once under {faults:?}", world.most_active);
+    let unsure = edited && faults.lost_answer > 0;
+    // If that pod vanishes, the repeated create makes another of its name, which the news of the first leaves uncounted.
+    let most = parallelism + usize::from(faults.vanishing > 0 && faults.lost_answer > 0);
+    assert!(world.most_active <= most || unsure, "{} pods ran at once under {faults:?}", world.most_active);
     // A pod that is out of touch may be at work on a split that its driver takes for free.
     let may_be_unheard = reuses && (faults.partition > 0 || faults.slow_call > 0);
     if faults.vanishing == 0 && !speculation && !unsure && !may_be_unheard {
