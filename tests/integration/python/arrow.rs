@@ -104,3 +104,34 @@ fn a_named_index_of_pandas_is_a_column_and_polars_notes_no_view_types() {
     job.run().assert_succeeded();
     assert_eq!(of_output(&job, "'_view' in str(made.schema), len(made.take([0]))"), "False 1");
 }
+
+#[test]
+fn results_that_travel_together_keep_their_values_their_order_and_their_counts() {
+    let source = r#"
+import mapjob, numpy, pyarrow as pa
+reused = numpy.zeros(7, "int64")
+def map_arrow(batch):
+    mapjob.count("rows", "seen", len(batch))
+    ids = batch["id"].to_pylist()
+    assert len(ids) <= 7 and not {10, 2500} & set(ids)
+    reused[: len(ids)] = ids
+    return pa.table({"id": reused[: len(ids)], "name": pa.array(map(str, ids)).dictionary_encode()})"#;
+    let expected: Vec<_> = (0..5000).filter(|id| ![10, 2500].contains(id)).collect();
+    for processes in [1, 3] {
+        let job = typed_job(source).python(json!({ "batchSize": 7 })).with(json!({
+            "input": { "files": { "splitSize": "1Gi" } }, "mapper": { "processes": processes },
+            "badRecords": { "max": 2, "path": "bad" },
+        }));
+        assert_eq!(job.run().assert_succeeded().status["counters"]["user"]["rows"]["seen"], 4998);
+        assert_eq!(of_output(&job, "made['id'].to_pylist()"), format!("{expected:?}"));
+        assert_eq!(of_output(&job, "list(map(int, made['name'].to_pylist()))"), format!("{expected:?}"));
+        assert!(job.kept()[1]["record"].as_str().unwrap().starts_with(r#"{"id":2500,"#));
+    }
+}
+
+#[test]
+fn a_large_result_arrives_whole() {
+    let job = typed_job("import pyarrow as pa\ndef map_arrow(b): return pa.table({'n': pa.array(range(400_000))})");
+    job.run().assert_succeeded();
+    assert_eq!(of_output(&job, "len(made), made['n'].to_pylist() == list(range(400_000)) * 5"), "2000000 True");
+}

@@ -4,6 +4,8 @@ mod policies;
 mod reuse;
 mod world;
 
+use std::collections::BTreeSet;
+
 use fastrand::Rng;
 use mapjob_model::{Reason, SplitSet};
 use serde_json::json;
@@ -90,7 +92,9 @@ fn schedule(seed: u64, reuses: bool) {
     // A create whose answer was lost may have made a pod that an edit then leaves uncounted until the watch shows it.
     let unsure = edited && faults.lost_answer > 0;
     // If that pod vanishes, the repeated create makes another of its name, which the news of the first leaves uncounted.
-    let most = parallelism + usize::from(faults.vanishing > 0 && faults.lost_answer > 0);
+    let names: BTreeSet<_> = world.created.iter().map(|(attempts, _)| attempts[0]).collect();
+    let has_namesake = faults.vanishing > 0 && faults.lost_answer > 0 && names.len() < world.created.len();
+    let most = parallelism + usize::from(has_namesake);
     assert!(world.most_active <= most || unsure, "{} pods ran at once under {faults:?}", world.most_active);
     // A pod that is out of touch may be at work on a split that its driver takes for free.
     let may_be_unheard = reuses && (faults.partition > 0 || faults.slow_call > 0);

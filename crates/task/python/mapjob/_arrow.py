@@ -8,30 +8,86 @@ from typing import Any
 import pyarrow
 import pyarrow.ipc
 
-from mapjob._channel import Request
-from mapjob._failures import BadResult
+from mapjob._channel import Channel, Request
+from mapjob._failures import BadResult, Fatal
 from mapjob._mapping import Function, narrow
 from mapjob._replies import Replies
+from mapjob._settings import Settings
 
-# A large result goes in pieces of about this size, so that the runner never holds much of it.
-PIECE_SIZE = 4 << 20
+# Results go in streams of about this size: small ones share a stream, and the runner never holds much of a large one.
+STREAM_SIZE = 1 << 20
 
 
-def map_arrow(function: Function, request: Request, replies: Replies, kind: str, needs_columns: bool) -> None:
-    """With `needs_columns` the part takes its columns from the results, so there must be one."""
+class ArrowReplies(Replies):
+    """Each table is written when it is given: the function may go on to change the memory behind it."""
+
+    def __init__(self, channel: Channel) -> None:
+        super().__init__(channel, "map_arrow", may_stream=False)
+        self.whole: list[memoryview] = []
+        # The stream that is being written: its schema, its bytes and its writer.
+        self.open: tuple[Any, Any, Any] | None = None
+
+    def add_table(self, table: Any) -> None:
+        if self.open and not table.schema.equals(self.open[0]):
+            self.end_stream()
+        # This size is quick to find, and too large for a slice.
+        if table.num_rows <= 1 or table.get_total_buffer_size() <= 2 * STREAM_SIZE:
+            self.write(table)
+            return
+        rows = max(1, table.num_rows * STREAM_SIZE // max(1, table.nbytes))
+        for start in range(0, table.num_rows, rows):
+            self.write(table.slice(start, rows))
+
+    def write(self, table: Any) -> None:
+        if not self.open:
+            sink = pyarrow.BufferOutputStream()
+            self.open = table.schema, sink, pyarrow.ipc.new_stream(sink, table.schema)
+        _, sink, writer = self.open
+        try:
+            writer.write(table)
+        except Exception as error:
+            # A part of the table may be in the stream, so the call cannot be taken back.
+            raise Fatal("BadOutput", f"the result of map_arrow cannot be written as Arrow: {error}") from error
+        if sink.tell() >= STREAM_SIZE:
+            self.end_stream()
+
+    def end_stream(self) -> None:
+        if self.open:
+            (_, sink, writer), self.open = self.open, None
+            writer.close()
+            self.whole.append(memoryview(sink.getvalue()))
+
+    def end_call(self) -> None:
+        if self.whole:
+            self.flush()
+        else:
+            self.flush_if_due()
+
+    def flush(self) -> None:
+        self.end_stream()
+        for stream in self.whole:
+            self.channel.send(b"A", 0, stream)
+        self.whole.clear()
+        super().flush()
+
+
+def map_arrow(function: Function, settings: Settings, request: Request, replies: ArrowReplies) -> None:
+    """A request of typed rows may hold many batches, since sending one costs more than a cheap call."""
     rows = None if request.rows is None else read(request.rows)
 
     def call(start: int, end: int) -> None:
-        result = function(from_values(request.records[start:end], kind) if rows is None else rows[start:end])
-        if result is None and not needs_columns:
-            replies.finished += end - start
-            return
-        if not any(hasattr(result, name) for name in ("__arrow_c_stream__", "__arrow_c_array__")):
-            made = "a table of pyarrow, Polars, pandas or DuckDB, which may be empty"
-            raise BadResult(f"map_arrow returns {made}, not {type(result).__name__}")
-        send(as_table(result), end - start, replies)
+        if rows is None:
+            result = function(from_values(request.records[start:end], settings.records))
+        else:
+            result = function(rows.slice(start, end - start))
+        # A part that takes its columns from the results needs one from every call.
+        if result is not None or settings.writes_typed_rows:
+            replies.add_table(as_table(result))
+        replies.finished += end - start
 
-    narrow(call, 0, len(request.records if rows is None else rows), replies)
+    length = len(request.records if rows is None else rows)
+    for start in range(0, max(1, length), settings.batch_size):
+        narrow(call, start, min(length, start + settings.batch_size), replies)
 
 
 def read(stream: bytes) -> Any:
@@ -52,6 +108,11 @@ def from_values(records: list[Any], kind: str) -> Any:
 
 
 def as_table(result: Any) -> Any:
+    if isinstance(result, (pyarrow.Table, pyarrow.RecordBatch)):
+        return result
+    if not any(hasattr(result, name) for name in ("__arrow_c_stream__", "__arrow_c_array__")):
+        made = "a table of pyarrow, Polars, pandas or DuckDB, which may be empty"
+        raise BadResult(f"map_arrow returns {made}, not {type(result).__name__}")
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(result, pandas.DataFrame):
         # Left to itself, pyarrow keeps or drops an index by whether its values happen to be consecutive.
@@ -62,16 +123,3 @@ def as_table(result: Any) -> Any:
         # Its stream has view types, and pyarrow cannot filter a Parquet file that notes those.
         return result.to_arrow()
     return pyarrow.table(result)
-
-
-def send(table: Any, finished: int, replies: Replies) -> None:
-    """Every piece is made before one is sent, since a call that fails must have sent nothing."""
-    rows = max(1, table.num_rows * PIECE_SIZE // max(1, table.nbytes))
-    pieces = []
-    for start in range(0, max(1, table.num_rows), rows):
-        sink = pyarrow.BufferOutputStream()
-        with pyarrow.ipc.new_stream(sink, table.schema) as stream:
-            stream.write_table(table.slice(start, rows))
-        pieces.append(memoryview(sink.getvalue()))
-    for number, piece in enumerate(pieces, 1):
-        replies.channel.send(b"A", finished if number == len(pieces) else 0, piece)

@@ -62,7 +62,7 @@ def narrow(call: Callable[[int, int], None], start: int, end: int, replies: Repl
         failure = error
     else:
         replies.keep_counts(SHARED.counts)
-        replies.flush()
+        replies.end_call()
         return False
     SHARED.counts.clear()
     replies.take_back(0)

@@ -83,6 +83,10 @@ class Replies(Results):
         if self.body.tell() > FRAME_SIZE or monotonic() > self.due:
             self.flush()
 
+    def end_call(self) -> None:
+        """Follows a call on a batch that has succeeded. A later call that fails takes back all that is unsent."""
+        self.flush()
+
     def flush(self) -> None:
         if self.counters:
             if any(abs(amount) > LARGEST_COUNT for amount in self.counters.values()):

@@ -46,9 +46,7 @@ def serve(channel: Channel, settings: Settings, source: Source) -> None:
     module = source.run()
     kind = source.function(module)
     outside_records("setup", lambda: set_up(module))
-    name = kind.removeprefix("async_")
-    replies = Replies(channel, name, may_stream=kind == "map" and not settings.allows_bad_records)
-    answer = caller(kind, getattr(module, name), settings)
+    answer, replies = caller(kind, module, channel, settings)
     replies.keep_counts(SHARED.counts)
     replies.flush()
     channel.say("ready", kind)
@@ -56,7 +54,7 @@ def serve(channel: Channel, settings: Settings, source: Source) -> None:
         is_of_one_source = len(request.sources) == 1 and not (request.are_paths and kind in ("map_batch", "map_arrow"))
         SHARED.source = request.sources[0][0] if is_of_one_source else None
         SHARED.originals = request.originals
-        answer(request, replies)
+        answer(request)
         replies.end_request()
 
 
@@ -76,16 +74,22 @@ def set_up(module: types.ModuleType) -> None:
         finish(started)
 
 
-def caller(kind: str, function: Callable[[object], object], settings: Settings) -> Callable[[Request, Replies], None]:
+def caller(
+    kind: str, module: types.ModuleType, channel: Channel, settings: Settings
+) -> tuple[Callable[[Request], None], Replies]:
     """asyncio and pyarrow are slow to import, so only a mapper that needs one gets it."""
+    name = kind.removeprefix("async_")
+    function = getattr(module, name)
+    if kind == "map_arrow":
+        try:
+            from mapjob._arrow import ArrowReplies, map_arrow
+        except ImportError as error:
+            check_blame(error, "map_arrow")
+        tables = ArrowReplies(channel)
+        return functools.partial(map_arrow, function, settings, replies=tables), tables
+    replies = Replies(channel, name, may_stream=kind == "map" and not settings.allows_bad_records)
     if kind == "async_map":
         from mapjob._concurrent import map_concurrently
 
-        return functools.partial(map_concurrently, function, concurrency=settings.concurrency)
-    if kind == "map_arrow":
-        try:
-            from mapjob._arrow import map_arrow
-        except ImportError as error:
-            check_blame(error, "map_arrow")
-        return functools.partial(map_arrow, function, kind=settings.records, needs_columns=settings.writes_typed_rows)
-    return functools.partial(map_each if kind == "map" else map_batch, function)
+        return functools.partial(map_concurrently, function, replies=replies, concurrency=settings.concurrency), replies
+    return functools.partial(map_each if kind == "map" else map_batch, function, replies=replies), replies

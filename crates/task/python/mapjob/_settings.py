@@ -13,6 +13,7 @@ class Settings(NamedTuple):
     # The user's module, unless the job holds its text.
     file: str | None
     requirements: list[str]
+    batch_size: int
     concurrency: int
     sets_batch_size: bool
     sets_concurrency: bool

@@ -43,10 +43,7 @@ pub(super) enum Reply {
         count: usize,
         body: Vec<u8>,
     },
-    Arrow {
-        count: usize,
-        body: Vec<u8>,
-    },
+    Arrow(Vec<u8>),
     /// The request's next record is a bad one.
     Bad {
         error: String,
@@ -111,6 +108,15 @@ impl Interpreter {
             .map_err(io::Error::from)?;
         let (outgoing, incoming, launch) = (Default::default(), Vec::new(), launch.clone());
         Ok(Self { process, launch, requests, replies, outgoing, incoming, has_greeted: false, function: None })
+    }
+
+    /// With room for whole requests and replies, Python works on while the runner encodes. All of a user's pipes on a
+    /// node share one allowance, so only typed rows get this.
+    fn widen_pipes(&self) {
+        #[cfg(target_os = "linux")]
+        for pipe in [rustix::fd::AsFd::as_fd(&self.requests), rustix::fd::AsFd::as_fd(&self.replies)] {
+            rustix::pipe::fcntl_setpipe_size(pipe, 1 << 20).ok();
+        }
     }
 
     /// Returns false if it has exited since its last attempt.
@@ -183,7 +189,7 @@ impl Interpreter {
             reporter.progress();
             return Ok(Some(match kind {
                 b'P' => Reply::Pickles { count, body },
-                b'A' => Reply::Arrow { count, body },
+                b'A' => Reply::Arrow(body),
                 b'E' => Reply::EndOfRequest,
                 _ => match serde_json::from_slice(&body).map_err(|_| garbled())? {
                     Message::Ready(function) => Reply::Ready(function),
@@ -257,6 +263,9 @@ pub(super) fn await_ready(all: &mut [Interpreter], reporter: &Reporter) -> Resul
             reporter.set_status(STARTING_STATUS);
             let Reply::Ready(function) = next_reply(all, index, reporter)? else { return Err(garbled()) };
             all[index].function = Some(function);
+            if function == Function::MapArrow {
+                all[index].widen_pipes();
+            }
             all[index].process.read_log(reporter, &Counting(reporter))?;
             reporter.set_status("");
         }

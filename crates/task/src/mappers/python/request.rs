@@ -19,6 +19,7 @@ pub(super) struct Request {
     /// Typed rows, in place of the above. They are of one range, which starts at this byte, from this row of it on.
     rows: Vec<RecordBatch>,
     first_row: (u64, u64),
+    rows_size: usize,
 }
 
 enum Place {
@@ -27,9 +28,9 @@ enum Place {
 }
 
 impl Request {
-    /// The bytes of its text.
+    /// The bytes of its text, or about those of its typed rows.
     pub(super) fn size(&self) -> usize {
-        self.text.len()
+        self.text.len() + self.rows_size
     }
 
     pub(super) fn push(&mut self, origin: &Origin, record: Record<'_>, kind: RecordKind) -> Result<(), Refusal> {
@@ -49,12 +50,13 @@ impl Request {
     }
 
     /// `first_row` counts from the start of the range.
-    pub(super) fn push_rows(&mut self, origin: &Origin, rows: RecordBatch, first_row: u64) {
+    pub(super) fn push_rows(&mut self, origin: &Origin, rows: RecordBatch, first_row: u64, size: usize) {
         if self.rows.is_empty() {
             self.first_row = (origin.start, first_row);
         }
         self.count_in(origin, rows.num_rows());
         self.rows.push(rows);
+        self.rows_size += size;
     }
 
     fn count_in(&mut self, origin: &Origin, records: usize) {

@@ -20,6 +20,8 @@ const REQUESTS_EACH: usize = 2;
 const MAP_REQUEST: (usize, usize) = (1024, 128 << 10);
 /// A batch of long records is cut short at about this many bytes. So is a request to an async `map`.
 const LARGEST_BATCH: usize = 4 << 20;
+/// A request of typed rows takes batch after batch up to about this many bytes, so that two of them fit a pipe.
+const ROWS_REQUEST: usize = 384 << 10;
 
 pub(super) struct Session<'a, 'w> {
     task: &'a TaskContext,
@@ -110,11 +112,13 @@ impl<'a, 'w> Session<'a, 'w> {
         }
         self.change_backlog(rows.num_rows() as u64, 0);
         let (batch_size, mut start) = (self.python.batch_size as usize, 0);
+        let row_size = rows.get_array_memory_size().div_ceil(rows.num_rows());
         while start < rows.num_rows() {
-            let length = (batch_size - self.next.count).min(rows.num_rows() - start);
-            self.next.push_rows(origin, rows.slice(start, length), self.rows_of_piece);
+            let length = (batch_size - self.next.count % batch_size).min(rows.num_rows() - start);
+            self.next.push_rows(origin, rows.slice(start, length), self.rows_of_piece, length * row_size);
             (start, self.rows_of_piece) = (start + length, self.rows_of_piece + length as u64);
-            if self.next.count == batch_size {
+            let is_full = self.next.size() >= ROWS_REQUEST || self.next.count >= self.share();
+            if self.next.count.is_multiple_of(batch_size) && is_full {
                 self.send()?;
             }
         }
@@ -135,7 +139,7 @@ impl<'a, 'w> Session<'a, 'w> {
             && self.sent_records == 0
             && writes_typed_rows(&self.task.spec)
         {
-            self.next.push_rows(&origin, rows, 0);
+            self.next.push_rows(&origin, rows, 0, 0);
             self.send()?;
         }
         while !self.sent.is_empty() {
@@ -150,15 +154,23 @@ impl<'a, 'w> Session<'a, 'w> {
 
     /// The most records of the next request, and about the most bytes.
     fn limit(&self) -> (usize, usize) {
-        let (processes, concurrency) = (self.interpreters.len(), self.python.concurrency as usize);
+        let concurrency = self.python.concurrency as usize;
         let (least, most, bytes) = match self.function {
             Function::MapBatch | Function::MapArrow => return (self.python.batch_size as usize, LARGEST_BATCH),
             Function::Map => (1, MAP_REQUEST.0, MAP_REQUEST.1),
             // Fewer calls are under way as a request runs out, so it is long beside their number.
             Function::AsyncMap => (concurrency, MAP_REQUEST.0.max(32 * concurrency), LARGEST_BATCH),
         };
-        // Shares start small, so that a few slow records still keep every process busy.
-        (if processes == 1 { most } else { (self.sent_records / (16 * processes)).clamp(least, most) }, bytes)
+        (self.share().clamp(least, most), bytes)
+    }
+
+    /// How many records one process may be given at once. Shares start small, so that a few slow records still keep
+    /// every process busy.
+    fn share(&self) -> usize {
+        match self.interpreters.len() {
+            1 => usize::MAX,
+            processes => self.sent_records / (16 * processes),
+        }
     }
 
     fn send(&mut self) -> Result<()> {
@@ -189,12 +201,11 @@ impl<'a, 'w> Session<'a, 'w> {
                     self.first_failures.take_if(|_| count > 0);
                     count
                 }
-                Reply::Arrow { count, body } => {
+                Reply::Arrow(body) => {
                     for rows in mapjob_formats::read_arrow_stream(&body)? {
                         self.typed_rows.write(rows, self.output)?;
                     }
-                    self.first_failures = None;
-                    count
+                    0
                 }
                 Reply::Bad { error, traceback } => {
                     self.pass_over(&request, finished, error, &traceback)?;

@@ -101,6 +101,7 @@ impl Shim {
         let settings = json!({
             "file": python.file,
             "requirements": python.requirements,
+            "batch_size": python.batch_size,
             "concurrency": python.concurrency,
             "sets_batch_size": python.batch_size != Python::BATCH_SIZE,
             "sets_concurrency": python.concurrency != Python::CONCURRENCY,
