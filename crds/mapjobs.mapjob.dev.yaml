@@ -139,6 +139,11 @@ spec:
                         description: "For `lines`: what ends a record. Unset, a line ends at LF, CR LF or CR."
                         minLength: 1
                         maxLength: 64
+                      pattern:
+                        type: string
+                        description: "For `lines`: a regular expression that makes a row of each line, with a column for each `(?<name>...)`. A line that does not match is a bad record."
+                        minLength: 1
+                        maxLength: 8192
                       csv:
                         type: object
                         properties:
@@ -204,6 +209,14 @@ spec:
                           maxLength: 255
                         description: "For `csv`, `parquet`, `json` and `jsonl`: the columns to read, in this order. For CSV with no header, the columns' names."
                         maxItems: 1000
+                      partitionColumns:
+                        type: boolean
+                        description: "For rows: whether `KEY=VALUE` folders below a path become columns of strings. Unset, they do."
+                      pathColumn:
+                        type: string
+                        description: "For rows: the name of one more column, which holds the URL or path of the row's file."
+                        minLength: 1
+                        maxLength: 255
                       splitSize:
                         x-kubernetes-int-or-string: true
                         maxLength: 24
@@ -261,6 +274,11 @@ spec:
                       message: >-
                         cannot change, since it decides the plan or the output's form; delete the job
                         and apply it again
+                    - rule: "has(self.pattern) ? has(oldSelf.pattern) && self.pattern == oldSelf.pattern : !has(oldSelf.pattern)"
+                      fieldPath: .pattern
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
                     - rule: "((has(self.csv.separator) ? self.csv.separator : \"auto\") == (has(oldSelf.csv.separator) ? oldSelf.csv.separator : \"auto\") || (has(self.csv.separator) ? self.csv.separator : \"auto\") == 'auto' && (has(oldSelf.csv.separator) ? oldSelf.csv.separator : \"auto\") == ',') && (has(self.csv.quote) ? self.csv.quote : \"\\\"\") == (has(oldSelf.csv.quote) ? oldSelf.csv.quote : \"\\\"\") && (has(self.csv.escape) ? has(oldSelf.csv.escape) && self.csv.escape == oldSelf.csv.escape : !has(oldSelf.csv.escape)) && (has(self.csv.comment) ? has(oldSelf.csv.comment) && self.csv.comment == oldSelf.csv.comment : !has(oldSelf.csv.comment)) && (has(self.csv.header) ? self.csv.header : true) == (has(oldSelf.csv.header) ? oldSelf.csv.header : true) && (has(self.csv.skipRows) ? self.csv.skipRows : 0) == (has(oldSelf.csv.skipRows) ? oldSelf.csv.skipRows : 0) && (has(self.csv.multiline) ? self.csv.multiline : true) == (has(oldSelf.csv.multiline) ? oldSelf.csv.multiline : true) && (has(self.csv.keepEmptyRows) ? self.csv.keepEmptyRows : false) == (has(oldSelf.csv.keepEmptyRows) ? oldSelf.csv.keepEmptyRows : false)"
                       fieldPath: .csv
                       message: >-
@@ -268,6 +286,16 @@ spec:
                         and apply it again
                     - rule: "(has(self.columns) ? self.columns : []) == (has(oldSelf.columns) ? oldSelf.columns : [])"
                       fieldPath: .columns
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.partitionColumns) ? has(oldSelf.partitionColumns) && self.partitionColumns == oldSelf.partitionColumns : !has(oldSelf.partitionColumns)"
+                      fieldPath: .partitionColumns
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.pathColumn) ? has(oldSelf.pathColumn) && self.pathColumn == oldSelf.pathColumn : !has(oldSelf.pathColumn)"
+                      fieldPath: .pathColumn
                       message: >-
                         cannot change, since it decides the plan or the output's form; delete the job
                         and apply it again
@@ -690,17 +718,35 @@ spec:
                               minLength: 1
                               maxLength: 255
                             type:
-                              description: >-
-                                One of `string`, `bool`, `int32`, `int64`, `float32`, `float64`,
-                                `decimal(P,S)`, `date`, `timestamp`, `binary`, `json` and `list<TYPE>`. Any column may be null.
+                              description: "One of `string`, `bool`, `int8` to `int64`, `uint8` to `uint64`, `float32`, `float64`, `decimal(P,S)`, `date`, `time`, `timestamp`, `timestamp_local`, `binary`, `json`, `list<TYPE>`, `struct<NAME: TYPE, ...>` and `map<TYPE, TYPE>`. Any column may be null."
                               type: string
                               minLength: 1
-                              maxLength: 255
+                              maxLength: 8192
                               default: string
+                              pattern: >-
+                                ^(\s*(((list|struct|map)<|([^\s:,<>"]+|"([^"\\]|\\.)*")\s*:)\s*)*(string|bool|u?int(8|16|32|64)|float(32|64)|decimal\([^()]*\)|date|time|timestamp|timestamp_local|binary|json)[\s>]*(,|$))+$
                           required:
                           - name
-                        description: "For `csv` and `parquet`: the columns of every part, when a mapper makes the rows."
+                        description: "For `csv` and `parquet`: the columns of every part, when a mapper makes the rows. `mapjob infer` prints one."
                         maxItems: 1000
+                      partitionBy:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 128
+                        description: >-
+                          The columns whose values name folders, as in
+                          `day=2026-12-25/part-00000.parquet`. CSV and Parquet parts leave them out.
+                        maxItems: 16
+                      maxFileSize:
+                        x-kubernetes-int-or-string: true
+                        maxLength: 24
+                        minimum: 1
+                        pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP]|e[0-9]{1,2})?$
+                        description: >-
+                          Goes on in a new file before one passes this size. The files are then
+                          `part-00000-001` and on.
                       name:
                         type: string
                         description: "For `file`: each output's name, from its input's `{dir}` (below the input folder), `{name}`, `{stem}` and `{ext}`. The default is `{dir}/{name}`."
@@ -732,6 +778,16 @@ spec:
                         and apply it again
                     - rule: "(has(self.schema) ? self.schema : []) == (has(oldSelf.schema) ? oldSelf.schema : [])"
                       fieldPath: .schema
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.partitionBy) ? self.partitionBy : []) == (has(oldSelf.partitionBy) ? oldSelf.partitionBy : [])"
+                      fieldPath: .partitionBy
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.maxFileSize) ? has(oldSelf.maxFileSize) && self.maxFileSize == oldSelf.maxFileSize : !has(oldSelf.maxFileSize)"
+                      fieldPath: .maxFileSize
                       message: >-
                         cannot change, since it decides the plan or the output's form; delete the job
                         and apply it again
@@ -1015,6 +1071,15 @@ spec:
             - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.delimiter)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"lines\"))"
               fieldPath: .input.files.delimiter
               message: applies to format lines only; for csv, set csv.separator
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.pattern)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"lines\"))"
+              fieldPath: .input.files.pattern
+              message: applies to format lines only
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.partitionColumns) && self.input.files.partitionColumns == true) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"json\")) || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"jsonl\")))"
+              fieldPath: .input.files.partitionColumns
+              message: applies to formats csv, parquet, json and jsonl, and to lines with a pattern
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.pathColumn)) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"json\")) || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"jsonl\")))"
+              fieldPath: .input.files.pathColumn
+              message: applies to formats csv, parquet, json and jsonl, and to lines with a pattern
             - rule: "!((((((((((has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.separator) && self.input.files.csv.separator != \"auto\") && !(has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.separator) && self.input.files.csv.separator == \",\")) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.quote) && self.input.files.csv.quote != \"\\\"\")) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.escape))) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.comment))) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.header) && self.input.files.csv.header != true)) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.skipRows) && self.input.files.csv.skipRows != 0)) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.multiline) && self.input.files.csv.multiline != true)) || (has(self.input) && has(self.input.files) && has(self.input.files.csv) && has(self.input.files.csv.keepEmptyRows) && self.input.files.csv.keepEmptyRows != false)) && !(has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\"))"
               fieldPath: .input.files.csv
               message: applies to format csv only
@@ -1030,7 +1095,7 @@ spec:
             - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
               fieldPath: .input.files.maxRecordSize
               message: does not apply to format file
-            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && !((!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\") && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) || (has(self.mapper))) || (has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0)))"
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && !((!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\") && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) || ((has(self.mapper)) && !(((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern)))))) || (has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0)))"
               fieldPath: .input.files.maxRecordSize
               message: does not apply to a plain copy of Parquet, whose rows never become text
             - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.splitSize) && (quantity(string(self.input.files.splitSize)).isLessThan(quantity('0.5')) || !quantity(string(self.input.files.splitSize)).isLessThan(quantity('9e18'))))"
@@ -1129,14 +1194,28 @@ spec:
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")))"
               fieldPath: .output.files.schema
               message: applies to formats csv and parquet only
-            - rule: "!(!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.python)))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))))))"
+            - rule: "!((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !(((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.python)))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && ((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep))))))"
               fieldPath: .output.files.schema
               message: >-
                 is required when a mapper makes the rows, so that all parts have the same
-                columns
-            - rule: "!(((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.database)))) && !(has(self.mapper) && has(self.mapper.python)))"
+                columns; `mapjob infer` prints one
+            - rule: "!(((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.database)))) && !(has(self.mapper) && has(self.mapper.python)))"
               fieldPath: .output.files.schema
-              message: is required to make parquet from lines or JSON
+              message: is required to make parquet from lines or JSON; `mapjob infer` prints one
+            - rule: "!((has(self.mapper) && has(self.mapper.processes) && self.mapper.processes != 1) && ((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && (((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))))"
+              fieldPath: .mapper.processes
+              message: >-
+                does not apply where Parquet parts keep the input's types; lower splitSize
+                instead
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.partitionBy) && size(self.output.files.partitionBy) > 0) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")))"
+              fieldPath: .output.files.partitionBy
+              message: does not apply to format file; set output.files.name
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.maxFileSize)) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")))"
+              fieldPath: .output.files.maxFileSize
+              message: does not apply to format file
+            - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.maxFileSize) && (quantity(string(self.output.files.maxFileSize)).isLessThan(quantity('0.5')) || !quantity(string(self.output.files.maxFileSize)).isLessThan(quantity('9e18'))))"
+              fieldPath: .output.files.maxFileSize
+              message: must be a size of at least 1 byte, such as 128Mi
             - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.csv) && has(self.output.files.csv.separator) && self.output.files.csv.separator.matches(\"[\\\\x00\\\"\\\\r\\\\n]|[^\\\\x00-\\\\x7f]\"))"
               fieldPath: .output.files.csv.separator
               message: must be one ASCII character other than a quote or a line end

@@ -14,6 +14,7 @@ mod cluster_scheduling;
 mod cluster_tables;
 mod commit;
 mod csv_layouts;
+mod datasets;
 mod examples;
 mod formats;
 mod hints;

@@ -64,6 +64,14 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
         limit: Option<u64>,
     },
+    /// Map a sample, and print an `output.files.schema` that holds it; nothing is committed
+    Infer {
+        #[command(flatten)]
+        job: JobFile,
+        /// Map the first N records
+        #[arg(long, value_name = "N", default_value_t = 10_000, value_parser = value_parser!(u64).range(1..))]
+        limit: u64,
+    },
     #[command(flatten)]
     Cluster(ClusterCommand),
     /// Print the JSON Schema of a job's file, for editors

@@ -33,6 +33,7 @@ async fn dispatch(arguments: Arguments) -> Done {
         Command::Plan(job) => local::plan(&job, json).await,
         Command::Run { job, split: None, limit: None } => local::run(&job, json).await,
         Command::Run { job, split, limit } => local::preview(&job, split, limit, json).await,
+        Command::Infer { job, limit } => local::infer(&job, limit, json).await,
         Command::Cluster(command) => cluster::run(command, &arguments.target, json).await,
         Command::Schema => show::json(&mapjob_resource::editor_schema()),
         Command::Completions { shell } => completion::script(shell),

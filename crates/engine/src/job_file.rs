@@ -36,9 +36,16 @@ struct Name {
 
 /// The name and the validated spec of the one MapJob in a file, which may hold other objects too.
 pub fn read_job(path: &Path) -> Result<(String, MapJobSpec)> {
+    read_changed_job(path, |_| {})
+}
+
+/// The same, with the spec changed before it is validated.
+#[doc(hidden)]
+pub fn read_changed_job(path: &Path, change: impl FnOnce(&mut MapJobSpec)) -> Result<(String, MapJobSpec)> {
     let text = std::fs::read_to_string(path).map_err(|error| error.to_string());
     let parsed = text.and_then(|text| parse(text.trim_start_matches('\u{feff}')));
-    let document = parsed.map_err(|message| Error::new(Reason::InvalidSpec, message).about(path.display()))?;
+    let mut document = parsed.map_err(|message| Error::new(Reason::InvalidSpec, message).about(path.display()))?;
+    change(&mut document.spec);
     document.spec.validate().map_err(|error| error.about(path.display()))?;
     let name = document.metadata["name"].as_str().or(document.metadata["generateName"].as_str());
     Ok((name.unwrap_or("job").into(), document.spec))

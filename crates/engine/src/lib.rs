@@ -24,7 +24,7 @@ use mapjob_task::process::{block_on, complain};
 pub use mapjob_task::process::{init_logging, init_process};
 pub use mapjob_task::{Run, plan};
 
-pub use self::job_file::read_job;
+pub use self::job_file::{read_changed_job, read_job};
 
 /// Running a job on this machine, through the same scheduler and commit as the cluster.
 pub mod local {

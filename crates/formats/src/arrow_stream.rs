@@ -19,8 +19,6 @@ mod with_ipc {
     use super::{RecordBatch, Result};
     use crate::error::{bad_output, first_repeat};
 
-    const JSON_BLOCK: usize = 256 << 10;
-
     /// Appends one stream of `batches`, which are at least one and share a schema.
     pub fn write_arrow_stream(batches: &[RecordBatch], out: &mut Vec<u8>) -> Result<()> {
         let mut write = || {
@@ -54,22 +52,6 @@ mod with_ipc {
             None => Ok(batches),
         }
     }
-
-    /// Gives `each` the rows as lines of JSON, a block at a time, with their number.
-    pub fn rows_as_json(rows: &RecordBatch, mut each: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
-        let encode = crate::json::row_encoder(rows).map_err(|error| bad_output(error.message))?;
-        let (mut lines, mut count) = (Vec::new(), 0);
-        for row in 0..rows.num_rows() {
-            encode(row, &mut lines);
-            lines.push(b'\n');
-            count += 1;
-            if lines.len() >= JSON_BLOCK || row + 1 == rows.num_rows() {
-                each(&lines, std::mem::take(&mut count))?;
-                lines.clear();
-            }
-        }
-        Ok(())
-    }
 }
 
 #[cfg(not(feature = "parquet"))]
@@ -86,10 +68,6 @@ mod left_out {
     }
 
     pub fn read_arrow_stream(_: &[u8]) -> Result<Vec<RecordBatch>> {
-        Err(Error::left_out("Arrow", "parquet"))
-    }
-
-    pub fn rows_as_json(_: &RecordBatch, _: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
         Err(Error::left_out("Arrow", "parquet"))
     }
 }

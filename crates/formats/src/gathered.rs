@@ -29,8 +29,11 @@ impl Gathered {
         }
     }
 
+    pub fn keys(&self) -> Keys<'_> {
+        if self.places.is_empty() { Keys::Offsets(&self.offsets) } else { Keys::InBlocks(&self.places) }
+    }
+
     pub fn records<'a>(&'a self, terminator: &'a [u8]) -> Records<'a> {
-        let keys = if self.places.is_empty() { Keys::Offsets(&self.offsets) } else { Keys::InBlocks(&self.places) };
-        Records { bytes: &self.bytes, terminator, count: self.count() as u64, keys }
+        Records { bytes: &self.bytes, terminator, count: self.count() as u64, keys: self.keys() }
     }
 }

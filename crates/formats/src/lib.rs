@@ -4,33 +4,47 @@ mod arrow_stream;
 mod bzip2;
 mod codec;
 mod csv;
+mod dataset;
 mod encoding;
 mod error;
+mod file_columns;
 mod gathered;
+pub mod hive;
 mod json;
 mod lines;
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 mod marks;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
+mod pattern;
+mod projection;
 mod read;
 mod schema;
 mod signature;
 mod source;
 #[cfg(test)]
 mod tests;
+mod text_sink;
+#[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+pub mod typed;
 mod window;
 mod write;
+mod write_options;
 
 pub use mapjob_mapper::{BadRecord, Block, Key, Keys, Record, RecordReader, RecordWriter, Records, Shape};
 
-pub use self::arrow_stream::{read_arrow_stream, rows_as_json, write_arrow_stream};
+pub use self::arrow_stream::{read_arrow_stream, write_arrow_stream};
 pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv};
-pub use self::json::{is_ambiguous_document, is_document_text, unquote};
+pub use self::dataset::{DatasetFile, DatasetFiles, open_dataset};
+pub use self::file_columns::FileColumns;
+pub use self::json::{is_ambiguous_document, is_document_text, rows_as_json, unquote};
 pub use self::options::ReadOptions;
-pub use self::read::{cut, open_reader};
+pub use self::read::{cut, inspect_columns, open_reader};
+pub use self::schema::infer_schema;
 pub use self::source::Source;
-pub use self::write::{WriteOptions, open_writer};
+pub use self::write::open_writer;
+pub use self::write_options::WriteOptions;
 
 // The tests share their harness with the fuzz targets, which know this crate by its name.
 #[cfg(test)]

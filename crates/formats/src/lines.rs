@@ -11,8 +11,9 @@ use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr};
 use crate::encoding::{self, MALFORMED};
 use crate::gathered::Gathered;
 use crate::json::{self, JsonRows};
+use crate::pattern::PatternRows;
 use crate::window::{BOM, Window};
-use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Records};
+use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Records, Shape};
 
 /// Whether two copies of `delimiter` can overlap. Where records end then depends on where the search began.
 pub(crate) fn overlaps_itself(delimiter: &[u8]) -> bool {
@@ -30,6 +31,9 @@ pub(crate) struct LineReader {
     aligned: bool,
     /// For `jsonl`.
     json: Option<JsonRows>,
+    pattern: Option<PatternRows>,
+    /// Typed rows tell their columns even if the range has no row.
+    owes_columns: bool,
     encoding: Option<&'static Encoding>,
     /// The key of the first line that ended at a CR alone, and whether any has ended at LF.
     first_lone_cr: Option<Key<'static>>,
@@ -38,10 +42,12 @@ pub(crate) struct LineReader {
 }
 
 impl LineReader {
-    pub fn new(options: &ReadOptions, mut window: Window) -> Result<Self> {
+    pub fn new(options: &ReadOptions, name: &str, mut window: Window, shape: Shape) -> Result<Self> {
+        let pattern =
+            options.pattern.as_ref().map(|regex| PatternRows::new(options, regex, name, shape)).transpose()?;
         let delimiter = options.files.delimiter.as_deref();
         let is_json = options.files.format == Format::Jsonl;
-        if (is_json || options.expects_json) && delimiter.is_none() && window.starts_file() {
+        if (is_json || options.expects_json) && delimiter.is_none() && pattern.is_none() && window.starts_file() {
             json::check_is_by_line(&mut window)?;
         }
         Ok(Self {
@@ -51,7 +57,9 @@ impl LineReader {
             terminator: delimiter.unwrap_or("\n").as_bytes().into(),
             max_length: options.max_record_size(),
             block_size: options.block_size,
-            json: is_json.then(|| JsonRows::new(options)),
+            json: is_json.then(|| JsonRows::new(options, name)),
+            pattern,
+            owes_columns: true,
             encoding: options.encoding,
             first_lone_cr: None,
             has_lf: false,
@@ -102,7 +110,7 @@ impl LineReader {
     fn in_place(&self) -> Option<usize> {
         let bytes = self.window.bytes();
         let &[terminator] = &*self.terminator else { return None };
-        if self.json.is_some() || !self.window.has_offsets() || self.bom_length(bytes) > 0 {
+        if self.json.is_some() || self.pattern.is_some() || !self.window.has_offsets() || self.bom_length(bytes) > 0 {
             return None;
         }
         let in_range = self.window.end().saturating_sub(self.window.position()).min(bytes.len() as u64) as usize;
@@ -137,17 +145,22 @@ impl LineReader {
             }
             let (_, length) = found?;
             let is_malformed = self.is_malformed(record);
-            let copied = match &mut self.json {
+            let copied = match (&mut self.json, &mut self.pattern) {
                 _ if is_malformed => Err(encoding::malformed(self.encoding)),
-                Some(rows) => rows.push_line(record, &mut self.gathered.bytes),
-                None => {
+                (Some(rows), _) => rows.push_line(record, &mut self.gathered.bytes),
+                (_, Some(rows)) => rows.push_line(record, &mut self.gathered.bytes),
+                (None, None) => {
                     self.gathered.bytes.extend_from_slice(record);
                     Ok(length > bom)
                 }
             };
             match copied {
                 Ok(true) => {
-                    self.gathered.bytes.extend_from_slice(&self.terminator);
+                    self.gathered.bytes.extend_from_slice(if self.pattern.is_some() {
+                        b"\n"
+                    } else {
+                        &self.terminator
+                    });
                     self.gathered.push_key(self.window.key());
                 }
                 Ok(false) => {}
@@ -169,6 +182,14 @@ impl LineReader {
 
 impl RecordReader for LineReader {
     fn next_block(&mut self) -> Result<Option<Block<'_>>> {
+        if let Some(pattern) = &mut self.pattern {
+            if let Some(no_rows) = std::mem::take(&mut self.owes_columns).then(|| pattern.take_rows()).flatten() {
+                return Ok(Some(Block::Rows(no_rows?)));
+            }
+            if pattern.is_ruled_out {
+                return Ok(None);
+            }
+        }
         if !self.aligned {
             self.aligned = self.skip_record()?;
         }
@@ -185,7 +206,11 @@ impl RecordReader for LineReader {
                 return Ok(Some(Block::Bad(bad)));
             }
             if self.gathered.count() > 0 {
-                return Ok(Some(Block::Text(self.gathered.records(&self.terminator))));
+                return Ok(Some(match self.pattern.as_mut().map(PatternRows::take_rows) {
+                    None => Block::Text(self.gathered.records(&self.terminator)),
+                    Some(None) => Block::Text(self.gathered.records(b"\n")),
+                    Some(Some(rows)) => Block::Rows(rows?),
+                }));
             }
             if self.window.at_eof() {
                 break;
@@ -193,6 +218,10 @@ impl RecordReader for LineReader {
             self.window.fill()?;
         }
         Ok(None)
+    }
+
+    fn keys_of_rows(&self) -> Option<Keys<'_>> {
+        Some(self.gathered.keys())
     }
 
     fn warnings(&self) -> Vec<Warning> {

@@ -4,7 +4,6 @@ use arrow_schema::Field;
 
 pub(crate) const EXTENSION: &str = "ARROW:extension:name";
 
-#[cfg(feature = "parquet")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mark {
     Uuid,
@@ -23,7 +22,6 @@ pub(crate) enum Mark {
     Period,
 }
 
-#[cfg(feature = "parquet")]
 impl Mark {
     const ALL: [Self; 10] = [
         Self::Uuid,
@@ -54,6 +52,12 @@ impl Mark {
         }
     }
 
+    pub fn on(self, field: Field) -> Field {
+        let mut metadata = field.metadata().clone();
+        metadata.insert(self.entry().0.to_owned(), self.entry().1.to_owned());
+        field.with_metadata(metadata)
+    }
+
     pub fn of(field: &Field) -> Option<Self> {
         Self::ALL.into_iter().find(|mark| field.metadata().get(mark.entry().0).is_some_and(|v| v == mark.entry().1))
     }
@@ -66,14 +70,12 @@ pub(crate) fn extension(field: &Field) -> String {
 }
 
 /// The three little-endian words of an interval or an INT96.
-#[cfg(feature = "parquet")]
 pub(crate) fn words(bytes: &[u8]) -> [u32; 3] {
     let (words, _) = bytes.as_chunks();
     std::array::from_fn(|index| u32::from_le_bytes(words[index]))
 }
 
 /// Microseconds since 1970, and the nanoseconds beyond them. Spark writes far years with wrapping arithmetic.
-#[cfg(feature = "parquet")]
 pub(crate) fn int96_instant(bytes: &[u8]) -> (i64, i64) {
     const JULIAN_EPOCH: i64 = 2_440_588;
     let [low, high, day] = words(bytes);

@@ -4,10 +4,12 @@ use std::sync::Arc;
 
 use encoding_rs::{Encoding, UTF_8};
 use mapjob_model::spec::{FileInput, Format};
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, InputColumns, Pushdown, Reason, Result, clip_start};
+use regex::Regex;
 
 use crate::csv::Dialect;
 use crate::error::first_repeat;
+use crate::projection::Projection;
 
 /// Small enough that a block is still in the processor's cache when the mapper and the writer get it.
 const BLOCK_SIZE: usize = 256 << 10;
@@ -16,6 +18,8 @@ const BLOCK_SIZE: usize = 256 << 10;
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
     pub(crate) files: Arc<FileInput>,
+    pub(crate) projection: Arc<Projection>,
+    pub(crate) pattern: Option<Regex>,
     /// `None` passes bytes through.
     pub(crate) encoding: Option<&'static Encoding>,
     /// Under `separator: auto`, the one that is tried first.
@@ -29,6 +33,11 @@ pub struct ReadOptions {
 
 impl ReadOptions {
     pub fn new(files: &FileInput) -> Result<Self> {
+        Self::planned(files, &InputColumns::default())
+    }
+
+    /// For an input in which planning has found these columns.
+    pub fn planned(files: &FileInput, planned: &InputColumns) -> Result<Self> {
         let invalid = |message: String| Error::new(Reason::InvalidSpec, format!("input.files.{message}"));
         let encoding = Encoding::for_label_no_replacement(files.encoding.as_bytes()).ok_or_else(|| {
             invalid(format!(
@@ -46,9 +55,29 @@ impl ReadOptions {
         if let Some(name) = first_repeat(files.columns.iter().map(String::as_str)) {
             return Err(invalid(format!("columns: {name:?} is listed twice")));
         }
-        let files = Arc::new(FileInput { paths: Vec::new(), exclude: Vec::new(), ..files.clone() });
-        let encoding = (encoding != UTF_8).then_some(encoding);
-        Ok(Self { files, encoding, dialect, expects_json: false, block_size: BLOCK_SIZE, read_limit: u64::MAX })
+        let pattern = files.pattern.as_deref().map(compile_pattern).transpose();
+        let pattern = pattern.map_err(|why| invalid(format!("pattern: {why}")))?;
+        let projection = Projection::new(files, planned)?;
+        let mut files = FileInput { paths: Vec::new(), exclude: Vec::new(), ..files.clone() };
+        // The columns that a header must have. Without one, `columns` names the cells.
+        files.columns.retain(|name| !files.csv.header || !projection.adds(name));
+        Ok(Self {
+            files: Arc::new(files),
+            projection: Arc::new(projection),
+            pattern,
+            encoding: (encoding != UTF_8).then_some(encoding),
+            dialect,
+            expects_json: false,
+            block_size: BLOCK_SIZE,
+            read_limit: u64::MAX,
+        })
+    }
+
+    /// Lets a reader of columns leave out what the mapper can do without.
+    #[must_use]
+    pub fn with_pushdown(mut self, pushdown: Pushdown) -> Self {
+        Arc::make_mut(&mut self.projection).pushdown = pushdown;
+        self
     }
 
     /// For lines that will each be parsed as JSON: a file whose first value spans lines is then refused.
@@ -79,4 +108,11 @@ impl ReadOptions {
     pub(crate) fn max_record_size(&self) -> usize {
         usize::try_from(self.files.max_record_size.0).unwrap_or(usize::MAX).min(usize::MAX / 4)
     }
+}
+
+/// The error says what is wrong with the pattern.
+fn compile_pattern(pattern: &str) -> Result<Regex, String> {
+    let regex = Regex::new(pattern).map_err(|error| clip_start(&error.to_string(), 400).to_string())?;
+    let has_names = regex.capture_names().flatten().next().is_some();
+    has_names.then_some(regex).ok_or_else(|| r"it has no named group, such as (?<status>\d+), to make a column".into())
 }

@@ -19,7 +19,7 @@ use crate::parquet::ParquetReader;
 #[cfg(feature = "parquet")]
 use crate::signature;
 use crate::window::Window;
-use crate::{Block, CsvState, RecordReader, Shape, Source, lines};
+use crate::{Block, CsvState, FileColumns, Keys, RecordReader, Shape, Source, lines};
 
 /// Whether a reader can start in the middle of this text file.
 fn can_cut(options: &ReadOptions, name: &str) -> bool {
@@ -74,28 +74,43 @@ pub fn open_reader(
             ));
         }
         Ok(match (format, shape) {
-            (Format::Lines | Format::Jsonl, Shape::Text { .. }) => {
-                Box::new(LineReader::new(options, Window::open(options, name, &*source, range)?)?)
+            (Format::Lines | Format::Json | Format::Jsonl, Shape::Rows) if options.pattern.is_none() => {
+                return Err(Error::new(Reason::InvalidSpec, "lines and JSON have no typed columns"));
             }
-            (Format::Json, Shape::Text { .. }) => {
-                Box::new(JsonReader::new(options, Window::open(options, name, &*source, range)?)?)
+            (Format::Lines | Format::Jsonl, _) => {
+                Box::new(LineReader::new(options, name, Window::open(options, name, &*source, range)?, shape)?)
+            }
+            (Format::Json, _) => {
+                Box::new(JsonReader::new(options, name, Window::open(options, name, &*source, range)?)?)
             }
             (Format::Csv, _) => Box::new(CsvReader::open(options, name, &*source, range, state, shape)?),
             #[cfg(not(feature = "parquet"))]
             (Format::Parquet, _) => return Err(Error::left_out("Parquet", "parquet")),
             #[cfg(feature = "parquet")]
-            (Format::Parquet, _) => match ParquetReader::open(options, source.clone(), range, shape) {
+            (Format::Parquet, _) => match ParquetReader::open(options, name, source.clone(), range, shape) {
                 Ok(reader) => Box::new(reader),
                 Err(error) if error.reason == Reason::CorruptInput => return refuse_by_name(&*source).and(Err(error)),
                 Err(error) => return Err(error),
             },
-            (Format::Lines | Format::Json | Format::Jsonl, Shape::Rows) => {
-                return Err(Error::new(Reason::InvalidSpec, "lines and JSON have no typed columns"));
-            }
             (Format::File, _) => return Err(Error::new(Reason::InvalidSpec, "`format: file` has no records to read")),
         })
     };
     Ok(Box::new(Named { reader: open().map_err(|error| naming(error, name))?, name: name.into() }))
+}
+
+/// Reads the head of a CSV file or the footer of a Parquet file. It blocks, and fails only if the store does: a file
+/// that tells nothing gives `None`, and is left to fail as a split.
+pub fn inspect_columns(options: &ReadOptions, name: &str, source: Arc<dyn Source>) -> Result<Option<FileColumns>> {
+    let inspected = match options.files.format {
+        Format::Csv => crate::csv::inspect_columns(options, name, &*source),
+        #[cfg(feature = "parquet")]
+        Format::Parquet => ParquetReader::inspect(options, name, source).map(Some),
+        _ => Ok(None),
+    };
+    inspected.or_else(|error| match error.reason {
+        Reason::CorruptInput | Reason::LimitExceeded => Ok(None),
+        _ => Err(naming(error, name)),
+    })
 }
 
 /// Fails if the file is in a known format other than Parquet.
@@ -118,6 +133,10 @@ impl RecordReader for Named {
 
     fn warnings(&self) -> Vec<Warning> {
         self.reader.warnings().into_iter().map(|warning| warning.about(&self.name)).collect()
+    }
+
+    fn keys_of_rows(&self) -> Option<Keys<'_>> {
+        self.reader.keys_of_rows()
     }
 
     fn total_records(&self) -> Option<u64> {

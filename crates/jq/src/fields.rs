@@ -11,6 +11,12 @@ pub(crate) fn read_by(tree: &Tree) -> Option<Vec<String>> {
     (!passes || !fields.names.is_empty()).then_some(fields.names)
 }
 
+/// The only fields that its results can depend on, or `None` if a result may be the record itself.
+pub(crate) fn needed_by(tree: &Tree) -> Option<Vec<String>> {
+    let mut fields = Fields { tree, names: Vec::new() };
+    (!fields.passes(tree.root)?).then_some(fields.names)
+}
+
 /// It visits only the nodes whose input may be the record. No other node can reach the record, since it is never
 /// bound to a variable, put into another value or thrown as an error.
 struct Fields<'t> {

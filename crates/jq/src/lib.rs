@@ -18,6 +18,7 @@
 
 mod arithmetic;
 mod builtins;
+mod choice;
 mod eval;
 mod evaluator;
 mod expected;
@@ -28,12 +29,14 @@ mod limits;
 mod node;
 mod parse;
 mod path;
+mod predicate;
 mod program;
 mod stop;
 #[cfg(test)]
 mod tests;
 mod value;
 
+pub use choice::{Choice, ColumnStep};
 pub use evaluator::{Evaluator, Failure};
 pub use host::Host;
 pub use limits::with_stack;

@@ -16,6 +16,9 @@ pub(crate) struct Tree {
     pub functions: Vec<NodeId>,
     /// Arrays and objects of literals, which each thread builds once. Each uses only earlier ones.
     pub constants: Vec<Constant>,
+    /// The prelude's `del` and `pick` among the functions, if they are called.
+    pub del: Option<usize>,
+    pub pick: Option<usize>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -25,6 +28,31 @@ impl Tree {
     pub fn add(&mut self, node: Node) -> NodeId {
         self.nodes.push(node);
         NodeId(self.nodes.len() - 1)
+    }
+
+    /// The parts of `a | b | c`, in order, but for any `.`.
+    pub fn stages(&self) -> Vec<NodeId> {
+        let (mut stages, mut waiting) = (Vec::new(), vec![self.root]);
+        while let Some(id) = waiting.pop() {
+            match self[id] {
+                Node::Pipe(left, right) => waiting.extend([right, left]),
+                Node::Identity => {}
+                _ => stages.push(id),
+            }
+        }
+        stages
+    }
+
+    /// The condition of `select(condition)`.
+    pub fn as_select(&self, id: NodeId) -> Option<NodeId> {
+        let Node::If { condition, then, otherwise } = self[id] else { return None };
+        matches!((&self[then], &self[otherwise]), (Node::Identity, Node::Empty)).then_some(condition)
+    }
+
+    /// The name in `.name`.
+    pub fn as_field(&self, id: NodeId) -> Option<&str> {
+        let Node::Access { target, step: Step::Field(name), .. } = &self[id] else { return None };
+        matches!(self[*target], Node::Identity).then_some(name)
     }
 
     /// The values of [`Self::constants`].

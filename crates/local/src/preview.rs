@@ -62,7 +62,7 @@ impl LocalJob {
             }
             let tasks = self.tasks(snapshot, &scratch)?.with_mapper_of(&planner);
             let attempt = Attempt::new(AttemptId { split: index, attempt: 1 }, &self.job.spec);
-            let mut printing = Box::pin(tasks.preview(&attempt, input, snapshot.map(String::from), to));
+            let mut printing = Box::pin(tasks.preview(&attempt, input, snapshot.map(String::from), &plan.columns, to));
             to = tokio::select! {
                 printed = &mut printing => printed?,
                 () = &mut stop => {

@@ -2,7 +2,7 @@
 
 use mapjob_model::{Error, Reason, Result};
 
-use crate::record::{Block, Record, RecordReader, Records};
+use crate::record::{Block, Keys, Record, RecordReader, Records};
 use crate::reporter::Reporter;
 
 /// Where records come from: a range of a file, or of a table.
@@ -80,6 +80,12 @@ impl Input {
     /// Reads the open piece to its end. `each` gets text or typed rows, never a bad record.
     #[doc(hidden)]
     pub fn read(&mut self, mut each: impl FnMut(&Origin, Block<'_>) -> Result<()>) -> Result<()> {
+        self.read_with_keys(|origin, block, _| each(origin, block))
+    }
+
+    /// The same, with the keys of each block.
+    #[doc(hidden)]
+    pub fn read_with_keys(&mut self, mut each: impl FnMut(&Origin, Block<'_>, Keys<'_>) -> Result<()>) -> Result<()> {
         self.guarded(|input| {
             let Some(Piece { origin, mut reader }) = input.current.take() else { return Ok(()) };
             let (total, allowed) = (reader.total_records(), input.allowed);
@@ -98,7 +104,11 @@ impl Input {
                 match block {
                     Block::Bad(record) => input.reporter.bad_record(&origin.source, record)?,
                     Block::Text(_) if count == 0 => {}
-                    block => each(&origin, block)?,
+                    Block::Text(records) => each(&origin, Block::Text(records), records.keys)?,
+                    Block::Rows(rows) => {
+                        let keys = reader.keys_of_rows().unwrap_or(Keys::RowsFrom(allowed - input.allowed - count));
+                        each(&origin, Block::Rows(rows), keys)?;
+                    }
                 }
             }
             input.passed = input.passed.saturating_add(origin.length);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use async_trait::async_trait;
-use mapjob_model::{InputSplit, Result};
+use mapjob_model::{InputColumns, InputSplit, Pushdown, Result};
 use serde_json::Value;
 
 use crate::input::Pieces;
@@ -30,6 +30,8 @@ pub struct Plan {
     /// Advice for the user.
     #[doc(hidden)]
     pub notes: Vec<String>,
+    #[doc(hidden)]
+    pub columns: InputColumns,
 }
 
 pub type Splits<'a> = Box<dyn Iterator<Item = InputSplit> + Send + 'a>;
@@ -57,7 +59,7 @@ impl Plan {
 
     #[doc(hidden)]
     pub fn from_source(source: impl SplitSource + 'static) -> Self {
-        Self { source: Box::new(source), passed_over: 0, notes: Vec::new() }
+        Self { source: Box::new(source), passed_over: 0, notes: Vec::new(), columns: InputColumns::default() }
     }
 
     /// The splits, in order.
@@ -88,6 +90,10 @@ pub struct Reading {
     #[doc(hidden)]
     pub expects_json: bool,
     #[doc(hidden)]
+    pub columns: InputColumns,
+    #[doc(hidden)]
+    pub pushdown: Pushdown,
+    #[doc(hidden)]
     pub reporter: Reporter,
     #[doc(hidden)]
     pub bytes: Arc<AtomicU64>,
@@ -103,8 +109,18 @@ pub trait SharedScans: Send + Sync {
 
 impl Reading {
     pub fn new(shape: Shape, reporter: Reporter) -> Self {
-        let bytes = Arc::default();
-        Self { shape, snapshot: None, scans: None, detects_separator: true, expects_json: false, reporter, bytes }
+        let (columns, pushdown, bytes) = Default::default();
+        Self {
+            shape,
+            snapshot: None,
+            scans: None,
+            detects_separator: true,
+            expects_json: false,
+            columns,
+            pushdown,
+            reporter,
+            bytes,
+        }
     }
 
     /// Adds to the `inputBytes` counter, which also counts as progress.

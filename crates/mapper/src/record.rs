@@ -22,6 +22,12 @@ pub trait RecordReader: Send {
     fn total_records(&self) -> Option<u64> {
         None
     }
+
+    /// The keys of the typed rows that it gave last.
+    #[doc(hidden)]
+    fn keys_of_rows(&self) -> Option<Keys<'_>> {
+        None
+    }
 }
 
 /// Turns output records into a file's bytes or a table's rows.

@@ -1,4 +1,4 @@
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Pushdown, Reason, Result};
 
 use crate::context::TaskContext;
 use crate::input::{Input, Pieces};
@@ -17,6 +17,12 @@ pub trait MapRunner: Send + Sync {
     #[doc(hidden)]
     fn prefers_typed_rows(&self, _task: &TaskContext) -> Result<bool> {
         Ok(false)
+    }
+
+    /// What of the input it can do without.
+    #[doc(hidden)]
+    fn pushdown(&self) -> Pushdown {
+        Pushdown::default()
     }
 
     /// Ends the processes that it has kept between attempts. It may block, and an error means that output was lost.

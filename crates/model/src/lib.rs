@@ -1,9 +1,11 @@
 //! MapJob's vocabulary: the spec, splits, counters, status and errors. Nothing here does I/O.
 
+mod columns;
 mod counters;
 mod error;
 mod overview;
 mod pattern;
+mod predicate;
 mod reason;
 mod secret;
 pub mod spec;
@@ -15,9 +17,11 @@ mod units;
 mod warning;
 mod warnings;
 
+pub use columns::{InputColumns, Pushdown};
 pub use counters::Counters;
 pub use error::{Error, Result, abridge, clip_end, clip_start};
 pub use overview::{SlowSplit, SplitState, SplitTimes};
+pub use predicate::{Bounds, Predicate, Scalar};
 pub use reason::{Reason, Retry, back_off};
 pub use secret::{Secret, Secrets};
 pub use split::{Extent, FileRange, InputSplit, NodeLabels, TableRange};

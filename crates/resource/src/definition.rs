@@ -69,11 +69,22 @@ fn spec_with_rules() -> Value {
             none => *none = json!([rule]),
         }
     }
+    let column = &mut spec["properties"]["output"]["properties"]["files"]["properties"]["schema"]["items"];
+    column["properties"]["type"]["pattern"] = type_pattern().into();
     let csv = &mut spec["properties"]["input"]["properties"]["files"]["properties"]["csv"]["properties"];
     for name in UNFILLED_CSV_DEFAULTS {
         csv[name].as_object_mut().expect("the field is in this schema").shift_remove("default");
     }
     spec
+}
+
+/// Lets the API server refuse a wrong name in a column's type. Planning checks that its brackets match. A CEL rule could
+/// give a better message, but would pass the API server's limit on cost.
+fn type_pattern() -> String {
+    let plain =
+        r"string|bool|u?int(8|16|32|64)|float(32|64)|decimal\([^()]*\)|date|time|timestamp|timestamp_local|binary|json";
+    let lead = r#"(list|struct|map)<|([^\s:,<>"]+|"([^"\\]|\\.)*")\s*:"#;
+    format!(r"^(\s*(({lead})\s*)*({plain})[\s>]*(,|$))+$")
 }
 
 /// A JSON Schema of a MapJob file, for completion and checks in an editor.

@@ -16,7 +16,12 @@ pub async fn plan(job: &Job) -> Result<(PlanSummary, Plan)> {
     let job = Arc::new(job.clone());
     let snapshot = crate::snapshot::hold(&job).await?;
     let name = snapshot.as_ref().map(|snapshot| snapshot.name());
-    let plan = input::for_job(&job, name)?.splits().await?;
+    let plan = if job.spec.input.files.is_some() {
+        let pushdown = input::allowed_pushdown(&job.spec, &*crate::mappers::runner_for(&job.spec)?);
+        input::FileInputFormat::new(job.clone())?.explaining(pushdown).splits().await?
+    } else {
+        input::for_job(&job, name)?.splits().await?
+    };
     Ok((mapjob_commit::summarize(&plan).await?, plan))
 }
 

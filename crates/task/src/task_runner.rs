@@ -12,14 +12,14 @@ use mapjob_commit::{
 use mapjob_mapper::{InputFormat, MapRunner, Reading, RecordWriter, Shape, TaskContext};
 use mapjob_model::spec::Format;
 use mapjob_model::task::Receipt;
-use mapjob_model::{Error, Extent, InputSplit, Result};
+use mapjob_model::{Error, Extent, InputColumns, InputSplit, Result};
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use crate::attempt::Attempt;
-use crate::input::{FileInputFormat, Sources};
+use crate::input::{FileInputFormat, Sources, allowed_pushdown};
 use crate::mappers::runner_in;
-use crate::printed::Printed;
+use crate::printed::{Printed, checker};
 use crate::scans::LedgerScans;
 use crate::whole_files;
 
@@ -80,7 +80,7 @@ impl TaskRunner {
             Settled::Open(generation) => generation,
         };
         tracing::info!(input = %split, "started");
-        let mut task = self.task(attempt, split, to.plan.record.summary.snapshot.clone());
+        let mut task = self.task(attempt, split, to.plan.record.summary.snapshot.clone(), &to.plan.record.columns);
         task.reading.scans = Some(Arc::new(LedgerScans::new(to, id.split)));
         task.reading.detects_separator = to.ledger.owner.settings.detects_separator();
         let destination = to.clone();
@@ -96,7 +96,7 @@ impl TaskRunner {
             unnamed_columns: attempt.unnamed_columns.get().cloned(),
             mapper_schema: attempt.mapper_schema.get().cloned(),
         };
-        let slot = Slot { receipt, generation, files: Vec::new(), bad_records };
+        let slot = Slot { receipt, generation, bad_records, ..Slot::default() };
         let receipt = to.commit(pending, slot).await?;
         let (read, written) = (receipt.counters.input_records, receipt.counters.output_records);
         tracing::info!(by_attempt = receipt.attempt, input_records = read, output_records = written, "committed");
@@ -109,33 +109,45 @@ impl TaskRunner {
         attempt: &Arc<Attempt>,
         split: InputSplit,
         snapshot: Option<String>,
+        columns: &InputColumns,
         to: W,
     ) -> Result<W> {
-        let task = self.task(attempt, split, snapshot);
+        let task = self.task(attempt, split, snapshot, columns);
         let print = move || {
-            let mut to = Counted { inner: Printed(to), meter: task.meter() };
+            let checker = checker(&task.tasks.job.spec, &task)?;
+            let mut to = Counted { inner: Printed { to, checker }, meter: task.meter() };
             if task.tasks.job.spec.output_format() == Some(Format::File) {
-                let to = Mutex::new(&mut to.inner.0);
+                let to = Mutex::new(&mut to.inner.to);
                 task.write_files(&|_, bytes| {
                     copy_all(bytes, &mut *to.lock().unwrap_or_else(PoisonError::into_inner))?;
                     Ok(())
                 })?;
             } else {
-                task.write_records(&mut to, false)?;
+                // Typed rows that pass through have no JSON that a Parquet writer could check.
+                let spec = &task.tasks.job.spec;
+                let is_typed = to.inner.checker.is_some() && spec.mapper.is_none() && spec.keeps_input_types();
+                task.write_records(&mut to, is_typed)?;
             }
-            Ok(to.inner.0)
+            Ok(to.inner.to)
         };
         attempt.unless_cancelled(attempt.on_thread(self.job.spec.progress_timeout, print)).await
     }
 
-    fn task(&self, attempt: &Arc<Attempt>, split: InputSplit, snapshot: Option<String>) -> Task {
+    fn task(
+        &self,
+        attempt: &Arc<Attempt>,
+        split: InputSplit,
+        snapshot: Option<String>,
+        columns: &InputColumns,
+    ) -> Task {
         let spec = &self.job.spec;
         let names_records = spec.mapper.as_ref().is_some_and(|mapper| mapper.keys || mapper.python.is_some());
         let keys = self.runner.is_some() || spec.bad_records.max > 0 || names_records;
-        let writes_rows = spec.output_format() != Some(Format::Lines);
-        let expects_json = self.runner.is_none() && spec.mapper.as_ref().map_or(writes_rows, |own| own.jq.is_some());
+        let expects_json =
+            self.runner.is_none() && spec.mapper.as_ref().map_or(spec.writes_rows(), |own| own.jq.is_some());
         let mut reading = Reading::new(Shape::Text { keys }, attempt.reporter.clone());
         (reading.snapshot, reading.expects_json, reading.bytes) = (snapshot, expects_json, attempt.input_bytes.clone());
+        reading.columns = columns.clone();
         attempt.split.get_or_init(|| split.clone());
         Task { tasks: self.clone(), attempt: attempt.clone(), split, reading }
     }
@@ -182,6 +194,7 @@ impl MapOutput for Task {
         let (tasks, runner) = (&self.tasks, self.tasks.map_runner()?);
         self.in_context(|context| {
             let mut reading = self.reading.clone();
+            reading.pushdown = allowed_pushdown(&tasks.job.spec, &*runner);
             if tasks.runner.is_none() && (takes_rows || runner.prefers_typed_rows(context)?) {
                 reading.shape = Shape::Rows;
             }
@@ -209,5 +222,13 @@ impl MapOutput for Task {
 
     fn meter(&self) -> OutputMeter {
         self.attempt.meter()
+    }
+
+    fn folder_columns(&self) -> &[String] {
+        &self.reading.columns.folders
+    }
+
+    fn scratch(&self) -> &Path {
+        &self.tasks.scratch
     }
 }

@@ -39,3 +39,23 @@ fn files_as_they_come_are_read_in_pods_and_events_tell_what_was_chosen_and_doubt
     assert_eq!(copy.parts(), array.parts());
     assert!(copy.event("PlanningNote").contains("empty.parquet is empty"));
 }
+
+#[test]
+fn pods_write_a_partitioned_dataset_and_read_it_with_its_folders_as_columns() {
+    let namespace = Namespace::new();
+    let bucket = &namespace.bucket;
+    bucket.put("in/logs/host=a/1.log", "x/y 200\nz 500\n");
+    bucket.put("in/logs/host=b/1.log", "x/y 404\n");
+    let files = json!({ "paths": [bucket.url("in/logs/")], "pattern": r"(?<page>\S+) (?<status>\d+)" });
+    let schema = json!([{ "name": "page" }, { "name": "status", "type": "int16" }, { "name": "host" }]);
+    let output =
+        json!({ "path": bucket.url("in/pages/"), "format": "parquet", "schema": schema, "partitionBy": ["page"] });
+    namespace.submit("write", json!({ "input": { "files": files }, "output": { "files": output } })).succeeds();
+    assert!(bucket.keys("in/pages/").iter().any(|key| key.ends_with("page=x%2Fy/part-00000.parquet")));
+
+    let files = json!({ "paths": [bucket.url("in/pages/")], "format": "parquet" });
+    let mapper = json!({ "jq": r#"select(.page == "x/y") | [.host, .status]"# });
+    let read = namespace.submit("read", json!({ "input": { "files": files }, "mapper": mapper }));
+    read.succeeds();
+    assert_eq!(read.parts(), b"[\"a\",200]\n[\"b\",404]\n");
+}

@@ -26,6 +26,9 @@ pub const CURRENT: Python = Python("current");
 /// With PyTorch and timm.
 pub const VISION: Python = Python("vision");
 
+/// With Spark, and a Java runtime in `lib/jvm`.
+pub const SPARK: Python = Python("spark");
+
 pub fn installed(folder: &str) -> PathBuf {
     Path::new(&setting("MAPJOB_TEST_PYTHONS")).join(folder)
 }

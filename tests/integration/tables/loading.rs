@@ -224,3 +224,14 @@ fn a_table_is_copied_between_engines() {
         .assert_succeeded();
     assert_eq!(to.sql("SELECT * FROM t ORDER BY id"), [r#"1|1|2026-01-01 00:00:00|A|["a"]"#, "2|∅|∅|∅|∅"]);
 }
+
+#[test]
+fn a_folders_column_is_loaded_if_the_table_has_it_and_else_left_out() {
+    for server in Server::ENGINES {
+        let db = scores(server);
+        db.workspace.write("in/day=1/score=42/a.csv", "id,name\n1,a\n");
+        let input = json!({"files": {"paths": ["in"], "format": "csv"}});
+        db.workspace.run(json!({"input": input, "output": Db::spec(json!({"table": "scores"}))})).assert_succeeded();
+        assert_eq!(rows(&db), ["1|a|42|∅"]);
+    }
+}

@@ -1,6 +1,7 @@
 //! The commands that need no cluster.
 
 mod env_file;
+mod infer;
 mod plan;
 mod run;
 
@@ -8,8 +9,10 @@ use std::io::Write;
 use std::path::Path;
 
 use mapjob_engine::local::LocalJob;
+use mapjob_model::spec::MapJobSpec;
 use mapjob_model::{Result, Secrets};
 
+pub use self::infer::infer;
 pub use self::plan::plan;
 pub use self::run::{preview, run};
 use crate::arguments::JobFile;
@@ -26,7 +29,11 @@ pub fn init(file: Option<&Path>, python: bool) -> Done {
 }
 
 fn load(job: &JobFile) -> Result<LocalJob> {
-    let (name, spec) = mapjob_engine::read_job(&job.file)?;
+    load_changed(job, |_| {})
+}
+
+fn load_changed(job: &JobFile, change: impl FnOnce(&mut MapJobSpec)) -> Result<LocalJob> {
+    let (name, spec) = mapjob_engine::read_changed_job(&job.file, change)?;
     let mut secrets = Secrets::default();
     for (name, path) in &job.secrets {
         secrets.insert(name, env_file::read(path).map_err(|error| error.about(format_args!("--secret {name}")))?);

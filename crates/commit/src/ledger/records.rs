@@ -3,7 +3,7 @@
 use mapjob_connectors::Staged;
 use mapjob_model::spec::Mapper;
 use mapjob_model::task::{JobId, Receipt};
-use mapjob_model::{Counters, Result, SplitSet};
+use mapjob_model::{Counters, InputColumns, Result, SplitSet};
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{damaged, decode};
@@ -33,6 +33,8 @@ pub struct PlanRecord {
     pub digest: String,
     /// The first split of each chunk.
     pub chunks: Vec<u32>,
+    #[serde(default, skip_serializing_if = "InputColumns::is_empty")]
+    pub columns: InputColumns,
 }
 
 impl PlanRecord {
@@ -77,6 +79,9 @@ pub struct Slot {
     /// Rises when the uploads of a claim were lost before they were published.
     pub generation: u32,
     pub files: Vec<Staged>,
+    /// The number of records in each file, if they were divided among several.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub file_records: Vec<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bad_records: Option<BadRecordsFile>,
 }

@@ -10,6 +10,15 @@ use crate::job::Job;
 /// A digest has this field only if its run began with `separator: auto`.
 const DETECTS_SEPARATOR: &str = "input.files.csv.separator";
 
+/// A digest has each of these only if its job set it, so that the digests of other jobs stay those of earlier releases.
+const IF_SET: [&str; 5] = [
+    "input.files.pattern",
+    "input.files.partitionColumns",
+    "input.files.pathColumn",
+    "output.files.partitionBy",
+    "output.files.maxFileSize",
+];
+
 /// The settings that decide a job's records and the form of its output, each as a digest under its field's name.
 ///
 /// Values are spelled out here, not taken from the spec's own serialisation, since they must not change with a release.
@@ -37,6 +46,8 @@ impl SettingsDigest {
                 "compression": files.compression, "encoding": files.encoding, "delimiter": files.delimiter,
                 "columns": files.columns, "csv": layout,
                 "splitSize": files.split_size.0, "maxFilesPerSplit": files.max_files_per_split,
+                "pattern": files.pattern, "pathColumn": files.path_column,
+                "partitionColumns": files.partition_columns.filter(|is_on| !is_on),
             });
             digest.add("input.files", fields);
         }
@@ -55,6 +66,8 @@ impl SettingsDigest {
             let fields = json!({
                 "format": spec.output_format(), "compression": files.compression, "schema": schema, "name": files.name,
                 "csv": [files.csv.separator, files.csv.header],
+                "partitionBy": (!files.partition_by.is_empty()).then_some(&files.partition_by),
+                "maxFileSize": files.max_file_size.map(|size| size.0),
             });
             digest.add("output.files", fields);
         }
@@ -63,7 +76,10 @@ impl SettingsDigest {
 
     fn add(&mut self, section: &str, fields: Value) {
         for (name, value) in fields.as_object().into_iter().flatten() {
-            self.0.insert(format!("{section}.{name}"), crate::digest::short(value.to_string()));
+            let name = format!("{section}.{name}");
+            if !(value.is_null() && IF_SET.contains(&name.as_str())) {
+                self.0.insert(name, crate::digest::short(value.to_string()));
+            }
         }
     }
 
@@ -75,6 +91,6 @@ impl SettingsDigest {
 
     /// The first of these settings that `later` does not share. Fields of later releases are not compared.
     pub fn first_difference(&self, later: &Self) -> Option<&str> {
-        self.0.iter().find(|(name, digest)| later.0.get(*name) != Some(digest)).map(|(name, _)| name.as_str())
+        self.0.keys().map(String::as_str).chain(IF_SET).find(|name| self.0.get(*name) != later.0.get(*name))
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::io::Read;
+use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
@@ -82,6 +83,12 @@ pub trait MapOutput {
     fn write_files(&self, emit: Emit<'_>) -> Result<()>;
 
     fn meter(&self) -> OutputMeter;
+
+    /// The columns that the input's folders have added. An output that has no place for one leaves it out.
+    fn folder_columns(&self) -> &[String];
+
+    /// A folder for temporary files.
+    fn scratch(&self) -> &Path;
 }
 
 /// A split's finished, invisible output.
@@ -89,6 +96,11 @@ pub trait MapOutput {
 pub trait PendingSplit: Send {
     /// What is to be published after the claim.
     fn files(&self) -> Vec<Staged>;
+
+    /// See [`Slot::file_records`].
+    fn file_records(&self) -> Vec<u64> {
+        Vec::new()
+    }
 
     /// Writes the slot, unless it is taken. It adds to the slot's receipt any warning that the claim itself gives.
     async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool>;
@@ -116,13 +128,14 @@ pub struct CommittedFile {
 }
 
 impl Committed {
-    pub fn add(&mut self, Slot { receipt, files, .. }: Slot) {
+    pub fn add(&mut self, Slot { receipt, files, file_records, .. }: Slot) {
         self.tally.add(&receipt);
         self.warnings.add_receipt(&receipt);
         let mapper = self.mappers.get(&*receipt.mapper).cloned().unwrap_or_else(|| receipt.mapper.into());
         // An output for each input is one record.
         let records = if files.len() == 1 { receipt.counters.output_records } else { 1 };
-        self.files.extend(files.into_iter().map(|file| CommittedFile {
+        let records = file_records.into_iter().chain(std::iter::repeat(records));
+        self.files.extend(files.into_iter().zip(records).map(|(file, records)| CommittedFile {
             name: file.key.into(),
             bytes: file.size,
             records,

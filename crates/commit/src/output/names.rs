@@ -1,5 +1,6 @@
 //! The names of what a job writes.
 
+use mapjob_formats::hive;
 use mapjob_model::{Error, Reason, Result};
 
 use crate::ledger::FolderLedger;
@@ -24,10 +25,26 @@ pub fn part_name(number: &str, extension: &str) -> String {
     format!("{PART}{number}{extension}")
 }
 
+/// The name of one of a split's files. `piece` counts from 1 under `maxFileSize`.
+pub fn dataset_name(folder: &str, number: &str, piece: Option<u32>, extension: &str) -> String {
+    let piece = piece.map(|piece| format!("-{piece:03}")).unwrap_or_default();
+    format!("{folder}{PART}{number}{piece}{extension}")
+}
+
+/// What follows the folders of these columns in a key, if it has them.
+pub fn below_partitions<'a>(key: &'a str, partition_by: &[String]) -> Option<&'a str> {
+    partition_by.iter().try_fold(key, |rest, column| {
+        let (folder, rest) = rest.split_once('/')?;
+        hive::parse_folder(folder).filter(|(name, _)| name == column).map(|_| rest)
+    })
+}
+
 /// Whether a run of `total` splits could have written a part of this name.
 pub fn is_part_name(key: &str, total: u32) -> bool {
     let Some(rest) = key.strip_prefix(PART).filter(|rest| !rest.contains('/')) else { return false };
     let number = rest.split_once('.').map_or(rest, |(number, _)| number);
+    let is_piece = |piece: &str| piece.len() == 3 && piece.parse::<u16>().is_ok();
+    let number = number.split_once('-').filter(|(_, piece)| is_piece(piece)).map_or(number, |(number, _)| number);
     let (digits, epoch) = number.split_once('_').unwrap_or((number, "1"));
     let is_planned = |split| split < total && split_number(split, total, "") == digits;
     digits.parse().is_ok_and(is_planned) && epoch.parse::<u64>().is_ok()
@@ -126,7 +143,7 @@ mod tests {
 
     #[test]
     fn only_a_name_that_the_run_could_write_is_one_of_its_parts() {
-        for own in ["part-00000", "part-00007.csv.gz", "part-00007_12.parquet"] {
+        for own in ["part-00000", "part-00007.csv.gz", "part-00007_12.parquet", "part-00007_2-001.csv"] {
             assert!(is_part_name(own, 8), "{own}");
         }
         for foreign in

@@ -69,7 +69,8 @@ async fn record(plan: &Plan, snapshot: Option<&str>) -> Result<PlanRecord> {
         digest = Sha256::new();
         splits.for_each(|split| add_versions(&mut digest, &split));
     }
-    Ok(PlanRecord { id: format!("{:08x}", fastrand::u32(..)), summary, digest: hex::encode(digest.finalize()), chunks })
+    let (id, digest) = (format!("{:08x}", fastrand::u32(..)), hex::encode(digest.finalize()));
+    Ok(PlanRecord { id, summary, digest, chunks, columns: plan.columns.clone() })
 }
 
 fn add_versions(digest: &mut Sha256, split: &InputSplit) {

@@ -36,6 +36,8 @@ pub(super) struct Batcher {
     pub rows: u64,
     pub batch: Batch,
     pub changes: Changes,
+    /// Keys that need not be columns.
+    pub optional_keys: Vec<String>,
     /// The current line's JSON for each column, as a range of the line.
     cells: Vec<Option<Range<usize>>>,
     layout: Layout,
@@ -65,6 +67,7 @@ impl Batcher {
             rows: 0,
             batch: Batch::default(),
             changes: Changes::default(),
+            optional_keys: Vec::new(),
             cells: vec![None; width],
             layout: Vec::new(),
             text: Vec::new(),
@@ -87,7 +90,8 @@ impl Batcher {
 
     fn parse(&mut self, line: &str) -> Result<(), String> {
         self.cells.fill(None);
-        let mut object = Object { table: &self.table, line, cells: &mut self.cells, complaint: None };
+        let optional_keys = &self.optional_keys;
+        let mut object = Object { table: &self.table, optional_keys, line, cells: &mut self.cells, complaint: None };
         let mut parser = serde_json::Deserializer::from_str(line);
         if parser.deserialize_map(&mut object).and_then(|()| parser.end()).is_err() {
             // The parser's own message may quote the line.
@@ -190,6 +194,7 @@ fn escape(text: &[u8], out: &mut Vec<u8>) {
 /// Sorts an object's values into columns, without copying them.
 struct Object<'a> {
     table: &'a Table,
+    optional_keys: &'a [String],
     line: &'a str,
     cells: &'a mut [Option<Range<usize>>],
     complaint: Option<String>,
@@ -204,7 +209,12 @@ impl<'de> Visitor<'de> for &mut Object<'_> {
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
         let mut likely = 0;
-        while let Some(found) = map.next_key_seed(ColumnName { table: self.table, likely })? {
+        let (table, optional_keys) = (self.table, self.optional_keys);
+        while let Some(found) = map.next_key_seed(ColumnName { table, optional_keys, likely })? {
+            let Some(found) = found else {
+                map.next_value::<&RawValue>()?;
+                continue;
+            };
             let place = found.and_then(|place| match self.cells[place] {
                 None => Ok(place),
                 Some(_) => Err(format!("it sets column {:?} twice", self.table.columns[place].name)),
@@ -219,14 +229,16 @@ impl<'de> Visitor<'de> for &mut Object<'_> {
     }
 }
 
-/// Reads a key as its column's place. Keys mostly come in the table's order, so `likely` is tried first.
+/// Reads a key as its column's place, or as `None` if it is to be passed over. Keys mostly come in the table's order,
+/// so `likely` is tried first.
 struct ColumnName<'a> {
     table: &'a Table,
+    optional_keys: &'a [String],
     likely: usize,
 }
 
 impl<'de> DeserializeSeed<'de> for ColumnName<'_> {
-    type Value = Result<usize, String>;
+    type Value = Option<Result<usize, String>>;
 
     fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
         deserializer.deserialize_str(self)
@@ -234,7 +246,7 @@ impl<'de> DeserializeSeed<'de> for ColumnName<'_> {
 }
 
 impl Visitor<'_> for ColumnName<'_> {
-    type Value = Result<usize, String>;
+    type Value = Option<Result<usize, String>>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a column's name")
@@ -242,6 +254,7 @@ impl Visitor<'_> for ColumnName<'_> {
 
     fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
         let hit = self.table.columns.get(self.likely).is_some_and(|column| column.name == name);
-        Ok(if hit { Ok(self.likely) } else { self.table.find(name) })
+        let found = if hit { Ok(self.likely) } else { self.table.find(name) };
+        Ok((found.is_ok() || !self.optional_keys.iter().any(|key| key == name)).then_some(found))
     }
 }

@@ -71,6 +71,11 @@ impl TableWriter {
         Self { output, runtime: Handle::current(), backend, batcher, state: State::Ready(session) }
     }
 
+    /// Passes over these keys where the table has no such column. Any other such key is an error.
+    pub fn leave_out_unless_columns(&mut self, keys: &[String]) {
+        self.batcher.optional_keys = keys.into();
+    }
+
     /// A warning for each column that will not store a value as it was given.
     pub fn warnings(&self) -> &[Warning] {
         &self.batcher.changes.warnings

@@ -34,6 +34,15 @@ impl Compressor {
         }?)
     }
 
+    /// Writes out all that the codec holds.
+    pub fn flush(&mut self) -> Result<()> {
+        Ok(match self {
+            Self::None(_) => Ok(()),
+            Self::Gzip(encoder) => encoder.flush(),
+            Self::Zstd(encoder) => encoder.flush(),
+        }?)
+    }
+
     pub fn finish(&mut self) -> Result<()> {
         Ok(match self {
             Self::None(sink) => sink.flush(),

@@ -1,6 +1,6 @@
 //! The head of a CSV file: which columns it has, where its rows start, and whether it fits the settings.
 
-use std::collections::HashMap;
+use std::collections::HashSet;
 use std::ops::Range;
 
 use mapjob_model::{Result, Warning, clip_end};
@@ -11,6 +11,7 @@ use super::row::{Cell, MAX_CELLS, Row};
 use super::sample::{IF_RIGHT, SAMPLE_BYTES, Sample, is_number};
 use super::{Dialect, extra_rows};
 use crate::error::{corrupt, first_repeat};
+use crate::projection::Column;
 use crate::window::Window;
 use crate::{Key, ReadOptions, Source, json};
 
@@ -40,8 +41,8 @@ pub(super) fn open_head(
 }
 
 pub(super) struct Header {
-    /// The columns to give, each with its place in a row.
-    pub columns: Vec<(String, usize)>,
+    /// The names of a row's first cells.
+    names: Vec<String>,
     /// The number of cells in a row.
     pub width: usize,
     /// Cells from here on must be empty: they have no name, as when a spreadsheet saves unused columns.
@@ -69,8 +70,8 @@ impl Header {
         window.warnings.extend(layout.warning.clone());
         if !csv.header && !chosen.is_empty() {
             window.hold(1)?;
-            let (columns, width) = (chosen.iter().cloned().zip(0..).collect(), chosen.len());
-            let header = || Self { columns, width, named_width: width, first_key: window.key(), text: Vec::new() };
+            let (names, width) = (chosen.clone(), chosen.len());
+            let header = || Self { names, width, named_width: width, first_key: window.key(), text: Vec::new() };
             return Ok((!window.bytes().is_empty()).then(header));
         }
         loop {
@@ -116,9 +117,14 @@ impl Header {
             window.warn(Warning::new("NumericHeader", message));
         }
         let named_width = if chosen.is_empty() { names.len() } else { row.width };
-        let columns = choose(names, chosen)?;
+        check_names(&names, chosen)?;
         let text = if csv.header { window.consume(row.next)[row.start..row.end].to_vec() } else { Vec::new() };
-        Ok(Some(Self { columns, width: row.width, named_width, first_key: window.key(), text }))
+        Ok(Some(Self { names, width: row.width, named_width, first_key: window.key(), text }))
+    }
+
+    /// The columns to give.
+    pub fn arrange(&self, options: &ReadOptions, path: &str) -> Result<Vec<(String, Column)>> {
+        options.projection.arrange(path, &self.names.iter().map(String::as_str).collect::<Vec<_>>())
     }
 }
 
@@ -148,7 +154,7 @@ fn names(row: &Row, bytes: &[u8], dialect: Dialect) -> Result<Vec<String>> {
         .ok_or_else(|| corrupt("the header is not UTF-8: set `encoding` to the file's, such as windows-1252 or utf-16"))
 }
 
-fn choose(names: Vec<String>, chosen: &[String]) -> Result<Vec<(String, usize)>> {
+fn check_names(names: &[String], chosen: &[String]) -> Result<()> {
     let wanted = names.iter().filter(|name| chosen.is_empty() || chosen.contains(name));
     if let Some(name) = first_repeat(wanted.map(String::as_str)) {
         return Err(corrupt(format!(
@@ -157,13 +163,9 @@ fn choose(names: Vec<String>, chosen: &[String]) -> Result<Vec<(String, usize)>>
             clip_end(name, 40)
         )));
     }
-    if chosen.is_empty() {
-        return Ok(names.into_iter().zip(0..).collect());
+    let present: HashSet<_> = names.iter().collect();
+    match chosen.iter().find(|name| !present.contains(name)) {
+        Some(name) => Err(crate::error::no_such_column(name, names.iter().map(String::as_str))),
+        None => Ok(()),
     }
-    let places: HashMap<_, _> = names.iter().zip(0..).collect();
-    let place = |name: &String| match places.get(name) {
-        Some(&place) => Ok((name.clone(), place)),
-        None => Err(crate::error::no_such_column(name, names.iter().map(String::as_str))),
-    };
-    chosen.iter().map(place).collect()
 }

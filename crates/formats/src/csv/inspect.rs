@@ -1,10 +1,10 @@
-//! What `separator: auto` makes of a file, for planning to report.
+//! What planning learns from the start of a file.
 
 use mapjob_model::{Error, Reason, Result};
 
 use super::header::{Header, open_head};
 use crate::error::naming;
-use crate::{ReadOptions, Source};
+use crate::{FileColumns, ReadOptions, Source, typed};
 
 /// Planning runs in the operator, so it reads little further than this into a file's text.
 const PLANNING_LIMIT: u64 = 1 << 20;
@@ -38,4 +38,13 @@ pub fn inspect_csv(options: &ReadOptions, name: &str, source: &dyn Source) -> Re
         Reason::LimitExceeded => Ok(CsvLayout::Unknown),
         _ => Err(naming(error, name)),
     })
+}
+
+pub(crate) fn inspect_columns(options: &ReadOptions, name: &str, source: &dyn Source) -> Result<Option<FileColumns>> {
+    let options = ReadOptions { read_limit: PLANNING_LIMIT, ..options.clone() };
+    let (mut window, layout) = open_head(&options, name, source, None)?;
+    let Some(header) = Header::read(&options, &layout, &mut window)? else { return Ok(None) };
+    let columns = header.arrange(&options, name)?;
+    let ruled_out = options.projection.rules_out(&columns, |_| None).into();
+    Ok(Some(FileColumns { schema: typed::schema_of_strings(&columns), row_groups: 1, ruled_out }))
 }

@@ -15,6 +15,7 @@ mod shape;
 mod writer;
 
 pub(crate) use self::dialect::{Dialect, check_separator};
+pub(crate) use self::inspect::inspect_columns;
 pub use self::inspect::{CsvLayout, inspect_csv};
 pub(crate) use self::reader::CsvReader;
 pub use self::scan::{CsvScan, CsvState, scan_csv};

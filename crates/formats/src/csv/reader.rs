@@ -12,7 +12,7 @@ use super::row::{Parsed, Parser, Row};
 use super::shape::Rows;
 use super::{CsvState, Dialect, extra_rows};
 use crate::window::{BOM, Window};
-use crate::{BadRecord, Block, Key, ReadOptions, RecordReader, Shape, Source, encoding};
+use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Shape, Source, encoding};
 
 /// A row is too short for a vectorised check of its UTF-8 to pay, so this many bytes after it are checked with it.
 const CHECKED_AHEAD: usize = 8 << 10;
@@ -66,13 +66,15 @@ impl CsvReader {
         let (mut head, layout) = open_head(options, name, source, later.is_none().then_some(range))?;
         let header = Header::read(options, &layout, &mut head)?;
         let (window, next) = later.map_or((head, Next::Row), |window| (window, Next::Foreign(state)));
+        let columns = header.as_ref().map(|header| header.arrange(options, name)).transpose()?.unwrap_or_default();
+        let next = if options.projection.rules_out(&columns, |_| None) { Next::Nothing } else { next };
         Ok(Self {
             options: options.clone(),
             dialect: layout.dialect,
             window,
             next,
             row: Row::default(),
-            rows: Rows::new(shape, header.as_ref().map_or(&[], |header| &header.columns)),
+            rows: Rows::new(shape, &columns),
             owes_columns: shape == Shape::Rows && header.is_some(),
             header,
             first_empty: None,
@@ -279,6 +281,10 @@ impl RecordReader for CsvReader {
                 }
             }
         }
+    }
+
+    fn keys_of_rows(&self) -> Option<Keys<'_>> {
+        Some(self.rows.gathered.keys())
     }
 
     fn warnings(&self) -> Vec<Warning> {

@@ -4,109 +4,146 @@ use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, StringArray};
 use arrow_buffer::OffsetBuffer;
-use arrow_schema::{DataType, Field, Schema, SchemaRef};
+use arrow_schema::SchemaRef;
 use mapjob_model::Result;
-use mapjob_text::json::{Spelling, write_escaped, write_string};
+use mapjob_text::json::{Spelling, write_escaped};
 
 use super::Dialect;
 use super::row::Row;
 use crate::error::corrupt;
 use crate::gathered::Gathered;
-use crate::{Block, Key, Shape};
+use crate::json::write_optional;
+use crate::projection::Column;
+use crate::{Block, Key, Shape, typed};
 
-pub(super) enum Rows {
+pub(super) struct Rows {
+    /// The keys, and the text of objects.
+    pub gathered: Gathered,
+    form: Form,
+}
+
+enum Form {
     Objects {
-        /// For each column, what lies between the value before it and its own, and its place in a row.
-        columns: Vec<(Box<[u8]>, usize)>,
-        gathered: Gathered,
+        /// For each cell, what lies between the cell before it and its own text, and its place in a row.
+        cells: Vec<(Box<[u8]>, usize)>,
+        /// What follows the last cell.
+        end: Box<[u8]>,
     },
     Columns {
         schema: SchemaRef,
-        columns: Vec<Strings>,
-        /// The bytes of text that the rows came from.
+        columns: Vec<Column>,
+        /// One for each stored column.
+        cells: Vec<Strings>,
+        /// About the bytes that the rows take, and those that constants add to each.
         size: usize,
+        constants_size: usize,
     },
 }
 
-pub(super) struct Strings {
+struct Strings {
     place: usize,
     values: Vec<u8>,
     ends: Vec<i32>,
 }
 
 impl Rows {
-    pub fn new(shape: Shape, columns: &[(String, usize)]) -> Self {
-        if shape == Shape::Rows {
-            let fields: Vec<_> = columns.iter().map(|(name, _)| Field::new(name, DataType::Utf8, true)).collect();
-            let columns = columns.iter().map(|&(_, place)| Strings { place, values: Vec::new(), ends: vec![0] });
-            return Self::Columns { schema: Arc::new(Schema::new(fields)), columns: columns.collect(), size: 0 };
-        }
-        let columns = columns.iter().enumerate().map(|(index, (name, place))| {
-            let mut lead = if index == 0 { b"{".to_vec() } else { b"\",".to_vec() };
-            write_string(&mut lead, name.as_bytes(), Spelling::Files);
-            lead.extend_from_slice(b":\"");
-            (lead.into(), *place)
-        });
-        Self::Objects { columns: columns.collect(), gathered: Gathered::default() }
+    pub fn new(shape: Shape, columns: &[(String, Column)]) -> Self {
+        let form = if shape == Shape::Rows { Form::columns(columns) } else { Form::objects(columns) };
+        Self { gathered: Gathered::default(), form }
     }
 
     /// About how many bytes the block holds.
     #[inline]
     pub fn size(&self) -> usize {
-        match self {
-            Self::Objects { gathered, .. } => gathered.bytes.len(),
-            Self::Columns { size, .. } => *size,
+        match &self.form {
+            Form::Objects { .. } => self.gathered.bytes.len(),
+            Form::Columns { size, .. } => *size,
         }
     }
 
     pub fn clear(&mut self) {
-        if let Self::Objects { gathered, .. } = self {
-            gathered.clear();
-        }
+        self.gathered.clear();
     }
 
     #[inline(always)]
     pub fn push(&mut self, key: Key<'static>, row: &Row, bytes: &[u8], dialect: &Dialect) {
-        match self {
-            Self::Objects { columns, gathered } => {
-                let out = &mut gathered.bytes;
-                for (lead, place) in columns {
+        match &mut self.form {
+            Form::Objects { cells, end } => {
+                let out = &mut self.gathered.bytes;
+                for (lead, place) in cells {
                     out.extend_from_slice(lead);
                     match row.cells[*place] {
                         cell if cell.plain => out.extend_from_slice(cell.raw(bytes)),
                         cell => cell.pieces(bytes, dialect, |piece| write_escaped(out, piece, Spelling::Files)),
                     }
                 }
-                out.extend_from_slice(b"\"}\n");
-                gathered.push_key(key);
+                match **end {
+                    [a, b, c] => out.extend_from_slice(&[a, b, c]),
+                    _ => out.extend_from_slice(end),
+                }
             }
-            Self::Columns { columns, size, .. } => {
-                for Strings { place, values, ends } in columns {
+            Form::Columns { cells, size, constants_size, .. } => {
+                for Strings { place, values, ends } in cells {
                     row.cells[*place].pieces(bytes, dialect, |piece| values.extend_from_slice(piece));
                     ends.push(values.len() as i32);
                 }
-                *size += row.next - row.start;
+                *size += row.next - row.start + *constants_size;
             }
         }
+        self.gathered.push_key(key);
     }
 
     pub fn block(&mut self) -> Result<Block<'_>> {
-        match self {
-            Self::Objects { gathered, .. } => Ok(Block::Text(gathered.records(b"\n"))),
-            Self::Columns { schema, columns, size } => {
-                if i32::try_from(std::mem::take(size)).is_err() {
-                    return Err(corrupt("a row of 2 GiB or more does not fit typed output; lower `maxRecordSize`"));
+        let Form::Columns { schema, columns, cells, size, .. } = &mut self.form else {
+            return Ok(Block::Text(self.gathered.records(b"\n")));
+        };
+        if i32::try_from(std::mem::take(size)).is_err() {
+            return Err(corrupt("a row of 2 GiB or more does not fit typed output; lower `maxRecordSize`"));
+        }
+        let mut cells = cells.iter_mut();
+        let arrays = columns.iter().map(|column| match column {
+            Column::Constant(value) => Ok(typed::repeated(value.as_deref(), self.gathered.count())),
+            Column::Stored(_) => {
+                let Strings { values, ends, .. } = cells.next().expect("there is one for each stored column");
+                let array = StringArray::try_new(OffsetBuffer::new(ends.clone().into()), values.clone().into(), None);
+                values.clear();
+                ends.truncate(1);
+                array.map(|array| Arc::new(array) as ArrayRef)
+            }
+        });
+        let batch = arrays.collect::<Result<_, _>>().and_then(|all| RecordBatch::try_new(schema.clone(), all));
+        Ok(Block::Rows(batch.map_err(|error| corrupt(error.to_string()))?))
+    }
+}
+
+impl Form {
+    fn objects(columns: &[(String, Column)]) -> Self {
+        let (mut cells, mut between) = (Vec::new(), Vec::new());
+        for (index, (name, column)) in columns.iter().enumerate() {
+            between.push(if index == 0 { b'{' } else { b',' });
+            write_optional(&mut between, Some(name));
+            between.push(b':');
+            match column {
+                Column::Constant(value) => write_optional(&mut between, value.as_deref()),
+                Column::Stored(place) => {
+                    between.push(b'"');
+                    cells.push((std::mem::replace(&mut between, vec![b'"']).into(), *place));
                 }
-                let arrays = columns.iter_mut().map(|column| {
-                    let offsets = OffsetBuffer::new(column.ends.clone().into());
-                    let array = StringArray::try_new(offsets, column.values.clone().into(), None);
-                    column.values.clear();
-                    column.ends.truncate(1);
-                    array.map(|array| Arc::new(array) as ArrayRef)
-                });
-                let batch = arrays.collect::<Result<_, _>>().and_then(|all| RecordBatch::try_new(schema.clone(), all));
-                Ok(Block::Rows(batch.map_err(|error| corrupt(error.to_string()))?))
             }
         }
+        between.extend_from_slice(b"}\n");
+        Self::Objects { cells, end: between.into() }
+    }
+
+    fn columns(arranged: &[(String, Column)]) -> Self {
+        let (mut cells, mut constants_size) = (Vec::new(), 0);
+        for (_, column) in arranged {
+            match column {
+                &Column::Stored(place) => cells.push(Strings { place, values: Vec::new(), ends: vec![0] }),
+                Column::Constant(value) => constants_size += 4 + value.as_ref().map_or(0, String::len),
+            }
+        }
+        let columns = arranged.iter().map(|(_, column)| column.clone()).collect();
+        Self::Columns { schema: typed::schema_of_strings(arranged), columns, cells, size: 0, constants_size }
     }
 }

@@ -4,19 +4,22 @@ use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
 use mapjob_model::Result;
-use mapjob_model::spec::CsvOutput;
 
-use crate::codec::Compressor;
 use crate::error::bad_output;
 use crate::json::Objects;
-use crate::schema::{Kind, Value, with_columns_of};
-use crate::{RecordWriter, json};
+use crate::schema::Value;
+use crate::text_sink::TextSink;
+use crate::typed::{column_names, with_columns_of};
+use crate::{RecordWriter, WriteOptions, json};
 
-pub(crate) struct CsvWriter {
-    file: Compressor,
+pub(crate) struct CsvWriter<S> {
+    sink: S,
+    options: WriteOptions,
     text: Text,
-    has_header: bool,
-    is_declared: bool,
+    /// For each column, its place in `partitionBy`, if it has one. It is empty until the columns are known.
+    partitions: Vec<Option<usize>>,
+    /// The JSON of the partition's values of the row at hand.
+    values: Vec<Vec<u8>>,
     /// The columns of lines: declared, or else taken from the first line.
     objects: Option<Objects>,
     /// The columns of typed rows: those of the first batch.
@@ -32,38 +35,49 @@ struct Text {
     cells: usize,
 }
 
-impl CsvWriter {
-    pub fn new(layout: &CsvOutput, declared: &[(String, Kind)], file: Compressor) -> Self {
-        let separator = layout.separator as u8;
+impl<S: TextSink> CsvWriter<S> {
+    pub fn new(options: &WriteOptions, sink: S) -> Result<Self> {
+        let separator = options.csv.separator as u8;
         let needs_quotes = std::array::from_fn(|byte| [separator, b'"', b'\n', b'\r'].contains(&(byte as u8)));
-        let text = Text { bytes: Vec::new(), separator, needs_quotes, row_start: 0, cells: 0 };
         let mut writer = Self {
-            file,
-            text,
-            has_header: layout.header,
-            is_declared: !declared.is_empty(),
+            sink,
+            options: options.clone(),
+            text: Text { bytes: Vec::new(), separator, needs_quotes, row_start: 0, cells: 0 },
+            partitions: Vec::new(),
+            values: vec![Vec::new(); options.partition_by.len()],
             objects: None,
             schema: None,
         };
-        if !declared.is_empty() {
-            writer.write_header(declared.iter().map(|(name, _)| name));
-            writer.objects = Some(Objects::declared(declared));
+        if !options.columns.is_empty() {
+            writer.begin(options.columns.iter().map(|(name, _)| name.as_str()).collect())?;
+            writer.objects = Some(Objects::declared(&options.columns, &options.optional_keys));
         }
-        writer
+        Ok(writer)
     }
 
-    fn write_header<'a>(&mut self, names: impl Iterator<Item = &'a String>) {
-        if self.has_header {
-            // `separator: auto` would take a bare space at the start of a name for a part of the separator.
-            names.for_each(|name| self.text.push(name.as_bytes(), name.starts_with(' ')));
+    fn begin(&mut self, names: Vec<&str>) -> Result<()> {
+        self.options.partition_places(&names)?;
+        self.partitions =
+            names.iter().map(|name| self.options.partition_by.iter().position(|key| key == name)).collect();
+        if self.options.csv.header {
+            for (name, _) in names.iter().zip(&self.partitions).filter(|(_, partition)| partition.is_none()) {
+                // `separator: auto` would take a bare space at the start of a name for a part of the separator.
+                self.text.push(name.as_bytes(), name.starts_with(' '));
+            }
             self.text.end_row();
+            self.sink.write_header(&self.text.bytes)?;
+            self.text.clear();
         }
+        Ok(())
     }
 
-    fn flush(&mut self) -> Result<()> {
-        self.file.write(&self.text.bytes)?;
-        self.text.bytes.clear();
-        self.text.row_start = 0;
+    /// Gives the sink the rows that wait, which are of the partition in `values`.
+    fn flush(sink: &mut S, text: &mut Text, values: &mut [Vec<u8>]) -> Result<()> {
+        if !text.bytes.is_empty() {
+            sink.write(values, &text.bytes)?;
+        }
+        values.iter_mut().for_each(Vec::clear);
+        text.clear();
         Ok(())
     }
 }
@@ -90,6 +104,11 @@ impl Text {
         self.bytes.push(b'"');
     }
 
+    fn clear(&mut self) {
+        self.bytes.clear();
+        self.row_start = 0;
+    }
+
     fn end_row(&mut self) {
         // Readers pass over a row with nothing in it.
         if self.bytes.len() - self.row_start < self.cells {
@@ -100,60 +119,68 @@ impl Text {
     }
 }
 
-impl RecordWriter for CsvWriter {
+impl<S: TextSink> RecordWriter for CsvWriter<S> {
     fn write_lines(&mut self, lines: &[u8]) -> Result<()> {
-        let objects = match &mut self.objects {
-            Some(objects) => objects,
-            None if lines.is_empty() => return Ok(()),
-            None => {
-                let objects = Objects::like_first(lines)?;
-                self.write_header(objects.names());
-                self.objects.insert(objects)
+        if self.objects.is_none() && !lines.is_empty() {
+            let objects = Objects::like_first(lines)?;
+            self.begin(objects.names().map(String::as_str).collect())?;
+            self.objects = Some(objects);
+        }
+        let Self { sink, text, partitions, values, objects: Some(objects), .. } = self else { return Ok(()) };
+        let mut failure = None;
+        let read = objects.read(lines, |column, kind, raw| {
+            let value = kind.parse(raw)?;
+            kind.check_parts(&value)?;
+            match (partitions[column], value) {
+                (Some(place), Value::Null) => values[place].extend_from_slice(b"null"),
+                (Some(place), _) => values[place].extend_from_slice(raw.as_bytes()),
+                (None, Value::Null) => text.push(b"", false),
+                (None, Value::Text(value)) => text.push(value.as_bytes(), value.is_empty()),
+                (None, _) => text.push(json::unquote(raw)?.as_bytes(), raw == "\"\""),
             }
-        };
-        let text = &mut self.text;
-        let last = objects.names().count() - 1;
-        objects.read(lines, |column, kind, raw| {
-            match kind.parse(raw)? {
-                Value::Null => text.push(b"", false),
-                Value::Text(value) => text.push(value.as_bytes(), value.is_empty()),
-                value => {
-                    value.check_items()?;
-                    text.push(json::unquote(raw)?.as_bytes(), raw == "\"\"");
+            if column + 1 == partitions.len() {
+                text.end_row();
+                if !values.is_empty() && failure.is_none() {
+                    failure = Self::flush(sink, text, values).err();
                 }
             }
-            if column == last {
-                text.end_row();
-            }
             Ok(())
-        })?;
-        self.flush()
+        });
+        failure.map_or(read, Err)?;
+        Self::flush(sink, text, values)
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
         if self.schema.is_none() {
-            self.write_header(rows.schema_ref().fields().iter().map(|field| field.name()));
+            self.begin(column_names(rows).collect())?;
         }
-        let rows = with_columns_of(self.schema.get_or_insert_with(|| rows.schema()), rows)?;
+        let Self { sink, text, partitions, values, schema, .. } = self;
+        let rows = with_columns_of(schema.get_or_insert_with(|| rows.schema()), rows)?;
         let columns: Option<Vec<_>> = rows.columns().iter().map(|column| column.as_string_opt::<i32>()).collect();
         let columns = columns.ok_or_else(|| bad_output("CSV output takes typed rows of strings only"))?;
         for row in 0..rows.num_rows() {
-            for column in &columns {
-                self.text.push(if column.is_null(row) { b"" } else { column.value(row).as_bytes() }, false);
+            for (column, partition) in columns.iter().zip(&*partitions) {
+                let cell = column.is_valid(row).then(|| column.value(row));
+                match partition {
+                    Some(place) => json::write_optional(&mut values[*place], cell),
+                    None => text.push(cell.unwrap_or_default().as_bytes(), false),
+                }
             }
-            self.text.end_row();
+            text.end_row();
+            if !values.is_empty() {
+                Self::flush(sink, text, values)?;
+            }
         }
-        self.flush()
+        Self::flush(sink, text, values)
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.flush()?;
-        self.file.finish()
+        self.sink.finish()
     }
 
     fn unnamed_columns(&self) -> Option<Vec<String>> {
         match (&self.objects, &self.schema) {
-            _ if self.has_header || self.is_declared => None,
+            _ if self.options.csv.header || !self.options.columns.is_empty() => None,
             (Some(objects), _) => Some(objects.names().cloned().collect()),
             (None, schema) => Some(schema.as_ref()?.fields().iter().map(|field| field.name().clone()).collect()),
         }

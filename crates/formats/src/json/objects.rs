@@ -1,27 +1,29 @@
 //! Reads output lines as JSON objects whose keys are columns. Values stay text, so numbers keep their digits.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt;
 
 use mapjob_model::{Error, Result, clip_end};
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use serde::de::IgnoredAny;
 
-use super::unquote;
+use super::{scan, unquote};
 use crate::error::bad_output;
 use crate::schema::Kind;
 
 pub(crate) struct Objects {
-    columns: Vec<(String, Kind)>,
-    places: HashMap<String, usize>,
+    pub columns: Vec<(String, Kind)>,
+    /// `None` for a key that is passed over.
+    places: HashMap<String, Option<usize>>,
     is_declared: bool,
     /// How many lines have been read.
-    count: u64,
+    pub count: u64,
 }
 
 impl Objects {
-    pub fn declared(columns: &[(String, Kind)]) -> Self {
-        let places = columns.iter().map(|(name, _)| name.clone()).zip(0..).collect();
+    /// The `optional` keys are passed over unless they are columns. Any other such key is an error.
+    pub fn declared(columns: &[(String, Kind)], optional: &[String]) -> Self {
+        let declared = columns.iter().map(|(name, _)| name.clone()).zip((0..).map(Some));
+        let places = optional.iter().map(|name| (name.clone(), None)).chain(declared).collect();
         Self { columns: columns.to_vec(), places, is_declared: true, count: 0 }
     }
 
@@ -37,7 +39,7 @@ impl Objects {
         if columns.is_empty() {
             return Err(at_line(1, "has no keys to name the columns; declare them in `output.files.schema`"));
         }
-        Ok(Self { is_declared: false, ..Self::declared(&columns) })
+        Ok(Self { is_declared: false, ..Self::declared(&columns, &[]) })
     }
 
     pub fn names(&self) -> impl Iterator<Item = &String> {
@@ -48,37 +50,43 @@ impl Objects {
     pub fn read(
         &mut self,
         lines: &[u8],
-        mut take: impl FnMut(usize, &Kind, &str) -> Result<(), &'static str>,
+        mut take: impl FnMut(usize, &Kind, &str) -> Result<(), Cow<'static, str>>,
     ) -> Result<()> {
         let mut values = vec![None; self.columns.len()];
-        let mut start = 0;
+        let (text, mut start) = (simdutf8::basic::from_utf8(lines).ok(), 0);
         for end in memchr::memchr_iter(b'\n', lines) {
             self.count += 1;
             let mut next = 0;
-            members(&lines[start..end], |name, value| {
-                let place = self.place(name, next)?;
+            let sort = |name: &str, value| {
+                let Some(place) = self.place(name, next)? else { return Ok(()) };
                 next = place + 1;
                 match values[place].replace(value) {
                     None => Ok(()),
                     Some(_) => Err(format!("has the key {name:?} twice")),
                 }
-            })
-            .map_err(|why| at_line(self.count, &why))?;
-            for (place, ((name, kind), value)) in self.columns.iter().zip(&mut values).enumerate() {
-                take(place, kind, value.take().unwrap_or("null")).map_err(|why| {
-                    at_line(self.count, &format!("does not fit column {name:?} ({kind}): the value {why}"))
-                })?;
+            };
+            let line = text.map_or_else(|| as_text(&lines[start..end]), |text| Ok(&text[start..end]));
+            line.and_then(|line| text_members(line, sort)).map_err(|why| at_line(self.count, &why))?;
+            for (place, ((_, kind), value)) in self.columns.iter().zip(&mut values).enumerate() {
+                take(place, kind, value.take().unwrap_or("null"))
+                    .map_err(|why| self.misfit(self.count, place, &why))?;
             }
             start = end + 1;
         }
         Ok(())
     }
 
+    #[cold]
+    pub fn misfit(&self, line: u64, column: usize, why: &str) -> Error {
+        let (name, kind) = &self.columns[column];
+        at_line(line, &format!("does not fit column {name:?} ({}): the value {why}", clip_end(&kind.to_string(), 200)))
+    }
+
     /// Keys mostly come in the columns' order, so `likely` is tried first.
     #[inline]
-    fn place(&self, name: &str, likely: usize) -> Result<usize, String> {
+    pub fn place(&self, name: &str, likely: usize) -> Result<Option<usize>, String> {
         if self.columns.get(likely).is_some_and(|column| column.0 == name) {
-            return Ok(likely);
+            return Ok(Some(likely));
         }
         self.places.get(name).copied().ok_or_else(|| {
             let lacks = if self.is_declared { "is not in" } else { "the first line lacks; declare the columns in" };
@@ -87,39 +95,39 @@ impl Objects {
     }
 }
 
-fn at_line(number: u64, why: &str) -> Error {
+pub(crate) fn at_line(number: u64, why: &str) -> Error {
     bad_output(format!("output line {number} {why}"))
 }
 
 /// Gives `take` each key of an object, with its value's JSON text. Errors do not quote the line.
-pub(super) fn members<'a>(line: &'a [u8], take: impl FnMut(&str, &'a str) -> Result<(), String>) -> Result<(), String> {
-    let line = simdutf8::basic::from_utf8(line).map_err(|_| "is not UTF-8")?;
-    if !line.trim_ascii_start().starts_with('{') {
-        return Err(format!("is not a JSON object, which CSV and Parquet output need; {SPANS_LINES}"));
-    }
-    let mut parser = serde_json::Deserializer::from_str(line);
-    let taken = parser.deserialize_map(Members(take)).and_then(|taken| parser.end().map(|()| taken));
-    taken.map_err(|error| format!("is not valid JSON at column {}; {SPANS_LINES}", error.column()))?
+pub(crate) fn members<'a>(line: &'a [u8], take: impl FnMut(&str, &'a str) -> Result<(), String>) -> Result<(), String> {
+    text_members(as_text(line)?, take)
 }
 
-struct Members<F>(F);
+fn as_text(line: &[u8]) -> Result<&str, String> {
+    simdutf8::basic::from_utf8(line).map_err(|_| "is not UTF-8".into())
+}
 
-impl<'a, F: FnMut(&str, &'a str) -> Result<(), String>> Visitor<'a> for Members<F> {
-    type Value = Result<(), String>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
-        let mut taken = Ok(());
-        while let Some((key, value)) = map.next_entry::<&RawValue, &RawValue>()? {
-            taken = taken.and_then(|()| {
-                let name = unquote(key.get()).map_err(|why| format!("has a key that {why}"))?;
-                (self.0)(&name, value.get())
-            });
+#[inline]
+fn text_members<'a>(line: &'a str, mut take: impl FnMut(&str, &'a str) -> Result<(), String>) -> Result<(), String> {
+    let mut failure = None;
+    let scanned = scan::object(line, |key, value| {
+        if failure.is_none() {
+            let name = unquote(key).map_err(|why| format!("has a key that {why}"));
+            failure = name.and_then(|name| take(&name, value)).err();
         }
-        Ok(taken)
+    });
+    scanned.ok_or_else(|| not_an_object(line))?;
+    failure.map_or(Ok(()), Err)
+}
+
+#[cold]
+fn not_an_object(line: &str) -> String {
+    match serde_json::from_str::<IgnoredAny>(line) {
+        Err(error) if line.trim_ascii_start().starts_with('{') => {
+            format!("is not valid JSON at column {}; {SPANS_LINES}", error.column())
+        }
+        _ => format!("is not a JSON object, which CSV, Parquet and `partitionBy` need; {SPANS_LINES}"),
     }
 }
 

@@ -35,14 +35,14 @@ enum Place {
 }
 
 impl JsonReader {
-    pub fn new(options: &ReadOptions, mut window: Window) -> Result<Self> {
+    pub fn new(options: &ReadOptions, name: &str, mut window: Window) -> Result<Self> {
         if window.peek(BOM.len())? == BOM {
             window.consume(BOM.len());
         }
         Ok(Self {
             window,
             place: Place::TopLevel,
-            rows: JsonRows::new(options),
+            rows: JsonRows::new(options, name),
             max_length: options.max_record_size(),
             block_size: options.block_size,
             compact: Vec::new(),

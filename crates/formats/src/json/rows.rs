@@ -3,11 +3,15 @@
 use std::collections::HashMap;
 use std::ops::Range;
 
+use foldhash::fast::RandomState;
 use mapjob_model::{Warning, clip_end};
 use mapjob_text::json::{Spelling, write_string};
 use serde::de::IgnoredAny;
 
 use super::objects::{SPANS_LINES, members};
+use super::scan;
+use super::write_optional;
+use crate::projection::path_column_clash;
 use crate::window::BOM;
 use crate::{ReadOptions, encoding};
 
@@ -25,34 +29,47 @@ pub(super) fn syntax_fault(text: &[u8], error: &serde_json::Error) -> String {
     }
 }
 
-/// Checks values, and keeps the chosen `columns` of each.
+/// Checks values, keeps the chosen `columns` of each, and adds those that the file's path gives.
 pub(crate) struct JsonRows {
     columns: Vec<Column>,
-    places: HashMap<String, usize>,
+    places: HashMap<String, usize, RandomState>,
+    /// Whether a row has only `columns`. If not, they are added to its own.
+    chooses: bool,
+    path_column: Option<String>,
     has_rows: bool,
     not_utf8: String,
 }
 
 struct Column {
     name: String,
-    /// What lies between the value before it and its own.
+    /// A comma, its key and a colon.
     lead: Vec<u8>,
+    /// Its value in an object that lacks it.
+    otherwise: Vec<u8>,
     /// Where its value is in the object at hand.
     value: Option<Range<usize>>,
     was_found: bool,
 }
 
 impl JsonRows {
-    pub fn new(options: &ReadOptions) -> Self {
-        let names = &options.files.columns;
-        let columns = names.iter().enumerate().map(|(index, name)| {
-            let mut lead = vec![if index == 0 { b'{' } else { b',' }];
+    pub fn new(options: &ReadOptions, path: &str) -> Self {
+        let projection = &options.projection;
+        let names = projection.names(&[]);
+        let columns = names.iter().map(|&name| {
+            let (mut lead, mut otherwise, added) = (vec![b','], Vec::new(), projection.added(path, name));
             write_string(&mut lead, name.as_bytes(), Spelling::Files);
             lead.push(b':');
-            Column { name: name.clone(), lead, value: None, was_found: false }
+            write_optional(&mut otherwise, added.as_ref().and_then(Option::as_deref));
+            Column { name: name.into(), lead, otherwise, value: None, was_found: added.is_some() }
         });
-        let places = names.iter().cloned().zip(0..).collect();
-        Self { columns: columns.collect(), places, has_rows: false, not_utf8: encoding::malformed(options.encoding) }
+        Self {
+            columns: columns.collect(),
+            places: names.iter().map(|&name| name.into()).zip(0..).collect(),
+            chooses: projection.chooses(),
+            path_column: options.files.path_column.clone(),
+            has_rows: false,
+            not_utf8: encoding::malformed(options.encoding),
+        }
     }
 
     /// Appends the row that a line holds, and returns whether it holds one. An error says why it is a bad record.
@@ -63,6 +80,10 @@ impl JsonRows {
         if value.is_empty() {
             return Ok(false);
         }
+        let text = simdutf8::basic::from_utf8(value).ok();
+        if text.and_then(|text| scan::object(text, |_, _| {})).is_some() {
+            return self.push_text(value, out).map(|()| true);
+        }
         serde_json::from_slice::<IgnoredAny>(value)
             .map_err(|error| format!("the line is not JSON ({}); {SPANS_LINES}", syntax_fault(value, &error)))?;
         self.push(value, out).map(|()| true)
@@ -71,27 +92,42 @@ impl JsonRows {
     /// Appends the row of a value whose syntax is right, and that has no line end.
     pub fn push(&mut self, value: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         simdutf8::basic::from_utf8(value).map_err(|_| self.not_utf8.clone())?;
-        if self.columns.is_empty() {
-            out.extend_from_slice(value);
-            return Ok(());
+        self.push_text(value, out)
+    }
+
+    #[inline]
+    fn push_text(&mut self, value: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
+        match &self.path_column {
+            _ if self.columns.is_empty() => out.extend_from_slice(value),
+            _ if value.starts_with(b"{") => self.push_object(value, out)?,
+            _ if self.chooses => {
+                return Err(format!("the value is not an object, so `columns` cannot choose from it; {SPANS_LINES}"));
+            }
+            Some(_) => return Err("the value is not an object, so `pathColumn` cannot be added to it".into()),
+            None => out.extend_from_slice(value),
         }
-        if !value.starts_with(b"{") {
-            return Err(format!("the value is not an object, so `columns` cannot choose from it; {SPANS_LINES}"));
-        }
+        Ok(())
+    }
+
+    fn push_object(&mut self, value: &[u8], out: &mut Vec<u8>) -> Result<(), String> {
         self.columns.iter_mut().for_each(|column| column.value = None);
         members(value, |name, text| {
             let Some(&place) = self.places.get(name) else { return Ok(()) };
             let start = text.as_ptr().addr() - value.as_ptr().addr();
             match self.columns[place].value.replace(start..start + text.len()) {
-                None => Ok(()),
-                Some(_) => Err(format!("has the key {name:?} twice")),
+                _ if self.path_column.as_deref() == Some(name) => Err(path_column_clash(name)),
+                Some(_) if self.chooses => Err(format!("has the key {name:?} twice")),
+                _ => Ok(()),
             }
         })
         .map_err(|why| format!("the object {why}"))?;
-        for column in &mut self.columns {
+        let start = if self.chooses { b"{" } else { value[..value.len() - 1].trim_ascii_end() };
+        out.extend_from_slice(start);
+        let mut is_first = start.len() == 1;
+        for column in self.columns.iter_mut().filter(|column| self.chooses || column.value.is_none()) {
             column.was_found |= column.value.is_some();
-            out.extend_from_slice(&column.lead);
-            out.extend_from_slice(column.value.clone().map_or(b"null", |place| &value[place]));
+            out.extend_from_slice(&column.lead[usize::from(std::mem::take(&mut is_first))..]);
+            out.extend_from_slice(column.value.clone().map_or(&column.otherwise, |place| &value[place]));
         }
         out.push(b'}');
         self.has_rows = true;

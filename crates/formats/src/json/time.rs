@@ -6,14 +6,14 @@ use mapjob_text::time::{self, SECONDS_A_DAY, write_digits, write_fraction, write
 
 pub(super) const NANOS_A_SECOND: i64 = 1_000_000_000;
 
-pub(super) fn write_date(out: &mut Vec<u8>, days: i64) {
+pub(crate) fn write_date(out: &mut Vec<u8>, days: i64) {
     time::write_date(out, days, |out, year| match year {
         0..=9999 => write_digits::<4>(out, year as u32),
         _ => drop(write!(out, "{year:+07}")),
     });
 }
 
-pub(super) fn write_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: i64) {
+pub(crate) fn write_timestamp(out: &mut Vec<u8>, seconds: i64, nanos: i64) {
     write_date(out, seconds.div_euclid(SECONDS_A_DAY));
     out.push(b'T');
     write_time(out, seconds.rem_euclid(SECONDS_A_DAY), nanos);

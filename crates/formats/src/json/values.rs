@@ -16,18 +16,35 @@ use serde::Serialize;
 use serde::de::IgnoredAny;
 
 use super::time::{NANOS_A_SECOND, write_date, write_date64, write_duration, write_interval, write_timestamp};
-use crate::error::corrupt;
+use crate::error::{bad_output, corrupt};
 use crate::marks::{Mark, int96_instant, words};
 
 /// Appends the value at an index.
 pub(crate) type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+/// Gives `each` the rows as lines of JSON, a block at a time, with their number.
+pub fn rows_as_json(rows: &RecordBatch, mut each: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
+    const BLOCK: usize = 256 << 10;
+    let encode = row_encoder(rows).map_err(|error| bad_output(error.message))?;
+    let (mut lines, mut count) = (Vec::new(), 0);
+    for row in 0..rows.num_rows() {
+        encode(row, &mut lines);
+        lines.push(b'\n');
+        count += 1;
+        if lines.len() >= BLOCK || row + 1 == rows.num_rows() {
+            each(&lines, std::mem::take(&mut count))?;
+            lines.clear();
+        }
+    }
+    Ok(())
+}
 
 /// Writes a row as an object that has every column.
 pub(crate) fn row_encoder(batch: &RecordBatch) -> Result<Encoder<'_>> {
     object(batch.schema_ref().fields(), batch.columns())
 }
 
-fn encoder<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
+pub(crate) fn encoder<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
     let value = non_null(field, array)?;
     Ok(match array.nulls() {
         Some(nulls) if nulls.null_count() > 0 => {

@@ -23,7 +23,7 @@ pub(super) fn fetch(source: &dyn Source, range: Range<u64>) -> Result<Bytes> {
     Ok(bytes.into())
 }
 
-pub(super) fn read(source: &dyn Source) -> Result<ParquetMetaData> {
+pub(super) fn read(source: &dyn Source, with_statistics: bool) -> Result<ParquetMetaData> {
     let size = source.size();
     let mut tail = fetch(source, size.saturating_sub(LIKELY_SIZE)..size)?;
     let length = match tail.last_chunk() {
@@ -41,8 +41,9 @@ pub(super) fn read(source: &dyn Source) -> Result<ParquetMetaData> {
     if length > tail.len() as u64 {
         tail = fetch(source, size - length..size)?;
     }
+    let statistics = if with_statistics { ParquetStatisticsPolicy::KeepAll } else { ParquetStatisticsPolicy::SkipAll };
     let options = ParquetMetaDataOptions::new()
-        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_column_stats_policy(statistics)
         .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll);
     let footer = &tail[tail.len() - length as usize..tail.len() - 8];
     super::nesting::check(footer)?;
@@ -61,7 +62,7 @@ pub(super) fn group_starts(metadata: &ParquetMetaData, size: u64) -> impl Iterat
 /// Ranges of whole row groups, each at most `split_size` long unless it is one group.
 pub(crate) fn cut(source: &dyn Source, split_size: u64) -> Result<Vec<Range<u64>>> {
     guarded(|| {
-        let mut starts: Vec<u64> = group_starts(&read(source)?, source.size()).collect();
+        let mut starts: Vec<u64> = group_starts(&read(source, false)?, source.size()).collect();
         starts.push(source.size());
         starts.dedup();
         let mut ranges = Vec::new();

@@ -9,6 +9,7 @@ use arrow_ipc as ipc;
 use arrow_schema::{DataType, TimeUnit};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
+use mapjob_model::{Warning, clip_end};
 use parquet::arrow::ARROW_SCHEMA_META_KEY;
 use parquet::basic::{ConvertedType, Type as Physical};
 use parquet::file::metadata::FileMetaData;
@@ -100,4 +101,16 @@ fn unit(unit: ipc::TimeUnit) -> Option<TimeUnit> {
         ipc::TimeUnit::NANOSECOND => Some(TimeUnit::Nanosecond),
         _ => None,
     }
+}
+
+/// pandas stores an index that counts evenly as a note, and not as a column. One with a name is likely data.
+pub(super) fn unstored_index(file: &FileMetaData) -> Option<Warning> {
+    let note = file.key_value_metadata()?.iter().find(|note| note.key == "pandas")?;
+    let note: serde_json::Value = serde_json::from_str(note.value.as_ref()?).ok()?;
+    let name = note["index_columns"].as_array()?.iter().find_map(|index| index["name"].as_str())?;
+    let message = format!(
+        "pandas did not store the index {:?} as a column, so it is not read. Write the file with `index=True`",
+        clip_end(name, 100)
+    );
+    Some(Warning::new("IndexNotStored", message))
 }

@@ -1,15 +1,18 @@
 //! Parquet, cut by row group.
 
-mod builders;
+mod batches;
 mod chunks;
 mod failure;
+mod file;
 mod footer;
 mod hints;
 mod nesting;
 mod reader;
+mod statistics;
 mod types;
 mod writer;
 
+pub(crate) use self::file::ParquetFile;
 pub(crate) use self::footer::cut;
 pub(crate) use self::reader::ParquetReader;
-pub(crate) use self::writer::ParquetWriter;
+pub(crate) use self::writer::{OneFile, ParquetWriter, RowSink};

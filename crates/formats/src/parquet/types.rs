@@ -32,12 +32,6 @@ impl Mark {
             _ => None,
         }
     }
-
-    pub(super) fn on(self, field: Field) -> Field {
-        let mut metadata = field.metadata().clone();
-        metadata.insert(self.entry().0.to_owned(), self.entry().1.to_owned());
-        field.with_metadata(metadata)
-    }
 }
 
 /// The schema to decode by, and a mark for each leaf. Twelve plain bytes are encoded just as an INT96 is.

@@ -26,6 +26,11 @@ impl Parser<'_> {
         if !defined.as_ref().is_some_and(|(_, is_filters_own)| *is_filters_own) {
             self.check_regex(name, &arguments)?;
         }
+        match (name, &defined) {
+            ("del", Some((Node::Call { function, .. }, false))) => self.tree.del = Some(*function),
+            ("pick", Some((Node::Call { function, .. }, false))) => self.tree.pick = Some(*function),
+            _ => {}
+        }
         let arity = arguments.len();
         let node = defined.map(|(node, _)| node).or_else(|| self.special_form(name, &arguments));
         match node.or_else(|| Some(Node::Native(builtins::function(name, arity)?, arguments))) {

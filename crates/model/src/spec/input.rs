@@ -62,6 +62,11 @@ pub struct FileInput {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 64))]
     pub delimiter: Option<String>,
+    /// For `lines`: a regular expression that makes a row of each line, with a column for each `(?<name>...)`. A line
+    /// that does not match is a bad record.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 8192))]
+    pub pattern: Option<String>,
     /// For `csv`: how the files are laid out.
     #[serde(default)]
     pub csv: CsvInput,
@@ -70,6 +75,13 @@ pub struct FileInput {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000), inner(length(max = 255)))]
     pub columns: Vec<String>,
+    /// For rows: whether `KEY=VALUE` folders below a path become columns of strings. Unset, they do.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub partition_columns: Option<bool>,
+    /// For rows: the name of one more column, which holds the URL or path of the row's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 255))]
+    pub path_column: Option<String>,
     /// Larger files are cut into splits of this size; smaller ones are packed together up to it.
     #[serde(default = "mebibytes::<128>")]
     pub split_size: Size,
@@ -85,6 +97,21 @@ pub struct FileInput {
 impl FileInput {
     pub fn access(&self) -> StoreAccess<'_> {
         StoreAccess::new(&self.secret_name, &self.endpoint, &self.region)
+    }
+
+    /// Whether a record is a JSON value, and not a bare line or a whole file.
+    pub fn has_rows(&self) -> bool {
+        self.has_columns() || matches!(self.format, Format::Json | Format::Jsonl)
+    }
+
+    /// Whether all rows of a file have the same columns, each of one type.
+    pub fn has_columns(&self) -> bool {
+        self.has_cells() || self.format == Format::Parquet
+    }
+
+    /// Whether those columns are all of strings.
+    pub fn has_cells(&self) -> bool {
+        self.format == Format::Csv || self.pattern.is_some()
     }
 }
 

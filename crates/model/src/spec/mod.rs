@@ -184,8 +184,29 @@ impl MapJobSpec {
         Some(self.output.files.as_ref()?.format.unwrap_or(default))
     }
 
+    /// Whether each output record must be a JSON object.
+    pub fn writes_rows(&self) -> bool {
+        let is_partitioned = self.output.files.as_ref().is_some_and(|files| !files.partition_by.is_empty());
+        self.output_format() != Some(Format::Lines) || is_partitioned
+    }
+
     pub fn reads_whole_files(&self) -> bool {
         self.input.files.as_ref().is_some_and(|files| files.format == Format::File)
+    }
+
+    /// Whether CSV or Parquet parts take their columns from input files, which a built-in mapper may only choose from.
+    pub fn keeps_input_columns(&self) -> bool {
+        let has_columns = matches!(self.output_format(), Some(Format::Csv | Format::Parquet));
+        let is_undeclared = self.output.files.as_ref().is_some_and(|files| files.schema.is_empty());
+        let chooses = self.mapper.as_ref().is_none_or(|mapper| mapper.jq.is_some() || mapper.grep.is_some());
+        has_columns && is_undeclared && chooses && self.input.files.as_ref().is_some_and(FileInput::has_columns)
+    }
+
+    /// Whether Parquet parts take their types from the input.
+    pub fn keeps_input_types(&self) -> bool {
+        let is_undeclared = |files: &FileOutput| files.format == Some(Format::Parquet) && files.schema.is_empty();
+        let copies_a_table = self.input.files.is_none() && self.mapper.is_none();
+        self.output.files.as_ref().is_some_and(is_undeclared) && (copies_a_table || self.keeps_input_columns())
     }
 
     /// Whether the mapper's processes serve split after split. Such a mapper gets a whole file as a path.

@@ -2,6 +2,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Format, StoreAccess, comma, yes};
+use crate::Size;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -46,10 +47,18 @@ pub struct FileOutput {
     /// For `csv`: how the parts are laid out.
     #[serde(default)]
     pub csv: CsvOutput,
-    /// For `csv` and `parquet`: the columns of every part, when a mapper makes the rows.
+    /// For `csv` and `parquet`: the columns of every part, when a mapper makes the rows. `mapjob infer` prints one.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub schema: Vec<Column>,
+    /// The columns whose values name folders, as in `day=2026-12-25/part-00000.parquet`. CSV and Parquet parts leave
+    /// them out.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(min = 1, max = 128)))]
+    pub partition_by: Vec<String>,
+    /// Goes on in a new file before one passes this size. The files are then `part-00000-001` and on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub max_file_size: Option<Size>,
     /// For `file`: each output's name, from its input's `{dir}` (below the input folder), `{name}`, `{stem}` and
     /// `{ext}`. The default is `{dir}/{name}`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -95,10 +104,11 @@ pub struct Column {
     /// The column's name, which is its key in the mapper's JSON.
     #[schemars(length(min = 1, max = 255))]
     pub name: String,
-    /// One of `string`, `bool`, `int32`, `int64`, `float32`, `float64`, `decimal(P,S)`, `date`, `timestamp`,
-    /// `binary`, `json` and `list<TYPE>`. Any column may be null.
+    /// One of `string`, `bool`, `int8` to `int64`, `uint8` to `uint64`, `float32`, `float64`, `decimal(P,S)`, `date`,
+    /// `time`, `timestamp`, `timestamp_local`, `binary`, `json`, `list<TYPE>`, `struct<NAME: TYPE, ...>` and
+    /// `map<TYPE, TYPE>`. Any column may be null.
     #[serde(rename = "type", default = "string")]
-    #[schemars(length(min = 1, max = 255))]
+    #[schemars(length(min = 1, max = 8192))]
     pub kind: String,
 }
 

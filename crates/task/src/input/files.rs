@@ -11,14 +11,14 @@ use mapjob_connectors::Object;
 use mapjob_formats::{CsvState, ReadOptions, Source};
 use mapjob_mapper::{InputFormat, Origin, Piece, Pieces, Plan, Reading};
 use mapjob_model::spec::{FileInput, Format};
-use mapjob_model::{Error, Extent, FileRange, InputSplit, Reason, Result};
+use mapjob_model::{Error, Extent, FileRange, InputColumns, InputSplit, Pushdown, Reason, Result};
 use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::listing::Budget;
 use super::packing::Packing;
 use super::source::{StoredFile, counted};
-use super::{csv_layouts, csv_start, empty, hints, listing};
+use super::{columns, csv_layouts, csv_start, empty, hints, listing, pushdown};
 
 /// Objects up to this size are fetched whole, in one request, before the loop reaches them.
 const SMALL: u64 = 2 << 20;
@@ -30,6 +30,8 @@ pub(crate) struct FileInputFormat {
     spec: FileInput,
     options: ReadOptions,
     stores: Arc<Stores>,
+    /// What the plan's notes are to tell of.
+    explained: Pushdown,
 }
 
 impl FileInputFormat {
@@ -38,13 +40,25 @@ impl FileInputFormat {
         let spec = spec.ok_or_else(|| Error::new(Reason::InvalidSpec, "input: set files or database"))?;
         let stores =
             Stores::new(job.clone(), |spec| spec.input.files.as_ref().map(FileInput::access).unwrap_or_default());
-        Ok(Self { options: ReadOptions::new(&spec)?, job, spec, stores: Arc::new(stores) })
+        Ok(Self {
+            options: ReadOptions::new(&spec)?,
+            job,
+            spec,
+            stores: Arc::new(stores),
+            explained: Pushdown::default(),
+        })
+    }
+
+    /// Makes the plan's notes tell what tasks will pass over.
+    #[must_use]
+    pub fn explaining(self, explained: Pushdown) -> Self {
+        Self { explained, ..self }
     }
 
     /// What the user should know of how the files will be read.
-    async fn notes(&self, packing: &Packing) -> Result<Vec<String>> {
+    async fn notes(&self, packing: &Packing, planned: &InputColumns) -> Result<Vec<String>> {
         if self.spec.format == Format::Csv && self.spec.csv.detects_separator() {
-            return csv_layouts::notes(&self.job.spec, &self.options, packing).await;
+            return csv_layouts::notes(&self.job.spec, &ReadOptions::planned(&self.spec, planned)?, packing).await;
         }
         Ok(packing.note_empty_files()?.into_iter().collect())
     }
@@ -72,21 +86,26 @@ impl InputFormat for FileInputFormat {
         let passed_over = matched.iter().map(|matched| matched.passed_over).sum();
         let mut notes: Vec<_> = matched.iter().flat_map(|matched| matched.notes.clone()).collect();
         let packing = Packing::new(&self.job.spec, &self.spec, &self.options, matched, reservation).await?;
-        notes.extend(self.notes(&packing).await?);
-        notes.extend(hints::notes(&self.job.spec, &self.spec, &packing));
+        let folders = columns::folder_keys(&self.spec, &packing, &mut notes);
+        let mut planned = InputColumns { folders, ..InputColumns::default() };
+        notes.extend(self.notes(&packing, &planned).await?);
+        notes.extend(columns::unite(&self.job.spec, &self.spec, &packing, &mut planned).await?);
+        notes.extend(pushdown::notes(&self.spec, &packing, &planned, self.explained.clone()).await?);
+        notes.extend(hints::notes(&self.job.spec, &self.spec, &packing, &planned.folders));
         let is_empty = self.spec.format != Format::File && packing.files().all(|(_, file)| file.size == 0);
         let mut plan = if is_empty && self.job.spec.passes_over_empty_input() {
             empty::plan()
         } else {
             Plan::from_source(packing)
         };
-        plan.passed_over = passed_over;
+        (plan.passed_over, plan.columns) = (passed_over, planned);
         plan.notes.extend(notes);
         Ok(plan)
     }
 
     fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
-        let (options, reading, split_size) = (self.options.clone(), reading.clone(), self.spec.split_size.0);
+        let (reading, split_size) = (reading.clone(), self.spec.split_size.0);
+        let options = ReadOptions::planned(&self.spec, &reading.columns)?.with_pushdown(reading.pushdown.clone());
         let options = if reading.detects_separator { options } else { options.without_detection() };
         let options = if reading.expects_json { options.expecting_json() } else { options };
         let mut sources = self.sources(split)?;

@@ -1,5 +1,6 @@
 //! Planning notes for files that are read as the spec says, where its author probably meant something else.
 
+use mapjob_formats::hive;
 use mapjob_model::spec::{FileInput, Format, MapJobSpec};
 
 use super::packing::Packing;
@@ -7,20 +8,27 @@ use super::packing::Packing;
 /// How a filter starts that was written for a whole array.
 const ARRAY_WORDS: [&str; 9] = ["add", "group_by", "length", "map", "max_by", "min_by", "sort", "sort_by", "unique_by"];
 
-pub(super) fn notes(spec: &MapJobSpec, input: &FileInput, packing: &Packing) -> Vec<String> {
+pub(super) fn notes(spec: &MapJobSpec, input: &FileInput, packing: &Packing, folder_keys: &[String]) -> Vec<String> {
     let filter = spec.mapper.as_ref().and_then(|mapper| mapper.jq.as_deref());
     let mut notes = Vec::new();
     match (input.format, filter) {
-        (Format::Lines, Some(_)) => notes.extend(csv_as_lines(packing)),
+        (Format::Lines, Some(filter)) if input.pattern.is_none() => {
+            notes.extend(csv_as_lines(packing));
+            let looks_at_folders = filter.contains("input_filename") || input.partition_columns == Some(false);
+            notes.extend((!looks_at_folders).then(|| partition_folders(packing)).flatten());
+        }
         (Format::Json, Some(filter)) if takes_an_array(filter) => notes.push(
             "mapper.jq seems to take a whole array, but `format: json` gives it one element of a top-level array at a \
              time. Write the filter for one element: `.id` in place of `.[] | .id` or `map(.id)`"
                 .into(),
         ),
+        (Format::Lines, None) if input.pattern.is_none() && spec.mapper.is_none() && spec.writes_rows() => {
+            notes.extend(csv_as_lines(packing));
+        }
         _ => {}
     }
-    if !matches!(input.format, Format::Lines | Format::File) && !filter.unwrap_or_default().contains("input_filename") {
-        notes.extend(partition_folders(packing));
+    if input.has_rows() && input.partition_columns != Some(false) {
+        notes.extend(sibling_partitions(packing, folder_keys));
     }
     notes
 }
@@ -28,7 +36,7 @@ pub(super) fn notes(spec: &MapJobSpec, input: &FileInput, packing: &Packing) -> 
 fn csv_as_lines(packing: &Packing) -> Option<String> {
     let is_csv = |part: &str| part.eq_ignore_ascii_case("csv") || part.eq_ignore_ascii_case("tsv");
     let (matched, file) = packing.files().find(|(_, file)| file.name().split('.').skip(1).any(is_csv))?;
-    Some(format!("{} is read as lines, but mapper.jq takes JSON: set `format: csv`", matched.url(file)))
+    Some(format!("{} is read as lines, but each must be JSON here: set `format: csv`", matched.url(file)))
 }
 
 fn takes_an_array(filter: &str) -> bool {
@@ -40,12 +48,23 @@ fn takes_an_array(filter: &str) -> bool {
 /// Hive, Spark and pyarrow keep a partition's value in the folder's name and leave it out of the files.
 fn partition_folders(packing: &Packing) -> Option<String> {
     packing.files().find_map(|(matched, file)| {
-        let (folders, _) = file.name().split_once('=').filter(|(_, rest)| rest.contains('/'))?;
-        let column = folders.rsplit('/').next()?;
+        let (column, _) = hive::folders_of(file.name()).next()?;
         Some(format!(
-            "{} is in a partition's folder, and `{column}` is not added to its rows as a column. A jq filter can take \
-             the value from `input_filename`",
+            "{} is in a partition's folder, and `{column}` is not added to bare lines. Set `format: jsonl` to get it as \
+             a column",
             matched.url(file)
         ))
     })
+}
+
+/// Paths that each name a partition mix their rows, with nothing to tell them apart.
+fn sibling_partitions(packing: &Packing, folder_keys: &[String]) -> Option<String> {
+    let mut named = packing.folders().map(|folder| hive::folders_of(folder).collect::<Vec<_>>());
+    let first = named.next()?;
+    let differs = |(key, value): &(String, _)| first.iter().any(|other| other.0 == *key && other.1 != *value);
+    let (column, _) = named.flatten().find(|folder| differs(folder) && !folder_keys.contains(&folder.0))?;
+    Some(format!(
+        "the paths lead into different `{column}=` folders, and only folders below a path become columns. To get \
+         `{column}`, choose its folders with a glob, as in {column}={{a,b}}"
+    ))
 }

@@ -1,5 +1,6 @@
 //! The inputs that a spec can name.
 
+mod columns;
 mod csv_layouts;
 mod csv_start;
 mod empty;
@@ -8,6 +9,7 @@ mod hints;
 mod listing;
 mod locality;
 mod packing;
+mod pushdown;
 mod source;
 #[cfg(feature = "databases")]
 mod table;
@@ -20,6 +22,7 @@ use mapjob_model::Result;
 
 pub use self::csv_layouts::is_about_plain_commas;
 pub(crate) use self::files::{FileInputFormat, Sources};
+pub(crate) use self::pushdown::allowed_pushdown;
 pub(crate) use self::source::counted;
 
 /// The input that the spec names. `snapshot` is the one to plan in.

@@ -69,6 +69,11 @@ impl Packing {
         self.matched.iter().flat_map(|matched| matched.files.iter().map(move |file| (matched, file)))
     }
 
+    /// The deepest folder that each path spells out.
+    pub fn folders(&self) -> impl Iterator<Item = &str> {
+        self.matched.iter().map(|matched| matched.folder.as_str())
+    }
+
     /// Tells of the empty files that are left out. It is an error if there are no others.
     pub fn note_empty_files(&self) -> Result<Option<String>> {
         let mut empty = self.files().filter(|(_, file)| self.leaves_out_empty_files && file.size == 0);

@@ -2,8 +2,9 @@
 
 use mapjob_mapper::internal::{BlockMapper, map_blocks};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
-use mapjob_model::Result;
+use mapjob_model::{Predicate, Result};
 
+use super::choice::{self, Chooser};
 use super::pattern::Pattern;
 
 #[derive(Clone)]
@@ -17,7 +18,25 @@ impl Grep {
 
 impl MapRunner for Grep {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
+        if task.spec.keeps_input_types() {
+            return choice::run(&mut self.clone(), input, output);
+        }
         map_blocks(task, input, output, || Ok(self.clone()))
+    }
+
+    fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
+        Ok(task.spec.keeps_input_types())
+    }
+}
+
+impl Chooser for Grep {
+    fn predicate(&self) -> &Predicate {
+        &Predicate::Opaque
+    }
+
+    fn test(&mut self, _: &Origin, records: Records<'_>, times: &mut [u32], _: &mut Output<'_>) -> Result<()> {
+        records.iter().zip(times).for_each(|(record, times)| *times = self.0.record.is_match(record.value).into());
+        Ok(())
     }
 }
 

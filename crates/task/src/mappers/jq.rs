@@ -1,32 +1,64 @@
 //! The built-in `jq`.
 
-use mapjob_jq::{Evaluator, Failure, Host, Program};
+use mapjob_formats::typed;
+use mapjob_jq::{Choice, ColumnStep, Evaluator, Failure, Host, Program};
 use mapjob_mapper::internal::{BlockMapper, Fault, RecordLoop, map_blocks};
-use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, Reporter, TaskContext};
-use mapjob_model::spec::Format;
+use mapjob_mapper::{Input, MapRunner, Origin, Output, RecordBatch, Records, Reporter, TaskContext};
+use mapjob_model::spec::MapJobSpec;
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
-use mapjob_model::{Error, Reason, Result, Warning};
+use mapjob_model::{Error, Predicate, Pushdown, Reason, Result, Warning};
 
-pub(super) struct Jq(Program);
+use super::choice::{self, Chooser};
+use super::jq_check::{CHECKED_RECORDS, FilterCheck};
+
+pub(super) struct Jq {
+    program: Program,
+    /// Set if the output keeps the input's types.
+    choice: Option<Choice>,
+}
 
 impl Jq {
-    pub(super) fn new(filter: &str) -> Result<Self> {
+    pub(super) fn new(filter: &str, spec: &MapJobSpec) -> Result<Self> {
         let invalid = |why| Error::new(Reason::InvalidSpec, format!("mapper.jq is not a valid filter: {why}"));
-        Program::compile(filter).map(Self).map_err(invalid)
+        let program = Program::compile(filter).map_err(invalid)?;
+        let makes_values = || {
+            let message = "output.files.schema is required, since mapper.jq does more than choose rows and columns with \
+                           select, del, pick and {a, b: .c}. `mapjob infer` prints one";
+            Error::new(Reason::InvalidSpec, message)
+        };
+        let choice = spec.keeps_input_columns().then(|| Choice::of(filter).ok_or_else(makes_values)).transpose()?;
+        Ok(Self { program, choice: choice.filter(|_| spec.keeps_input_types()) })
     }
 }
 
 impl MapRunner for Jq {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
-        let files = task.spec.input.files.as_ref();
-        let has_columns = files.is_none_or(|files| matches!(files.format, Format::Csv | Format::Parquet));
+        let check = || FilterCheck::new(&self.program, &task.spec);
+        if let Some(choice) = &self.choice {
+            let test = choice.test.as_ref().unwrap_or(&self.program);
+            let tested_columns = test.pushdown().columns.filter(|_| task.spec.bad_records.path.is_none());
+            let (evaluator, records) = (Evaluator::new(test, environment(task)?), RecordLoop::default());
+            return choice::run(
+                &mut Choosing { choice, tested_columns, evaluator, records, check: check() },
+                input,
+                output,
+            );
+        }
         map_blocks(task, input, output, || {
             Ok(Running {
-                evaluator: Evaluator::new(&self.0, environment(task)?),
+                evaluator: Evaluator::new(&self.program, environment(task)?),
                 records: RecordLoop::default(),
-                columns: has_columns.then_some(ColumnCheck { program: &self.0, checked: None }),
+                check: check(),
             })
         })
+    }
+
+    fn prefers_typed_rows(&self, _: &TaskContext) -> Result<bool> {
+        Ok(self.choice.is_some())
+    }
+
+    fn pushdown(&self) -> Pushdown {
+        self.program.pushdown()
     }
 }
 
@@ -40,52 +72,90 @@ fn environment(task: &TaskContext) -> Result<impl Iterator<Item = (String, Strin
 struct Running<'p> {
     evaluator: Evaluator<'p>,
     records: RecordLoop,
-    /// Set if all records of a source have the same fields.
-    columns: Option<ColumnCheck<'p>>,
-}
-
-/// jq takes a missing field for null, so a mistyped column would choose no row and still succeed.
-struct ColumnCheck<'p> {
-    program: &'p Program,
-    checked: Option<Origin>,
-}
-
-impl ColumnCheck<'_> {
-    fn check(&mut self, origin: &Origin, records: Records<'_>, reporter: &Reporter) {
-        if self.checked.as_ref() == Some(origin) {
-            return;
-        }
-        self.checked = Some(origin.clone());
-        let first = records.iter().next().and_then(|record| str::from_utf8(record.value).ok());
-        if let Some(field) = first.and_then(|record| self.program.missing_field(record)) {
-            let message = format!(
-                "mapper.jq reads the field {field:?}, which is not among the columns that are read, and so is null. If \
-                 that is meant, put `// null` after it"
-            );
-            reporter.warn(&Warning::new("FieldNotFound", message).about(&origin.source));
-        }
-    }
+    check: FilterCheck<'p>,
 }
 
 impl BlockMapper for Running<'_> {
     fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
-        let Self { evaluator, records: record_loop, columns } = self;
+        let Self { evaluator, records: record_loop, check } = self;
         let host = Attempt { origin, reporter: output.reporter().clone() };
         mapjob_jq::with_stack(|| {
-            if let Some(columns) = columns {
-                columns.check(origin, records, &host.reporter);
+            if check.is_due(origin) {
+                check.check(origin, records.iter().map(|record| record.value), &host.reporter);
             }
             record_loop.map_each(origin, records, output, |record, output| {
                 let ran = match simdutf8::basic::from_utf8(record.value) {
                     Ok(text) => evaluator.run(text, &host, |line| Ok(output.emit(line)?)),
                     Err(_) => run_malformed(evaluator, record.value, &host, output),
                 };
-                ran.or_else(|failure| match failure {
-                    Failure::BadRecord { error, detail } => Err(Fault::BadRecord { error, detail }),
-                    Failure::Cancelled => Ok(host.reporter.check()?),
-                    Failure::Emit(fault) => Err(fault),
-                })
+                ran.or_else(|failure| host.fault(failure))
             })
+        })
+    }
+}
+
+/// A filter that only chooses, over typed rows.
+struct Choosing<'p> {
+    choice: &'p Choice,
+    tested_columns: Option<Vec<String>>,
+    evaluator: Evaluator<'p>,
+    records: RecordLoop,
+    check: FilterCheck<'p>,
+}
+
+impl Chooser for Choosing<'_> {
+    fn predicate(&self) -> &Predicate {
+        &self.choice.predicate
+    }
+
+    fn tested_columns(&self) -> Option<&[String]> {
+        self.tested_columns.as_deref()
+    }
+
+    fn test(
+        &mut self,
+        origin: &Origin,
+        records: Records<'_>,
+        times: &mut [u32],
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        let (host, mut times) = (Attempt { origin, reporter: output.reporter().clone() }, times.iter_mut());
+        mapjob_jq::with_stack(|| {
+            self.records.map_each(origin, records, output, |record, _| {
+                let (times, mut results) = (times.next().expect("there is one for each record"), 0_u32);
+                let count = |_: &[u8]| {
+                    results += 1;
+                    let error = "the filter keeps one row more than 65,535 times; declare `output.files.schema`";
+                    if results <= u16::MAX.into() {
+                        Ok(())
+                    } else {
+                        Err(Fault::BadRecord { error, detail: String::new() })
+                    }
+                };
+                self.evaluator
+                    .run(&String::from_utf8_lossy(record.value), &host, count)
+                    .or_else(|failure| host.fault(failure))?;
+                *times += results;
+                Ok(())
+            })
+        })
+    }
+
+    fn look_at(&mut self, origin: &Origin, rows: &RecordBatch, reporter: &Reporter) {
+        if rows.num_rows() > 0 && self.check.is_due(origin) {
+            let check = |lines: &[u8], _| {
+                self.check.check(origin, lines.split(|&byte| byte == b'\n'), reporter);
+                Ok(())
+            };
+            // A column with no JSON form can still be copied.
+            drop(mapjob_formats::rows_as_json(&rows.slice(0, rows.num_rows().min(CHECKED_RECORDS)), check));
+        }
+    }
+
+    fn choose_columns(&self, rows: RecordBatch) -> Result<RecordBatch> {
+        self.choice.steps.iter().try_fold(rows, |rows, step| match step {
+            ColumnStep::Keep(pairs) => typed::keep_columns(&rows, pairs),
+            ColumnStep::Delete(names) => typed::delete_columns(&rows, names),
         })
     }
 }
@@ -112,6 +182,16 @@ fn run_malformed(
 struct Attempt<'a> {
     origin: &'a Origin,
     reporter: Reporter,
+}
+
+impl Attempt<'_> {
+    fn fault(&self, failure: Failure<Fault>) -> Result<(), Fault> {
+        match failure {
+            Failure::BadRecord { error, detail } => Err(Fault::BadRecord { error, detail }),
+            Failure::Cancelled => Ok(self.reporter.check()?),
+            Failure::Emit(fault) => Err(fault),
+        }
+    }
 }
 
 impl Host for Attempt<'_> {

@@ -1,9 +1,12 @@
 //! The mappers that a spec can name.
 
+mod choice;
 mod command;
 mod grep;
 #[cfg(feature = "jq")]
 mod jq;
+#[cfg(feature = "jq")]
+mod jq_check;
 mod pass_through;
 mod pattern;
 mod python;
@@ -39,18 +42,18 @@ pub(crate) fn runner_in(spec: &MapJobSpec, scratch: &Path) -> Result<Arc<dyn Map
     } else if let Some(replace) = &mapper.replace {
         Arc::new(replace::Replace::new(&replace.pattern, &replace.with)?)
     } else if let Some(filter) = &mapper.jq {
-        jq_runner(filter)?
+        jq_runner(filter, spec)?
     } else {
         return Err(Error::new(Reason::InvalidSpec, "mapper needs one of command, python, grep, replace and jq"));
     })
 }
 
 #[cfg(feature = "jq")]
-fn jq_runner(filter: &str) -> Result<Arc<dyn MapRunner>> {
-    Ok(Arc::new(jq::Jq::new(filter)?))
+fn jq_runner(filter: &str, spec: &MapJobSpec) -> Result<Arc<dyn MapRunner>> {
+    Ok(Arc::new(jq::Jq::new(filter, spec)?))
 }
 
 #[cfg(not(feature = "jq"))]
-fn jq_runner(_: &str) -> Result<Arc<dyn MapRunner>> {
+fn jq_runner(_: &str, _: &MapJobSpec) -> Result<Arc<dyn MapRunner>> {
     Err(Error::left_out("jq", "jq"))
 }

@@ -8,6 +8,7 @@ use mapjob_mapper::Plan;
 use mapjob_model::Result;
 use mapjob_model::spec::{FileOutput, Format};
 
+use super::dataset::DatasetUploads;
 use super::earlier_runs::EarlierRuns;
 use super::removal::Removal;
 use super::{existing, manifest, unfinished};
@@ -34,12 +35,25 @@ impl FileOutputCommitter {
         Ok(Self { job: job.clone(), folder: stores.folder(&files.path).await?, bad_records: BadRecordsOutput::of(job) })
     }
 
-    fn write_part(&self, number: &str, output: &dyn MapOutput) -> Result<Vec<Staged>> {
-        let (options, part) = (WriteOptions::new(&self.job.spec)?, SharedUpload::default());
+    fn write_parts(&self, number: &str, output: &dyn MapOutput) -> Result<PendingFiles> {
+        let options = WriteOptions::new(&self.job.spec)?.leaving_out(output.folder_columns());
+        if options.divides() {
+            let uploads = DatasetUploads::new(&*self.folder, number, options.extension(), output.meter());
+            let mut writer =
+                mapjob_formats::open_dataset(&options, &uploads, output.scratch(), output.meter().reporter)?;
+            output.write_records(&mut *writer, options.takes_rows())?;
+            let (files, records) = uploads.take();
+            return Ok(PendingFiles { files, records });
+        }
+        let part = SharedUpload::default();
         part.begin(self.folder.upload(&part_name(number, &options.extension()))?);
         let sink = Box::new(Counted { inner: part.clone(), meter: output.meter() });
         output.write_records(&mut *mapjob_formats::open_writer(&options, sink)?, options.takes_rows())?;
-        Ok(part.finish()?.into_iter().collect())
+        Ok(PendingFiles { files: part.finish()?.into_iter().collect(), records: Vec::new() })
+    }
+
+    fn partition_by(&self) -> &[String] {
+        self.job.spec.output.files.as_ref().map_or(&[], |files| &files.partition_by)
     }
 
     fn write_whole_files(&self, output: &dyn MapOutput) -> Result<Vec<Staged>> {
@@ -90,7 +104,7 @@ impl OutputCommitter for FileOutputCommitter {
 
     async fn check_replaceable(&self, plan: &Plan, had_owner: bool) -> Result<()> {
         // The files are listed first: each that a running job has published by then is named in one of its slots.
-        let in_the_way = existing::files_in_the_way(&*self.folder, plan, had_owner).await?;
+        let in_the_way = existing::files_in_the_way(&*self.folder, plan, self.partition_by(), had_owner).await?;
         existing::check_replaceable(&*self.folder, plan, in_the_way, &self.earlier_runs(None).await?).await
     }
 
@@ -115,10 +129,10 @@ impl OutputCommitter for FileOutputCommitter {
     }
 
     fn write_split(&self, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
-        Ok(Box::new(PendingFiles(match self.job.spec.output_format() {
-            Some(Format::File) => self.write_whole_files(output)?,
-            _ => self.write_part(number, output)?,
-        })))
+        Ok(Box::new(match self.job.spec.output_format() {
+            Some(Format::File) => PendingFiles { files: self.write_whole_files(output)?, records: Vec::new() },
+            _ => self.write_parts(number, output)?,
+        }))
     }
 
     async fn uploads(&self, slot: &Slot) -> Result<Uploads> {
@@ -134,7 +148,7 @@ impl OutputCommitter for FileOutputCommitter {
 
     async fn abort_uploads(&self, ledger: &RunLedger) -> Result<()> {
         let mut uploads = self.bad_records.unfinished(&ledger.owner.run).await?;
-        uploads.0.extend(unfinished::of_jobs(&self.folder, &ledger.owner.run).await?.0);
+        uploads.0.extend(unfinished::of_jobs(&self.folder, &ledger.owner.run, self.partition_by()).await?.0);
         if uploads.is_empty() || !ledger.check_no_attempts().await? {
             return Ok(());
         }
@@ -171,12 +185,19 @@ impl OutputCommitter for FileOutputCommitter {
     }
 }
 
-struct PendingFiles(Vec<Staged>);
+struct PendingFiles {
+    files: Vec<Staged>,
+    records: Vec<u64>,
+}
 
 #[async_trait]
 impl PendingSplit for PendingFiles {
     fn files(&self) -> Vec<Staged> {
-        self.0.clone()
+        self.files.clone()
+    }
+
+    fn file_records(&self) -> Vec<u64> {
+        self.records.clone()
     }
 
     async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool> {

@@ -11,7 +11,7 @@ use mapjob_model::{Error, Extent, FileRange, Reason, Result};
 
 use super::earlier_runs::EarlierRuns;
 use crate::ledger::FolderLedger;
-use crate::output::names::{PART, SUCCESS};
+use crate::output::names::{PART, SUCCESS, below_partitions};
 
 /// Up to `limit` of the files outside the ledger for which `is_wanted` holds.
 async fn files(store: &dyn Store, limit: usize, is_wanted: impl Fn(&str) -> bool + Sync) -> Result<BTreeSet<String>> {
@@ -60,11 +60,20 @@ pub async fn check_empty(store: &dyn Store) -> Result<()> {
 }
 
 /// The files that this job would overwrite, or that readers would take for its output.
-pub async fn files_in_the_way(store: &dyn Store, plan: &Plan, had_owner: bool) -> Result<BTreeSet<String>> {
+pub async fn files_in_the_way(
+    store: &dyn Store,
+    plan: &Plan,
+    partition_by: &[String],
+    had_owner: bool,
+) -> Result<BTreeSet<String>> {
     let planned = planned_names(plan);
+    let is_in_a_partition = |key: &str| {
+        let rest = partition_by.get(..1).and_then(|first| below_partitions(key, first));
+        rest.is_some_and(|rest| !rest.rsplit('/').next().unwrap_or(rest).starts_with(['_', '.']))
+    };
     let is_in_the_way = |key: &str| match key {
         SUCCESS => !had_owner,
-        _ if planned.is_empty() => key.starts_with(PART),
+        _ if planned.is_empty() => key.starts_with(PART) || is_in_a_partition(key),
         _ => planned.contains(key),
     };
     files(store, usize::MAX, is_in_the_way).await

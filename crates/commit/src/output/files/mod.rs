@@ -1,6 +1,7 @@
 //! Output to a folder.
 
 mod committer;
+mod dataset;
 mod earlier_runs;
 mod existing;
 mod manifest;

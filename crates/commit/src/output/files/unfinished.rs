@@ -8,11 +8,11 @@ use mapjob_model::{Extent, InputSplit, Result};
 use serde::de::DeserializeOwned;
 
 use crate::ledger::{FolderLedger, PlanRecord, decode};
-use crate::output::names::{SUCCESS, is_bad_records_name, is_part_name};
+use crate::output::names::{SUCCESS, below_partitions, is_bad_records_name, is_part_name};
 use crate::output::uploads::{Uploads, where_allowed};
 
 /// The uploads whose keys a run of this output, first of all `run`, was to write.
-pub async fn of_jobs(folder: &Arc<dyn Store>, run: &str) -> Result<Uploads> {
+pub async fn of_jobs(folder: &Arc<dyn Store>, run: &str, partition_by: &[String]) -> Result<Uploads> {
     // MinIO is sure to list an upload only by its exact key, and a stale `_SUCCESS` must not be missed.
     let (all, manifests) = futures::join!(folder.unfinished(""), folder.unfinished(SUCCESS));
     let mut uploads = where_allowed(all.and_then(|all| Ok([all, manifests?].concat())))?;
@@ -22,13 +22,13 @@ pub async fn of_jobs(folder: &Arc<dyn Store>, run: &str) -> Result<Uploads> {
     let mut foreign: HashSet<String> = uploads.iter().map(|upload| upload.key.clone()).collect();
     if folder.lists_foreign_uploads() {
         foreign.remove(SUCCESS);
-        strike_planned(&**folder, run, &mut foreign).await?;
+        strike_planned(&**folder, run, partition_by, &mut foreign).await?;
         if !foreign.is_empty() {
             let keys = folder.keys(FolderLedger::RUNS).await?;
             let runs: BTreeSet<&str> = keys.iter().filter_map(|key| Some(FolderLedger::parse_key(key)?.0)).collect();
             for other in runs {
                 if other != run {
-                    strike_planned(&**folder, other, &mut foreign).await?;
+                    strike_planned(&**folder, other, partition_by, &mut foreign).await?;
                 }
             }
         }
@@ -41,12 +41,17 @@ pub async fn of_jobs(folder: &Arc<dyn Store>, run: &str) -> Result<Uploads> {
 }
 
 /// Takes out of `keys` those that the run's plan calls for.
-async fn strike_planned(folder: &dyn Store, run: &str, keys: &mut HashSet<String>) -> Result<()> {
+async fn strike_planned(
+    folder: &dyn Store,
+    run: &str,
+    partition_by: &[String],
+    keys: &mut HashSet<String>,
+) -> Result<()> {
     if keys.is_empty() {
         return Ok(());
     }
     let Some(plan) = read::<PlanRecord>(folder, run, PlanRecord::NAME).await? else { return Ok(()) };
-    keys.retain(|key| !is_part_name(key, plan.summary.splits));
+    keys.retain(|key| !is_part_name(below_partitions(key, partition_by).unwrap_or(key), plan.summary.splits));
     for chunk in 0..plan.chunks.len() {
         if keys.is_empty() {
             break;

@@ -74,6 +74,7 @@ impl OutputCommitter for TableOutputCommitter {
 
     fn write_split(&self, _: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
         let mut rows = Counted { inner: Handle::current().block_on(self.table.open_writer())?, meter: output.meter() };
+        rows.inner.leave_out_unless_columns(output.folder_columns());
         output.write_records(&mut rows, false)?;
         rows.inner.warnings().iter().for_each(|warning| rows.meter.reporter.warn(warning));
         Ok(Box::new(PendingRows(rows.inner)))

@@ -150,7 +150,7 @@ impl Coordinator {
             _ => to.write_split(split, &Mapped { split, attempt, skips_a_file: stage.one_in(4) })?,
         };
         let receipt = Receipt { split, attempt, ..Receipt::default() };
-        to.commit(pending, Slot { receipt, generation, files: Vec::new(), bad_records }).await
+        to.commit(pending, Slot { receipt, generation, bad_records, ..Slot::default() }).await
     }
 }
 
@@ -203,6 +203,14 @@ struct Mapped {
 }
 
 impl MapOutput for Mapped {
+    fn folder_columns(&self) -> &[String] {
+        &[]
+    }
+
+    fn scratch(&self) -> &std::path::Path {
+        unreachable!("no simulated output is partitioned")
+    }
+
     fn write_records(&self, writer: &mut dyn RecordWriter, _: bool) -> Result<()> {
         writer.write_lines(contents(self.split.into(), self.attempt.into()).as_bytes())?;
         writer.finish()

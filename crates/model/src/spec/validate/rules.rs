@@ -89,7 +89,19 @@ fn makes_records() -> Condition {
     Set("mapper.command") | Set("mapper.replace") | Set("mapper.jq")
 }
 
+/// All rows of a file have the same columns.
+fn reads_columns() -> Condition {
+    reads("csv") | reads("parquet") | Set("input.files.pattern")
+}
+
+/// The mapper may do no more than choose among the input's rows and columns. Planning finds out whether a filter does.
+fn may_choose() -> Condition {
+    (Set("mapper.jq") | Set("mapper.grep")) & reads_columns()
+}
+
 fn input() -> Vec<Rule> {
+    let reads_rows = || reads_columns() | reads("json") | reads("jsonl");
+    let of_rows = "applies to formats csv, parquet, json and jsonl, and to lines with a pattern";
     let text = || !reads("parquet") & !reads("file");
     let rows_per_split = || Set("input.database.rowsPerSplit");
     let asks_for_splits = (Set("input.database.splits") & !Is("input.database.splits", 1.into()))
@@ -97,6 +109,13 @@ fn input() -> Vec<Rule> {
     vec![
         exactly_one("input", "input.files", "input.database", "set exactly one of files and database"),
         only("input.files.delimiter", reads("lines"), "applies to format lines only; for csv, set csv.separator"),
+        only("input.files.pattern", reads("lines"), "applies to format lines only"),
+        refuse(
+            "input.files.partitionColumns",
+            Is("input.files.partitionColumns", true.into()) & !reads_rows(),
+            of_rows,
+        ),
+        only("input.files.pathColumn", reads_rows(), of_rows),
         refuse("input.files.csv", sets_csv_input() & !reads("csv"), "applies to format csv only"),
         only(
             "input.files.columns",
@@ -112,7 +131,7 @@ fn input() -> Vec<Rule> {
         only("input.files.maxRecordSize", !reads("file"), "does not apply to format file"),
         only(
             "input.files.maxRecordSize",
-            !(reads("parquet") & writes("parquet")) | Set("mapper") | Set("output.files.schema"),
+            !(reads("parquet") & writes("parquet")) | (Set("mapper") & !may_choose()) | Set("output.files.schema"),
             "does not apply to a plain copy of Parquet, whose rows never become text",
         ),
         size("input.files.splitSize"),
@@ -191,7 +210,7 @@ fn mapper() -> Vec<Rule> {
 
 fn output() -> Vec<Rule> {
     let no_schema = || !Set("output.files.schema");
-    let has_columns = reads("csv") | reads("parquet") | Set("input.database");
+    let has_columns = reads_columns() | Set("input.database");
     let other_format = Set("output.files.format") & !writes("file");
     vec![
         exactly_one("output", "output.files", "output.database", "set exactly one of files and database"),
@@ -222,15 +241,24 @@ fn output() -> Vec<Rule> {
         refuse(
             "output.files.schema",
             no_schema()
+                & !may_choose()
                 & ((writes("csv") & (makes_records() | python()))
                     | (writes("parquet") & (makes_records() | Set("mapper.grep")))),
-            "is required when a mapper makes the rows, so that all parts have the same columns",
+            "is required when a mapper makes the rows, so that all parts have the same columns; `mapjob infer` prints one",
         ),
         refuse(
             "output.files.schema",
             no_schema() & writes("parquet") & !has_columns & !python(),
-            "is required to make parquet from lines or JSON",
+            "is required to make parquet from lines or JSON; `mapjob infer` prints one",
         ),
+        only(
+            "mapper.processes",
+            !(no_schema() & writes("parquet") & may_choose()),
+            "does not apply where Parquet parts keep the input's types; lower splitSize instead",
+        ),
+        only("output.files.partitionBy", !converts_files(), "does not apply to format file; set output.files.name"),
+        only("output.files.maxFileSize", !converts_files(), "does not apply to format file"),
+        size("output.files.maxFileSize"),
         separator("output.files.csv.separator"),
         refuse(
             "output.ifExists",

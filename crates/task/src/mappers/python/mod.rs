@@ -16,7 +16,7 @@ use std::sync::Arc;
 
 use mapjob_mapper::{Input, MapRunner, Output, Reporter, TaskContext};
 use mapjob_model::Result;
-use mapjob_model::spec::{Format, MapJobSpec, Python};
+use mapjob_model::spec::{FileInput, MapJobSpec, Python};
 use mapjob_model::task::{AttemptId, JobId};
 
 use self::interpreter::{Function, Interpreter};
@@ -72,8 +72,8 @@ impl MapRunner for PythonRunner {
     fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
         let (interpreters, function) = self.lease(task)?;
         self.release(interpreters, &task.reporter)?;
-        let format = task.spec.input.files.as_ref().map(|files| files.format);
-        let has_types = task.spec.input.database.is_some() || matches!(format, Some(Format::Csv | Format::Parquet));
+        let has_types =
+            task.spec.input.database.is_some() || task.spec.input.files.as_ref().is_some_and(FileInput::has_columns);
         Ok(function == Function::MapArrow && has_types)
     }
 }

@@ -52,9 +52,9 @@ pub(super) enum RecordKind {
 
 impl RecordKind {
     pub(super) fn of(spec: &MapJobSpec) -> Self {
-        match spec.input.files.as_ref().map(|files| files.format) {
-            Some(Format::File) => Self::Path,
-            Some(Format::Lines) => Self::Line,
+        match &spec.input.files {
+            Some(files) if files.format == Format::File => Self::Path,
+            Some(files) if !files.has_rows() => Self::Line,
             None if spec.input.database.is_none() => Self::Line,
             _ => Self::Row,
         }

@@ -1,0 +1,41 @@
+use std::io::{BufWriter, Read, Seek};
+
+use mapjob_model::spec::{FileInput, MapJobSpec};
+use serde_json::{Value, json};
+
+use crate::arguments::JobFile;
+use crate::show::{self, count};
+use crate::stop::{Done, Stop};
+
+pub async fn infer(job: &JobFile, limit: u64, json: bool) -> Done {
+    // The job's own output may lack the very schema that is asked for. Nothing is written to this one.
+    let to_lines = |spec: &mut MapJobSpec| {
+        spec.output = serde_json::from_value(json!({"files": {"path": "unused"}})).expect("it is a valid output");
+    };
+    let job = super::load_changed(job, to_lines)?;
+    let has_cells = job.job().spec.input.files.as_ref().is_some_and(FileInput::has_cells);
+    let (mut sample, mut lines) = (tempfile::tempfile()?, Vec::new());
+    let counters = job.preview(None, Some(limit), Box::new(BufWriter::new(sample.try_clone()?))).await?;
+    sample.rewind().and_then(|()| sample.read_to_end(&mut lines))?;
+    let columns = mapjob_formats::infer_schema(&lines, has_cells)?;
+    if columns.is_empty() {
+        let read = count(counters.input_records, "record");
+        return Err(Stop::failed(format!("the mapper gave no columns for the first {read}; raise --limit")));
+    }
+    let rows = count(counters.output_records, "row");
+    show::note(format!("These types hold the first {rows}. Check them, and put them under output.files."));
+    if json {
+        return show::json(&json!({"schema": columns}));
+    }
+    let columns =
+        columns.iter().map(|column| format!("\n- {{name: {}, type: {}}}", yaml(&column.name), yaml(&column.kind)));
+    show::line(format!("schema:{}", columns.collect::<String>()))
+}
+
+/// Bare where every version of YAML reads it as that string.
+fn yaml(text: &str) -> String {
+    const WORDS: [&str; 9] = ["null", "true", "false", "yes", "no", "on", "off", "y", "n"];
+    let is_word = text.starts_with(|first: char| first.is_ascii_alphabetic())
+        && text.chars().all(|mark| mark.is_ascii_alphanumeric() || mark == '_');
+    if is_word && !WORDS.contains(&&*text.to_lowercase()) { text.into() } else { Value::from(text).to_string() }
+}

@@ -1,0 +1,113 @@
+//! Finds the members of a JSON object and checks its syntax. Rows are mostly flat, so only nested values go to a
+//! general parser.
+
+use mapjob_text::json::plain_length;
+use serde::de::IgnoredAny;
+
+/// Gives `each` the JSON text of every key and value. `None` means that `text` is not one object, and may come after
+/// some calls.
+#[inline(always)]
+pub(super) fn object<'a>(text: &'a str, mut each: impl FnMut(&'a str, &'a str)) -> Option<()> {
+    let bytes = text.as_bytes();
+    let mut at = after_space(bytes, after(bytes, 0, b'{')?);
+    if bytes.get(at) != Some(&b'}') {
+        loop {
+            let key_end = string_end(bytes, at)?;
+            let start = after_space(bytes, after(bytes, key_end, b':')?);
+            let end = value_end(bytes, start)?;
+            each(text.get(at..key_end)?, text.get(start..end)?);
+            at = after_space(bytes, end);
+            if bytes.get(at) != Some(&b',') {
+                break;
+            }
+            at = after_space(bytes, at + 1);
+        }
+    }
+    (after_space(bytes, after(bytes, at, b'}')?) == bytes.len()).then_some(())
+}
+
+#[inline(always)]
+fn after_space(bytes: &[u8], mut at: usize) -> usize {
+    while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
+        at += 1;
+    }
+    at
+}
+
+/// The place after `mark`, which must be the next byte that is not white space.
+#[inline(always)]
+fn after(bytes: &[u8], at: usize, mark: u8) -> Option<usize> {
+    let at = if bytes.get(at) == Some(&mark) { at } else { after_space(bytes, at) };
+    (bytes.get(at) == Some(&mark)).then_some(at + 1)
+}
+
+#[inline(always)]
+fn value_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
+    match *bytes.get(start)? {
+        b'"' => string_end(bytes, start),
+        b'-' | b'0'..=b'9' => number_end(bytes, start),
+        b'n' => word(b"null"),
+        b't' => word(b"true"),
+        b'f' => word(b"false"),
+        b'[' | b'{' => nested_end(bytes, start),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let mut at = (bytes.get(start) == Some(&b'"')).then_some(start + 1)?;
+    loop {
+        at += plain_length(&bytes[at..]);
+        at += match &bytes[at..] {
+            [b'"', ..] => return Some(at + 1),
+            [0x7F, ..] => 1,
+            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', b'u', digits @ ..] if digits.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
+            _ => return None,
+        };
+    }
+}
+
+#[inline(always)]
+fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let digits = |from: usize| {
+        let count = bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        (count > 0).then_some(from + count)
+    };
+    let first = start + usize::from(bytes[start] == b'-');
+    let mut end = if *bytes.get(first)? == b'0' { first + 1 } else { digits(first)? };
+    if bytes.get(end) == Some(&b'.') {
+        end = digits(end + 1)?;
+    }
+    if matches!(bytes.get(end), Some(b'e' | b'E')) {
+        end = digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
+    }
+    Some(end)
+}
+
+#[inline(never)]
+fn nested_end(bytes: &[u8], start: usize) -> Option<usize> {
+    let mut values = serde_json::Deserializer::from_slice(&bytes[start..]).into_iter::<IgnoredAny>();
+    values.next()?.ok().map(|_| start + values.byte_offset())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_change_of_one_byte_is_judged_as_serde_judges_it() {
+        let row = r#" {"a":-10.5e+3, "b\n" : "x\u00e9\"y" ,"c":[1,{"d":null}],"e":true,"f":false,"g":null,"h":0} "#;
+        for at in 0..row.len() {
+            for new in ('\0'..='\x7f').map(String::from).chain([String::new()]) {
+                for text in [[&row[..at], &new, &row[at + 1..]].concat(), [&row[..at], &new].concat()] {
+                    let is_object =
+                        text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&text).is_ok();
+                    assert_eq!(object(&text, |_, _| {}).is_some(), is_object, "{text}");
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! Guesses a schema from a sample, for a user to check and declare. A task never guesses.
+
+use std::collections::HashMap;
+
+use mapjob_model::Result;
+use mapjob_model::spec::Column;
+use serde_json::value::RawValue;
+
+use super::kind::Kind;
+use crate::json::{at_line, members, unquote};
+
+/// Objects with more keys than this among them are taken for maps.
+const MAX_FIELDS: usize = 100;
+
+/// Columns that hold all of these lines of JSON. If `has_cells`, the input's values were all strings, so a string that
+/// spells a number is taken for one.
+pub fn infer_schema(lines: &[u8], has_cells: bool) -> Result<Vec<Column>> {
+    let mut columns = Fields::default();
+    for (number, line) in (1..).zip(lines.split_inclusive(|&byte| byte == b'\n')) {
+        columns.add(line).map_err(|why| at_line(number, &why))?;
+    }
+    let column = |(name, values): (String, Vec<&str>)| Column { name, kind: guess(values, has_cells, 0).to_string() };
+    Ok(columns.values.into_iter().map(column).collect())
+}
+
+/// The values of each key of some objects.
+#[derive(Default)]
+struct Fields<'a> {
+    values: Vec<(String, Vec<&'a str>)>,
+    places: HashMap<String, usize>,
+}
+
+impl<'a> Fields<'a> {
+    fn add(&mut self, object: &'a [u8]) -> Result<(), String> {
+        members(object, |name, value| {
+            let place = *self.places.entry(name.into()).or_insert(self.values.len());
+            if place == self.values.len() {
+                self.values.push((name.into(), Vec::new()));
+            }
+            self.values[place].1.push(value);
+            Ok(())
+        })
+    }
+}
+
+fn guess(mut values: Vec<&str>, has_cells: bool, depth: usize) -> Kind {
+    values.retain(|&raw| raw != "null" && !(has_cells && raw == "\"\""));
+    let all_start = |mark: char| values.iter().all(|raw| raw.starts_with(mark));
+    match values.iter().any(|raw| raw.starts_with(['[', '{'])) {
+        _ if values.is_empty() => Kind::String,
+        false => guess_plain(&values, has_cells),
+        true if depth >= Kind::MAX_DEPTH => Kind::Json,
+        true if all_start('[') => {
+            let items = values.iter().flat_map(|raw| serde_json::from_str::<Vec<&RawValue>>(raw).unwrap_or_default());
+            Kind::List(Box::new(guess(items.map(RawValue::get).collect(), has_cells, depth + 1)))
+        }
+        true => {
+            let mut fields = Fields::default();
+            if values.iter().any(|raw| fields.add(raw.as_bytes()).is_err()) || fields.values.is_empty() {
+                return Kind::Json;
+            }
+            if fields.values.len() > MAX_FIELDS {
+                let values = fields.values.into_iter().flat_map(|(_, values)| values).collect();
+                return Kind::Map(Box::new([Kind::String, guess(values, has_cells, depth + 1)]));
+            }
+            let field = |(name, values)| (name, guess(values, has_cells, depth + 1));
+            Kind::Struct(fields.values.into_iter().map(field).collect())
+        }
+    }
+}
+
+fn guess_plain(values: &[&str], has_cells: bool) -> Kind {
+    let texts: Vec<_> = values.iter().map(|raw| unquote(raw).unwrap_or_default()).collect();
+    let all = |test: fn(&str) -> bool| texts.iter().all(|text| test(text));
+    let is_bare = |raw: &&str| !raw.starts_with('"') || ["\"NaN\"", "\"Infinity\"", "\"-Infinity\""].contains(raw);
+    let is_typed = has_cells || values.iter().all(is_bare);
+    let mut candidates = Vec::new();
+    if is_typed && all(is_number) {
+        if all(|text| !text.contains(['.', 'e', 'E'])) {
+            candidates.extend([Kind::Int(64), Kind::Uint(64), Kind::Decimal { precision: 38, scale: 0 }]);
+        }
+        candidates.extend(fixed_point(&texts));
+        // A float has 17 digits at most.
+        let fits =
+            |text: &str| text.trim_start_matches(['-', '0', '.']).split(['e', 'E']).take(1).all(|d| d.len() <= 18);
+        candidates.extend(all(fits).then_some(Kind::Float64));
+    } else if all(|text| text.as_bytes().get(4) == Some(&b'-')) {
+        candidates.extend([Kind::Date, Kind::TimestampLocal, Kind::Timestamp]);
+    } else if all(|text| text.len() >= 8 && text.as_bytes()[2] == b':') {
+        candidates.push(Kind::Time);
+    } else if is_typed {
+        candidates.push(Kind::Bool);
+    }
+    candidates.into_iter().find(|kind| values.iter().all(|raw| kind.parse(raw).is_ok())).unwrap_or(Kind::String)
+}
+
+/// As JSON spells one, so that `007` and `+49` stay text.
+fn is_number(text: &str) -> bool {
+    let is_json = text.starts_with(|first: char| first == '-' || first.is_ascii_digit())
+        && !text.ends_with(char::is_whitespace)
+        && serde_json::from_str::<&RawValue>(text).is_ok();
+    is_json || ["NaN", "Infinity", "-Infinity"].contains(&text)
+}
+
+/// Amounts such as `10.50` have the same number of decimal places throughout, where a float would drop the zero.
+fn fixed_point(texts: &[impl AsRef<str>]) -> Option<Kind> {
+    let places = |text: &str| text.split_once('.').map(|(_, fraction)| fraction.len());
+    let mut texts = texts.iter().map(AsRef::as_ref);
+    let scale = places(texts.clone().next()?).filter(|scale| (2..=18).contains(scale))?;
+    let is_fixed =
+        texts.clone().all(|text| places(text) == Some(scale)) && texts.clone().any(|text| text.ends_with('0'));
+    let precision = if scale <= 6 && texts.all(|text| text.len() <= 16) { 18 } else { Kind::MAX_PRECISION };
+    is_fixed.then_some(Kind::Decimal { precision, scale: scale as u8 })
+}

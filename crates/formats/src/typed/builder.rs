@@ -1,0 +1,133 @@
+//! Gathers the values of a declared column into an Arrow array.
+
+use std::borrow::Cow;
+use std::mem::take;
+
+use arrow_array::builder::{BooleanBufferBuilder, NullBufferBuilder};
+use arrow_array::{ArrayRef, make_array};
+use arrow_buffer::{Buffer, MutableBuffer};
+use arrow_data::ArrayData;
+use arrow_schema::{ArrowError, DataType};
+
+use crate::schema::{Kind, Value};
+
+pub(super) struct Builder {
+    pub kind: Kind,
+    stored: DataType,
+    nulls: NullBufferBuilder,
+    values: Values,
+}
+
+enum Values {
+    /// Each of this many bytes.
+    Fixed(MutableBuffer, usize),
+    Bits(BooleanBufferBuilder),
+    Bytes {
+        bytes: Vec<u8>,
+        ends: Vec<i32>,
+    },
+    /// A struct has no `ends`.
+    Nested {
+        children: Vec<Builder>,
+        ends: Option<Vec<i32>>,
+    },
+}
+
+impl Builder {
+    pub fn new(kind: &Kind) -> Self {
+        let stored = kind.field("").data_type().clone();
+        let children = kind.children().into_iter().map(Self::new).collect();
+        let values = match kind {
+            Kind::String | Kind::Json | Kind::Binary => Values::Bytes { bytes: Vec::new(), ends: vec![0] },
+            Kind::Bool => Values::Bits(BooleanBufferBuilder::new(0)),
+            Kind::List(_) | Kind::Map(_) => Values::Nested { children, ends: Some(vec![0]) },
+            Kind::Struct(_) => Values::Nested { children, ends: None },
+            _ => Values::Fixed(MutableBuffer::new(0), stored.primitive_width().expect("the other kinds are numbers")),
+        };
+        Self { kind: kind.clone(), stored, nulls: NullBufferBuilder::new(0), values }
+    }
+
+    /// Appends a value of the builder's own kind, or a null. After an error the builder is of no use.
+    #[inline]
+    pub fn push(&mut self, value: Value<'_>) -> Result<(), Cow<'static, str>> {
+        self.nulls.append(!matches!(value, Value::Null));
+        match &mut self.values {
+            Values::Fixed(values, width) => {
+                let number = if let Value::Fixed(number) = value { number } else { 0 };
+                match width {
+                    8 => values.push(number as i64),
+                    4 => values.push(number as i32),
+                    2 => values.push(number as i16),
+                    1 => values.push(number as i8),
+                    _ => values.push(number),
+                }
+            }
+            Values::Bits(bits) => bits.append(matches!(value, Value::Bool(true))),
+            Values::Bytes { bytes, ends } => {
+                match &value {
+                    Value::Text(text) => bytes.extend_from_slice(text.as_bytes()),
+                    Value::Binary(binary) => bytes.extend_from_slice(binary),
+                    _ => {}
+                }
+                ends.push(bytes.len().try_into().map_err(|_| "is too long for Parquet")?);
+            }
+            Values::Nested { children, ends } => return push_nested(&self.kind, &value, children, ends),
+        }
+        Ok(())
+    }
+
+    /// The values so far. The builder starts again.
+    pub fn finish(&mut self) -> Result<ArrayRef, ArrowError> {
+        self.take().map(make_array)
+    }
+
+    fn take(&mut self) -> Result<ArrayData, ArrowError> {
+        let data = ArrayData::builder(self.stored.clone()).len(self.nulls.len()).nulls(self.nulls.finish());
+        let offsets = |ends: &mut Vec<i32>| {
+            let offsets = Buffer::from_slice_ref(&ends);
+            ends.truncate(1);
+            offsets
+        };
+        match &mut self.values {
+            Values::Fixed(values, _) => data.add_buffer(take(values).into()),
+            Values::Bits(bits) => data.add_buffer(bits.finish().into_inner()),
+            Values::Bytes { bytes, ends } => {
+                let values = Buffer::from_slice_ref(&bytes);
+                bytes.clear();
+                data.buffers(vec![offsets(ends), values])
+            }
+            Values::Nested { children, ends } => {
+                let mut children: Vec<_> = children.iter_mut().map(Self::take).collect::<Result<_, _>>()?;
+                if let DataType::Map(entry, _) = &self.stored {
+                    let entries = ArrayData::builder(entry.data_type().clone()).len(children[0].len());
+                    children = vec![entries.child_data(children).build()?];
+                }
+                data.buffers(ends.iter_mut().map(offsets).collect()).child_data(children)
+            }
+        }
+        .build()
+    }
+}
+
+#[inline(never)]
+fn push_nested(
+    kind: &Kind,
+    value: &Value<'_>,
+    children: &mut [Builder],
+    ends: &mut Option<Vec<i32>>,
+) -> Result<(), Cow<'static, str>> {
+    match value {
+        Value::Nested(text) => {
+            for (index, part) in kind.parts(text)?.into_iter().enumerate() {
+                let child = &mut children[index % children.len()];
+                child.push(child.kind.parse_part(part)?)?;
+            }
+        }
+        _ if ends.is_none() => children.iter_mut().try_for_each(|child| child.push(Value::Null))?,
+        _ => {}
+    }
+    if let Some(ends) = ends {
+        ends.push(children[0].nulls.len().try_into().map_err(|_| "is too long for Parquet")?);
+    }
+    Ok(())
+}

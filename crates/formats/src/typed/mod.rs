@@ -1,0 +1,19 @@
+//! Work on typed rows, which are Arrow's.
+
+mod builder;
+mod choose;
+mod columns;
+mod convert;
+mod declared;
+mod unite;
+
+pub use self::choose::{column_names, decide, delete_columns, keep_columns, repeat_rows, undecided_as_json};
+#[cfg(feature = "parquet")]
+pub(crate) use self::columns::plain_size;
+pub(crate) use self::columns::{repeated, schema_of_strings, with_columns_of};
+#[cfg(feature = "parquet")]
+pub(crate) use self::convert::{convert, decimal_places, plain};
+#[cfg(feature = "parquet")]
+pub(crate) use self::declared::Declared;
+pub use self::unite::Union;
+pub(crate) use self::unite::decode_schema;

@@ -1,0 +1,196 @@
+//! The columns of several files together, by name.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use arrow_array::RecordBatch;
+use arrow_schema::{DataType, Field, Fields, Schema, SchemaRef};
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use mapjob_model::{Error, InputColumns, Reason, Result, clip_end};
+
+use super::convert::{decimal_places, map_of, plain, unit_of};
+use crate::error::corrupt;
+use crate::marks::extension;
+use crate::schema::Kind;
+use crate::{FileColumns, read_arrow_stream, write_arrow_stream};
+
+const MAX_COLUMNS: usize = 10_000;
+
+/// Takes the files in the input's order.
+#[derive(Default)]
+pub struct Union {
+    /// Whether the columns get one type each, or only their names count.
+    has_types: bool,
+    /// The columns that paths give, which any two files share.
+    added: Vec<String>,
+    /// Each with the file that last changed it.
+    columns: Vec<(Field, Arc<str>)>,
+    /// By name in lower case, and without spaces around it.
+    places: HashMap<String, Vec<usize>>,
+    first: Option<(SchemaRef, Arc<str>)>,
+    /// How the first file that differs does so.
+    difference: Option<String>,
+    is_unrelated: bool,
+}
+
+impl Union {
+    pub fn new(has_types: bool, added: Vec<String>) -> Self {
+        Self { has_types, added, ..Self::default() }
+    }
+
+    pub fn add(&mut self, name: &str, FileColumns { schema, .. }: FileColumns) -> Result<()> {
+        let file: Arc<str> = name.into();
+        if let Some((first, first_name)) = &self.first {
+            let is_alike = |(a, b): (&Arc<Field>, &Arc<Field>)| a.name() == b.name() && (!self.has_types || a == b);
+            let (ours, theirs) = (first.fields(), schema.fields());
+            if self.is_unrelated || ours.len() == theirs.len() && ours.iter().zip(theirs).all(is_alike) {
+                return Ok(());
+            }
+            let mut own = theirs.iter().filter(|field| !self.added.contains(field.name())).peekable();
+            if own.peek().is_some() && own.all(|field| !self.places.contains_key(&field.name().trim().to_lowercase())) {
+                self.difference = Some(format!("{first_name} and {name} have no column in common"));
+                self.is_unrelated = true;
+                return Ok(());
+            }
+            self.difference.get_or_insert_with(|| format!("{first_name} and {name} {}", difference(ours, theirs)));
+        }
+        self.first.get_or_insert_with(|| (schema.clone(), file.clone()));
+        schema.fields().iter().try_for_each(|field| self.add_column(plain(field), &schema, &file))?;
+        if self.columns.len() > MAX_COLUMNS && self.difference.is_some() {
+            let message =
+                format!("the input files have more than {MAX_COLUMNS} columns together; list the `columns` to read");
+            return Err(Error::new(Reason::LimitExceeded, message));
+        }
+        Ok(())
+    }
+
+    fn add_column(&mut self, new: Field, of: &Schema, file: &Arc<str>) -> Result<()> {
+        let alike = self.places.entry(new.name().trim().to_lowercase()).or_default();
+        let name = clip_end(new.name(), 100);
+        let Some(&place) = alike.iter().find(|&&place| self.columns[place].0.name() == new.name()) else {
+            let mut others = alike.iter().map(|&place| &self.columns[place]);
+            if let Some((known, other)) = others.find(|(known, _)| of.fields().find(known.name()).is_none()) {
+                return Err(corrupt(format!(
+                    "{other} has a column {:?} and {file} has {name:?}, which may be the same. Rename \
+                     one in a mapper, and declare `output.files.schema`",
+                    clip_end(known.name(), 100)
+                )));
+            }
+            alike.push(self.columns.len());
+            self.columns.push((new, file.clone()));
+            return Ok(());
+        };
+        let (known, other) = &self.columns[place];
+        match widen(known, &new) {
+            _ if !self.has_types => {}
+            Some(wide) if wide == *known => {}
+            Some(wide) => self.columns[place] = (wide, file.clone()),
+            None => {
+                let [known, new] = [known, &new].map(|field| format!("{} {}", field.data_type(), extension(field)));
+                let of_folder =
+                    if self.added.iter().any(|added| added == name) { " (a folder gives a string)" } else { "" };
+                return Err(corrupt(format!(
+                    "column {name:?} is {} in {other} and {} in {file}{of_folder}, and no type holds both. Leave it out of \
+                     `columns`, or declare `output.files.schema`",
+                    clip_end(known.trim(), 200),
+                    clip_end(new.trim(), 200)
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts the columns into `planned` if the files differ in them, and then returns a note that says so.
+    pub fn finish(mut self, planned: &mut InputColumns) -> Result<Option<String>> {
+        let Some(difference) = self.difference else { return Ok(None) };
+        if self.is_unrelated {
+            return Ok(Some(format!(
+                "{difference}, so the files are not united, and each part has the columns of its own"
+            )));
+        }
+        self.columns.sort_by_key(|(field, _)| self.added.contains(field.name()));
+        planned.united = self.columns.iter().map(|(field, _)| field.name().clone()).collect();
+        if self.has_types {
+            let fields: Fields = self.columns.into_iter().map(|(field, _)| field).collect();
+            let mut stream = Vec::new();
+            write_arrow_stream(&[RecordBatch::new_empty(Arc::new(Schema::new(fields)))], &mut stream)?;
+            planned.united_types = Some(STANDARD.encode(stream));
+        }
+        Ok(Some(format!("{difference}. The columns of all files are united by name")))
+    }
+}
+
+/// Reads [`InputColumns::united_types`].
+pub(crate) fn decode_schema(encoded: &str) -> Result<SchemaRef> {
+    let damaged = || Error::new(Reason::LedgerUnreadable, "the plan's columns are damaged; choose a new output");
+    Ok(read_arrow_stream(&STANDARD.decode(encoded).map_err(|_| damaged())?).map_err(|_| damaged())?[0].schema())
+}
+
+/// Words that follow the names of two files.
+fn difference(ours: &Fields, theirs: &Fields) -> String {
+    let kind = |name: &str, fields: &Fields| fields.find(name).map(|(_, field)| plain(field).data_type().clone());
+    let mut names = ours.iter().chain(theirs).map(|field| field.name());
+    let Some(name) = names.find(|name| kind(name, ours) != kind(name, theirs)) else {
+        return "store their columns in different ways".into();
+    };
+    let [ours, theirs] =
+        [ours, theirs].map(|fields| kind(name, fields).map_or("absent".into(), |kind| kind.to_string()));
+    format!("differ, first in column {:?} ({}, {})", clip_end(name, 100), clip_end(&ours, 100), clip_end(&theirs, 100))
+}
+
+/// A field that holds the values of two plain ones.
+fn widen(one: &Field, other: &Field) -> Option<Field> {
+    use DataType::{Duration, FixedSizeList, List, Map, Null, Struct, Time32, Time64, Timestamp};
+    let (a, b) = (one.data_type(), other.data_type());
+    let finer = if unit_of(a).map(decimal_places) >= unit_of(b).map(decimal_places) { a } else { b };
+    let stored = match (a, b) {
+        (_, Null) => a.clone(),
+        (Null, _) => return Some(other.clone()),
+        _ if extension(one) != extension(other) => return None,
+        _ if a == b => a.clone(),
+        (FixedSizeList(x, m), FixedSizeList(y, n)) if m == n => FixedSizeList(Arc::new(widen(x, y)?), *m),
+        (List(x) | FixedSizeList(x, _), List(y) | FixedSizeList(y, _)) => List(Arc::new(widen(x, y)?)),
+        (Struct(ours), Struct(theirs)) => {
+            let shared = ours.iter().map(|field| match theirs.find(field.name()) {
+                Some((_, same)) => widen(field, same).map(Arc::new),
+                None => Some(field.clone()),
+            });
+            let new = theirs.iter().filter(|field| ours.find(field.name()).is_none()).cloned().map(Some);
+            Struct(shared.chain(new).collect::<Option<_>>()?)
+        }
+        (Map(x, _), Map(y, _)) => match (x.data_type(), y.data_type()) {
+            (Struct(x), Struct(y)) => map_of(widen(&x[0], &y[0])?, widen(&x[1], &y[1])?),
+            _ => return None,
+        },
+        (Timestamp(_, x), Timestamp(_, y)) if x == y => finer.clone(),
+        (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => Timestamp(unit_of(finer)?, Some("UTC".into())),
+        (Time32(_) | Time64(_), Time32(_) | Time64(_)) | (Duration(_), Duration(_)) => finer.clone(),
+        _ => widen_numbers(Kind::of_numbers(a)?, Kind::of_numbers(b)?)?.field("").data_type().clone(),
+    };
+    Some(one.clone().with_data_type(stored))
+}
+
+/// An integer beside a float becomes a float64, and one that it would round fails its split.
+fn widen_numbers(a: Kind, b: Kind) -> Option<Kind> {
+    // The digits before and after the point.
+    let digits = |kind: &Kind| match *kind {
+        Kind::Int(bits) => Some(((1_u128 << (bits - 1)).ilog10() as u8 + 1, 0)),
+        Kind::Uint(bits) => Some(((1_u128 << bits).ilog10() as u8 + 1, 0)),
+        Kind::Decimal { precision, scale } => Some((precision.checked_sub(scale)?, scale)),
+        _ => None,
+    };
+    Some(match (&a, &b) {
+        (Kind::Int(x), Kind::Int(y)) => Kind::Int(*x.max(y)),
+        (Kind::Uint(x), Kind::Uint(y)) => Kind::Uint(*x.max(y)),
+        (Kind::Int(x), Kind::Uint(y @ ..64)) | (Kind::Uint(y @ ..64), Kind::Int(x)) => Kind::Int((*x).max(2 * y)),
+        (Kind::Float32 | Kind::Float64, rest) | (rest, Kind::Float32 | Kind::Float64) => {
+            (!matches!(rest, Kind::Decimal { .. })).then_some(Kind::Float64)?
+        }
+        _ => {
+            let (x, y) = digits(&a).zip(digits(&b))?;
+            let (precision, scale) = (x.0.max(y.0) + x.1.max(y.1), x.1.max(y.1));
+            (precision <= Kind::MAX_PRECISION).then_some(Kind::Decimal { precision, scale })?
+        }
+    })
+}

@@ -1,0 +1,130 @@
+//! How parts are to be written, and what they are called.
+
+use mapjob_model::spec::{CsvOutput, FileInput, Format, MapJobSpec, OutputCompression};
+use mapjob_model::{Error, Reason, Result, clip_end};
+
+use crate::csv::check_separator;
+use crate::error::{bad_output, first_repeat};
+use crate::schema::Kind;
+
+/// The settings of `output.files` that writers need, checked.
+#[derive(Clone, Debug)]
+pub struct WriteOptions {
+    pub(crate) format: Format,
+    pub(crate) compression: OutputCompression,
+    pub(crate) csv: CsvOutput,
+    /// The declared columns, if any.
+    pub(crate) columns: Vec<(String, Kind)>,
+    /// Keys that are left out unless they are declared.
+    pub(crate) optional_keys: Vec<String>,
+    pub(crate) partition_by: Vec<String>,
+    pub(crate) max_file_size: Option<u64>,
+    takes_rows: bool,
+}
+
+impl WriteOptions {
+    pub fn new(spec: &MapJobSpec) -> Result<Self> {
+        let invalid = |message: String| Error::new(Reason::InvalidSpec, format!("output.files{message}"));
+        let (Some(files), Some(format)) = (&spec.output.files, spec.output_format()) else {
+            return Err(invalid(" is not set".into()));
+        };
+        if matches!(format, Format::Json | Format::Jsonl) {
+            return Err(invalid(
+                ".format: json and jsonl are for input; lines writes each row as a line of JSON".into(),
+            ));
+        }
+        if format == Format::Parquet && !cfg!(feature = "parquet") {
+            return Err(Error::left_out("Parquet", "parquet"));
+        }
+        check_separator(files.csv.separator).map_err(|why| invalid(format!(".csv.separator: {why}")))?;
+        if let Some(name) = first_repeat(files.schema.iter().map(|column| column.name.as_str())) {
+            return Err(invalid(format!(".schema: {name:?} is listed twice")));
+        }
+        let columns = files.schema.iter().enumerate().map(|(index, column)| match column.kind.parse() {
+            Ok(kind) => Ok((column.name.clone(), kind)),
+            Err(why) => Err(invalid(format!(".schema[{index}].type: {why}"))),
+        });
+        let columns: Vec<_> = columns.collect::<Result<_>>()?;
+        // Whether a Python mapper gives typed rows is known only once it is loaded.
+        let is_python = spec.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some());
+        if format == Format::Parquet && columns.is_empty() && !spec.keeps_input_types() && !is_python {
+            return Err(invalid(".schema: Parquet output needs it, unless it can keep the input's types".into()));
+        }
+        if let Some(name) = first_repeat(files.partition_by.iter().map(String::as_str)) {
+            return Err(invalid(format!(".partitionBy: {name:?} is listed twice")));
+        }
+        if let Some(name) = files.partition_by.iter().find(|name| name.starts_with(['_', '.'])) {
+            return Err(invalid(format!(
+                ".partitionBy: readers pass over a folder that starts as {name:?} does; rename the column"
+            )));
+        }
+        let input = spec.input.files.as_ref();
+        let takes_rows = spec.mapper.is_none()
+            && match format {
+                Format::Parquet => columns.is_empty() || input.is_some_and(FileInput::has_cells),
+                Format::Csv => columns.is_empty() && input.is_some_and(|input| input.format == Format::Csv),
+                _ => false,
+            };
+        let options = Self {
+            format,
+            compression: files.compression,
+            csv: files.csv.clone(),
+            columns,
+            optional_keys: Vec::new(),
+            partition_by: files.partition_by.clone(),
+            max_file_size: files.max_file_size.map(|size| size.0),
+            takes_rows,
+        };
+        if !files.schema.is_empty() {
+            let names: Vec<_> = files.schema.iter().map(|column| column.name.as_str()).collect();
+            options.partition_places(&names).map_err(|error| invalid(format!(".schema: {}", error.message)))?;
+        }
+        Ok(options)
+    }
+
+    /// Lets a declared schema leave out these keys. Any other key that it lacks is an error.
+    #[must_use]
+    pub fn leaving_out(self, keys: &[String]) -> Self {
+        Self { optional_keys: keys.into(), ..self }
+    }
+
+    /// Whether a split may write several files, through [`crate::open_dataset`].
+    pub fn divides(&self) -> bool {
+        !self.partition_by.is_empty() || self.max_file_size.is_some()
+    }
+
+    /// Where the columns of `partitionBy` are among these.
+    pub(crate) fn partition_places(&self, names: &[&str]) -> Result<Vec<usize>> {
+        let place = |key: &String| {
+            names.iter().position(|name| name == key).ok_or_else(|| {
+                let names = clip_end(&format!("{names:?}"), 300).to_string();
+                bad_output(format!("`partitionBy` names {key:?}, which is not among the columns {names}. A folder gives one only below the input's path"))
+            })
+        };
+        match self.partition_by.iter().map(place).collect::<Result<Vec<_>>>()? {
+            places if places.len() == names.len() && !places.is_empty() => {
+                Err(bad_output("`partitionBy` names every column, which leaves none for the parts"))
+            }
+            places => Ok(places),
+        }
+    }
+
+    /// What follows `part-00000`.
+    pub fn extension(&self) -> String {
+        let codec = match self.compression {
+            OutputCompression::None => "",
+            OutputCompression::Gzip => ".gz",
+            OutputCompression::Zstd => ".zst",
+        };
+        match self.format {
+            Format::Lines | Format::File | Format::Json | Format::Jsonl => codec.into(),
+            Format::Csv => format!(".csv{codec}"),
+            Format::Parquet => ".parquet".into(),
+        }
+    }
+
+    /// Whether the input is to be read as [`crate::Shape::Rows`].
+    pub fn takes_rows(&self) -> bool {
+        self.takes_rows
+    }
+}
