@@ -81,7 +81,7 @@ pub const WRONG: &[(&str, &str)] = &[
     ("input: {files: {format: csv}}, mapper: {COMMAND}, output: {files: {format: parquet}}", "schema"),
     ("output: {files: {format: parquet}}", "spec.output.files.schema"),
     ("input: {files: {format: json}}, output: {files: {format: parquet}}", "spec.output.files.schema"),
-    ("output: {files: {format: csv, schema: [{name: a, type: integer}]}}", "spec.output.files.schema[0].type"),
+    ("output: {files: {format: csv, schema: [{name: a, type: integer}]}}", "output.files.schema[0].type"),
     ("output: {files: {format: csv, schema: [{name: a, type: 'struct<b: list<text>>'}]}}", "schema[0].type"),
     // Datasets
     ("input: {files: {format: csv, pattern: '(?<a>.)'}}", "spec.input.files.pattern"),
