@@ -6,10 +6,18 @@ from pathlib import Path
 
 import inputs
 from inputs import files
-from timing import PEERS, Json, Peer, Result, Session, call, remove, require_equal, shell
+from timing import PEERS, Command, Json, Peer, Result, Session, call, remove, require_equal, shell
 
-TYPES = {"id": "int64", "email": "string", "state": "string", "total": "int32", "placed": "timestamp_local", "note": "string"}
+TYPES = {
+    "id": "int64",
+    "email": "string",
+    "state": "string",
+    "total": "int32",
+    "placed": "timestamp_local",
+    "note": "string",
+}
 IN_DUCKDB = "{id: 'BIGINT', email: 'VARCHAR', state: 'VARCHAR', total: 'INTEGER', placed: 'TIMESTAMP', note: 'VARCHAR'}"
+CHOOSE = "select(.total > 10000) | {id, email, total}"
 RESHAPE = '{id, domain: (.email | split("@")[1]), state: (.state | ascii_upcase), size: (.note | length)}'
 RESHAPED = {"id": "int64", "domain": "string", "state": "string", "size": "int32"}
 # Each of these looks at the whole record.
@@ -29,7 +37,9 @@ GENERAL_FILTERS = [
 
 def orders(session: Session, count: int, kind: str) -> Path:
     query = f"SELECT * REPLACE (placed::TIMESTAMP AS placed) FROM ({inputs.ORDERS.format(rows=count)})"
-    return inputs.kept(session, f"{count}-typed.{kind}", lambda to: session.duckdb(f"COPY ({query}) TO '{to}' (FORMAT {kind})"))
+    return inputs.kept(
+        session, f"{count}-typed.{kind}", lambda to: session.duckdb(f"COPY ({query}) TO '{to}' (FORMAT {kind})")
+    )
 
 
 def parquet(types: dict[str, str], **fields: object) -> Json:
@@ -45,12 +55,15 @@ def datasets(session: Session) -> Iterator[Result]:
         rows = f"SELECT COLUMNS(*)::VARCHAR FROM read_parquet('{folder}/**/*.parquet', hive_partitioning = true)"
         return call(*session.duckdb(f"SELECT count(*), sum(hash(one)) FROM ({rows}) one"))
 
-    def race(title: str, work: str, source: Path, query: str, output: Json, **fields: object) -> Iterator[Result]:
-        job = session.job(files(source, format={".json": "jsonl"}.get(source.suffix, source.suffix[1:])), output, **fields)
+    def race(title: str, work: str, source: Path, query: str, output: Json, jq: str = "") -> Iterator[Result]:
+        kind = {".json": "jsonl"}.get(source.suffix, source.suffix[1:])
+        job = session.job(files(source, format=kind), output, mapper={"jq": jq} if jq else None)
         layout = "PARTITION_BY state" if work == "partition" else "PER_THREAD_OUTPUT"
-        peers = {
+        peers: dict[str, Command] = {
             "Polars": [session.python, PEERS / "polars_rows.py", work, source, session.theirs],
-            "DuckDB": session.duckdb(f"COPY ({query}) TO '{session.theirs}' (FORMAT parquet, COMPRESSION zstd, {layout})"),
+            "DuckDB": session.duckdb(
+                f"COPY ({query}) TO '{session.theirs}' (FORMAT parquet, COMPRESSION zstd, {layout})"
+            ),
         }
         ours = session.time_ours(job)
         expected = digest(session.ours)
@@ -63,10 +76,12 @@ def datasets(session: Session) -> Iterator[Result]:
     yield from race("JSON lines to Parquet", "json", lines, from_lines, parquet(TYPES))
     query = f"FROM read_csv('{cells}', columns = {IN_DUCKDB}, header = true, auto_detect = false)"
     yield from race("CSV to typed Parquet", "csv", cells, query, parquet(TYPES))
-    query, mapper = f"SELECT id, email, total FROM '{typed}' WHERE total > 10000", "select(.total > 10000) | {id, email, total}"
-    yield from race("Choosing from Parquet", "filter", typed, query, parquet({}), mapper={"jq": mapper})
-    query = f"SELECT id, split_part(email, '@', 2) AS domain, upper(state) AS state, length(note)::INT AS size {from_lines}"
-    yield from race("Reshaping JSON lines", "reshape", lines, query, parquet(RESHAPED), mapper={"jq": RESHAPE})
+    query = f"SELECT id, email, total FROM '{typed}' WHERE total > 10000"
+    yield from race("Choosing from Parquet", "filter", typed, query, parquet({}), CHOOSE)
+    query = (
+        f"SELECT id, split_part(email, '@', 2) AS domain, upper(state) AS state, length(note)::INT AS size {from_lines}"
+    )
+    yield from race("Reshaping JSON lines", "reshape", lines, query, parquet(RESHAPED), RESHAPE)
     yield from race("A partitioned write", "partition", typed, f"FROM '{typed}'", parquet({}, partitionBy=["state"]))
 
 

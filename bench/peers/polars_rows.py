@@ -26,7 +26,9 @@ def frame(work: str, source: str) -> pl.LazyFrame:
     if work == "json":
         return rows.with_columns(PLACED)
     domain = pl.col("email").str.split("@").list.get(1)
-    return rows.select("id", domain=domain, state=pl.col("state").str.to_uppercase(), size=pl.col("note").str.len_chars())
+    return rows.select(
+        "id", domain=domain, state=pl.col("state").str.to_uppercase(), size=pl.col("note").str.len_chars()
+    )
 
 
 def main(work: str, source: str, target: str) -> None:

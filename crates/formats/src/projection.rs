@@ -16,6 +16,7 @@ pub(crate) struct Projection {
     path_column: Option<String>,
     folders: Vec<String>,
     united: Vec<String>,
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
     pub united_types: Option<SchemaRef>,
     pub pushdown: Pushdown,
 }

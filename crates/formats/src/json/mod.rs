@@ -22,8 +22,10 @@ pub(crate) use self::reader::JsonReader;
 pub(crate) use self::rows::JsonRows;
 #[cfg(feature = "parquet")]
 pub(crate) use self::time::{write_date, write_timestamp};
+#[cfg(feature = "parquet")]
+pub(crate) use self::values::Encoder;
 pub use self::values::rows_as_json;
-pub(crate) use self::values::{Encoder, encoder, row_encoder};
+pub(crate) use self::values::{encoder, row_encoder};
 
 /// The text of a valid JSON string, or any other value as it is written.
 #[inline]
