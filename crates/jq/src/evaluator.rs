@@ -2,6 +2,7 @@
 
 use crate::builtins::Surroundings;
 use crate::eval::Machine;
+use crate::flat_runner::FlatRunner;
 use crate::json::{Malformed, Reader, to_text, write_result};
 use crate::stop::Stop;
 use crate::value::Value;
@@ -12,6 +13,7 @@ pub struct Evaluator<'p> {
     program: &'p Program,
     constants: Vec<Value<'p>>,
     surroundings: Surroundings,
+    flat: Option<FlatRunner<'p>>,
     line: Vec<u8>,
 }
 
@@ -30,7 +32,8 @@ impl<'p> Evaluator<'p> {
     /// `environment` becomes `$ENV`, and its `TZ` is the zone of `localtime`.
     pub fn new(program: &'p Program, environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let constants = program.tree.build_constants();
-        Self { program, constants, surroundings: Surroundings::new(environment), line: Vec::new() }
+        let (surroundings, flat) = (Surroundings::new(environment), FlatRunner::new(program));
+        Self { program, constants, surroundings, flat, line: Vec::new() }
     }
 
     /// Gives `emit` each result as a line of JSON, without its end. As for the jq program, a blank record holds no
@@ -56,15 +59,20 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        let Self { program, constants, surroundings, line } = self;
-        let start = reader.clone();
+        let Self { program, constants, surroundings, flat, line } = self;
+        let start = reader.position();
+        match flat.as_mut().and_then(|flat| flat.run(reader, (constants, surroundings), host, line)) {
+            Some(true) => return emit(line).map_err(Failure::Emit),
+            Some(false) => return Ok(()),
+            None => *reader = reader.back_at(start),
+        }
         let input = reader.value(program.fields.as_deref()).map_err(unreadable)?;
         let partial = (program.fields.is_some() && matches!(input, Value::Object(_))).then(|| input.clone());
         let mut failure = None;
         let mut write = |result: Value<'_>| {
             line.clear();
             let written = if partial.as_ref().is_some_and(|partial| result.is_identical(partial)) {
-                write_result(&start.clone().value(None).map_err(unreadable)?, line)
+                write_result(&reader.back_at(start).value(None).map_err(unreadable)?, line)
             } else {
                 write_result(&result, line)
             };

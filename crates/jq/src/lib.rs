@@ -23,6 +23,8 @@ mod eval;
 mod evaluator;
 mod expected;
 mod fields;
+mod flat;
+mod flat_runner;
 mod host;
 mod json;
 mod limits;

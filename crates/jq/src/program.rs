@@ -2,6 +2,7 @@
 
 use mapjob_model::{Predicate, Pushdown, Scalar};
 
+use crate::flat::Flat;
 use crate::json::Reader;
 use crate::node::Tree;
 use crate::value::Value;
@@ -12,6 +13,8 @@ pub struct Program {
     pub(crate) tree: Tree,
     /// The only fields of a record that the filter can look at, if they are known.
     pub(crate) fields: Option<Vec<String>>,
+    /// How to do with less work, if the filter allows.
+    pub(crate) flat: Option<Flat>,
     expected: Vec<String>,
     comparisons: Vec<Predicate>,
 }
@@ -24,7 +27,9 @@ impl Program {
 
     pub(crate) fn of(tree: Tree) -> Self {
         let (expected, comparisons) = expected::of(&tree);
-        Self { fields: fields::read_by(&tree), expected, comparisons, tree }
+        let fields = fields::read_by(&tree);
+        let flat = fields.as_ref().and_then(|fields| Flat::of(&tree, fields));
+        Self { fields, flat, expected, comparisons, tree }
     }
 
     /// What the filter can do without, where records are objects.
@@ -73,6 +78,6 @@ impl Program {
     /// The same filter on the general path, on which every record is built whole. The results are the same.
     #[must_use]
     pub fn general(self) -> Self {
-        Self { fields: None, ..self }
+        Self { fields: None, flat: None, ..self }
     }
 }

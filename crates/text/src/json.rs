@@ -1,5 +1,7 @@
 //! JSON strings and floats.
 
+use wide::u8x16;
+
 /// How the characters that JSON lets one spell in two ways are written. Each source keeps its own spelling, so that a
 /// job gives the same bytes in every release.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,22 +65,34 @@ pub fn hex(byte: u8) -> [u8; 2] {
     [byte >> 4, byte & 15].map(|digit| b"0123456789abcdef"[usize::from(digit)])
 }
 
-/// How many bytes at the start of `text` stand for themselves in a JSON string. Most strings are too short for a
-/// vectorised search to pay, so this looks at a word at a time. DEL is counted out, since jq writes it as an escape.
-#[inline]
+/// How many bytes at the start of `text` stand for themselves in a JSON string. DEL is counted out, since jq writes it as
+/// an escape.
+#[inline(always)]
 pub fn plain_length(text: &[u8]) -> usize {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    // The top bit is set in the first byte below `bound`, and in no earlier one.
-    let below = |word: u64, bound: u8| word.wrapping_sub(ONES * u64::from(bound)) & !word & (ONES << 7);
-    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    let (words, rest) = text.as_chunks();
-    for (index, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
-        let special = below(word, b' ') | equal(word, b'"') | equal(word, b'\\') | equal(word, 0x7F);
-        if special != 0 {
-            return 8 * index + special.trailing_zeros() as usize / 8;
+    let plain = |bytes: [u8; 16]| {
+        let (bytes, all) = (u8x16::from_array(bytes), u8x16::splat);
+        let control = bytes.min(all(0x1F)).simd_eq(bytes) | bytes.simd_eq(all(0x7F));
+        let special = control | bytes.simd_eq(all(b'"')) | bytes.simd_eq(all(b'\\'));
+        (special.to_bitmask() | 1 << 16).trailing_zeros() as usize
+    };
+    let mut at = 0;
+    while let Some(bytes) = text[at..].first_chunk() {
+        match plain(*bytes) {
+            16 => at += 16,
+            length => return at + length,
         }
     }
-    8 * words.len() + rest.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\' | 0x7F)).count()
+    // The rest is covered by two pieces that overlap.
+    let rest = &text[at..];
+    let (bytes, half) = if let (Some(first), Some(last)) = (rest.first_chunk(), rest.last_chunk()) {
+        (u128::from(u64::from_le_bytes(*first)) | u128::from(u64::from_le_bytes(*last)) << 64, 8)
+    } else if let (Some(first), Some(last)) = (rest.first_chunk(), rest.last_chunk()) {
+        (u128::from(u32::from_le_bytes(*first)) | u128::from(u32::from_le_bytes(*last)) << 32, 4)
+    } else {
+        return at + rest.iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\' | 0x7F)).count();
+    };
+    let length = plain(bytes.to_le_bytes());
+    at + if length < half { length } else { rest.len() + length - 2 * half }
 }
 
 #[cfg(test)]
@@ -97,6 +111,19 @@ mod tests {
         assert_eq!(written(text, Spelling::Files), "\"\\u0008\\u000c\x7f\\n\\u0000\"");
         assert_eq!(written(text, Spelling::Databases), "\"\\b\\f\x7f\\n\\u0000\"");
         assert_eq!(written(text, Spelling::Jq), r#""\b\f\u007f\n\u0000""#);
+    }
+
+    #[test]
+    fn the_first_special_byte_is_found_in_a_text_of_any_length() {
+        for length in 0..40 {
+            let plain = Vec::from_iter((0..length).map(|place| [b' ', b'~', 0x80, 0xFF][place % 4]));
+            assert_eq!(plain_length(&plain), length);
+            for (place, special) in (0..length).flat_map(|place| b"\0\x1f\"\\\x7f".map(|byte| (place, byte))) {
+                let mut text = plain.clone();
+                (text[place], text[length - 1]) = (special, special);
+                assert_eq!(plain_length(&text), place, "{special} in {length}");
+            }
+        }
     }
 
     #[test]

@@ -3,7 +3,9 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 
+use foldhash::fast::RandomState;
 use mapjob_model::{Error, Result, clip_end};
+use mapjob_text::Leads;
 use serde::de::IgnoredAny;
 
 use super::{scan, unquote};
@@ -13,7 +15,8 @@ use crate::schema::Kind;
 pub(crate) struct Objects {
     pub columns: Vec<(String, Kind)>,
     /// `None` for a key that is passed over.
-    places: HashMap<String, Option<usize>>,
+    places: HashMap<String, Option<usize>, RandomState>,
+    leads: Leads<Option<usize>>,
     is_declared: bool,
     /// How many lines have been read.
     pub count: u64,
@@ -24,7 +27,7 @@ impl Objects {
     pub fn declared(columns: &[(String, Kind)], optional: &[String]) -> Self {
         let declared = columns.iter().map(|(name, _)| name.clone()).zip((0..).map(Some));
         let places = optional.iter().map(|name| (name.clone(), None)).chain(declared).collect();
-        Self { columns: columns.to_vec(), places, is_declared: true, count: 0 }
+        Self { columns: columns.to_vec(), places, leads: Leads::default(), is_declared: true, count: 0 }
     }
 
     /// A column of text for each key of the first line.
@@ -56,17 +59,18 @@ impl Objects {
         let (text, mut start) = (simdutf8::basic::from_utf8(lines).ok(), 0);
         for end in memchr::memchr_iter(b'\n', lines) {
             self.count += 1;
-            let mut next = 0;
-            let sort = |name: &str, value| {
-                let Some(place) = self.place(name, next)? else { return Ok(()) };
-                next = place + 1;
-                match values[place].replace(value) {
-                    None => Ok(()),
-                    Some(_) => Err(format!("has the key {name:?} twice")),
-                }
-            };
             let line = text.map_or_else(|| as_text(&lines[start..end]), |text| Ok(&text[start..end]));
-            line.and_then(|line| text_members(line, sort)).map_err(|why| at_line(self.count, &why))?;
+            let line = line.map_err(|why| at_line(self.count, &why))?;
+            let scanned = scan::row(
+                line.as_bytes(),
+                &mut self.leads,
+                |key| self.places.get(&*unquote(line.get(key)?).ok()?).copied(),
+                |place, value| match place {
+                    Some(place) => values[place].replace(line.get(value)?).is_none().then_some(()),
+                    None => Some(()),
+                },
+            );
+            scanned.ok_or_else(|| self.fault(line))?;
             for (place, ((_, kind), value)) in self.columns.iter().zip(&mut values).enumerate() {
                 take(place, kind, value.take().unwrap_or("null"))
                     .map_err(|why| self.misfit(self.count, place, &why))?;
@@ -76,18 +80,24 @@ impl Objects {
         Ok(())
     }
 
+    /// Why the last line could not be read.
+    #[cold]
+    fn fault(&self, line: &str) -> Error {
+        let mut is_taken = vec![false; self.columns.len()];
+        let checked = text_members(line, |name, _| match self.place(name)? {
+            Some(place) if std::mem::replace(&mut is_taken[place], true) => Err(format!("has the key {name:?} twice")),
+            _ => Ok(()),
+        });
+        at_line(self.count, &checked.err().unwrap_or_else(|| not_an_object(line)))
+    }
+
     #[cold]
     pub fn misfit(&self, line: u64, column: usize, why: &str) -> Error {
         let (name, kind) = &self.columns[column];
         at_line(line, &format!("does not fit column {name:?} ({}): the value {why}", clip_end(&kind.to_string(), 200)))
     }
 
-    /// Keys mostly come in the columns' order, so `likely` is tried first.
-    #[inline]
-    pub fn place(&self, name: &str, likely: usize) -> Result<Option<usize>, String> {
-        if self.columns.get(likely).is_some_and(|column| column.0 == name) {
-            return Ok(Some(likely));
-        }
+    pub fn place(&self, name: &str) -> Result<Option<usize>, String> {
         self.places.get(name).copied().ok_or_else(|| {
             let lacks = if self.is_declared { "is not in" } else { "the first line lacks; declare the columns in" };
             format!("has the key {:?}, which {lacks} `output.files.schema`", clip_end(name, 64))

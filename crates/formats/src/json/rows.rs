@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use mapjob_model::{Warning, clip_end};
+use mapjob_text::Leads;
+use mapjob_text::ascii::is_ascii;
 use mapjob_text::json::{Spelling, write_string};
 use serde::de::IgnoredAny;
 
@@ -36,6 +38,7 @@ pub(crate) struct JsonRows {
     /// Whether a row has only `columns`. If not, they are added to its own.
     chooses: bool,
     path_column: Option<String>,
+    leads: Leads<()>,
     has_rows: bool,
     not_utf8: String,
 }
@@ -67,6 +70,7 @@ impl JsonRows {
             places: names.iter().map(|&name| name.into()).zip(0..).collect(),
             chooses: projection.chooses(),
             path_column: options.files.path_column.clone(),
+            leads: Leads::default(),
             has_rows: false,
             not_utf8: encoding::malformed(options.encoding),
         }
@@ -80,8 +84,8 @@ impl JsonRows {
         if value.is_empty() {
             return Ok(false);
         }
-        let text = simdutf8::basic::from_utf8(value).ok();
-        if text.and_then(|text| scan::object(text, |_, _| {})).is_some() {
+        let is_text = is_ascii(value) || simdutf8::basic::from_utf8(value).is_ok();
+        if is_text && scan::row(value, &mut self.leads, |_| Some(()), |(), _| Some(())).is_some() {
             return self.push_text(value, out).map(|()| true);
         }
         serde_json::from_slice::<IgnoredAny>(value)

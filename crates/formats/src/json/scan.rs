@@ -1,6 +1,10 @@
 //! Finds the members of a JSON object and checks its syntax. Rows are mostly flat, so only nested values go to a
 //! general parser.
 
+use std::ops::Range;
+
+use mapjob_text::Leads;
+use mapjob_text::ascii::digit_count;
 use mapjob_text::json::plain_length;
 use serde::de::IgnoredAny;
 
@@ -8,22 +12,41 @@ use serde::de::IgnoredAny;
 /// some calls.
 #[inline(always)]
 pub(super) fn object<'a>(text: &'a str, mut each: impl FnMut(&'a str, &'a str)) -> Option<()> {
-    let bytes = text.as_bytes();
-    let mut at = after_space(bytes, after(bytes, 0, b'{')?);
-    if bytes.get(at) != Some(&b'}') {
-        loop {
-            let key_end = string_end(bytes, at)?;
-            let start = after_space(bytes, after(bytes, key_end, b':')?);
-            let end = value_end(bytes, start)?;
-            each(text.get(at..key_end)?, text.get(start..end)?);
-            at = after_space(bytes, end);
-            if bytes.get(at) != Some(&b',') {
-                break;
+    row(
+        text.as_bytes(),
+        &mut Leads::none(),
+        |key| text.get(key),
+        |key, value| text.get(value).map(|value| each(key, value)),
+    )
+}
+
+/// The same for one of many objects. `meaning` gets each key that `leads` did not foresee, and `each` gets every value with
+/// the meaning of its key. Either may end the scan.
+#[inline(always)]
+pub(super) fn row<T: Copy>(
+    bytes: &[u8],
+    leads: &mut Leads<T>,
+    mut meaning: impl FnMut(Range<usize>) -> Option<T>,
+    mut each: impl FnMut(T, Range<usize>) -> Option<()>,
+) -> Option<()> {
+    let (mut at, mut member) = (0, 0);
+    loop {
+        let (start, key) = if let Some((length, key)) = leads.find(member, &bytes[at..]) {
+            (after_space(bytes, at + length), key)
+        } else {
+            let opened = if member == 0 { after(bytes, at, b'{')? } else { at };
+            if let Some(end) = after(bytes, opened, b'}') {
+                return (after_space(bytes, end) == bytes.len()).then_some(());
             }
-            at = after_space(bytes, at + 1);
-        }
+            let key_start = after_space(bytes, if member == 0 { opened } else { after(bytes, at, b',')? });
+            let key_end = string_end(bytes, key_start)?;
+            let (start, key) = (after_space(bytes, after(bytes, key_end, b':')?), meaning(key_start..key_end)?);
+            leads.learn(member, &bytes[at..start], key);
+            (start, key)
+        };
+        (at, member) = (value_end(bytes, start)?, member + 1);
+        each(key, start..at)?;
     }
-    (after_space(bytes, after(bytes, at, b'}')?) == bytes.len()).then_some(())
 }
 
 #[inline(always)]
@@ -73,7 +96,7 @@ fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
 #[inline(always)]
 fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
     let digits = |from: usize| {
-        let count = bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+        let count = digit_count(&bytes[from..]);
         (count > 0).then_some(from + count)
     };
     let first = start + usize::from(bytes[start] == b'-');
@@ -100,12 +123,15 @@ mod tests {
     #[test]
     fn any_change_of_one_byte_is_judged_as_serde_judges_it() {
         let row = r#" {"a":-10.5e+3, "b\n" : "x\u00e9\"y" ,"c":[1,{"d":null}],"e":true,"f":false,"g":null,"h":0} "#;
+        let mut leads = Leads::default();
+        let mut is_row = |text: &str| super::row(text.as_bytes(), &mut leads, |_| Some(()), |(), _| Some(())).is_some();
         for at in 0..row.len() {
             for new in ('\0'..='\x7f').map(String::from).chain([String::new()]) {
                 for text in [[&row[..at], &new, &row[at + 1..]].concat(), [&row[..at], &new].concat()] {
                     let is_object =
                         text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&text).is_ok();
                     assert_eq!(object(&text, |_, _| {}).is_some(), is_object, "{text}");
+                    assert_eq!([is_row(row), is_row(&text), is_row(&text)], [true, is_object, is_object], "{text}");
                 }
             }
         }

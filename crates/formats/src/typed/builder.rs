@@ -8,8 +8,11 @@ use arrow_array::{ArrayRef, make_array};
 use arrow_buffer::{Buffer, MutableBuffer};
 use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType};
+use mapjob_text::json::plain_length;
 
 use crate::schema::{Kind, Value};
+
+const TOO_LONG: &str = "is too long for Parquet";
 
 pub(super) struct Builder {
     pub kind: Kind,
@@ -47,6 +50,24 @@ impl Builder {
         Self { kind: kind.clone(), stored, nulls: NullBufferBuilder::new(0), values }
     }
 
+    /// Appends the value of valid JSON text. Plain strings and integers, which most values are, take a short way.
+    #[inline(always)]
+    pub fn push_json(&mut self, raw: &str) -> Result<(), Cow<'static, str>> {
+        match (&self.kind, &mut self.values, raw.as_bytes()) {
+            (Kind::String, Values::Bytes { bytes, ends }, [b'"', text @ .., b'"'])
+                if plain_length(text) == text.len() =>
+            {
+                bytes.extend_from_slice(text);
+                ends.push(bytes.len().try_into().map_err(|_| TOO_LONG)?);
+            }
+            (Kind::Int(64), Values::Fixed(values, _), _) if let Ok(number) = raw.parse::<i64>() => values.push(number),
+            (Kind::Int(32), Values::Fixed(values, _), _) if let Ok(number) = raw.parse::<i32>() => values.push(number),
+            _ => return self.push(self.kind.parse(raw)?),
+        }
+        self.nulls.append_non_null();
+        Ok(())
+    }
+
     /// Appends a value of the builder's own kind, or a null. After an error the builder is of no use.
     #[inline]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Cow<'static, str>> {
@@ -69,7 +90,7 @@ impl Builder {
                     Value::Binary(binary) => bytes.extend_from_slice(binary),
                     _ => {}
                 }
-                ends.push(bytes.len().try_into().map_err(|_| "is too long for Parquet")?);
+                ends.push(bytes.len().try_into().map_err(|_| TOO_LONG)?);
             }
             Values::Nested { children, ends } => return push_nested(&self.kind, &value, children, ends),
         }
@@ -127,7 +148,7 @@ fn push_nested(
         _ => {}
     }
     if let Some(ends) = ends {
-        ends.push(children[0].nulls.len().try_into().map_err(|_| "is too long for Parquet")?);
+        ends.push(children[0].nulls.len().try_into().map_err(|_| TOO_LONG)?);
     }
     Ok(())
 }

@@ -32,7 +32,7 @@ impl Declared {
 
     pub fn add_lines(&mut self, lines: &[u8]) -> Result<()> {
         self.size += lines.len();
-        self.objects.read(lines, |column, kind, raw| self.builders[column].push(kind.parse(raw)?))
+        self.objects.read(lines, |column, _, raw| self.builders[column].push_json(raw))
     }
 
     /// The rows of the lines since the last call.
@@ -49,7 +49,7 @@ impl Declared {
             self.schema.fields().iter().map(|field| new_null_array(field.data_type(), count)).collect();
         let mut misfits = Vec::new();
         for (field, column) in rows.schema_ref().fields().iter().zip(rows.columns()).filter(|_| count > 0) {
-            let place = self.objects.place(field.name(), 0).map_err(|why| at_line(first_line, &why))?;
+            let place = self.objects.place(field.name()).map_err(|why| at_line(first_line, &why))?;
             let Some(place) = place else { continue };
             let cells = column.as_string_opt::<i32>();
             let cells = cells.ok_or_else(|| bad_output("`output.files.schema` takes typed rows of strings only"))?;

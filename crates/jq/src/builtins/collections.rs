@@ -3,6 +3,8 @@
 use std::cmp::Ordering;
 use std::rc::Rc;
 
+use mapjob_text::ascii::is_ascii;
+
 use super::native::Native::{General, Of0, Of1};
 use super::native::{Table, children};
 use crate::path;
@@ -53,6 +55,7 @@ fn length<'a>(value: &Value<'a>) -> Result<'a> {
     match value {
         Value::Bool(_) => fail_on(value, "has no length"),
         Value::Number(number) => Ok(number.absolute().into()),
+        Value::String(text) if is_ascii(text.as_bytes()) => Ok(text.len().into()),
         Value::String(text) => Ok(text.chars().count().into()),
         other => Ok(other.child_count().unwrap_or(0).into()),
     }

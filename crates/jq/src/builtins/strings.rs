@@ -1,6 +1,6 @@
 //! Functions on strings, and conversions to and from them.
 
-use super::native::Native::{KeepsNumbers, Of0, Of1};
+use super::native::Native::{KeepsNumbers, Of0, Of1, Split};
 use super::native::{Table, children};
 use crate::arithmetic;
 use crate::arithmetic::add;
@@ -28,7 +28,7 @@ pub(super) const TABLE: Table = &[
     ("trim", Of0(|value| trim(&value, str::trim))),
     ("ltrim", Of0(|value| trim(&value, str::trim_start))),
     ("rtrim", Of0(|value| trim(&value, str::trim_end))),
-    ("split", Of1(split)),
+    ("split", Split),
     ("join", Of1(join)),
     ("_strindices", Of1(indices)),
 ];
@@ -98,7 +98,7 @@ fn trim<'a>(value: &Value<'a>, trim: fn(&str) -> &str) -> Result<'a> {
     Ok(keep(text, Some(trim(text))))
 }
 
-fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
+pub(super) fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
     match (&text, separator) {
         (Value::String(text), Value::String(separator)) => arithmetic::split(text, separator),
         _ => fail("split input and separator must be strings"),

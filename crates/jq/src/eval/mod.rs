@@ -9,12 +9,14 @@ mod access;
 mod assign;
 mod bind;
 mod construct;
+mod flat;
 mod generate;
 mod item;
 mod scope;
 
 use std::cell::Cell;
 
+pub(crate) use self::flat::Outcome;
 use self::item::{Item, Place};
 use self::scope::{Bound, Scope};
 use crate::Host;

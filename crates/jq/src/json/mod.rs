@@ -4,4 +4,4 @@ mod read;
 mod write;
 
 pub(crate) use self::read::{Malformed, Reader, unescape};
-pub(crate) use self::write::{excerpt, to_json, to_text, write_result};
+pub(crate) use self::write::{excerpt, to_json, to_text, write_member, write_result};

@@ -3,6 +3,8 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use mapjob_text::Leads;
+use mapjob_text::ascii::digit_count;
 use mapjob_text::json::plain_length;
 
 use crate::limits::{Limit, MAX_DEPTH};
@@ -33,7 +35,6 @@ impl fmt::Display for Malformed {
 type Result<T> = std::result::Result<T, Malformed>;
 
 /// Reads one value after another from `text`.
-#[derive(Clone)]
 pub(crate) struct Reader<'t, 'a> {
     text: &'t str,
     at: usize,
@@ -42,8 +43,64 @@ pub(crate) struct Reader<'t, 'a> {
 }
 
 impl<'a> Reader<'a, 'a> {
+    #[inline]
     pub fn borrowing(text: &'a str) -> Self {
         Self::new(text, Text::Borrowed)
+    }
+
+    /// Reads an object, and puts the value of each of `names` at its place in `values`. `None` stands for any fault, and
+    /// for another kind of value.
+    #[inline]
+    pub fn fields(
+        &mut self,
+        names: &[String],
+        leads: &mut Leads<Option<usize>>,
+        values: &mut [Value<'a>],
+    ) -> Option<()> {
+        for member in 0.. {
+            let start = self.at;
+            let place = if let Some((length, place)) = leads.find(member, self.rest()) {
+                self.at += length;
+                place
+            } else if member > 0 && self.eat(b'}') {
+                break;
+            } else {
+                self.eat(if member == 0 { b'{' } else { b',' }).then_some(())?;
+                let key = self.key().ok()?;
+                let place = names.iter().position(|name| *name == key);
+                self.peek();
+                leads.learn(member, &self.text.as_bytes()[start..self.at], place);
+                place
+            };
+            match place {
+                Some(place) => self.field(&mut values[place])?,
+                None => self.skip(1).ok()?,
+            }
+        }
+        Some(())
+    }
+
+    /// The commonest values are made in their place, since a copy of one that was just made stalls the processor.
+    #[inline(always)]
+    fn field(&mut self, place: &mut Value<'a>) -> Option<()> {
+        let (start, is_free) = (self.at, place.is_null());
+        // A null owns nothing.
+        let mut put = |value| std::mem::forget(std::mem::replace(place, value));
+        if is_free && self.take(b'"') {
+            let plain = self.plain();
+            if self.take(b'"') {
+                put(plain.into());
+                return Some(());
+            }
+        } else if is_free
+            && let Some((digits, true)) = self.number()
+            && is_small(digits)
+        {
+            put(Number::Int(small_integer(digits)).into());
+            return Some(());
+        }
+        self.at = start;
+        self.build(1).ok().map(|value| *place = value)
     }
 }
 
@@ -53,12 +110,24 @@ impl<'t, 'a> Reader<'t, 'a> {
         Self::new(text, |part| part.to_owned().into())
     }
 
+    #[inline]
     fn new(text: &'t str, keep: fn(&'t str) -> Text<'a>) -> Self {
         Self { text, at: if text.starts_with('\u{FEFF}') { 3 } else { 0 }, keep }
     }
 
+    #[inline]
     pub fn has_more(&mut self) -> bool {
         self.peek().is_some()
+    }
+
+    #[inline]
+    pub fn position(&self) -> usize {
+        self.at
+    }
+
+    /// A reader of the same text, from an earlier position.
+    pub fn back_at(&self, position: usize) -> Self {
+        Self { at: position, ..*self }
     }
 
     /// The next value. If it is an object, all but `fields` are checked and left out.
@@ -75,19 +144,14 @@ impl<'t, 'a> Reader<'t, 'a> {
         if self.has_more() { self.expected("the end") } else { Ok(value) }
     }
 
+    #[inline(always)]
     fn build(&mut self, depth: usize) -> Result<Value<'a>> {
         match self.peek() {
             Some(b'"') => self.string().map(|text| self.to_text(text).into()),
             Some(b'{') => self.object(depth, if depth == 0 { 12 } else { 4 }, |_| true),
-            Some(b'[') => {
-                let mut items = Array::new();
-                self.sequence(depth, b']', |reader| Ok(items.push(reader.build(depth + 1)?)?))?;
-                Ok(items.into())
-            }
+            Some(b'[') => self.array(depth),
             _ => match self.number() {
-                Some((digits, true)) if digits.len() <= 18 && digits != "-0" => {
-                    Ok(Number::Int(small_integer(digits)).into())
-                }
+                Some((digits, true)) if is_small(digits) => Ok(Number::Int(small_integer(digits)).into()),
                 Some((digits, is_integer)) => {
                     let whole = (is_integer && digits != "-0").then(|| digits.parse().ok()).flatten();
                     Ok(whole.map_or_else(|| Number::Digits((self.keep)(digits)), Number::Int).into())
@@ -97,16 +161,32 @@ impl<'t, 'a> Reader<'t, 'a> {
         }
     }
 
+    #[inline(always)]
     fn skip(&mut self, depth: usize) -> Result<()> {
         match self.peek() {
             Some(b'"') => self.string().map(drop),
-            Some(b'{') => self.sequence(depth, b'}', |reader| reader.key().and_then(|_| reader.skip(depth + 1))),
-            Some(b'[') => self.sequence(depth, b']', |reader| reader.skip(depth + 1)),
+            Some(open @ (b'{' | b'[')) => self.skip_nested(open, depth),
             _ if self.number().is_some() => Ok(()),
             _ => self.word().map(drop),
         }
     }
 
+    #[inline(never)]
+    fn skip_nested(&mut self, open: u8, depth: usize) -> Result<()> {
+        match open {
+            b'{' => self.sequence(depth, b'}', |reader| reader.key().and_then(|_| reader.skip(depth + 1))),
+            _ => self.sequence(depth, b']', |reader| reader.skip(depth + 1)),
+        }
+    }
+
+    #[inline(never)]
+    fn array(&mut self, depth: usize) -> Result<Value<'a>> {
+        let mut items = Array::new();
+        self.sequence(depth, b']', |reader| Ok(items.push(reader.build(depth + 1)?)?))?;
+        Ok(items.into())
+    }
+
+    #[inline(never)]
     fn object(&mut self, depth: usize, capacity: usize, is_wanted: impl Fn(&str) -> bool) -> Result<Value<'a>> {
         let mut members = Object::with_capacity(capacity);
         self.sequence(depth, b'}', |reader| {
@@ -151,7 +231,7 @@ impl<'t, 'a> Reader<'t, 'a> {
     fn string(&mut self) -> Result<Cow<'t, str>> {
         self.at += 1;
         let plain = self.plain();
-        if self.take(b'"') { Ok(plain.into()) } else { self.rest_of_string(plain.into()).map(Cow::Owned) }
+        if self.take(b'"') { Ok(plain.into()) } else { self.rest_of_string(plain).map(Cow::Owned) }
     }
 
     #[inline(always)]
@@ -161,7 +241,9 @@ impl<'t, 'a> Reader<'t, 'a> {
         &self.text[start..self.at]
     }
 
-    fn rest_of_string(&mut self, mut text: String) -> Result<String> {
+    fn rest_of_string(&mut self, start: &str) -> Result<String> {
+        let mut text = String::with_capacity(start.len() + 32);
+        text.push_str(start);
         while !self.take(b'"') {
             let (character, length) = match self.rest().first() {
                 Some(0x7F) => ('\x7F', 1),
@@ -180,7 +262,7 @@ impl<'t, 'a> Reader<'t, 'a> {
     fn number(&mut self) -> Option<(&'t str, bool)> {
         let bytes = self.rest();
         let digits = |from: usize| {
-            let count = bytes[from..].iter().take_while(|byte| byte.is_ascii_digit()).count();
+            let count = digit_count(&bytes[from..]);
             (count > 0).then_some(from + count)
         };
         let start = usize::from(*bytes.first()? == b'-');
@@ -257,6 +339,11 @@ impl<'t, 'a> Reader<'t, 'a> {
 #[inline]
 fn ends_word(byte: &u8) -> bool {
     matches!(byte, b',' | b'}' | b']' | b' ' | b'\t' | b'\r' | b'\n' | b':' | b'"' | b'[' | b'{')
+}
+
+#[inline]
+fn is_small(integer: &str) -> bool {
+    integer.len() <= 18 && integer != "-0"
 }
 
 /// `digits` are at most 18, after an optional minus sign.

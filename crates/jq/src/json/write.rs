@@ -1,6 +1,6 @@
 //! Values to JSON on one line, as `jq -c` writes it.
 
-use mapjob_text::json::{Spelling, write_escaped};
+use mapjob_text::json::{Spelling, plain_length, write_escaped};
 
 use crate::limits::{Limit, MAX_DEPTH, memory_left};
 use crate::value::{Text, Value};
@@ -13,6 +13,16 @@ pub(crate) fn write_result(result: &Value<'_>, line: &mut Vec<u8>) -> Result<(),
             Ok(())
         }
         other => Writer { out: line, room: memory_left(), is_result: true }.value(other, 0),
+    }
+}
+
+/// Appends the value of a member of a result.
+#[inline(always)]
+pub(crate) fn write_member(value: &Value<'_>, line: &mut Vec<u8>) -> Result<(), Limit> {
+    let mut writer = Writer { out: line, room: memory_left(), is_result: true };
+    match value {
+        Value::String(text) => writer.string(text.as_bytes()),
+        other => writer.value(other, 1),
     }
 }
 
@@ -92,8 +102,18 @@ impl Writer<'_> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn string(&mut self, text: &[u8]) -> Result<(), Limit> {
+        if plain_length(text) < text.len() || self.out.len() + text.len() >= self.room {
+            return self.escaped_string(text);
+        }
+        self.out.push(b'"');
+        self.out.extend_from_slice(text);
+        self.out.push(b'"');
+        Ok(())
+    }
+
+    fn escaped_string(&mut self, text: &[u8]) -> Result<(), Limit> {
         self.out.push(b'"');
         // Escapes make a text up to six times as long, so the room is checked on the way.
         for piece in text.chunks(4096) {

@@ -109,9 +109,21 @@ pub(super) fn filter(random: &mut Rng) -> String {
     of_kind(random, kind.chars().next().unwrap(), depth)
 }
 
+/// A filter that makes a row from a row.
+pub(super) fn row_filter(random: &mut Rng) -> String {
+    let templates = r#"{a: #N, s} ¦ {"\"\u007f": #S, b: #B} ¦ select(#B) | {n, a: #A} ¦ .o | {n: #N, s: #S} ¦ select(#B)
+                       ¦ select(#B) | select(#B) | #S"#;
+    let depth = random.u32(1..=3);
+    fill(pick(random, templates), random, depth)
+}
+
 fn of_kind(random: &mut Rng, kind: char, depth: u32) -> String {
     let (_, leaves, templates) = KINDS.iter().find(|(letter, ..)| *letter == kind).unwrap();
-    let mut parts = pick(random, if depth == 0 { leaves } else { templates }).split('#');
+    fill(pick(random, if depth == 0 { leaves } else { templates }), random, depth)
+}
+
+fn fill(template: &str, random: &mut Rng, depth: u32) -> String {
+    let mut parts = template.split('#');
     let mut filter = parts.next().unwrap().to_owned();
     for part in parts {
         let asked = part.chars().next().unwrap();

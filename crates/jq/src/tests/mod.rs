@@ -1,4 +1,5 @@
 mod differential;
+mod flat;
 mod generate;
 mod language;
 mod limits;
@@ -18,9 +19,13 @@ struct Outcome {
 }
 
 fn run_program(program: &Program, record: &str) -> Outcome {
+    run_record(&mut Evaluator::new(program, []), record)
+}
+
+fn run_record(evaluator: &mut Evaluator<'_>, record: &str) -> Outcome {
     let mut results = Vec::new();
     let emit = |line: &[u8]| String::from_utf8(line.to_vec()).map(|line| results.push(line));
-    let error = match Evaluator::new(program, []).run(record, &Quiet, emit) {
+    let error = match evaluator.run(record, &Quiet, emit) {
         Ok(()) => None,
         Err(Failure::BadRecord { error, detail }) => Some((error, detail)),
         Err(other) => panic!("{other:?}"),
@@ -32,8 +37,10 @@ fn run_program(program: &Program, record: &str) -> Outcome {
 /// the filter has a direct path.
 #[track_caller]
 fn run_each(filter: &str, records: &[impl AsRef<str>]) -> (Vec<Outcome>, bool) {
-    let run_all =
-        |program: &Program| Vec::from_iter(records.iter().map(|record| run_program(program, record.as_ref())));
+    let run_all = |program: &Program| {
+        let mut evaluator = Evaluator::new(program, []);
+        Vec::from_iter(records.iter().map(|record| run_record(&mut evaluator, record.as_ref())))
+    };
     let program = Program::compile(filter).unwrap_or_else(|why| panic!("{filter} is refused: {why}"));
     let (outcomes, is_direct) = (run_all(&program), program.is_direct());
     if is_direct {

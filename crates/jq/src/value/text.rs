@@ -16,6 +16,7 @@ pub(crate) enum Text<'a> {
 
 impl Text<'_> {
     /// The bytes in `range`, which starts and ends between characters.
+    #[inline]
     pub fn part(&self, range: Range<usize>) -> Self {
         match self {
             Self::Borrowed(text) => Self::Borrowed(&text[range]),

@@ -83,10 +83,13 @@ impl BlockMapper for Running<'_> {
             if check.is_due(origin) {
                 check.check(origin, records.iter().map(|record| record.value), &host.reporter);
             }
+            let block = simdutf8::basic::from_utf8(records.bytes).ok();
             record_loop.map_each(origin, records, output, |record, output| {
-                let ran = match simdutf8::basic::from_utf8(record.value) {
-                    Ok(text) => evaluator.run(text, &host, |line| Ok(output.emit(line)?)),
-                    Err(_) => run_malformed(evaluator, record.value, &host, output),
+                let start = record.value.as_ptr().addr() - records.bytes.as_ptr().addr();
+                let checked = block.and_then(|block| block.get(start..start + record.value.len()));
+                let ran = match checked.or_else(|| simdutf8::basic::from_utf8(record.value).ok()) {
+                    Some(text) => evaluator.run(text, &host, |line| Ok(output.emit(line)?)),
+                    None => run_malformed(evaluator, record.value, &host, output),
                 };
                 ran.or_else(|failure| host.fault(failure))
             })
