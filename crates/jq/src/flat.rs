@@ -153,7 +153,7 @@ impl Planner<'_> {
 
     /// Takes a `split` off the end of `steps`, if `key` chooses one of its pieces.
     fn piece(self, key: NodeId, steps: &mut Chain) -> Option<Step> {
-        let Step::Native(Native::Split, arguments) = steps.last()? else { return None };
+        let Step::Native(Native::Split(_), arguments) = steps.last()? else { return None };
         let ([Step::Literal(separator)], Node::Literal(Literal::Int(place))) = (&*arguments[0], &self.tree[key]) else {
             return None;
         };

@@ -28,7 +28,7 @@ pub(super) const TABLE: Table = &[
     ("trim", Of0(|value| trim(&value, str::trim))),
     ("ltrim", Of0(|value| trim(&value, str::trim_start))),
     ("rtrim", Of0(|value| trim(&value, str::trim_end))),
-    ("split", Split),
+    ("split", Split(split)),
     ("join", Of1(join)),
     ("_strindices", Of1(indices)),
 ];
@@ -98,7 +98,7 @@ fn trim<'a>(value: &Value<'a>, trim: fn(&str) -> &str) -> Result<'a> {
     Ok(keep(text, Some(trim(text))))
 }
 
-pub(super) fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
+fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
     match (&text, separator) {
         (Value::String(text), Value::String(separator)) => arithmetic::split(text, separator),
         _ => fail("split input and separator must be strings"),
