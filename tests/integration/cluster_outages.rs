@@ -1,15 +1,18 @@
 //! Stores, databases and credentials that go away under jobs on real pods.
 
 use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
 use crate::cluster_tables::table;
-use crate::outages::stages::{Scenario, for_each_server};
-use crate::support::breaker::Outage;
+use crate::outages::failover::{assert_copied, copy};
+use crate::outages::stages::{Scenario, for_each_server_and_outage};
+use crate::support::breaker::{Breaker, Outage};
 use crate::support::cluster::{HOLD, Job, Namespace, condition, merged, name_of, secret, shell};
+use crate::support::own_servers::Postgres;
 use crate::support::{unique, wait_for};
-use crate::tables::server::{Db, Server};
+use crate::tables::server::{Client, Db, Server};
 
 fn submit<'a>(namespace: &'a Namespace, scenario: &Scenario, changes: Value) -> Job<'a> {
     for (name, keys) in &scenario.secrets {
@@ -20,11 +23,11 @@ fn submit<'a>(namespace: &'a Namespace, scenario: &Scenario, changes: Value) -> 
 
 #[test]
 fn a_server_that_is_away_at_every_stage_shows_in_reason_and_spends_no_attempt() {
-    for_each_server(|scenario| {
+    for_each_server_and_outage(|scenario, outage| {
         let namespace = Namespace::new();
-        scenario.arm(0, Outage::Cut);
+        scenario.arm(0, outage);
         let job = submit(&namespace, &scenario, json!({"progressTimeout": "1m"}));
-        scenario.suffer(Outage::Cut, || {
+        scenario.suffer(outage, || {
             assert_eq!(condition(&job.stalls(scenario.reason, ""), "Reconciling")["status"], "False");
         });
         assert!(job.succeeds()["reason"].is_null());
@@ -49,6 +52,44 @@ fn a_pod_and_the_operator_give_up_at_the_timeout_and_a_rerun_finishes_the_job() 
             });
         }
     });
+}
+
+#[test]
+fn a_plan_that_begins_after_an_outage_may_outlast_the_timeout() {
+    let (scenario, namespace) = (Scenario::new(Some(Server::Postgres)), Namespace::new());
+    let mut rival = scenario.db().connect();
+    scenario.arm(0, Outage::Cut);
+    let job = submit(&namespace, &scenario, json!({"outageTimeout": "20s"}));
+    let mut began = Instant::now();
+    scenario.suffer_briefly(|| {
+        job.stalls("DatabaseUnreachable", "");
+        began = Instant::now();
+        rival.sql("BEGIN; LOCK TABLE source");
+    });
+    std::thread::sleep(Duration::from_secs(22).saturating_sub(began.elapsed()));
+    assert_eq!(job.try_get().unwrap()["status"]["phase"], "Planning");
+    rival.sql("ROLLBACK");
+    job.succeeds();
+    scenario.assert_exact();
+}
+
+#[test]
+fn a_job_goes_on_across_the_promotion_of_a_replica() {
+    let (servers, namespace) = (Postgres::start(), Namespace::new());
+    let (replica, (breaker, uri)) = (servers.replicate(), Breaker::before(&servers.uri()));
+    namespace.apply(secret("db", json!({"uri": uri})));
+    let mapper = shell(&format!("cat; [ $split$attempt != 11 ] || {HOLD}"));
+    let job = namespace.submit("copy", merged(copy(&mut Client::at(&servers.uri())), json!({"mapper": mapper})));
+    let held = job.until("the second split", |status| status["active"][0]["split"] == 1)["active"][0]["pod"].take();
+    servers.kill();
+    job.release(held.as_str().unwrap());
+    job.stalls("DatabaseUnreachable", "");
+    breaker.lead_to(&replica);
+    job.stalls("DatabaseReadOnly", "");
+    let mut admin = Client::at(&replica);
+    admin.sql("SELECT pg_promote()");
+    job.succeeds();
+    assert_copied(&mut admin);
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::merged;
+use crate::support::cluster::{Namespace, merged};
 use crate::support::own_servers::Store;
 use crate::support::proxy::{Fault, Proxy, Request};
 use crate::support::service::{Reply, Service};
@@ -34,11 +34,21 @@ fn recording(
 ) -> (Proxy, Arc<Mutex<Vec<String>>>) {
     let heads = Arc::<Mutex<Vec<String>>>::default();
     let kept = heads.clone();
-    let proxy = Proxy::between("127.0.0.1", &store.url, move |request| {
+    let proxy = Proxy::between(&setting("LAB_HOST_IP"), &store.url, move |request| {
         kept.lock().unwrap().push(request.headers.clone());
         rule(request)
     });
     (proxy, heads)
+}
+
+fn make_public(store: &Store, actions: &[&str]) {
+    let policy = json!({"Version": "2012-10-17", "Statement": [{
+        "Effect": "Allow", "Principal": "*", "Action": actions,
+        "Resource": [format!("arn:aws:s3:::{}", Store::BUCKET), format!("arn:aws:s3:::{}/*", Store::BUCKET)],
+    }]});
+    store
+        .request(&format!("{}?policy=", Store::BUCKET), &["-X", "PUT", "--data-binary", "@-"], &policy.to_string())
+        .unwrap();
 }
 
 #[test]
@@ -56,15 +66,47 @@ fn a_public_bucket_is_read_with_no_credentials_at_all() {
         )
     };
     run().assert_failed("AccessDenied", "`anonymous` is set");
-    let policy = json!({"Version": "2012-10-17", "Statement": [{
-        "Effect": "Allow", "Principal": "*", "Action": ["s3:GetObject", "s3:ListBucket"],
-        "Resource": [format!("arn:aws:s3:::{}", Store::BUCKET), format!("arn:aws:s3:::{}/*", Store::BUCKET)],
-    }]});
-    store
-        .request(&format!("{}?policy=", Store::BUCKET), &["-X", "PUT", "--data-binary", "@-"], &policy.to_string())
-        .unwrap();
+    make_public(&store, &["s3:GetObject", "s3:ListBucket"]);
     run().assert_succeeded();
     assert_eq!(workspace.parts("out"), b"1\n2\n");
+}
+
+#[test]
+fn in_the_cluster_a_public_bucket_is_read_and_written_with_no_signature() {
+    let ((store, _), namespace) = (start(Store::start()), Namespace::new());
+    make_public(&store, &["s3:*"]);
+    let (proxy, heads) = recording(&store, |_| Fault::None);
+    let side = json!({"anonymous": true, "secretName": null, "endpoint": proxy.url()});
+    namespace.submit("public", copy(&store, "own/out", side.clone(), side)).succeeds();
+    assert_eq!(store.get("out/part-00000"), "1\n2\n");
+    assert!(heads.lock().unwrap().iter().all(|head| !head.contains("authorization:")));
+}
+
+#[test]
+fn bad_records_have_store_settings_of_their_own() {
+    let (store, workspace) = start(Store::start());
+    store.put("in/b", "{\n");
+    make_public(&store, &["s3:*"]);
+    let (proxy, heads) = recording(&store, |_| Fault::None);
+    for (name, value, mark, is_there) in [
+        ("anonymous", json!(true), "authorization:", false),
+        ("requesterPays", json!(true), "x-amz-request-payer:", true),
+        ("addressing", json!("virtual"), "http://own.store.invalid/", true),
+    ] {
+        let side = json!({"endpoint": format!("http://{}", Store::DOMAIN)});
+        let bad_records = json!({"max": 1, "path": format!("s3://own/bad-{name}/"), name: value});
+        let spec = copy(&store, &format!("own/{name}"), side.clone(), side);
+        let mut command =
+            workspace.job("run", &merged(spec, json!({"mapper": {"jq": "."}, "badRecords": bad_records})));
+        Ran::from(command.arg("--json").env("HTTP_PROXY", proxy.url()).output().unwrap()).assert_succeeded();
+        let mut heads = heads.lock().unwrap();
+        // Either side may ask for the uploads of the whole bucket.
+        heads.retain(|head| !head.contains("/?uploads "));
+        let (own, others): (Vec<_>, Vec<_>) = heads.drain(..).partition(|head| head.contains("bad-"));
+        assert!(!own.is_empty(), "{name}");
+        assert_eq!(own.iter().find(|head| head.contains(mark) != is_there), None, "{name}");
+        assert_eq!(others.iter().find(|head| head.contains(mark) == is_there), None, "{name}");
+    }
 }
 
 #[test]

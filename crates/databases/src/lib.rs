@@ -4,6 +4,7 @@
 //! `postgres` and `mysql` hold only connections, catalogs and errors, while `input`, `output` and `values` serve both.
 
 mod address;
+mod backend;
 mod catalog;
 mod connect;
 mod database;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use mapjob_model::Result;
 use tokio::runtime::Handle;
 
+use crate::backend::Backend;
 use crate::connect::Link;
 use crate::database::Database;
 use crate::dialect::Engine;
@@ -32,21 +33,15 @@ pub(crate) struct Session {
     busy: bool,
     /// How long each statement may take.
     pub deadline: Option<Duration>,
+    /// Set during a commit, whose statements the server is asked about if they take long.
+    pub backend: Option<Backend>,
 }
 
 impl Session {
     /// Waits out an outage, if the job allows that.
     pub async fn connect(database: &Database) -> Result<Self> {
         let (link, database) = Link::open(database).await?;
-        Ok(Self::over(link, database))
-    }
-
-    pub async fn connect_once(database: &Database) -> Outcome<Self> {
-        Ok(Self::over(Link::open_once(database).await?, database.clone()))
-    }
-
-    fn over(link: Link, database: Database) -> Self {
-        Self { link, database, busy: false, deadline: Some(SHORT_DEADLINE) }
+        Ok(Self { link, database, busy: false, deadline: Some(SHORT_DEADLINE), backend: None })
     }
 
     pub fn engine(&self) -> Engine {
@@ -59,21 +54,21 @@ impl Session {
 
     /// Runs one or more statements, of which at most one gives rows.
     pub async fn run(&mut self, sql: &str) -> Outcome<Reply> {
-        watch(&self.database, &mut self.busy, self.deadline, self.link.run(sql)).await
+        self.watch(async |link| link.run(sql).await).await
     }
 
     pub async fn check_takes_writes(&mut self) -> Outcome<()> {
-        watch(&self.database, &mut self.busy, self.deadline, self.link.check_takes_writes()).await
+        self.watch(Link::check_takes_writes).await
     }
 
-    /// Checks that the server still answers. On PostgreSQL it may be dropped half way and the session used again.
+    /// Checks that PostgreSQL still answers. Unlike a statement, it may be dropped half way and the session used again.
     pub async fn ping(&mut self) -> Outcome<()> {
-        match &self.link {
-            Link::Postgres(link) => {
-                watch(&self.database, &mut false, self.deadline, link.run("SELECT 1")).await.map(drop)
-            }
-            Link::MySql(_) => self.run("DO 0").await.map(drop),
-        }
+        answer(&self.database, None, self.deadline, || false, self.link.run("SELECT 1")).await.map(drop)
+    }
+
+    /// Runs `before`, which is empty or ends with a semicolon, and asks who serves the session.
+    pub async fn find_backend(&mut self, before: &str) -> Outcome<Backend> {
+        Backend::from_row(self.first(&format!("{before} {}", Backend::query(self.engine()))).await?)
     }
 
     /// The first row of a query, if it has one.
@@ -88,14 +83,11 @@ impl Session {
 
     /// What the server says of a query's columns. The query is not run.
     pub async fn result_columns(&mut self, query: &str) -> Outcome<ResultColumns> {
-        Ok(match &mut self.link {
-            Link::Postgres(link) => ResultColumns::Postgres(
-                watch(&self.database, &mut self.busy, self.deadline, link.describe(query)).await?,
-            ),
-            Link::MySql(link) => {
-                ResultColumns::MySql(watch(&self.database, &mut self.busy, self.deadline, link.describe(query)).await?)
-            }
+        self.watch(async |link| match link {
+            Link::Postgres(link) => link.describe(query).await.map(ResultColumns::Postgres),
+            Link::MySql(link) => link.describe(query).await.map(ResultColumns::MySql),
         })
+        .await
     }
 
     /// Reads a query to its end, however long that takes. It selects columns of these kinds by [`Column::select`].
@@ -109,39 +101,31 @@ impl Session {
                 Link::MySql(link) => link.stream(query, sink).await,
             }
         };
-        answer(&self.database, None, || pulse.is_alive(), read).await?;
+        answer(&self.database, None, None, || pulse.is_alive(), read).await?;
         self.busy = false;
         Ok(())
     }
 
     /// Loads rows into a table, in COPY's text format or as the list that follows VALUES.
     pub async fn load(&mut self, table: &str, rows: Vec<u8>) -> Outcome<()> {
-        let link = &mut self.link;
-        let work = async {
-            match link {
-                Link::Postgres(link) => link.load(table, rows).await,
-                Link::MySql(link) => link.load(table, rows).await,
-            }
-        };
-        watch(&self.database, &mut self.busy, self.deadline, work).await
+        self.watch(async |link| match link {
+            Link::Postgres(link) => link.load(table, rows).await,
+            Link::MySql(link) => link.load(table, rows).await,
+        })
+        .await
     }
-}
 
-async fn watch<T>(
-    database: &Database,
-    busy: &mut bool,
-    limit: Option<Duration>,
-    work: impl Future<Output = Outcome<T>>,
-) -> Outcome<T> {
-    if std::mem::replace(busy, true) {
-        return Err(Failure::unreachable("an earlier statement did not end"));
+    async fn watch<T>(&mut self, work: impl AsyncFnOnce(&mut Link) -> Outcome<T>) -> Outcome<T> {
+        if std::mem::replace(&mut self.busy, true) {
+            return Err(Failure::unreachable("an earlier statement did not end"));
+        }
+        let ended = async {
+            let outcome = work(&mut self.link).await;
+            self.busy = false;
+            outcome
+        };
+        answer(&self.database, self.backend.as_ref(), self.deadline, || false, ended).await
     }
-    let ended = async {
-        let outcome = work.await;
-        *busy = false;
-        outcome
-    };
-    answer(database, limit, || false, ended).await
 }
 
 impl Drop for Session {

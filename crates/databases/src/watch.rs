@@ -6,6 +6,7 @@ use std::time::Duration;
 use mapjob_model::{Error, Reason, Result, Warning};
 use tokio::time::{Instant, sleep};
 
+use crate::backend::Backend;
 use crate::connect::Link;
 use crate::database::Database;
 use crate::failure::{Class, Failure, Outcome};
@@ -14,11 +15,14 @@ use crate::values::Row;
 
 /// How long nothing is heard before the server is first asked, and between two questions.
 const ASK_AFTER: Duration = Duration::from_secs(10);
+/// How long a server may answer no new connection either, where this process waits out no outage.
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
 
 /// Waits for `work`, for no longer than `limit` while the server is there. `is_alive` says whether anything has been
 /// heard since it was last called.
 pub(crate) async fn answer<T>(
     database: &Database,
+    backend: Option<&Backend>,
     limit: Option<Duration>,
     is_alive: impl Fn() -> bool,
     work: impl Future<Output = Outcome<T>>,
@@ -26,45 +30,77 @@ pub(crate) async fn answer<T>(
     let outcome = tokio::select! {
         biased;
         outcome = Box::pin(work) => outcome,
-        why = Box::pin(no_answer(database, limit.unwrap_or(Duration::MAX), is_alive)) => Err(why.into()),
+        why = Box::pin(no_answer(database, backend, limit.unwrap_or(Duration::MAX), is_alive)) => Err(why.into()),
     };
     if database.is_written { outcome.map_err(Failure::of_a_writer) } else { outcome }
 }
 
-async fn no_answer(database: &Database, limit: Duration, is_alive: impl Fn() -> bool) -> Error {
+async fn no_answer(
+    database: &Database,
+    backend: Option<&Backend>,
+    limit: Duration,
+    is_alive: impl Fn() -> bool,
+) -> Error {
+    let silent = |why: &str| {
+        let during = if backend.is_some() { " during a commit" } else { "" };
+        Error::new(Reason::DatabaseUnreachable, format!("the connection went silent{during}: {why}"))
+    };
     let (started, mut was_away) = (Instant::now(), false);
+    let mut answered_at = started;
     loop {
         sleep(if was_away { ASK_AFTER } else { ASK_AFTER.min(limit.saturating_sub(started.elapsed())) }).await;
         if is_alive() {
-            was_away = false;
+            (was_away, answered_at) = (false, Instant::now());
             continue;
         }
         // After a failover, the address may lead to a server that knows nothing of this connection.
         if was_away {
-            return Error::new(
-                Reason::DatabaseUnreachable,
-                "the server is back, but a connection from before stays silent",
-            );
+            return silent("the server is back, but has not answered on it");
         }
-        match wait_while_silent(database).await {
+        match ask(database, backend).await {
             Err(error) => return error,
-            Ok(true) => was_away = true,
-            Ok(false) if started.elapsed() < limit => {}
-            Ok(false) => return Error::new(Reason::DatabaseBusy, format!("the database did not answer in {limit:?}")),
+            Ok(Server::IsBack) => was_away = true,
+            Ok(Server::IsIdle) => return silent("the server is not working on it, and no answer came"),
+            Ok(Server::IsSilent) if answered_at.elapsed() >= LONGEST_SILENCE => {
+                return silent("the server answers no new connection either");
+            }
+            Ok(_) if started.elapsed() >= limit => {
+                return Error::new(Reason::DatabaseBusy, format!("the database did not answer in {limit:?}"));
+            }
+            Ok(Server::IsSilent) => {}
+            Ok(Server::MayBeWorking) => answered_at = Instant::now(),
         }
     }
 }
 
-/// Returns whether it had to wait. A refusal says nothing against a connection that stands.
-async fn wait_while_silent(database: &Database) -> Result<bool> {
+/// What a second connection finds.
+enum Server {
+    MayBeWorking,
+    /// It does nothing for the first connection.
+    IsIdle,
+    /// It was silent, and has been waited for.
+    IsBack,
+    /// It is silent, and the job does not wait.
+    IsSilent,
+}
+
+async fn ask(database: &Database, backend: Option<&Backend>) -> Result<Server> {
     let mut wait = database.outages.wait();
-    while database.outages.are_waited_for() {
-        match Link::open_once(database).await {
-            Err(failure) if failure.class == Class::Silent => sleep(wait.after(failure.error)?).await,
-            _ => break,
+    loop {
+        match (Link::open_once(database).await, backend) {
+            (Err(failure), _) if failure.class == Class::Silent => match database.outages.are_waited_for() {
+                true => sleep(wait.after(failure.error)?).await,
+                false => return Ok(Server::IsSilent),
+            },
+            _ if wait.has_begun() => return Ok(Server::IsBack),
+            (Ok(mut other), Some(backend)) => {
+                let is_idle = backend.is_idle_or_gone(&mut other, database.engine()).await;
+                return Ok(if is_idle { Server::IsIdle } else { Server::MayBeWorking });
+            }
+            // A refusal says nothing against a connection that stands.
+            _ => return Ok(Server::MayBeWorking),
         }
     }
-    Ok(wait.has_begun())
 }
 
 /// The signs of life of a long result.

@@ -240,6 +240,7 @@ impl<'a> Driver<'a> {
         }
         if let Some(Error { reason, message }) = self.waits.current() {
             (status.reason, status.message) = (Some(reason.name().into()), Some(message));
+            self.job.forget_pace();
             return self.job.report(status, now);
         }
         let message = self.job.throttling();

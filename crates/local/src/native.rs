@@ -2,14 +2,14 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mapjob_commit::Job;
 use mapjob_model::spec::{CustomInput, FileInput, Mapper, Protocol};
 use mapjob_model::task::{ASSIGNMENT_VARIABLE, Assignment, Outcome, Receipt, Work};
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Reason, Result, Secret};
 use mapjob_task::pod::{FOLDER_VARIABLE, Mounts};
 use mapjob_task::{Attempt, Run, TaskRunner, Watched};
 use rustix::process::{Pid, Signal};
@@ -28,6 +28,8 @@ pub(crate) struct Launch {
     pub folder: tempfile::TempDir,
     program: String,
     watched: Option<Watched>,
+    /// Each Secret as the program has it, and where.
+    secrets: Vec<(PathBuf, Secret)>,
 }
 
 impl Launch {
@@ -38,13 +40,14 @@ impl Launch {
             fs::create_dir_all(&mounts.volumes)?;
             std::os::unix::fs::symlink(mapjob_commit::volume_folder(claim)?, mounts.volumes.join(claim))?;
         }
+        let mut secrets = Vec::new();
         for name in
             job.spec.secret_names().into_iter().chain(job.spec.input.custom.iter().flat_map(CustomInput::secret_names))
         {
             let Ok(secret) = job.secrets.get(name) else { continue };
             let place = mounts.secrets.join(name);
-            fs::create_dir_all(&place)?;
-            secret.keys().try_for_each(|key| fs::write(place.join(key), secret.get(key).unwrap_or_default()))?;
+            mount(secret, &place)?;
+            secrets.push((place, secret.clone()));
         }
         let mut assignment = Assignment { job: job.id.clone(), spec: job.spec.clone(), work, report: None };
         assignment.spec.input.plan_in_pod = false;
@@ -58,7 +61,7 @@ impl Launch {
             .envs(mapper.env.iter().filter_map(|variable| Some((&variable.name, variable.value.as_ref()?))));
         command.env(ASSIGNMENT_VARIABLE, assignment).env(FOLDER_VARIABLE, folder.path());
         command.stdin(Stdio::null()).stdout(std::io::stderr()).kill_on_drop(true);
-        Ok(Self { command, folder, program: program.clone(), watched: None })
+        Ok(Self { command, folder, program: program.clone(), watched: None, secrets })
     }
 
     pub fn spawn(&mut self) -> Result<tokio::process::Child> {
@@ -66,6 +69,17 @@ impl Launch {
         let child = child.map_err(|error| Error::from_io(error, Reason::MapperNotFound).about(&self.program))?;
         self.watched = child.id().map(Watched::process);
         Ok(child)
+    }
+
+    /// Brings changed Secrets to the program, as the kubelet would.
+    fn renew_secrets(&mut self) -> Result<()> {
+        for (place, secret) in &mut self.secrets {
+            if let Some(renewed) = secret.renewed() {
+                mount(&renewed, place)?;
+                *secret = renewed;
+            }
+        }
+        Ok(())
     }
 
     /// The error that the program left, or one that tells how it ended.
@@ -79,6 +93,17 @@ impl Launch {
             Error::new(Reason::MapperFailed, message)
         })
     }
+}
+
+/// `place` is a link, so that all keys change at once.
+fn mount(secret: &Secret, place: &Path) -> Result<()> {
+    let all = place.parent().unwrap_or(place);
+    fs::create_dir_all(all)?;
+    let keys = tempfile::tempdir_in(all)?.keep();
+    secret.keys().try_for_each(|key| fs::write(keys.join(key), secret.get(key).unwrap_or_default()))?;
+    let link = keys.with_added_extension("link");
+    std::os::unix::fs::symlink(&keys, &link)?;
+    Ok(fs::rename(link, place)?)
 }
 
 /// The processes cannot share a limiter, so each of `most_tasks` gets an even part of `rateLimit`.
@@ -98,7 +123,7 @@ pub(crate) async fn run(
         loop {
             match tokio::time::timeout(std::time::Duration::from_millis(100), child.wait()).await {
                 Ok(status) => return Ok(status?),
-                Err(_) if attempt.reporter.check().is_ok() => {}
+                Err(_) if attempt.reporter.check().is_ok() => launch.renew_secrets()?,
                 Err(_) => {
                     let pid = child.id().and_then(|id| Pid::from_raw(id as i32));
                     pid.map(|pid| rustix::process::kill_process(pid, Signal::TERM));

@@ -1,6 +1,7 @@
 use std::collections::BTreeMap;
-use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
+use std::{fmt, fs};
 
 use crate::{Error, Reason, Result};
 
@@ -20,6 +21,20 @@ impl Secret {
         read: impl Fn() -> Result<Self> + Send + Sync + std::panic::RefUnwindSafe + 'static,
     ) -> Result<Self> {
         Ok(Self { keys: read()?.keys, source: Some(Arc::new(read)) })
+    }
+
+    /// Reads a file for each key, as the kubelet mounts them. Keys that are not text serve other programs, and are left out.
+    pub fn from_folder(folder: &Path) -> Result<Self> {
+        let mut keys = BTreeMap::new();
+        for entry in fs::read_dir(folder)? {
+            let entry = entry?;
+            if entry.path().is_file()
+                && let Ok(value) = String::from_utf8(fs::read(entry.path())?)
+            {
+                keys.insert(entry.file_name().display().to_string(), value);
+            }
+        }
+        Ok(Self { keys, source: None })
     }
 
     pub fn is_renewable(&self) -> bool {

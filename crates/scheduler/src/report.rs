@@ -91,7 +91,12 @@ impl JobInProgress {
         done / f64::from(self.total.max(1))
     }
 
-    /// At the average pace since the spec last changed, or at `rateLimit` where that decides. Its precision does not
+    /// Keeps the time until now, in which the job was stalled, out of its ETA.
+    pub fn forget_pace(&mut self) {
+        self.pace = None;
+    }
+
+    /// At the average pace since the last edit or stall, or at `rateLimit` where that decides. Its precision does not
     /// suggest more than is known.
     fn time_left(&mut self, done: f64, records: u64, now: Timestamp) -> Option<Duration> {
         // Until the ledger has answered, a successor's count rises without any work being done.

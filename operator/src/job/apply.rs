@@ -6,7 +6,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use mapjob_model::status::Failure;
 use mapjob_model::{Error, Reason, Result, Warnings};
-use mapjob_scheduler::{Action, Checkpoint, Fact, JobInProgress, Presence, Settlement, WorkerId};
+use mapjob_scheduler::{Action, Checkpoint, Delay, Fact, JobInProgress, Presence, Settlement, WorkerId};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep};
 use tracing::Instrument;
@@ -114,6 +114,9 @@ impl Execution<'_> {
                 show_at = Instant::now() + TICK;
                 job.report(&mut self.status, now);
                 self.delay = job.delay(now);
+                if matches!(self.delay, Some(Delay::Stalled(_))) {
+                    job.forget_pace();
+                }
                 self.show();
             }
 

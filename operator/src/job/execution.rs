@@ -20,6 +20,8 @@ use crate::status::{self, PLANNED};
 /// How often a run looks at the clock and at its spec when nothing else wakes it.
 pub const TICK: Duration = Duration::from_millis(250);
 const SLOW_PLANNING: Duration = Duration::from_secs(20);
+/// A try at a server that is away fails sooner than this. One that lasts longer has found it back.
+pub const LONGEST_FAILING_TRY: Duration = Duration::from_secs(150);
 
 pub struct Execution<'a> {
     pub driver: &'a Arc<Driver>,
@@ -170,19 +172,31 @@ impl Execution<'_> {
         Err(Error::new(Reason::DeadlineExceeded, message))
     }
 
-    /// Waits for `work`, and meanwhile follows the spec, keeps status current and minds the deadline.
+    /// The next failure begins a new outage.
+    pub fn forget_outage(&mut self) {
+        self.outage_since = None;
+        self.delay.take_if(|delay| matches!(delay, Delay::Stalled(_)));
+    }
+
+    /// Waits for `work`, and meanwhile follows the spec, keeps status current and minds `activeDeadlineSeconds`.
+    /// `outageTimeout` is left to the next failure, since the server may be back and the work long.
     pub async fn attend<T>(&mut self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let (mut work, started) = (std::pin::pin!(work), Instant::now());
         loop {
             if let Ok(outcome) = tokio::time::timeout(TICK, &mut work).await {
                 return outcome;
             }
+            if started.elapsed() > LONGEST_FAILING_TRY {
+                self.forget_outage();
+            } else if self.run_spec.spec.suspend {
+                self.outage_since = None;
+            }
             if self.delay.is_none() && started.elapsed() > SLOW_PLANNING {
                 self.delay = Some(Delay::Planning);
             }
             self.follow_spec();
             self.show();
-            self.check_deadlines()?;
+            self.check_active_deadline()?;
         }
     }
 }

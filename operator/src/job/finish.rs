@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
+use jiff::Timestamp;
 use mapjob_engine::Tally;
 use mapjob_model::{Error, Reason, Result, SplitSet};
 use mapjob_scheduler::{Checkpoint, Delay, StatusLimits, count_splits};
 
 use super::attach::{in_time, superseded, unreachable};
 use super::driver::PAUSE;
-use super::execution::Execution;
+use super::execution::{Execution, LONGEST_FAILING_TRY};
 use crate::status::{self, PLANNED};
 
 /// How long a failed job tries to close an output that does not answer before it says that it has failed.
@@ -26,10 +27,13 @@ impl Execution<'_> {
         while !closed {
             let (run_spec, failed) = (self.run_spec.clone(), verdict.is_err());
             let left = if failed { CLOSE_TIMEOUT.saturating_sub(started.elapsed()) } else { Duration::MAX };
-            let (driver, mut meanwhile) = (self.driver, self.status.clone());
+            let (driver, mut meanwhile, tried_at) = (self.driver, self.status.clone(), Instant::now());
             // A large run takes a while to close. A small one should not spend its next status write on this.
             let show_figures = async {
                 tokio::time::sleep(PAUSE).await;
+                driver.offer(&mut meanwhile, run_spec.generation);
+                tokio::time::sleep(LONGEST_FAILING_TRY).await;
+                status::under_way(&mut meanwhile, run_spec.spec.suspend, None, Timestamp::now());
                 driver.offer(&mut meanwhile, run_spec.generation);
                 std::future::pending().await
             };
@@ -37,6 +41,9 @@ impl Execution<'_> {
                 attempt = tokio::time::timeout(left, self.close(&state, &mut verdict)) => attempt,
                 never = show_figures => never,
             };
+            if tried_at.elapsed() > LONGEST_FAILING_TRY {
+                self.forget_outage();
+            }
             match attempt.unwrap_or_else(|_| Err(unreachable(&run_spec.spec))) {
                 Ok(()) => closed = true,
                 Err(error) if error.is_transient() && (verdict.is_ok() || started.elapsed() < CLOSE_TIMEOUT) => {

@@ -46,6 +46,7 @@ impl Execution<'_> {
                     Err(error) if error.is_transient() => self.delay = Some(Delay::Stalled(error)),
                     Err(error) => return Err(error),
                 }
+                self.check_deadlines()?;
                 failures += 1;
                 pause = back_off(failures).min(LONGEST_PAUSE);
             }

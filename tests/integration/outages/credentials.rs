@@ -10,7 +10,7 @@ use super::{held_mapper, while_held};
 use crate::support::cluster::output;
 use crate::support::proxy::{Fault, Proxy};
 use crate::support::service::{Reply, Service};
-use crate::support::{Bucket, Running, Workspace, setting, unique};
+use crate::support::{Bucket, Running, Workspace, program, setting, unique};
 use crate::tables::server::{Db, Server};
 
 const ROLE: &str = "arn:aws:iam::000000000000:role/test";
@@ -66,6 +66,29 @@ fn a_token_that_expires_is_replaced_by_the_one_that_the_secret_gets() {
     // A token that has never worked is a wrong password.
     workspace.secret("s3", expiring);
     workspace.run(spec).assert_failed("AccessDenied", "expired");
+}
+
+#[test]
+fn a_native_mapper_waits_for_new_keys_and_gets_them() {
+    let (bucket, workspace) = (Bucket::new(), Workspace::new());
+    let proxy = Proxy::start(|request| match request.method == "GET" && request.target.contains("/in/order") {
+        true if request.headers.contains("x-amz-security-token:") => {
+            Fault::Answer(400, "<Error><Code>ExpiredToken</Code></Error>".into())
+        }
+        _ => Fault::None,
+    });
+    let names = ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN"];
+    workspace.secret("s3", names.into_iter().zip(temporary_keys().1).chain([("AWS_ENDPOINT_URL", proxy.url())]));
+    bucket.put("in/order", r#"{"id": 7, "lines": [{"quantity": 2, "cents": 3}]}"#);
+    let spec = json!({
+        "input": {"files": {"paths": [bucket.url("in/")], "secretName": "s3"}}, "output": {"files": {"path": "out"}},
+        "mapper": {"command": [program("examples/order_totals")], "protocol": "Native"}, "maxAttempts": 1,
+    });
+    let mut run = Running::start(&workspace, &mut workspace.job("run", &spec));
+    run.says("CredentialsUnavailable");
+    workspace.secret("s3", proxy.credentials());
+    run.end().assert_succeeded();
+    assert_eq!(workspace.parts("out"), b"{\"id\":7,\"cents\":6}\n");
 }
 
 #[test]

@@ -1,15 +1,16 @@
 //! Stores, databases and credentials that go away during `mapjob run`.
 
 mod credentials;
-mod failover;
+pub mod failover;
 pub mod stages;
 
 use serde_json::{Value, json};
 
-use self::stages::{Scenario, for_each_server};
+use self::stages::{Scenario, for_each_server, for_each_server_and_outage};
 use crate::support::breaker::Outage;
 use crate::support::cluster::merged;
 use crate::support::{Running, Workspace, wait_for};
+use crate::tables::relay::SPLIT_COMMIT;
 
 const WAITS: &str = "The job waits for up to 15m (outageTimeout)";
 
@@ -33,12 +34,12 @@ fn while_held(workspace: &Workspace, change: impl FnOnce()) {
 
 #[test]
 fn a_server_that_is_away_at_every_stage_is_waited_for_and_spends_no_attempt() {
-    for_each_server(|scenario| {
+    for_each_server_and_outage(|scenario, outage| {
         let workspace = Workspace::new();
-        scenario.arm(0, Outage::Cut);
+        scenario.arm(0, outage);
         // It would run out in the long form of this test, if a wait counted as a lack of progress.
         let mut run = start(&workspace, &scenario, json!({"progressTimeout": "1m"}));
-        scenario.suffer(Outage::Cut, || {
+        scenario.suffer(outage, || {
             [&*format!("WARN {}", scenario.reason), WAITS].into_iter().for_each(|words| run.says(words))
         });
         let ran = run.end();
@@ -50,9 +51,8 @@ fn a_server_that_is_away_at_every_stage_is_waited_for_and_spends_no_attempt() {
 }
 
 #[test]
-fn a_server_that_falls_silent_in_a_read_is_named_and_waited_for() {
-    for_each_server(|mut scenario| {
-        scenario.stages.retain(|(side, words)| *side == 0 && words != "LIMIT 0");
+fn a_server_that_falls_silent_in_a_read_or_in_a_commit_is_named_and_waited_for() {
+    let falls_silent = |scenario: Scenario| {
         let workspace = Workspace::new();
         scenario.arm(0, Outage::Silent);
         let mut run = start(&workspace, &scenario, json!({}));
@@ -60,6 +60,19 @@ fn a_server_that_falls_silent_in_a_read_is_named_and_waited_for() {
             .suffer(Outage::Silent, || [scenario.reason, "no answer in"].into_iter().for_each(|words| run.says(words)));
         run.end().assert_succeeded();
         scenario.assert_exact();
+    };
+    let in_a_read = |mut scenario: Scenario| {
+        scenario.stages.retain(|(side, words)| *side == 0 && words != "LIMIT 0");
+        falls_silent(scenario);
+    };
+    let in_a_commit = |mut scenario: Scenario| {
+        let words = if scenario.reason == "StoreUnreachable" { "<CompleteMultipartUpload" } else { SPLIT_COMMIT };
+        scenario.stages = vec![(1, words.into())];
+        falls_silent(scenario);
+    };
+    std::thread::scope(|scope| {
+        scope.spawn(|| for_each_server(in_a_read));
+        for_each_server(in_a_commit);
     });
 }
 

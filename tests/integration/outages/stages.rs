@@ -94,6 +94,11 @@ impl Scenario {
         }
     }
 
+    pub fn db(&self) -> &Db {
+        let Data::Tables(db) = &self.data else { panic!("the scenario is one of objects") };
+        db
+    }
+
     /// Call it before the job starts.
     pub fn arm(&self, stage: usize, outage: Outage) {
         if let Some((side, words)) = self.stages.get(stage) {
@@ -103,13 +108,12 @@ impl Scenario {
 
     /// Ends each outage in turn. `await_telling` returns once the job has told of the outage that has just begun.
     pub fn suffer(&self, outage: Outage, mut await_telling: impl FnMut()) {
-        let least = std::env::var("MAPJOB_OUTAGE_SECONDS").map_or(0, |seconds| seconds.parse().unwrap());
         for (stage, (side, words)) in self.stages.iter().enumerate() {
             self.breakers[*side].await_outage(words);
             let began = Instant::now();
             await_telling();
-            std::thread::sleep(Duration::from_secs(least).saturating_sub(began.elapsed()));
-            println!("{} for {:.0?} at {words}", self.reason, began.elapsed());
+            std::thread::sleep(least_outage().saturating_sub(began.elapsed()));
+            println!("{} ({outage:?}) for {:.0?} at {words}", self.reason, began.elapsed());
             self.arm(stage + 1, outage);
             self.breakers[*side].restore();
         }
@@ -149,4 +153,18 @@ pub fn for_each_server(test: impl Fn(Scenario) + Sync) {
             scope.spawn(move || test(Scenario::new(server)));
         }
     });
+}
+
+/// Cuts each kind of server off. With long outages it also silences each, which takes too long to notice otherwise.
+pub fn for_each_server_and_outage(test: impl Fn(Scenario, Outage) + Sync) {
+    std::thread::scope(|scope| {
+        if !least_outage().is_zero() {
+            scope.spawn(|| for_each_server(|scenario| test(scenario, Outage::Silent)));
+        }
+        for_each_server(|scenario| test(scenario, Outage::Cut));
+    });
+}
+
+fn least_outage() -> Duration {
+    Duration::from_secs(std::env::var("MAPJOB_OUTAGE_SECONDS").map_or(0, |seconds| seconds.parse().unwrap()))
 }

@@ -9,19 +9,7 @@ use std::path::Path;
 use mapjob_model::{Error, Reason, Result, Secret};
 
 pub fn read(path: &Path) -> Result<Secret> {
-    let read = || {
-        if !path.is_dir() {
-            return parse(&fs::read_to_string(path)?);
-        }
-        let mut keys = Vec::new();
-        for entry in fs::read_dir(path)? {
-            let entry = entry?;
-            if entry.path().is_file() {
-                keys.push((entry.file_name().to_string_lossy().into_owned(), fs::read_to_string(entry.path())?));
-            }
-        }
-        Ok(keys.into_iter().collect())
-    };
+    let read = || if path.is_dir() { Secret::from_folder(path) } else { parse(&fs::read_to_string(path)?) };
     read().map_err(|error: Error| Error::new(Reason::InvalidSpec, error.message).about(path.display()))
 }
 

@@ -14,8 +14,8 @@ use super::folder::S3Store;
 
 /// The deadline of a request that carries little.
 pub(super) const QUICK: Duration = Duration::from_secs(30);
-/// The deadline of a part's upload or an upload's completion.
-pub(super) const SLOW: Duration = Duration::from_secs(600);
+/// The deadline of a request that the store may rightly take minutes over, such as an upload's completion.
+const SLOW: Duration = Duration::from_secs(600);
 
 /// Paces the tries of one request.
 pub(super) struct Tries<'a> {
@@ -115,6 +115,35 @@ impl S3Store {
             match self.send_once(deadline, request()).await {
                 Ok(answer) => return Ok(answer),
                 Err(fault) => tries.after(fault).await?,
+            }
+        }
+    }
+
+    /// Like [`Self::send`], for a request about `key` that may take long. Quick ones tell whether the store is there.
+    pub(super) async fn send_slow<T, E: Into<Fault>, F: Future<Output = Result<T, E>>>(
+        &self,
+        key: &str,
+        request: impl Fn() -> F,
+    ) -> Result<T, Fault> {
+        let watched = || async {
+            tokio::select! {
+                answer = request() => answer.map_err(Into::into),
+                fault = Box::pin(self.await_silence(key)) => Err(fault),
+            }
+        };
+        self.send(SLOW, watched).await
+    }
+
+    async fn await_silence(&self, key: &str) -> Fault {
+        let head = self.client.sdk.head_object().bucket(&self.bucket).key(self.full_key(key));
+        let ask = async || within(QUICK / 3, head.clone().send()).await.err().filter(|fault| fault.status.is_none());
+        loop {
+            tokio::time::sleep(QUICK / 3).await;
+            // One failure may be that of a connection which had lain idle.
+            if ask().await.is_some()
+                && let Some(fault) = ask().await
+            {
+                return fault;
             }
         }
     }

@@ -13,7 +13,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::content_type::content_type;
 use super::fault::Fault;
 use super::folder::{S3Store, TAG};
-use super::request::{QUICK, SLOW};
+use super::request::QUICK;
 use crate::store::random_tag;
 use crate::{Staged, Store, Upload};
 
@@ -171,7 +171,7 @@ impl S3Store {
         let request = request
             .upload_id(&staged.upload)
             .multipart_upload(CompletedMultipartUpload::builder().set_parts(Some(parts.collect())).build());
-        match self.send(SLOW, || request.clone().send()).await {
+        match self.send_slow(&staged.key, || request.clone().send()).await {
             Ok(_) => Ok(true),
             Err(fault) if fault.is_absent() || fault.code == "InvalidPart" => {
                 // Someone else may be completing it at this moment.

@@ -2,7 +2,6 @@
 
 use mapjob_model::{Error, Reason, Result};
 
-use super::silence::Backend;
 use super::{COMMIT_WAIT, TableOutput};
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
@@ -40,33 +39,33 @@ impl TableOutput {
     /// Writes a value while `owner` owns the run, else fails as `Superseded`. Without `overwrite`, false says that the
     /// name was taken.
     pub async fn put(&self, run: &str, owner: &[u8], name: &str, value: &[u8], overwrite: bool) -> Result<bool> {
-        let (mut session, backend) = self.begin().await?;
+        let mut session = self.begin().await?;
         let put = async {
             check_owner(&mut session, run, owner).await?;
             insert(&mut session, run, name, value, overwrite).await
         };
-        let written = self.watch(&backend, put).await?;
-        self.end(session, &backend).await.map(|()| written)
+        let written = put.await.map_err(about_ledger)?;
+        self.end(session).await.map(|()| written)
     }
 
     /// Writes a value whoever owns the run.
     pub async fn put_unfenced(&self, run: &str, name: &str, value: &[u8]) -> Result<()> {
-        let (mut session, backend) = self.begin().await?;
-        self.watch(&backend, insert(&mut session, run, name, value, true)).await?;
-        self.end(session, &backend).await
+        let mut session = self.begin().await?;
+        insert(&mut session, run, name, value, true).await.map_err(about_ledger)?;
+        self.end(session).await
     }
 
     /// Replaces the run's owner if it is `old`; with `None`, if there is none. It waits for commits under way.
     pub async fn swap_owner(&self, run: &str, old: Option<&[u8]>, new: &[u8]) -> Result<bool> {
-        let (mut session, backend) = self.begin().await?;
+        let mut session = self.begin().await?;
         let swap = async {
             if old.is_some() && lock_owner(&mut session, run, "FOR UPDATE").await?.as_deref() != old {
                 return Ok(false);
             }
             insert(&mut session, run, OWNER, new, old.is_some()).await
         };
-        let swapped = self.watch(&backend, swap).await?;
-        self.end(session, &backend).await.map(|()| swapped)
+        let swapped = swap.await.map_err(about_ledger)?;
+        self.end(session).await.map(|()| swapped)
     }
 
     /// Gives a new run its first owner, unless `is_rival` holds for the owner of a run that starts with one of
@@ -78,7 +77,7 @@ impl TableOutput {
         run_prefixes: &[String],
         is_rival: &(dyn Fn(&[u8]) -> bool + Sync),
     ) -> Result<bool> {
-        let (mut session, backend) = self.begin().await?;
+        let mut session = self.begin().await?;
         let found = async {
             // No one ever sees this row, but another insert of its key waits until the transaction ends. Unlike an
             // advisory lock, that works on both engines and behind any pooler.
@@ -96,16 +95,16 @@ impl TableOutput {
             }
             insert(&mut session, run, OWNER, owner, false).await.map(Some)
         };
-        let Some(founded) = self.watch(&backend, found).await? else { return Ok(false) };
-        self.end(session, &backend).await.map(|()| founded)
+        let Some(founded) = found.await.map_err(about_ledger)? else { return Ok(false) };
+        self.end(session).await.map(|()| founded)
     }
 
     /// Deletes all of the run but its owner.
     pub async fn trim(&self, run: &str) -> Result<()> {
-        let (mut session, backend) = self.begin().await?;
+        let mut session = self.begin().await?;
         let sql = format!("DELETE FROM mapjob_ledger WHERE run = {} AND name <> '{OWNER}'", self.engine().literal(run));
-        self.watch(&backend, session.run(&sql)).await?;
-        self.end(session, &backend).await
+        session.run(&sql).await.map_err(about_ledger)?;
+        self.end(session).await
     }
 
     /// The names of the run's values that start with `prefix`, but for its owner.
@@ -119,10 +118,10 @@ impl TableOutput {
         let engine = self.engine();
         for batch in names.chunks(1000) {
             let (run, names) = (engine.literal(run), list(batch.iter().map(|name| engine.literal(name))));
-            let (mut session, backend) = self.begin().await?;
+            let mut session = self.begin().await?;
             let sql = format!("DELETE FROM mapjob_ledger WHERE run = {run} AND name IN ({names})");
-            self.watch(&backend, session.run(&sql)).await?;
-            self.end(session, &backend).await?;
+            session.run(&sql).await.map_err(about_ledger)?;
+            self.end(session).await?;
         }
         Ok(())
     }
@@ -177,22 +176,18 @@ impl TableOutput {
         format!("{column} LIKE {} ESCAPE '!'", self.engine().literal(&pattern))
     }
 
-    async fn begin(&self) -> Result<(Session, Backend)> {
+    async fn begin(&self) -> Result<Session> {
         let mut session = self.borrow().await?;
         let begin =
             self.engine().pick("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0", "BEGIN");
         let sql = format!("{begin}; {}; {};", self.guard(), self.lock_timeout(COMMIT_WAIT.as_secs()));
-        let backend = Backend::of(&mut session, &sql).await.map_err(about_ledger)?;
+        session.backend = Some(session.find_backend(&sql).await.map_err(about_ledger)?);
         session.deadline = Some(COMMIT_WAIT + SHORT_DEADLINE);
-        Ok((session, backend))
+        Ok(session)
     }
 
-    async fn watch<T>(&self, backend: &Backend, statements: impl Future<Output = Outcome<T>>) -> Result<T> {
-        backend.unless_silent(&self.0.database, statements).await.map_err(about_ledger)
-    }
-
-    async fn end(&self, mut session: Session, backend: &Backend) -> Result<()> {
-        self.watch(backend, session.run(&format!("COMMIT; {}", self.release()))).await?;
+    async fn end(&self, mut session: Session) -> Result<()> {
+        session.run(&format!("COMMIT; {}", self.release())).await.map_err(about_ledger)?;
         self.give_back(session);
         Ok(())
     }

@@ -5,7 +5,6 @@ mod changes;
 mod ledger;
 mod moves;
 mod name;
-mod silence;
 mod writer;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -129,7 +128,9 @@ impl TableOutput {
         Ok(session)
     }
 
-    fn give_back(&self, session: Session) {
+    fn give_back(&self, mut session: Session) {
+        // Behind a pooler, the next transaction has another.
+        session.backend = None;
         self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(session);
     }
 

@@ -12,8 +12,8 @@ use tokio::time::timeout;
 
 use super::batch::{Batch, Batcher};
 use super::moves::{Moves, STAGE};
-use super::silence::Backend;
 use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, ledger};
+use crate::backend::Backend;
 use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::Session;
@@ -58,7 +58,7 @@ impl TableOutput {
     pub async fn open_writer(&self) -> Result<TableWriter> {
         let mut session = self.borrow().await?;
         let table = self.open_stage(&mut session).await.map_err(|failure| self.about(failure.error))?;
-        let backend = Backend::of(&mut session, "").await.map_err(|failure| self.about(failure.error))?;
+        let backend = session.find_backend("").await.map_err(|failure| self.about(failure.error))?;
         Ok(TableWriter::new(self.clone(), session, backend, table))
     }
 }
@@ -107,8 +107,8 @@ impl TableWriter {
             _ => return Err(output.about(Error::new(Reason::BadOutput, "its rows were not all written"))),
         };
         let mut claim = Claim { run, owner, name, receipt, amend: &mut amend };
-        let committed = commit(&output, &mut session, &batcher, &mut claim);
-        let committed = backend.unless_silent(&output.0.database, committed).await;
+        session.backend = Some(backend);
+        let committed = commit(&output, &mut session, &batcher, &mut claim).await;
         let committed = committed.map_err(|failure| output.about(failure.error))?;
         session.deadline = Some(output.0.database.login.connect_timeout);
         if committed && output.engine() == Engine::Postgres {

@@ -33,7 +33,9 @@ fn from_server(error: &DbError) -> Failure {
         ("21" | "22" | "23" | "44" | "P0", _) | (_, "54000") => (Reason::QueryFailed, Class::Data),
         (_, "40P01") => (Reason::DatabaseBusy, Class::Deadlock),
         (_, "55P03") => (Reason::DatabaseBusy, Class::LockTimeout),
-        ("40", _) | (_, "57014" | "25P03" | "25P04") => (Reason::DatabaseBusy, Class::Other),
+        // The server has ended a commit from which it heard no more.
+        (_, "25P03") => (Reason::DatabaseUnreachable, Class::Other),
+        ("40", _) | (_, "57014" | "25P04") => (Reason::DatabaseBusy, Class::Other),
         ("57", _) | (_, "53300") => (Reason::DatabaseUnreachable, Class::Unavailable),
         ("08", _) => (Reason::DatabaseUnreachable, Class::Other),
         ("53" | "58", _) => (Reason::DatabaseBusy, Class::Other),

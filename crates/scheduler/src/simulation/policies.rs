@@ -222,3 +222,20 @@ fn a_gated_pod_is_left_to_wait_and_an_unschedulable_one_stalls() {
         assert_eq!(world.created.len(), 1);
     }
 }
+
+#[test]
+fn the_time_of_a_stall_is_kept_out_of_the_eta() {
+    let eta_after = |stall| {
+        let (mut world, mut status) = (World::new(100, json!({ "parallelism": 1 }), sound), MapJobStatus::default());
+        for pause in [0, stall] {
+            world.run_for(10);
+            world.now += std::time::Duration::from_secs(pause);
+            world.job.forget_pace();
+            world.job.report(&mut status, world.now);
+        }
+        world.run_for(60);
+        world.job.report(&mut status, world.now);
+        status.eta.unwrap()
+    };
+    assert_eq!(eta_after(20), eta_after(0));
+}

@@ -60,7 +60,8 @@ impl Mounts {
             if !folder.exists() {
                 continue;
             }
-            secrets.insert(name, Secret::renewable(move || read_secret(&folder))?);
+            let read = move || Secret::from_folder(&folder).map_err(|error| error.about(folder.display()));
+            secrets.insert(name, Secret::renewable(read)?);
         }
         Ok(Job { id: job.clone(), spec: spec.clone(), secrets, access: Access::Host })
     }
@@ -79,18 +80,6 @@ impl Mounts {
         }
         ExitCode::from(u8::from(outcome.error.is_some()))
     }
-}
-
-fn read_secret(folder: &Path) -> Result<Secret> {
-    let mut pairs = Vec::new();
-    for entry in fs::read_dir(folder).map_err(|error| Error::from(error).about(folder.display()))? {
-        let (path, key) = entry.map(|entry| (entry.path(), entry.file_name().display().to_string()))?;
-        if path.is_file() {
-            let value = fs::read(&path).map_err(|error| Error::from(error).about(path.display()))?;
-            pairs.push((key, String::from_utf8_lossy(&value).into_owned()));
-        }
-    }
-    Ok(pairs.into_iter().collect())
 }
 
 /// Copies this program and the CA bundle to where a user's image can reach them, whatever user it runs as.

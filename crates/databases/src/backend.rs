@@ -1,0 +1,55 @@
+//! The server's side of a transaction, about which a second connection can ask.
+//!
+//! A commit may rightly wait minutes for a lock or move millions of rows, so no deadline fits it. Only the server can
+//! tell it from one whose connection has gone silent.
+
+use std::time::Duration;
+
+use crate::connect::Link;
+use crate::dialect::Engine;
+use crate::failure::{Failure, Outcome};
+use crate::reply::Cells;
+
+/// A server that has been idle this long has sent its answer, or never got the statement.
+const IDLE_SECONDS: u32 = 5;
+/// How long the question about a backend may take, as in a pooler's queue.
+const ANSWER_TIME: Duration = Duration::from_secs(8);
+
+pub(crate) struct Backend {
+    id: u64,
+    /// Tells this server from others behind the same address.
+    server: String,
+}
+
+impl Backend {
+    /// Asks who serves the session. [`Self::from_row`] reads the answer.
+    pub fn query(engine: Engine) -> String {
+        format!("SELECT {}, {}", engine.pick("pg_backend_pid()", "CONNECTION_ID()"), server_identity(engine))
+    }
+
+    pub fn from_row(row: Option<Cells>) -> Outcome<Self> {
+        let row = row.ok_or_else(|| Failure::unreachable("the server did not name its session"))?;
+        Ok(Self { id: row.number(0), server: row.text(1).into() })
+    }
+
+    /// False too where that cannot be known.
+    pub async fn is_idle_or_gone(&self, other: &mut Link, engine: Engine) -> bool {
+        let id = self.id;
+        let working = engine.pick(
+            format!(
+                "pg_stat_activity WHERE pid = {id} AND pid <> pg_backend_pid() AND \
+                 (state LIKE 'idle%' AND state_change < now() - interval '{IDLE_SECONDS}s') IS NOT TRUE"
+            ),
+            format!(
+                "information_schema.processlist WHERE id = {id} AND NOT (command = 'Sleep' AND time >= {IDLE_SECONDS})"
+            ),
+        );
+        let sql = format!("SELECT count(*), {} FROM {working}", server_identity(engine));
+        let Ok(Ok(reply)) = tokio::time::timeout(ANSWER_TIME, other.run(&sql)).await else { return false };
+        reply.rows.first().is_some_and(|row| row.text(0) == "0" && row.text(1) == self.server)
+    }
+}
+
+fn server_identity(engine: Engine) -> &'static str {
+    engine.pick("extract(epoch FROM pg_postmaster_start_time())", "concat(@@hostname, ':', @@port)")
+}
