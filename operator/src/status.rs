@@ -13,6 +13,7 @@ pub const STALLED: &str = "Stalled";
 pub const SUSPENDED: &str = "Suspended";
 pub const COMPLETE: &str = "Complete";
 pub const FAILED: &str = "Failed";
+const CLOSING: &str = "ClosingOutput";
 
 /// Well under the promised 16 KiB, which must also hold for a client that indents it.
 const BUDGET: usize = 11 << 10;
@@ -87,14 +88,27 @@ pub fn under_way(status: &mut MapJobStatus, suspend: bool, delay: Option<Delay>,
     }
 }
 
-pub fn ended(status: &mut MapJobStatus, verdict: &Result<()>, now: Timestamp) {
-    status.conditions.retain(|condition| condition.kind != SUSPENDED);
-    set(status, STALLED, false, "Ended", "", now);
+/// Describes a job that has failed, and whose output is not closed yet.
+pub fn failing(status: &mut MapJobStatus, error: &Error, now: Timestamp) {
+    stop_running(status);
+    set(status, STALLED, false, CLOSING, "", now);
+    status.reason = Some(CLOSING.into());
+    status.message = Some(abridge(&format!("the job fails once its output is closed: {error}"), 1400));
+}
+
+fn stop_running(status: &mut MapJobStatus) {
     status.active.clear();
     let [running, pending] = [SplitState::Running, SplitState::Pending].map(|state| state.symbol().to_string());
     status.split_map = status.split_map.take().map(|map| map.replace(&running, &pending));
     status.splits.pending += std::mem::take(&mut status.splits.running);
-    (status.eta, status.completion_time) = (None, Some(whole(now)));
+    status.eta = None;
+}
+
+pub fn ended(status: &mut MapJobStatus, verdict: &Result<()>, now: Timestamp) {
+    status.conditions.retain(|condition| condition.kind != SUSPENDED);
+    set(status, STALLED, false, "Ended", "", now);
+    stop_running(status);
+    status.completion_time = Some(whole(now));
     match verdict {
         Ok(()) => {
             let SplitCounts { total, succeeded, failed, .. } = status.splits;

@@ -38,14 +38,18 @@ fn a_server_that_is_away_at_every_stage_shows_in_reason_and_spends_no_attempt() 
 #[test]
 fn a_pod_and_the_operator_give_up_at_the_timeout_and_a_rerun_finishes_the_job() {
     std::thread::scope(|scope| {
-        // The operator meets the first stage, and a pod the third, where the ledger still answers.
-        for stage in [0, 2] {
+        // The operator meets the first stage, and pods the others. At the last two, the ledger is away as well.
+        let postgres = Some(Server::Postgres);
+        for (server, stage) in [(postgres, 0), (postgres, 2), (postgres, 3), (None, 2)] {
             scope.spawn(move || {
-                let (mut scenario, namespace) = (Scenario::new(Some(Server::Postgres)), Namespace::new());
+                let (mut scenario, namespace) = (Scenario::new(server), Namespace::new());
                 scenario.stages = vec![scenario.stages[stage].clone()];
                 scenario.arm(0, Outage::Cut);
                 let job = submit(&namespace, &scenario, json!({"outageTimeout": "8s"}));
-                scenario.suffer_briefly(|| drop(job.fails("OutageTimeout", "DatabaseUnreachable")));
+                scenario.suffer_briefly(|| {
+                    let status = job.fails("OutageTimeout", scenario.reason);
+                    assert_eq!(status["counters"]["inputRecords"], 0, "{status:#}");
+                });
                 job.edit(json!({"rerun": 1}));
                 job.succeeds();
                 scenario.assert_exact();

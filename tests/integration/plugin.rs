@@ -5,7 +5,7 @@ use std::process::{Command, Stdio};
 use serde_json::{Value, json};
 
 use crate::support::cluster::{HOLD, Namespace, merged, shell};
-use crate::support::{Ran, Workspace, program, setting};
+use crate::support::{Ran, Workspace, program, setting, wait_for};
 
 fn command(namespace: &Namespace, arguments: &[&str]) -> Command {
     let path = format!("{}:{}", program("kubectl-mapjob").parent().unwrap().display(), setting("PATH"));
@@ -175,4 +175,18 @@ fn submit_takes_several_jobs_and_applies_none_if_one_is_wrong() {
     assert_says(&submit(&all, &["--wait"]), 1, &said);
     assert_eq!(namespace.job("good").parts(), input);
     assert_eq!(submit(&all, &["--json"]).status["items"][2]["status"]["phase"], "Succeeded");
+
+    // The second is gone before the first ends.
+    let pair = [
+        job("slow", json!({"mapper": shell(&format!("cat; {HOLD}"))})),
+        job("brief", json!({"ttlSecondsAfterFinished": 0})),
+    ];
+    std::thread::scope(|scope| {
+        let waiting = scope.spawn(|| submit(&pair, &["--wait"]));
+        wait_for("brief to end", || namespace.bucket.try_get("brief/_SUCCESS"));
+        wait_for("brief to be deleted", || namespace.job("brief").try_get().err());
+        let slow = namespace.job("slow");
+        slow.release(&slow.runs(1)[0]);
+        assert_says(&waiting.join().unwrap(), 0, &["slow: Succeeded", "brief: Succeeded"]);
+    });
 }

@@ -140,6 +140,9 @@ pub enum ClusterCommand {
 pub struct JobFile {
     #[arg(value_name = "JOB.yaml", value_hint = ValueHint::FilePath)]
     pub file: PathBuf,
+    /// Take the job of this name, from a file that holds several
+    #[arg(long = "job", value_name = "NAME")]
+    pub name: Option<String>,
     /// Stand in for a Secret: a file of KEY=VALUE lines, or a folder with a file for each key
     #[arg(long = "secret", value_name = "NAME=ENVFILE", value_parser = name_and_path)]
     pub secrets: Vec<(String, PathBuf)>,

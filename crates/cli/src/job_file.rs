@@ -9,8 +9,8 @@ use crate::show;
 
 /// The name and spec of the job that a file describes. For a CronMapJob it is the one that would start now. The spec is
 /// changed before it is validated.
-pub fn read(file: &Path, change: impl FnOnce(&mut MapJobSpec)) -> Result<(String, MapJobSpec)> {
-    let (name, spec, cron) = mapjob_engine::read_changed_job(file, change)?;
+pub fn read(file: &Path, name: Option<&str>, change: impl FnOnce(&mut MapJobSpec)) -> Result<(String, MapJobSpec)> {
+    let (name, spec, cron) = mapjob_engine::read_changed_job(file, name, change)?;
     cron.as_ref().map(Schedule::of).transpose().map_err(|error| error.about(file.display()))?;
     Ok((name, spec))
 }

@@ -40,16 +40,17 @@ struct Name {
 ///
 /// A CronMapJob gives the job that it would start now.
 pub fn read_job(path: &Path) -> Result<(String, MapJobSpec)> {
-    read_changed_job(path, |_| {}).map(|(name, spec, _)| (name, spec))
+    read_changed_job(path, None, |_| {}).map(|(name, spec, _)| (name, spec))
 }
 
 /// A job's name and spec, with the spec of the CronMapJob that would start it, if there is one.
 type Found = (String, MapJobSpec, Option<CronMapJobSpec>);
 
-/// The same, with the spec changed before it is validated.
+/// The same, of the job with this `name` if one is given, and with the spec changed before it is validated.
 #[doc(hidden)]
-pub fn read_changed_job(path: &Path, change: impl FnOnce(&mut MapJobSpec)) -> Result<Found> {
-    let (mut document, cron) = with_text(path, parse)?;
+pub fn read_changed_job(path: &Path, name: Option<&str>, change: impl FnOnce(&mut MapJobSpec)) -> Result<Found> {
+    let (mut document, cron) =
+        with_text(path, |text| name.map_or_else(|| parse(text), |name| parse_named(text, name)))?;
     change(&mut document.spec);
     validated(document, cron).map_err(|error| error.about(path.display()))
 }
@@ -94,7 +95,8 @@ fn jobs_in(text: &str) -> Result<Vec<(String, Value)>, String> {
 }
 
 fn wrong_count(count: usize) -> String {
-    format!("expected one document with `kind: MapJob` or `kind: CronMapJob`, and found {count}")
+    let advice = if count > 1 { "; choose one with `--job NAME`" } else { "" };
+    format!("expected one document with `kind: MapJob` or `kind: CronMapJob`, and found {count}{advice}")
 }
 
 /// A file that holds one MapJob means that one, whatever else it holds.
@@ -103,6 +105,15 @@ fn parse(text: &str) -> Result<(Document, Option<CronMapJobSpec>), String> {
     let [only] =
         <[_; 1]>::try_from(if jobs.is_empty() { crons } else { jobs }).map_err(|all| wrong_count(all.len()))?;
     parse_job(only)
+}
+
+fn parse_named(text: &str, name: &str) -> Result<(Document, Option<CronMapJobSpec>), String> {
+    let mut jobs = jobs_in(text)?.into_iter().map(parse_job).collect::<Result<Vec<_>, _>>()?;
+    let names = jobs.iter().map(|(document, _)| name_of(document)).collect::<Vec<_>>().join(", ");
+    jobs.retain(|(document, _)| name_of(document) == name);
+    let [only] = <[_; 1]>::try_from(jobs)
+        .map_err(|all| format!("expected one job named {name:?}, and found {} among: {names}", all.len()))?;
+    Ok(only)
 }
 
 fn parse_job((text, value): (String, Value)) -> Result<(Document, Option<CronMapJobSpec>), String> {
@@ -181,6 +192,13 @@ mod tests {
         let text = format!("# a comment\n---\nkind: ConfigMap\n---\n{JOB}---\n").replace('\n', "\r\n");
         assert_eq!(parse(&text).unwrap().0.spec.input.files.unwrap().split_size.0, 4096);
         assert!(parse(&format!("{JOB}---\n{JOB}")).err().unwrap().contains("found 2"));
+    }
+
+    #[test]
+    fn one_of_several_jobs_is_chosen_by_its_name() {
+        let text = format!("{JOB}---\n{}", JOB.replace("name: j", "name: k").replace("4096", "8192"));
+        assert_eq!(parse_named(&text, "k").unwrap().0.spec.input.files.unwrap().split_size.0, 8192);
+        assert_eq!(parse_named(&text, "l").err().unwrap(), "expected one job named \"l\", and found 0 among: j, k");
     }
 
     #[test]

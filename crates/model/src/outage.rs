@@ -9,6 +9,8 @@ use crate::{Error, Period, Reason, Result, back_off};
 /// A wait that ends sooner is not shown to the user.
 const WORTH_TELLING: Duration = Duration::from_secs(3);
 const LONGEST_PAUSE: Duration = Duration::from_secs(4);
+/// What follows the cause in the message of a wait.
+const WAITS: &str = ". The job waits for up to";
 
 /// What a process takes to be right before it has seen it work. Anything else that fails is taken for a mistake.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -86,7 +88,7 @@ impl Outages {
     pub fn current(&self) -> Option<Error> {
         let state = self.lock();
         let (_, error) = state.waits.first_key_value().filter(|((since, _), _)| since.elapsed() >= WORTH_TELLING)?;
-        let message = format!("{}. The job waits for up to {} (outageTimeout)", error.message, Period(state.timeout));
+        let message = format!("{}{WAITS} {} (outageTimeout)", error.message, Period(state.timeout));
         Some(Error::new(error.reason, message))
     }
 
@@ -147,7 +149,9 @@ impl Drop for Wait {
 
 /// The error of a job that has waited for all of `timeout`, and whose last try ended with `last`.
 pub fn timed_out(last: &Error, timeout: Duration) -> Error {
-    Error::new(Reason::OutageTimeout, format!("gave up after {} (outageTimeout) of {last}", Period(timeout)))
+    let last = last.to_string();
+    let cause = last.rsplit_once(WAITS).map_or(&*last, |(cause, _)| cause);
+    Error::new(Reason::OutageTimeout, format!("gave up after {} (outageTimeout) of {cause}", Period(timeout)))
 }
 
 #[cfg(test)]
@@ -169,6 +173,13 @@ mod tests {
         assert_eq!(wait.after(away()), Err(away()));
         drop(wait);
         assert!(!outages.is_waiting());
+    }
+
+    #[test]
+    fn a_timeout_does_not_say_that_the_job_waits() {
+        let told = Error::new(Reason::StoreUnreachable, format!("no answer{WAITS} 20s (outageTimeout)"));
+        let message = timed_out(&told, Duration::from_secs(20)).message;
+        assert_eq!(message, "gave up after 20s (outageTimeout) of StoreUnreachable: no answer");
     }
 
     #[test]

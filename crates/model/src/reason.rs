@@ -124,11 +124,11 @@ reasons! {
     ImagePullFailed, Free, "The image cannot be pulled.",
         "Correct `mapper.image` and raise `rerun`, or add `imagePullSecrets` to `podTemplate`.";
     Unschedulable, Free, "No node can take the pod.",
-        "Lower `mapper.resources`, correct the selectors and tolerations in `podTemplate`, add nodes, or create the claim that the message names.";
+        "Lower `mapper.resources` and raise `rerun`, correct the selectors and tolerations in `podTemplate`, add nodes, or create the claim that the message names.";
     QuotaExceeded, Free, "A ResourceQuota refuses more pods.",
-        "Raise the quota, lower `parallelism`, or state the resources that the quota asks for.";
+        "Raise the quota, lower `parallelism`, or state `mapper.resources` that fit it and raise `rerun`.";
     PodRejected, Free, "The cluster refuses to create, start or delete a pod.",
-        "Correct the part of `podTemplate` or `mapper`, or the cluster's setting, that the message names.";
+        "Correct the part of `podTemplate` or `mapper`, or the cluster's setting, that the message names. After a change to `mapper`, raise `rerun`.";
     HeartbeatsMissing, Free, "A pod has no share of `rateLimit`, since the operator does not hear from it.",
         "Let the job's pods reach the heartbeat port of the operator's Service.";
     DeadlineExceeded, FailJob, "The job ran past `activeDeadlineSeconds`.",

@@ -14,6 +14,8 @@ pub const NOTHING_NEW: &str = "NothingNew";
 
 /// The reason of a running job whose service has lately asked for fewer requests.
 pub const THROTTLED: &str = "Throttled";
+/// The first words of the message of a stalled job whose mapper has been edited.
+pub const MAPPER_CHANGE_WAITS: &str = "the changed mapper applies when `rerun` is raised";
 
 /// The `observedGeneration` that the API server gives a resource with no status. kstatus takes one without it for ready.
 pub const UNOBSERVED: i64 = -1;

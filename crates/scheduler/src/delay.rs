@@ -60,7 +60,8 @@ impl JobInProgress {
 
     pub fn delay(&self, now: Timestamp) -> Option<Delay> {
         let backoffs = [&self.settle_backoff, &self.saving.backoff, &self.create_backoff];
-        if let Some(error) = backoffs.iter().find_map(|backoff| backoff.lasting_error(now)) {
+        if let Some(error) = backoffs.iter().find_map(|backoff| backoff.lasting_error(now)).or(self.unsettled_timeout())
+        {
             return Some(Delay::Stalled(error.clone()));
         }
         if let Some(error) = self.delete_backoff.lasting_error(now).filter(|_| self.has_too_many_left()) {

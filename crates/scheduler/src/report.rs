@@ -64,7 +64,9 @@ impl JobInProgress {
         status.split_times = state.split_times.clone();
         status.active.clear();
         for (&key, worker) in &self.workers.all {
-            let started = worker.is_running() || matches!(worker.stage, Stage::Settling(_));
+            // The ledger may not answer about it for as long as the outage lasts.
+            let is_cut_off = worker.unsettled_error().is_some_and(|error| error.reason.is_outage());
+            let started = worker.is_running() || matches!(worker.stage, Stage::Settling(_)) && !is_cut_off;
             let in_hand = worker.attempts[worker.in_hand.0..].iter().find(|attempt| !state.is_decided(attempt.split));
             let Some(attempt) = in_hand.filter(|_| started) else { continue };
             let heartbeat = worker.heartbeat.as_ref().filter(|heartbeat| heartbeat.split == attempt.split);

@@ -35,6 +35,10 @@ impl JobInProgress {
         match result {
             Err(error) => {
                 self.to_settle.insert(split);
+                // The ledger is not waited for all over again.
+                if let Some(timeout) = self.unsettled_timeout().cloned() {
+                    self.fail(timeout);
+                }
                 return self.settle_backoff.fail(error, now);
             }
             Ok(Settlement::Open { input }) => {
@@ -59,6 +63,15 @@ impl JobInProgress {
             }
         }
         self.settle_backoff.clear();
+    }
+
+    /// The error of a worker that has waited for all of `outageTimeout`, and is not yet accounted for.
+    pub(crate) fn unsettled_timeout(&self) -> Option<&Error> {
+        self.workers
+            .all
+            .values()
+            .filter_map(Worker::unsettled_error)
+            .find(|error| error.reason == Reason::OutageTimeout)
     }
 
     /// Drops what was kept about a split that is now decided.

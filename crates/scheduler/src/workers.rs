@@ -123,6 +123,12 @@ impl Worker {
         self.heartbeat.as_ref().filter(|_| self.is_running())?.outage()
     }
 
+    /// The error that it has ended with, while the ledger is asked about its splits.
+    pub fn unsettled_error(&self) -> Option<&Error> {
+        let Stage::Settling(ending) = &self.stage else { return None };
+        ending.as_ref().map(|ending| &ending.error)
+    }
+
     /// Whether it is reused, and has no split to work on.
     pub fn is_idle(&self) -> bool {
         self.reuse.as_ref().is_some_and(|reuse| reuse.is_idle)

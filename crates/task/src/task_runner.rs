@@ -178,7 +178,8 @@ impl TaskRunner {
         columns: &InputColumns,
     ) -> Task {
         let spec = &self.job.spec;
-        let names_records = spec.mapper.as_ref().is_some_and(|mapper| mapper.keys || mapper.python.is_some());
+        let names_records =
+            spec.mapper.as_ref().is_some_and(|own| own.keys || own.python.is_some() || own.jq.is_some());
         let keys = self.runner.is_some() || spec.bad_records.max > 0 || names_records || spec.http().is_some();
         let expects_json =
             self.runner.is_none() && spec.mapper.as_ref().map_or(spec.writes_rows(), |own| own.jq.is_some());

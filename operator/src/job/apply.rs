@@ -108,7 +108,10 @@ impl Execution<'_> {
             }
             if let Some(verdict) = job.verdict().cloned() {
                 job.report(&mut self.status, now);
-                return (job.checkpoint(), verdict);
+                let state = job.checkpoint();
+                // What the running attempts have counted is lost with them.
+                self.status.counters = state.counters.clone();
+                return (state, verdict);
             }
             if show_at <= Instant::now() {
                 show_at = Instant::now() + TICK;

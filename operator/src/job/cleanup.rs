@@ -62,7 +62,8 @@ impl Driver {
         // The garbage collector deletes any that this misses.
         self.context.api.delete_pods(&job.id, &[], &[]).await.ok();
         self.stop_planners().await;
-        let mut last = None;
+        // With no plan there was no attempt to fence, so an output that was never reached is not waited for.
+        let (had_pods, mut last) = (status::holds(&job.status, PLANNED) || job.id.rerun > 0, None);
         let close = async {
             loop {
                 match self.close_for_good().await {
@@ -70,7 +71,7 @@ impl Driver {
                     Err(AttachError::SecretUnreadable(error)) => last = Some(error),
                     // In a namespace that is being deleted, a Secret will not come back.
                     Err(AttachError::Other(error)) if error.reason == Reason::SecretMissing => return Some(error),
-                    Err(AttachError::Other(error)) if error.is_transient() => last = Some(error),
+                    Err(AttachError::Other(error)) if error.is_transient() && had_pods => last = Some(error),
                     Err(AttachError::Other(error)) => return Some(error),
                 }
                 sleep(PAUSE).await;

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use mapjob_engine::Waiting;
 use mapjob_model::outage::timed_out;
 use mapjob_model::spec::MapJobSpec;
-use mapjob_model::status::MapJobStatus;
+use mapjob_model::status::{MAPPER_CHANGE_WAITS, MapJobStatus};
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Reason, Result};
 use mapjob_scheduler::{Checkpoint, Delay};
@@ -107,7 +107,7 @@ impl Execution<'_> {
         self.unusable = job.spec.as_ref().err().cloned();
         if let Ok(stored) = &job.spec {
             if stored.mapper != spec.mapper {
-                self.driver.warn("MapperChangeWaits", "the changed mapper applies when rerun is raised");
+                self.driver.warn("MapperChangeWaits", MAPPER_CHANGE_WAITS);
             }
             spec = Arc::new(MapJobSpec { mapper: spec.mapper.clone(), ..MapJobSpec::clone(stored) });
         }
@@ -117,12 +117,18 @@ impl Execution<'_> {
 
     /// Publishes the state of a run that has not ended.
     pub fn show(&mut self) {
-        let delay = self
+        let mut delay = self
             .unusable
             .clone()
             .map(Delay::Stalled)
             .or_else(|| self.waiting.get().map(Delay::Input))
             .or_else(|| self.delay.clone());
+        // The edit may well be meant to end the stall.
+        if let Some(Delay::Stalled(error)) = &mut delay
+            && self.driver.latest.get().spec.as_ref().is_ok_and(|stored| stored.mapper != self.run_spec.spec.mapper)
+        {
+            error.message = format!("{MAPPER_CHANGE_WAITS}; meanwhile, {}", error.message);
+        }
         status::under_way(&mut self.status, self.run_spec.spec.suspend, delay, Timestamp::now());
         self.driver.offer(&mut self.status, self.run_spec.generation);
     }

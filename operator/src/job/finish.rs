@@ -27,11 +27,15 @@ impl Execution<'_> {
         while !closed {
             let (run_spec, failed) = (self.run_spec.clone(), verdict.is_err());
             let left = if failed { CLOSE_TIMEOUT.saturating_sub(started.elapsed()) } else { Duration::MAX };
+            if let Err(error) = &verdict {
+                status::failing(&mut self.status, error, Timestamp::now());
+            }
             let (driver, mut meanwhile, tried_at) = (self.driver, self.status.clone(), Instant::now());
             // A large run takes a while to close. A small one should not spend its next status write on this.
             let show_figures = async {
                 tokio::time::sleep(PAUSE).await;
                 driver.offer(&mut meanwhile, run_spec.generation);
+                // Only a job that succeeds tries for this long.
                 tokio::time::sleep(LONGEST_FAILING_TRY).await;
                 status::under_way(&mut meanwhile, run_spec.spec.suspend, None, Timestamp::now());
                 driver.offer(&mut meanwhile, run_spec.generation);
@@ -46,11 +50,15 @@ impl Execution<'_> {
             }
             match attempt.unwrap_or_else(|_| Err(unreachable(&run_spec.spec))) {
                 Ok(()) => closed = true,
-                Err(error) if error.is_transient() && (verdict.is_ok() || started.elapsed() < CLOSE_TIMEOUT) => {
+                Err(error) if error.is_transient() && verdict.is_ok() => {
                     self.delay = Some(Delay::Stalled(error));
                     self.follow_spec();
                     self.show();
-                    verdict = verdict.and(self.check_deadlines());
+                    verdict = self.check_deadlines();
+                    tokio::time::sleep(PAUSE).await;
+                }
+                Err(error) if error.is_transient() && started.elapsed() < CLOSE_TIMEOUT && !has_waited(&verdict) => {
+                    self.driver.offer(&mut self.status, run_spec.generation);
                     tokio::time::sleep(PAUSE).await;
                 }
                 Err(error) if verdict.is_ok() => verdict = Err(error),
@@ -105,4 +113,9 @@ impl Execution<'_> {
         self.status.counters = mapjob_model::Counters { local_splits, ..counters };
         Ok(())
     }
+}
+
+/// Whether the job has already waited for as long as it may.
+fn has_waited(verdict: &Result<()>) -> bool {
+    verdict.as_ref().is_err_and(|error| error.reason == Reason::OutageTimeout)
 }

@@ -40,7 +40,9 @@ fn each_obstacle_is_named_and_the_job_goes_on_once_it_is_gone() {
     namespace.apply(namespace.s3_secret("late", &[]));
     namespace.apply(namespace.s3_secret("closed", &[]));
     namespace.apply(json!({ "apiVersion": "v1", "kind": "ConfigMap", "metadata": { "name": "code" } }));
-    jobs[0].0.edit(json!({ "mapper": shell("cat"), "rerun": 1 }));
+    jobs[0].0.edit(json!({ "mapper": shell("cat") }));
+    jobs[0].0.until("the advice", |status| status["message"].to_string().contains("applies when `rerun` is raised"));
+    jobs[0].0.edit(json!({ "rerun": 1 }));
     jobs[1..4].iter().for_each(|(job, ..)| job.edit(json!({ "podTemplate": null })));
     for (job, ..) in &jobs {
         let status = job.succeeds();

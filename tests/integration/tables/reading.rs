@@ -263,3 +263,14 @@ fn a_slow_mapper_outlasts_the_servers_timeouts() {
         }
     });
 }
+
+#[test]
+fn a_row_on_which_the_filter_fails_is_named_by_its_key() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t SELECT generate_series(101, 300)");
+    let spec = json!({
+        "input": Db::spec(json!({"table": "t", "splits": 2})), "output": {"files": {"path": "out"}},
+        "mapper": {"jq": "select(1 / (.id - 270) > 0)"},
+    });
+    db.workspace.run(spec).assert_failed("TooManyBadRecords", "t at 270: the jq filter failed");
+}

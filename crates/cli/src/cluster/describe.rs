@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use console::style;
-use mapjob_model::status::{Failure, MapJobStatus, Phase};
+use mapjob_model::status::{Failure, MAPPER_CHANGE_WAITS, MapJobStatus, Phase};
 use mapjob_model::{Reason, SplitTimes};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -63,7 +63,7 @@ pub async fn describe(cluster: &Cluster, name: &str, json: bool) -> Done {
         titled("Split times", histogram(&status.split_times)),
         titled("Slowest splits", slowest_splits(&status.split_times, &inputs)),
         titled("Warnings and notes", notices::lines(&notices)),
-        titled("Failed attempts", causes.iter().flat_map(failures).collect()),
+        titled("Failed attempts", causes.iter().flat_map(|cause| failures(cause, status.phase)).collect()),
         titled("Next", next_steps(name, &cluster.namespace, &status, &causes)),
     ];
     let sections: Vec<_> = sections.iter().filter(|lines| !lines.is_empty()).map(|lines| lines.join("\n")).collect();
@@ -170,7 +170,7 @@ fn by_cause(failures: Vec<Failure>) -> Vec<Cause> {
     causes
 }
 
-fn failures(cause: &Cause) -> Vec<String> {
+fn failures(cause: &Cause, phase: Phase) -> Vec<String> {
     let latest: BTreeMap<u32, &Failure> = cause.attempts.iter().map(|failure| (failure.split, failure)).collect();
     let extent =
         format!("{} at {}", count(cause.attempts.len() as u64, "attempt"), count(latest.len() as u64, "split"));
@@ -181,7 +181,8 @@ fn failures(cause: &Cause) -> Vec<String> {
     }
     let others: Vec<_> = latest.keys().skip(EXAMPLES).map(u32::to_string).collect();
     lines.extend((!others.is_empty()).then(|| paragraph(4, &format!("Other splits: {}", others.join(", ")))));
-    lines.extend(cause.fix.map(|fix| paragraph(4, &format!("Fix: {fix}"))));
+    let is_over = phase.has_ended() && Reason::outage_named(&cause.reason).is_some();
+    lines.extend(cause.fix.filter(|_| !is_over).map(|fix| paragraph(4, &format!("Fix: {fix}"))));
     lines
 }
 
@@ -202,7 +203,9 @@ fn next_steps(name: &str, namespace: &str, status: &MapJobStatus, causes: &[Caus
         _ if status.reason.as_deref() == Some(Reason::ImagePullFailed.name()) => {
             lines.push(command("retry", " --image IMAGE"))
         }
-        _ if fix.contains("`rerun`") || (status.phase.has_ended() && status.splits.failed > 0) => {
+        _ if status.message.as_ref().is_some_and(|message| message.starts_with(MAPPER_CHANGE_WAITS))
+            || status.phase.has_ended() && (fix.contains("`rerun`") || status.splits.failed > 0) =>
+        {
             lines.push(command("retry", ""))
         }
         _ => {}

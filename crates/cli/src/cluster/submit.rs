@@ -8,6 +8,7 @@ use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchP
 use kube::discovery::{Scope, pinned_kind};
 use mapjob_resource::{CRON_KIND, MapJob, cron_resource};
 use serde_json::json;
+use tokio::sync::watch::Receiver;
 
 use super::job::Job;
 use super::{Cluster, watch};
@@ -49,8 +50,12 @@ pub async fn submit(file: &Path, target: &Target, waits: bool, json: bool) -> Do
     for object in &others {
         apply_other(&entries[0].cluster, object).await?;
     }
+    let mut followed = Vec::new();
     for entry in &mut entries {
         let outcome = entry.apply().await?;
+        if waits && kind_of(&entry.object) != CRON_KIND {
+            followed.push((entry.cluster.clone(), watch::keep_in_view(&entry.cluster, entry.as_job()?)));
+        }
         if !json {
             show::line(format!(
                 "{}.mapjob.dev/{} {outcome}",
@@ -60,7 +65,7 @@ pub async fn submit(file: &Path, target: &Target, waits: bool, json: bool) -> Do
         }
     }
     match (waits, json, &entries[..]) {
-        (true, ..) => wait_for_all(&entries, json).await,
+        (true, ..) => wait_for_all(followed, json).await,
         (false, false, _) => Ok(()),
         (false, true, [only]) if kind_of(&only.object) != CRON_KIND => show::json(&only.as_job()?),
         (false, true, [only]) => show::json(&only.object),
@@ -91,10 +96,15 @@ fn place(cluster: Cluster, jobs: Vec<DynamicObject>, target: &Target) -> Result<
 }
 
 /// The jobs run side by side, and are shown one after another. It fails as the first that has failed.
-async fn wait_for_all(entries: &[Entry], json: bool) -> Done {
+async fn wait_for_all(jobs: Vec<(Cluster, Receiver<Job>)>, json: bool) -> Done {
     let mut outcome = Ok(());
-    for Entry { cluster, object } in entries.iter().filter(|entry| kind_of(&entry.object) != CRON_KIND) {
-        outcome = outcome.and(watch::watch(cluster, &object.name_any(), json).await);
+    for (cluster, view) in jobs {
+        let job = view.borrow().clone();
+        drop(view);
+        match watch::watch_from(&cluster, job, json).await {
+            Err(later) if outcome.is_err() => drop(later.report()),
+            ending => outcome = outcome.and(ending),
+        }
     }
     outcome
 }

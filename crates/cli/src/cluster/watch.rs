@@ -3,9 +3,11 @@ use std::time::{Duration, Instant};
 
 use console::Term;
 use futures::StreamExt;
+use kube::ResourceExt;
 use kube::runtime::watcher::watch_object;
 use kube::runtime::{WatchStreamExt, watcher};
 use mapjob_model::status::{MapJobStatus, Phase, UNOBSERVED};
+use tokio::sync::watch::{Receiver, channel};
 
 use super::job::Job;
 use super::{Cluster, notices};
@@ -19,7 +21,31 @@ pub const UNSEEN: &str = "The operator has not taken up this job. Check that it 
 const GRACE: Duration = Duration::from_secs(15);
 
 pub async fn watch(cluster: &Cluster, name: &str, json: bool) -> Done {
-    let mut job = cluster.job(name).await?;
+    watch_from(cluster, cluster.job(name).await?, json).await
+}
+
+/// Keeps the latest state of a job that is not being shown yet, since a TTL may delete it before its turn.
+pub fn keep_in_view(cluster: &Cluster, job: Job) -> Receiver<Job> {
+    let changes = watch_object(cluster.jobs(), &job.name_any()).default_backoff();
+    let (latest, view) = channel(job);
+    tokio::spawn(async move {
+        let mut changes = pin!(changes);
+        while let Some(change) = changes.next().await {
+            match change {
+                Ok(Some(next)) if next.metadata.uid == latest.borrow().metadata.uid && !latest.is_closed() => {
+                    latest.send_replace(next);
+                }
+                Ok(_) => return,
+                Err(_) => {}
+            }
+        }
+    });
+    view
+}
+
+/// Shows a job from a state that has been seen to its end.
+pub async fn watch_from(cluster: &Cluster, mut job: Job, json: bool) -> Done {
+    let name = &job.name_any();
     let mut changes = pin!(watch_object(cluster.jobs(), name).default_backoff());
     let mut live = Live::new(if json { Term::stderr() } else { Term::stdout() }, name, Place::Cluster)
         .in_namespace(&cluster.namespace);

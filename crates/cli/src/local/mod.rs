@@ -34,7 +34,7 @@ fn load(job: &JobFile) -> Result<LocalJob> {
 }
 
 fn load_changed(job: &JobFile, change: impl FnOnce(&mut MapJobSpec)) -> Result<LocalJob> {
-    let (name, spec) = job_file::read(&job.file, change)?;
+    let (name, spec) = job_file::read(&job.file, job.name.as_deref(), change)?;
     let mut secrets = Secrets::default();
     for (name, path) in &job.secrets {
         let (own, is_stored) = (path.clone(), path.is_file() || path.is_dir());

@@ -39,7 +39,7 @@ impl BadRecordsOutput {
 
     async fn folder(&self) -> Result<Option<Arc<dyn Store>>> {
         let Some(path) = &self.path else { return Ok(None) };
-        self.folders.open(path).await.map(Some)
+        self.folders.open(path).await.map(Some).map_err(|error| error.about("badRecords"))
     }
 
     /// Finds a wrong bucket or key now, not at the first bad record, hours in.

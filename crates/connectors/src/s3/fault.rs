@@ -157,6 +157,9 @@ impl S3Store {
                 Reason::StoreUnreachable,
                 format!("{endpoint} is not trusted ({detail}); put its CA in the Secret as ca.crt"),
             ),
+            (None, ..) if self.client.outages.trusts(&self.client.server, Trusted::AddressesAndCredentials) => {
+                (Reason::StoreUnreachable, format!("cannot reach {endpoint} ({detail})"))
+            }
             (None, ..) => (Reason::StoreUnreachable, format!("cannot reach {endpoint} ({detail}); check the endpoint")),
         };
         Error::new(reason, cause.trim_end())
