@@ -66,10 +66,11 @@ class Bench:
         return {"apiVersion": "mapjob.dev/v1alpha1", "kind": "MapJob", "metadata": {"name": name}, "spec": spec}
 
     def statuses(self, path: str, job: Json) -> Iterator[Json]:
-        """Creates a job, and yields each status until it is complete."""
-        created = self.api.call("POST", path, job)["metadata"]
-        last: Json = {}
-        for event in self.api.watch(path, created["resourceVersion"], f"fieldSelector=metadata.name={created['name']}"):
+        """Creates a job, and yields each status that its controller writes until it is complete."""
+        created = self.api.call("POST", path, job)
+        # A new job already has a status: the API server's default, which holds no counts.
+        last, own = created.get("status", {}), created["metadata"]
+        for event in self.api.watch(path, own["resourceVersion"], f"fieldSelector=metadata.name={own['name']}"):
             status = event["object"].get("status", {})
             if status != last:
                 last = status
@@ -345,7 +346,7 @@ def custom_planning(bench: Bench, scale: float) -> Iterator[Row]:
     job = bench.spec("custom", 1, parallelism=1, reusePods=True)
     line = '{"split": {"page": &, "of": "https://api.example.com/v1/orders"}, "nodeLabels": {"zone": "a"}}'
     script = f"""case $0 in splits) seq {count} | sed 's|.*|{line}|';; read) sleep 600;; esac"""
-    job["spec"]["input"] = {"custom": {"image": os.environ["LAB_BUSYBOX"], "command": ["sh", "-c", script]}}
+    job["spec"]["input"] = {"custom": {"image": BUSYBOX, "command": ["sh", "-c", script]}}
     started = time.monotonic()
     status = next(status for status in bench.statuses(bench.jobs, job) if status.get("active"))
     seconds, peak = time.monotonic() - started, bench.peak_mib()
@@ -371,9 +372,10 @@ def main() -> None:
     parser.add_argument("--only", action="append", choices=PARTS, help="run this part; may be repeated")
     parser.add_argument("--scale", type=float, default=1.0, help="multiply every size by this")
     arguments = parser.parse_args()
-    subprocess.run([LAB / "install-operator"], check=True, stdout=subprocess.DEVNULL)
     print("| Work | Measured | Target | Met |\n|---|---|---|---|")
     for part in arguments.only or PARTS:
+        # This restarts the operator, so that its peak memory is that of this part alone.
+        subprocess.run([LAB / "install-operator"], check=True, stdout=subprocess.DEVNULL)
         bench = Bench()
         try:
             bench.leader()
