@@ -100,4 +100,4 @@ def filters(session: Session) -> Iterator[Result]:
     for text in GENERAL_FILTERS:
         job = [*one_core, *session.job(files(lines), mapper={"jq": text})]
         program = [*one_core, *shell('jq -c "$1" "$2" >"$3"', text, lines, session.theirs)]
-        yield from session.race(f"`{text}`".replace("|", "\\|"), job, [Peer("jq on one core", program, 2)])
+        yield from session.race(text, job, [Peer("jq on one core", program, 2)])

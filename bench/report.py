@@ -15,13 +15,14 @@ def row(result: Result) -> str:
     else:
         against = f"| | | under {result.limit:g} {result.unit}"
     ours = f"{result.ours:.{2 if result.peer else 0}f} {result.unit}"
-    return f"| {result.work} | {ours} | {against} | {'yes' if result.met else '**no**'} |"
+    work = result.work.replace("|", "\\|")
+    return f"| {work} | {ours} | {against} | {'yes' if result.met else '**no**'} |"
 
 
 def chart(results: Sequence[Result]) -> str:
     """A bar for each speed-up, from 1 on a logarithmic scale, with a tick at its target."""
     races = [result for result in results if result.peer]
-    top, step, left, width = 64, 22, 560, 940
+    top, step, left, width = 64, 22, 560, 960
     bottom = top + step * len(races)
 
     def x(ratio: float) -> float:
