@@ -25,5 +25,7 @@ mod values;
 mod watch;
 
 pub use database::Database;
-pub use input::{Overlap, Snapshot, TableIncrement, TablePlan, open_reader, plan, plan_increment, resolved_name};
+pub use input::{
+    Overlap, Snapshot, TableIncrement, TablePlan, open_reader, plan, plan_increment, recut, resolved_name,
+};
 pub use output::{TableName, TableOutput, TableWriter};

@@ -3,14 +3,19 @@
 //! `tests/samples/journals-v1.json` holds what five jobs left, and is never changed. Each read the records 0 to 7 with
 //! the key `first-key`. The service echoed them, except that it sent the key back with 2, refused 3 for want of credit,
 //! answered 4 with an error in a 200, and failed the job at 7.
+//!
+//! `table-journals-v1.json` holds two incremental runs over the even numbers below 200, in batches of 4. Each committed
+//! none of its four splits, and has `paid` for most of the first and the third.
 
+use mapjob_commit::digest::short;
 use serde_json::{Value, json};
 
 use super::numbered;
+use crate::python::OLDEST;
 use crate::support::cluster::merged;
 use crate::support::service::{Reply, Service};
 use crate::support::{Workspace, repository};
-use crate::tables::server::{Db, Server};
+use crate::tables::server::{Db, Server, lines, sorted};
 
 fn stored(job: &str) -> Value {
     let all = std::fs::read(repository("tests/samples/journals-v1.json")).unwrap();
@@ -28,13 +33,13 @@ fn go_on(workspace: &Workspace, stored: &Value, splits: &str, changes: Value) ->
     let mut run = workspace.job("run", &merged(stored["spec"].clone(), changes));
     run.arg("--json").env("http_proxy", &service.url).env("no_proxy", "other.invalid");
     crate::support::Ran::from(run.output().unwrap()).assert_succeeded();
-    crate::tables::server::sorted(service.calls().into_iter().map(|call| call.body).collect())
+    sorted(service.calls().into_iter().map(|call| call.body).collect())
 }
 
 const ONE_SPLIT: &str = "{\"split\": 0}\n";
 
 fn requests(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
-    crate::tables::server::sorted(numbered(numbers).lines().map(String::from).collect())
+    sorted(numbered(numbers).lines().map(String::from).collect())
 }
 
 #[test]
@@ -81,4 +86,38 @@ fn with_a_setting_whose_name_sounds_like_a_secret() {
     go_on(&workspace, &stored("setting"), ONE_SPLIT, raised);
     let expected: String = (0..8).map(|n| format!("{{\"n\":{n},\"limit\":4096,\"id\":510009}}\n")).collect();
     assert_eq!(String::from_utf8(workspace.parts("out")).unwrap(), expected);
+}
+
+#[test]
+fn after_an_incremental_run_over_a_table_that_committed_nothing() {
+    let all = std::fs::read_to_string(repository("tests/samples/table-journals-v1.json")).unwrap();
+    for (mapper, has_new_rows) in [("http", true), ("http", false), ("python", true)] {
+        let db = Db::new(Server::Postgres);
+        // A ledger knows its input's server by a digest, and each test has a database of its own.
+        let was = serde_json::from_str::<Value>(&all).unwrap()[mapper]["database"].take();
+        let [was, is] = [was, db.database().identity().into()].map(|name| short(name.to_string()));
+        let stored = serde_json::from_str::<Value>(&all.replace(&was, &is)).unwrap()[mapper].take();
+        db.sql("CREATE TABLE asked (id int PRIMARY KEY, n int, version bigserial)");
+        let mut changes = json!({"mapper": {"python": {"interpreter": OLDEST.path()}}});
+        if mapper == "http" {
+            // An earlier run has committed it.
+            db.sql("INSERT INTO asked VALUES (1000, 1000)");
+            changes = json!({});
+        }
+        db.sql("INSERT INTO asked SELECT n, n FROM generate_series(0, 198, 2) n");
+        if has_new_rows {
+            db.sql("INSERT INTO asked SELECT n, n FROM generate_series(1, 199, 2) n");
+        }
+        db.sql("ANALYZE asked");
+        db.workspace.write("calls", "");
+        let batches = go_on(&db.workspace, &stored, "", changes);
+        let sent = batches.iter().flat_map(|batch| serde_json::from_str::<Vec<Value>>(batch).unwrap());
+        let mut paid = lines(&db.workspace.read("calls"));
+        paid.extend(sent.map(|row| row["n"].to_string()));
+        paid.extend(stored["paid"].as_array().unwrap().iter().map(Value::to_string));
+        let numbers = (0..200).filter(|n| has_new_rows || n % 2 == 0);
+        assert_eq!(sorted(paid), sorted(numbers.clone().map(|n| n.to_string()).collect()));
+        let expected = requests(numbers.chain((mapper == "http").then_some(1000)));
+        assert_eq!(sorted(lines(&db.workspace.parts("out"))), expected);
+    }
 }

@@ -111,9 +111,15 @@ impl IncrementalInput for NewRows {
             (gaps.len() as u32, table.job.spec.incremental.clone().unwrap_or_default());
         let tell = self.waiting.as_ref().map(|waiting| move |wait| waiting.set(wait));
         let (earlier, tell) = ((done.history.mark.as_ref(), gaps), tell.as_ref().map(|tell| tell as _));
-        let TableIncrement { plan, range, mark, warnings } =
+        let TableIncrement { mut plan, range, mark, warnings } =
             mapjob_databases::plan_increment(&database, &table.spec, &incremental, earlier, overlap.as_ref(), tell)
                 .await?;
+        if table.job.spec.keeps_journal() {
+            let of_table = |(run, extent)| if let Extent::Table(range) = extent { Some((run, range)) } else { None };
+            let journaled: Vec<_> = done.journaled().await?.into_iter().filter_map(of_table).collect();
+            let source = (&database, &table.spec);
+            mapjob_databases::recut(source, &mut plan, inherited_splits as usize, &journaled, overlap.as_ref()).await?;
+        }
         let status = IncrementalStatus { cursor: Some(range), inherited_splits, ..IncrementalStatus::default() };
         Ok((table.splits_of(plan)?, Increment { status, warnings, mark, ..Increment::default() }))
     }
