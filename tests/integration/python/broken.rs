@@ -57,14 +57,34 @@ fn only_the_records_that_break_a_library_are_bad() {
 #[test]
 fn a_call_that_needs_no_library_does_not_pass_for_its_health() {
     let function = "def map(line): return infer(line) if int(line) % 2 else mapjob.count('g', 'mapped') or line";
-    assert_only_bad(&job(function, "RuntimeError", &[95]), &[95]);
+    for error in ["RuntimeError", "ValueError"] {
+        assert_only_bad(&job(function, error, &[95]), &[95]);
+    }
+    let function = "def map(line): return infer(line) if line != '98' else mapjob.count('g', 'mapped') or line";
+    assert_only_bad(&job(function, "KeyError", &[95, 96, 97]), &[95, 96, 97]);
+}
+
+#[test]
+fn an_exception_that_was_harmless_costs_few_processes_and_no_good_record_when_it_breaks_the_library() {
+    let source = "def map(line):\n  global is_dead\n  is_dead = is_dead or int(line) in POISON\n  \
+                  if is_dead or int(line) % 10 == 9: raise ERROR\n  return line";
+    let (output, counters) = job(source, "ValueError", &[]).output();
+    let good: String = (0..600).filter(|n| n % 10 != 9).map(|n| format!("{n}\n")).collect();
+    assert_eq!((output, &counters["user"]["g"]["setups"]), (good, &json!(3)));
+    job(source, "ValueError", &[302]).run().assert_failed("MapperFailed", "good ones may have been taken for bad");
 }
 
 #[test]
 fn a_call_that_fails_before_the_one_that_broke_the_library_is_not_blamed() {
     let function = "async def map(line):\n  await asyncio.sleep(0)\n  try: return infer(line)\n  \
                     finally: await asyncio.sleep(0.05 * (int(line) in POISON))";
-    assert_only_bad(&job(function, "RuntimeError", &[95]), &[95]);
+    let is_earliest = "async def map(line):\n  await asyncio.sleep(0.02 * (line == '0'))\n  try: return infer(line)\n  \
+                       finally: await asyncio.sleep(0.1 * (line != '0' and is_dead))";
+    for journal in [false, true] {
+        let journal = json!({ "mapper": { "journal": journal } });
+        assert_only_bad(&job(function, "RuntimeError", &[95]).with(journal.clone()), &[95]);
+        assert_only_bad(&job(is_earliest, "RuntimeError", &[1]).with(journal), &[1]);
+    }
 }
 
 #[test]

@@ -35,8 +35,8 @@ fn a_bad_record_costs_only_its_own_results_and_counts() {
         let job = job.with(json!({ "badRecords": { "max": 4, "path": "bad" } }));
         let (output, counters) = job.output();
         assert!(output == numbers((0..3000).filter(|n| ![0, 1499, 1500, 2999].contains(n))), "{function}");
-        // Where a second call fails before any has succeeded, only a new process shows that the first did no harm.
-        let setups = if function.contains("map_batch") { 2 } else { 1 };
+        // Only a new process shows that an earlier exception did no harm.
+        let setups = if function.contains("map_batch") { 5 } else { 4 };
         assert_eq!(counters["user"]["g"], json!({ "rows": 2996, "setups": setups }), "{function}");
         let kept = job.kept();
         let records: Vec<_> = kept.iter().map(|kept| kept["record"].as_str().unwrap()).collect();

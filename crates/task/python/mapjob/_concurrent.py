@@ -15,6 +15,7 @@ from mapjob._succession import InDoubt
 # In Python 3.9, a lock that the user's module makes as it loads belongs to the loop that this gives.
 LOOP = asyncio.get_event_loop() if sys.hexversion < 0x030A0000 else asyncio.new_event_loop()
 asyncio.set_event_loop(LOOP)
+UNDER_WAY: set[Call] = set()
 
 
 def finish(work: Awaitable[object]) -> None:
@@ -34,6 +35,7 @@ async def outcome(function: Callable[[Any], Any], record: object, call: Call, re
     current.set(call)
     results = Results(replies.settings)
     failed_before = replies.health.failed_calls
+    UNDER_WAY.add(call)
     try:
         called = function(record)
         if isinstance(called, AsyncIterator):
@@ -43,7 +45,10 @@ async def outcome(function: Callable[[Any], Any], record: object, call: Call, re
         else:
             results.add(await called)
     except (Exception, asyncio.CancelledError) as error:
-        return Outcome(b"", [], replies.explain(error)) if replies.blames_record(error) else None
+        is_blamed = replies.blames_record(error, has_company=len(UNDER_WAY) > 1)
+        return Outcome(b"", [], replies.explain(error)) if is_blamed else None
+    finally:
+        UNDER_WAY.remove(call)
     # A call that was under way when another failed may have been past whatever that one broke.
     if replies.health.failed_calls == failed_before:
         replies.health.note_success()
@@ -92,8 +97,6 @@ def map_concurrently(function: Callable[[Any], Any], request: Request, replies: 
     finish(all_work())
     replies.keep_counts(SHARED.counts)
     if is_in_doubt:
-        # A call may have failed on a broken library before the call that broke it had raised.
-        request.done = {index: ended for index, ended in request.done.items() if not ended.bad}
         raise InDoubt([request])
 
 

@@ -113,10 +113,11 @@ class Replies(Results):
         self.finished = 0
         self.due = monotonic() + FRAME_SECONDS
 
-    def blames_record(self, error: BaseException) -> bool:
+    def blames_record(self, error: BaseException, has_company: bool = False) -> bool:
         """Judges the failure of a call on one record. If the record is not blamed, the process must be replaced."""
         check_blame(error, self.name)
-        return self.health.blames_record(error)
+        # Where a bad record fails the job, none is lost to a wrong guess.
+        return self.health.blames_record(error, has_company and self.settings.allows_bad_records)
 
     def explain(self, error: BaseException) -> dict[str, str]:
         did = (
