@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 use super::{Job, numbered};
 use crate::python::{CURRENT, OLDEST, Python};
 use crate::support::service::{Reply, Service};
-use crate::support::wait_for;
-use crate::tables::server::{Db, Server};
+use crate::support::{Workspace, wait_for};
+use crate::tables::server::{Db, Server, lines};
 
 /// Each notes its calls in a file, and counts them.
 const PRELUDE: &str = "
@@ -111,7 +111,7 @@ fn equal_rows_get_results_of_their_own() {
     db.workspace.run(spec.clone()).assert_failed("TooManyBadRecords", "ValueError");
     std::fs::remove_file(poison).unwrap();
     assert_eq!(db.workspace.run(spec).assert_succeeded().status["counters"]["calls"]["reused"], 5);
-    let rows = crate::tables::server::lines(&db.workspace.parts("out"));
+    let rows = lines(&db.workspace.parts("out"));
     assert_eq!(rows.iter().collect::<std::collections::BTreeSet<_>>().len(), 6, "{rows:?}");
 }
 
@@ -133,4 +133,44 @@ fn an_exception_is_not_kept_and_nor_is_a_secret() {
     assert_eq!(run(&job).assert_succeeded().status["counters"]["calls"]["reused"], 2);
     let expected = [1, 60, 2, 60, 60].map(|n| json!({"n": n, "key": "hush-hush"}));
     assert_eq!(crate::mappers::json_lines(&job.workspace.parts("out")), expected);
+}
+
+/// The numbers that the function has been given, sorted.
+fn noted(workspace: &Workspace) -> Vec<usize> {
+    let mut numbers: Vec<_> = lines(&workspace.read("calls")).iter().map(|line| line.parse().unwrap()).collect();
+    numbers.sort_unstable();
+    numbers
+}
+
+#[test]
+fn a_changed_rate_pays_for_no_batch_again_and_sets_the_size_of_the_others() {
+    let rate = |count: u32| json!({"rateLimit": {"count": count, "per": "10ms"}});
+    let head = "(rows):\n  print(len(rows), file=open('sizes', 'a'))\n  ";
+    let batch = format!("def map_batch{head}return [note(row['n']) for row in rows]");
+    let arrow = format!("def map_arrow{head}[note(int(n)) for n in rows['n'].to_pylist()]; return rows");
+    for (function, count) in [(&batch, 70), (&batch, 500), (&arrow, 70), (&arrow, 500)] {
+        let job = job(CURRENT, function, json!({"batchSize": 100})).with(rate(200));
+        job.workspace.write("crash", "");
+        job.run().assert_failed("MapperFailed", "");
+        job.workspace.write("sizes", "");
+        let job = job.with(rate(count));
+        assert_eq!(job.output().0, numbered(0..200));
+        assert_eq!(noted(&job.workspace), (0..=60).chain(60..200).collect::<Vec<_>>());
+        assert_eq!(lines(&job.workspace.read("sizes"))[0], (count / 10).to_string());
+    }
+}
+
+#[test]
+fn a_deleted_row_changes_no_other_batch() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE TABLE asked AS SELECT n FROM generate_series(0, 69) n; ALTER TABLE asked ADD PRIMARY KEY (n)");
+    let mut spec = job(OLDEST, MAP_BATCH, json!({"batchSize": 10})).spec;
+    spec["input"] = Db::spec(json!({"table": "asked"}));
+    db.workspace.write("crash", "");
+    db.workspace.run(spec.clone()).assert_failed("MapperFailed", "");
+    db.sql("DELETE FROM asked WHERE n = 12");
+    db.workspace.write("calls", "");
+    db.workspace.run(spec).assert_succeeded();
+    assert_eq!(db.workspace.parts("out"), numbered((0..70).filter(|n| *n != 12)).into_bytes());
+    assert_eq!(noted(&db.workspace), (10..12).chain(13..20).chain(60..70).collect::<Vec<_>>());
 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mapjob_commit::{Done, Increment};
-use mapjob_model::spec::{FileInput, IfExists, MapJobSpec};
+use mapjob_model::spec::{FileInput, Format, IfExists, MapJobSpec};
 use mapjob_model::status::IncrementalStatus;
 use mapjob_model::{Error, Extent, Reason, Result, Warning, clip_start};
 
@@ -83,7 +83,9 @@ fn local_folders(input: &FileInput, all: &[Matched], done: &Done) -> Result<BTre
 /// But where splits may fail, one that makes no headway is cut up: a bad file then holds back no new ones, and fewer of
 /// its old neighbours with each run.
 pub(super) async fn retried_groups(spec: &MapJobSpec, done: &Done) -> Result<HashMap<String, usize>> {
-    let has_batches = spec.keeps_journal() && spec.http().is_some_and(|http| http.batch_size > 1);
+    // Python's batch spans files only where the files are the records.
+    let are_records = spec.input.files.as_ref().is_some_and(|files| files.format == Format::File);
+    let has_batches = spec.keeps_journal() && spec.http().map_or(are_records, |http| http.batch_size > 1);
     let journaled = if has_batches { done.journaled().await? } else { Vec::new() };
     let gaps = if spec.max_failed_splits.of(u32::MAX) > 0 { done.gaps().await? } else { Vec::new() };
     let (older, latest) = journaled.split_at(journaled.partition_point(|(run, _)| run + 1 < done.run));

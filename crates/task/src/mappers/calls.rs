@@ -1,9 +1,11 @@
 //! What the mappers that keep a journal share: how a call is known again.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use mapjob_mapper::internal::CallKey;
+use mapjob_mapper::internal::{CallKey, Journal};
+use mapjob_model::Result;
 use sha2::{Digest, Sha256};
 
 /// All that makes a call the same call, part by part.
@@ -31,4 +33,27 @@ impl CallDigest {
         let digest = self.0.finalize();
         std::array::from_fn(|index| digest[index])
     }
+}
+
+/// How often each of a table's rows has come, by its digest. Its key need not be unique.
+#[derive(Default)]
+pub(super) struct Repeats(HashMap<u64, u32>);
+
+impl Repeats {
+    /// Returns how many equal rows with the same key have come before this one.
+    pub fn count(&mut self, key: &str, row: &[u8]) -> u32 {
+        let digest = u128::from_le_bytes(CallDigest::default().and(key).and(row).key());
+        *self.0.entry(digest as u64).and_modify(|count| *count += 1).or_default()
+    }
+}
+
+/// Notes the length of a batch under a key that stands for its first record.
+pub(super) fn save_length(journal: &dyn Journal, key: &CallKey, length: usize) {
+    journal.put(key, &(length as u32).to_le_bytes());
+}
+
+/// A batch that has lost a row has two lengths, and the shorter is the later.
+pub(super) fn saved_length(journal: &dyn Journal, key: &CallKey) -> Result<Option<usize>> {
+    let lengths = journal.get(key)?.into_iter().filter_map(|entry| entry.try_into().ok());
+    Ok(lengths.map(|length| u32::from_le_bytes(length) as usize).min())
 }

@@ -12,13 +12,14 @@ use mapjob_mapper::{Reporter, TaskContext};
 use mapjob_model::spec::{MapJobSpec, Object};
 use mapjob_model::{Error, Reason, Result};
 
+use super::batch_starts::BatchStarts;
 use super::frame::{Frame, Function, Message, Reply, garbled};
 use super::interpreter::{IN_A_CALL, Interpreter, listen};
 use super::request::Request;
 use super::results::Results;
 use super::shim::writes_typed_rows;
 use crate::mappers::RecordKind;
-use crate::mappers::calls::CallDigest;
+use crate::mappers::calls::{CallDigest, save_length};
 use crate::mappers::reorder::Reorder;
 use crate::subprocess::process::TICK;
 
@@ -34,6 +35,8 @@ pub(super) struct Metered<'a> {
     digest: CallDigest,
     /// The most records of one call.
     pub records_each: usize,
+    /// Set for a function that takes batches, with a journal.
+    pub starts: Option<BatchStarts>,
     /// The most calls that one interpreter has under way.
     calls_each: usize,
     lanes: Vec<Lane>,
@@ -69,7 +72,12 @@ impl<'a> Metered<'a> {
         };
         let (digest, lanes) = (code_digest(&task.spec), (0..interpreters).map(|_| Lane::default()).collect());
         let reorder = Reorder::new(&task.scratch);
-        Self { task, meter, digest, records_each, calls_each, lanes, reorder, calls: 0, reused: HashMap::new() }
+        let takes_batches = matches!(function, Function::MapBatch | Function::MapArrow);
+        let starts = meter.journal.clone().filter(|_| takes_batches).map(|journal| {
+            let split = task.spec.input.files.is_none().then_some(meter.first_split);
+            BatchStarts::new(journal, digest.clone().and(batch_size.to_le_bytes()), split)
+        });
+        Self { task, meter, digest, records_each, starts, calls_each, lanes, reorder, calls: 0, reused: HashMap::new() }
     }
 
     pub fn call(&mut self, mut request: Request, all: &mut [Interpreter], results: &mut Results<'_, '_>) -> Result<()> {
@@ -182,6 +190,9 @@ impl<'a> Metered<'a> {
             if let Some(number) = number {
                 let (call, frames) = (lane.open.remove(&number).ok_or_else(garbled)?, std::mem::take(&mut lane.frames));
                 if let Some(journal) = self.meter.journal.as_ref().filter(|_| !has_bad_record(&frames)) {
+                    if let Some(start) = call.request.start {
+                        save_length(&**journal, &start.key, call.request.count);
+                    }
                     journal.put(&call.key, &[&[ANSWERED], &frames[..]].concat());
                 }
                 return Ok(Some((call, frames)));

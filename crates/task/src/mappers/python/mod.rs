@@ -3,6 +3,7 @@
 //! The runner carries the program that they run, which is in `crates/task/python`. Python's own JSON is slow, so the
 //! runner parses and prints: records go in as [`marshal`] data, and results come back as pickles ([`pickle`]).
 
+mod batch_starts;
 mod frame;
 mod interpreter;
 mod marshal;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use mapjob_mapper::{BadRecord, Key, Origin, Record, RecordBatch};
 use mapjob_model::Result;
 
+use super::batch_starts::Start;
 use super::frame::garbled;
 use super::interpreter::Interpreter;
 use super::marshal::{Encoder, Refusal};
@@ -21,6 +22,8 @@ pub(super) struct Request {
     /// Each source in turn, with its number of records.
     sources: Vec<(String, u32)>,
     pub(super) count: usize,
+    /// Set for a batch whose results go into a journal.
+    pub(super) start: Option<Start>,
     encoder: Encoder,
     /// That of all its records, if they are the JSON of typed rows.
     row_type: Option<Arc<RowType>>,

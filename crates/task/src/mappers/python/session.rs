@@ -8,6 +8,7 @@ use mapjob_mapper::{BadRecord, Block, Origin, Output, RecordBatch, Records, Task
 use mapjob_model::spec::Python;
 use mapjob_model::{Error, Result};
 
+use super::batch_starts::{BatchStarts, Start};
 use super::frame::{Frame, Function, Reply};
 use super::interpreter::{Interpreter, next_frame};
 use super::metered::Metered;
@@ -94,7 +95,13 @@ impl<'a, 'w> Session<'a, 'w> {
     fn add_records(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
         self.results.change_backlog(records.count, 0);
         let mut limit = self.limit();
+        let has_lasting_text = self.kind != RecordKind::Path;
         for record in records.iter() {
+            if let Some(starts) = self.starts() {
+                let start = starts.at_record(origin, record, has_lasting_text)?;
+                self.reach(start)?;
+                limit = self.limit();
+            }
             if let Err(why) = self.next.push(origin, record, self.kind, self.row_type.as_ref()) {
                 let error = format!("the record cannot be given to Python: {why}");
                 self.results.change_backlog(0, 1);
@@ -118,16 +125,38 @@ impl<'a, 'w> Session<'a, 'w> {
             return Ok(());
         }
         self.results.change_backlog(rows.num_rows() as u64, 0);
-        let (batch_size, mut start) = (self.limit().0, 0);
+        let mut start = 0;
         let row_size = rows.get_array_memory_size().div_ceil(rows.num_rows());
         while start < rows.num_rows() {
-            let length = (batch_size - self.next.count % batch_size).min(rows.num_rows() - start);
-            self.next.push_rows(origin, rows.slice(start, length), self.rows_of_piece, length * row_size);
+            let row = self.rows_of_piece;
+            if let Some(starts) = self.starts() {
+                let start = starts.at_row(origin, row)?;
+                self.reach(start)?;
+            }
+            let batch_size = self.limit().0;
+            let most = (batch_size - self.next.count % batch_size).min(rows.num_rows() - start);
+            let length = self.starts().map_or(Ok(most), |starts| starts.rows_before_next(origin, row, most))?;
+            self.next.push_rows(origin, rows.slice(start, length), row, length * row_size);
             (start, self.rows_of_piece) = (start + length, self.rows_of_piece + length as u64);
             let is_full = self.metered.is_some() || self.next.size() >= ROWS_REQUEST || self.next.count >= self.share();
             if self.next.count.is_multiple_of(batch_size) && is_full {
                 self.send()?;
             }
+        }
+        Ok(())
+    }
+
+    fn starts(&mut self) -> Option<&mut BatchStarts> {
+        self.metered.as_mut()?.starts.as_mut()
+    }
+
+    /// Comes before a record is added. The batch in hand ends where a saved one starts.
+    fn reach(&mut self, start: Start) -> Result<()> {
+        if start.saved_length.is_some() {
+            self.send()?;
+        }
+        if self.next.is_empty() {
+            self.next.start = Some(start);
         }
         Ok(())
     }
@@ -168,7 +197,8 @@ impl<'a, 'w> Session<'a, 'w> {
     /// The most records of the next request, and about the most bytes.
     fn limit(&self) -> (usize, usize) {
         if let Some(metered) = &self.metered {
-            return (metered.records_each, LARGEST_BATCH);
+            let saved_length = self.next.start.and_then(|start| start.saved_length);
+            return (saved_length.unwrap_or(metered.records_each), LARGEST_BATCH);
         }
         let concurrency = self.python.concurrency as usize;
         let (least, most, bytes) = match self.function {
