@@ -49,9 +49,9 @@ fn a_secret_that_the_service_sends_back_is_in_no_log_status_or_ledger() {
 
     // The saved replies serve while the Secret is the same. A new one is never put into them.
     job.run().assert_failed("AccessDenied", "401");
-    assert_eq!(service.count(), 5 + 2);
+    assert_eq!(service.count(), 4 + 2);
     job.workspace.secret("api", [("A", "hush-renewed"), ("B", "hush/other")]);
-    assert_eq!((job.output().0, service.count()), ("\"Bearer hush-renewed\"\n".repeat(4), 7 + 5));
+    assert_eq!((job.output().0, service.count()), ("\"Bearer hush-renewed\"\n".repeat(4), 6 + 6));
     for name in [job.files("out"), job.files("bad")].concat().iter().filter(|name| !name.starts_with("out/part-")) {
         assert!(!String::from_utf8_lossy(&job.workspace.read(name)).contains("hush"), "{name}");
     }

@@ -220,3 +220,87 @@ fn a_key_that_is_revoked_with_403_makes_no_bad_record() {
     let service = Service::start(|call| if n(call) > 26 { Reply::status(403) } else { Reply::json(&call.body) });
     Job::new(&service, numbered(0..30)).allowing_bad_records().run().assert_failed("AccessDenied", "403");
 }
+
+#[test]
+fn an_account_that_runs_dry_for_the_last_few_records_makes_no_bad_one() {
+    std::thread::scope(|scope| {
+        for (records, unpaid) in [(1, 1), (3, 3), (5, 2), (40, 1), (40, 9)] {
+            scope.spawn(move || {
+                let (service, credit) = on_credit(records - unpaid, "call sales");
+                let job = Job::new(&service, numbered(0..records)).allowing_bad_records();
+                let job = job.with(json!({"outageTimeout": "1s"}));
+                let reason = if unpaid == 1 || unpaid == records { "MapperFailed" } else { "OutageTimeout" };
+                for _ in 0..2 {
+                    job.run().assert_failed(reason, "call sales");
+                }
+                credit.store(unpaid, SeqCst);
+                assert_eq!(job.output().0, numbered(0..records));
+            });
+        }
+    });
+}
+
+#[test]
+fn a_few_refusals_that_pass_make_no_bad_record_and_no_answer_is_paid_for_twice() {
+    for concurrency in [1, 16] {
+        let (calls, answers) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+        let counted = answers.clone();
+        let service = Service::start(move |call| match (calls.fetch_add(1, SeqCst), n(call)) {
+            (_, 50 | 99) => Reply::new(400, "", "cannot read it"),
+            (10..13 | 70..79, _) => Reply::new(400, "", "call sales"),
+            _ => {
+                counted.fetch_add(1, SeqCst);
+                Reply::json(&call.body)
+            }
+        });
+        let job = Job::new(&service, numbered(0..100)).http(json!({"concurrency": concurrency})).allowing_bad_records();
+        assert_eq!((job.output().0, answers.load(SeqCst)), (numbered((0..99).filter(|n| *n != 50)), 98));
+    }
+}
+
+#[test]
+fn a_service_that_fails_from_the_last_request_on_makes_no_bad_record() {
+    let calls = AtomicUsize::new(0);
+    let service =
+        Service::start(
+            move |call| if calls.fetch_add(1, SeqCst) < 9 { Reply::json(&call.body) } else { Reply::status(500) },
+        );
+    let job = Job::new(&service, numbered(0..10)).http(json!({"retries": 0})).allowing_bad_records();
+    job.run().assert_failed("MapperFailed", "no later answer shows that the record is at fault");
+}
+
+#[test]
+fn a_bad_record_that_is_alone_in_its_split_is_proven_by_the_answers_for_the_next() {
+    let service = Service::start(|call| if n(call) == 1 { Reply::status(400) } else { Reply::json(&call.body) });
+    let splits = json!({"input": {"files": {"splitSize": 8}}, "parallelism": 1, "maxAttempts": 2});
+    let job = Job::new(&service, numbered(0..4)).with(splits).allowing_bad_records();
+    assert_eq!(job.output().0, numbered([0, 2, 3]));
+}
+
+#[test]
+fn refused_records_that_have_failed_the_job_are_bad_once_the_user_allows_them() {
+    let service = Service::start(|call| if n(call) % 5 == 2 { Reply::status(400) } else { Reply::json(&call.body) });
+    let job = Job::new(&service, numbered(0..10)).http(json!({"concurrency": 1}));
+    job.run().assert_failed("TooManyBadRecords", "400");
+    assert_eq!(job.allowing_bad_records().output().0, numbered((0..10).filter(|n| n % 5 != 2)));
+}
+
+#[test]
+fn in_the_last_batch_a_bad_record_is_told_from_an_account_that_runs_dry() {
+    let in_batches = json!({"batchSize": 4, "result": ".[]"});
+    for bad in 0..7 {
+        let mark = format!(":{bad}}}");
+        let service =
+            Service::start(
+                move |call| if call.body.contains(&mark) { Reply::status(400) } else { Reply::json(&call.body) },
+            );
+        let job = Job::new(&service, numbered(0..7)).http(in_batches.clone()).allowing_bad_records();
+        assert_eq!(job.output().0, numbered((0..7).filter(|n| *n != bad)));
+    }
+    let (service, credit) = on_credit(1, "call sales");
+    let job = Job::new(&service, numbered(0..7)).http(in_batches).allowing_bad_records();
+    let job = job.with(json!({"outageTimeout": "1s"}));
+    job.run().assert_failed("OutageTimeout", "call sales");
+    credit.store(3, SeqCst);
+    assert_eq!(job.output().0, numbered(0..7));
+}

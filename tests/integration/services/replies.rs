@@ -126,5 +126,5 @@ fn redirects_are_followed_on_the_same_host_only() {
     });
     let job = Job::new(&service, numbered(0..4)).http(json!({"body": ".n"})).allowing_bad_records();
     assert_eq!(job.output().0, "[\"POST\",\"/v1/\",\"0\"]\n[\"GET\",\"/done\",\"\"]\n");
-    assert_eq!((job.errors().len(), other.count(), service.count()), (2, 0, 2 + 2 + 1 + 6));
+    assert_eq!((job.errors().len(), other.count(), service.count()), (2, 0, 2 + 2 + 2 * (1 + 6)));
 }

@@ -43,8 +43,12 @@ pub(super) struct Batch {
     pub members: Vec<Member>,
     /// Whether it is a half of one that got no answer.
     pub is_half: bool,
-    /// Whether it got no answer once, at a time when others may have got none either.
-    pub is_asked_again: bool,
+    /// For a half of a batch that was refused in words that blame no one: the range of the other half.
+    pub sibling: Option<(u64, u64)>,
+    /// How often an answer to another request has followed its refusal.
+    pub times_asked_again: u32,
+    /// The kind of its latest refusal.
+    pub last_refusal: Option<u64>,
 }
 
 impl Batch {
@@ -56,10 +60,12 @@ impl Batch {
         self.members.iter().map(|member| member.text.len()).sum()
     }
 
-    pub fn halves(mut self) -> [Self; 2] {
+    pub fn halves(mut self, is_suspect: bool) -> [Self; 2] {
         let members = self.members.split_off(self.members.len() / 2);
         self.is_half = true;
-        let second = Self { first: self.range().1, members, ..self };
+        let mut second = Self { first: self.range().1, members, ..self };
+        self.sibling = is_suspect.then(|| second.range());
+        second.sibling = is_suspect.then(|| self.range());
         [self, second]
     }
 

@@ -13,6 +13,7 @@ use tracing::Instrument;
 
 use super::batch::{Batch, Call};
 use super::exchange::{Caller, Outcome, RECHECK};
+use super::saved_calls::FAILS_JOB;
 
 pub(super) struct Dispatcher {
     shared: Arc<Shared>,
@@ -52,7 +53,7 @@ impl Dispatcher {
     /// The halves of a batch go before all that wait. Where every record is refused, one is then found after a few calls.
     pub fn submit(&self, call: Call) {
         let mut queue = lock(&self.shared.queue);
-        if call.batch.is_half || call.batch.is_asked_again {
+        if call.batch.is_half || call.batch.last_refusal.is_some() {
             queue.calls.push_front(call);
         } else {
             queue.calls.push_back(call);
@@ -122,6 +123,7 @@ impl Shared {
         match &outcome.reply {
             Ok(reply) => journal.put(&call.key, &[&[ANSWERED], reply.as_bytes()].concat()),
             Err(_) if call.batch.members.len() > 1 => journal.put(&call.key, &[REFUSED]),
+            Err(_) if !self.caller.reporter.allows_bad_records() => journal.put(&call.key, &FAILS_JOB),
             Err(_) => {}
         }
     }

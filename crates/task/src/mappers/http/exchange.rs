@@ -40,8 +40,6 @@ const LOG_EVERY: Duration = Duration::from_secs(60);
 pub(super) struct Outcome {
     /// One JSON value, or why there is none.
     pub reply: Result<String, Trouble>,
-    /// Of the last try.
-    pub sent_at: Instant,
     pub ended_at: Instant,
 }
 
@@ -130,14 +128,14 @@ impl Caller {
             let sent_at = Instant::now();
             let trouble = match self.send(call, &mut tries).await {
                 Verdict::Answer(reply) => {
-                    self.service.health().note_answer(sent_at, tries.failures);
-                    return Ok(Some(Outcome { reply: Ok(reply), sent_at, ended_at: Instant::now() }));
+                    self.service.health().note_answer(sent_at, tries.failures, call.batch.last_refusal);
+                    return Ok(Some(Outcome { reply: Ok(reply), ended_at: Instant::now() }));
                 }
                 Verdict::Redirect { location, as_get } => self.follow(&location, as_get, &mut tries).err(),
                 Verdict::Trouble(trouble) => self.cope(trouble, call, &mut tries).await?,
             };
             if let Some(trouble) = trouble {
-                return Ok(Some(Outcome { reply: Err(trouble), sent_at, ended_at: Instant::now() }));
+                return Ok(Some(Outcome { reply: Err(trouble), ended_at: Instant::now() }));
             }
         }
         Ok(None)

@@ -1,6 +1,6 @@
 //! What a process has seen of its service. It tells a record's fault from that of the service or the account.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use mapjob_mapper::internal::CallKey;
@@ -24,16 +24,18 @@ pub(super) struct Health {
     refusals_in_a_row: usize,
     /// The calls on which the service has failed since its last answer.
     failing: HashSet<CallKey>,
-    /// The last time at which a streak was seen to go on.
-    streak_at: Option<Instant>,
+    /// The kinds of refusal after which the same request was answered.
+    pub passing_refusals: HashSet<u64>,
+    /// Those for which a record was proven to be at fault.
+    pub lasting_refusals: HashSet<u64>,
+    /// When each record was refused over which an attempt has failed for want of proof.
+    pub unproven: HashMap<CallKey, Instant>,
     throttled_since: Option<Instant>,
 }
 
 impl Health {
-    pub fn note_answer(&mut self, sent_at: Instant, failed_tries: u32) {
-        if self.has_streak() {
-            self.note_streak();
-        }
+    pub fn note_answer(&mut self, sent_at: Instant, failed_tries: u32, earlier_refusal: Option<u64>) {
+        self.passing_refusals.extend(earlier_refusal);
         self.has_answered = true;
         self.answered_as_of = self.answered_as_of.max(Some(sent_at));
         self.answers += 1;
@@ -50,10 +52,6 @@ impl Health {
 
     pub fn note_refusal(&mut self) {
         self.refusals_in_a_row += 1;
-    }
-
-    pub fn note_streak(&mut self) {
-        self.streak_at = Some(Instant::now());
     }
 
     /// Returns for how long the service has done nothing but throttle.
@@ -73,10 +71,6 @@ impl Health {
 
     pub fn has_streak(&self) -> bool {
         self.refusals_in_a_row >= STREAK
-    }
-
-    pub fn had_streak_after(&self, time: Instant) -> bool {
-        self.streak_at >= Some(time)
     }
 
     pub fn has_worked_after(&self, time: Instant) -> bool {

@@ -1,5 +1,6 @@
 //! Reads a reply: an answer, a redirect, or trouble.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::header::{DATE, LOCATION, RETRY_AFTER};
@@ -94,6 +95,15 @@ impl Trouble {
             pause: None,
             is_announced: false,
         }
+    }
+
+    /// A digest that is the same for refusals that differ only in numbers and ids.
+    pub fn kind(&self) -> u64 {
+        let mut hasher = DefaultHasher::new();
+        self.complaint.error.hash(&mut hasher);
+        let words = self.words.split(|letter: char| !letter.is_alphanumeric());
+        words.filter(|word| !word.contains(char::is_numeric)).for_each(|word| word.hash(&mut hasher));
+        hasher.finish()
     }
 
     /// What happened, and then the service's own words.

@@ -1,23 +1,24 @@
 //! How an attempt knows its calls again in the journal, and the service knows a repeated one.
 
-use std::collections::HashMap;
-
 use bytes::Bytes;
-use mapjob_mapper::internal::{CallKey, Meter, is_refusal};
+use mapjob_mapper::internal::{CallKey, Meter, REFUSED, is_refusal};
 use mapjob_mapper::{Key, Record};
 use mapjob_model::Result;
 
 use super::batch::{Batch, Call, Member};
 use super::body;
 use super::service::Service;
-use crate::mappers::calls::CallDigest;
+use crate::mappers::calls::{CallDigest, Repeats, save_length, saved_length};
+
+/// The entry of a record that is refused in a job that allows no bad ones. The job fails with the service's words, so to
+/// allow bad records after that is the user's word that this is one.
+pub(super) const FAILS_JOB: [u8; 2] = [REFUSED, b'!'];
 
 pub(super) struct SavedCalls<'a> {
     service: &'a Service,
     meter: Meter,
     digest: CallDigest,
-    /// How often each of a table's rows has come, by its digest. Its key need not be unique.
-    rows_seen: HashMap<u64, u32>,
+    repeats: Repeats,
 }
 
 /// What earlier attempts got for a call.
@@ -25,18 +26,19 @@ pub(super) struct SavedCalls<'a> {
 pub(super) struct Saved {
     pub replies: Vec<String>,
     pub was_refused: bool,
+    /// See [`FAILS_JOB`].
+    pub has_failed_job: bool,
 }
 
 impl<'a> SavedCalls<'a> {
     pub fn new(service: &'a Service, meter: Meter) -> Self {
-        Self { service, digest: service.digest.clone().and(&meter.run), meter, rows_seen: HashMap::new() }
+        Self { service, digest: service.digest.clone().and(&meter.run), meter, repeats: Repeats::default() }
     }
 
     /// What tells a table's row from equal ones with the same key. Rows without a key are numbered anew in each split.
     pub fn repeat_of(&mut self, row: Record<'_>) -> u32 {
         let Key::Json(key) = row.key else { return self.meter.first_split };
-        let digest = u128::from_le_bytes(CallDigest::default().and(key).and(row.value).key());
-        *self.rows_seen.entry(digest as u64).and_modify(|count| *count += 1).or_default()
+        self.repeats.count(key, row.value)
     }
 
     pub fn call(&self, batch: Batch, path: String, body: Bytes) -> Call {
@@ -56,6 +58,7 @@ impl<'a> SavedCalls<'a> {
         let Some(journal) = &self.meter.journal else { return Ok(saved) };
         for entry in journal.get(&call.key)? {
             saved.was_refused |= is_refusal(&entry);
+            saved.has_failed_job |= entry == FAILS_JOB;
             // A reply that is not UTF-8 was stored with a name in place of a value, which may have changed since.
             if let Ok(reply) = str::from_utf8(&entry[1..])
                 && !is_refusal(&entry)
@@ -73,14 +76,36 @@ impl<'a> SavedCalls<'a> {
         let Some(journal) = self.meter.journal.as_ref().filter(|journal| is_worth_a_look && !journal.is_empty()) else {
             return Ok(None);
         };
-        let lengths = journal.get(&self.batch_key(first))?.into_iter().filter_map(|entry| entry.try_into().ok());
-        Ok(lengths.map(|length| u32::from_le_bytes(length) as usize).min())
+        saved_length(&**journal, &self.batch_key(first))
     }
 
     pub fn save_length(&self, batch: &Batch) {
         if let Some(journal) = self.meter.journal.as_ref().filter(|_| self.service.http.batch_size > 1) {
-            journal.put(&self.batch_key(&batch.members[0]), &(batch.members.len() as u32).to_le_bytes());
+            save_length(&**journal, &self.batch_key(&batch.members[0]), batch.members.len());
         }
+    }
+
+    /// Notes for later attempts, which may have no other request left, that a record's refusal was followed by an
+    /// answer. If that is the answer to a `witness`, the note holds only once the journal has it.
+    pub fn note_outlived(&self, record: &Member, witness: Option<&Call>) {
+        if let Some(journal) = &self.meter.journal {
+            journal.put(&self.record_key(record), witness.map_or(&[][..], |call| &call.key[..]));
+        }
+    }
+
+    pub fn was_outlived(&self, record: &Member) -> Result<bool> {
+        let Some(journal) = self.meter.journal.as_ref().filter(|journal| !journal.is_empty()) else { return Ok(false) };
+        for note in journal.get(&self.record_key(record))? {
+            let Ok(witness) = CallKey::try_from(note) else { return Ok(true) };
+            if journal.get(&witness)?.iter().any(|entry| !is_refusal(entry)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    pub fn record_key(&self, record: &Member) -> CallKey {
+        with_place(self.digest.clone().and("record").and(&record.text), record).key()
     }
 
     fn batch_key(&self, first: &Member) -> CallKey {

@@ -13,7 +13,7 @@ use mapjob_model::spec::Format;
 use mapjob_model::{Error, Reason, Result};
 use serde::de::IgnoredAny;
 
-use super::batch::{Batch, Member};
+use super::batch::{Batch, Call, Member};
 use super::dispatcher::Dispatcher;
 use super::exchange::Caller;
 use super::filters::{Fault, Filters, Programs};
@@ -56,6 +56,8 @@ pub(super) struct Session<'a, 'w> {
     backlog: u64,
     saved: SavedCalls<'a>,
     suspects: Suspects,
+    /// A call that is kept back for the end of the split.
+    witness: Option<Call>,
     /// Set while a streak of refusals is waited out.
     outage: Option<Wait>,
     /// Whether a filter asks for the name of the file, so that a batch must have only one.
@@ -92,6 +94,7 @@ impl<'a, 'w> Session<'a, 'w> {
             backlog: 0,
             saved_length: None,
             suspects: Suspects::default(),
+            witness: None,
             outage: None,
             blamed: 0,
             keeps_files_apart: filters.any(|filter| filter.contains("input_filename")),
@@ -129,7 +132,7 @@ impl<'a, 'w> Session<'a, 'w> {
 
     pub fn finish(&mut self) -> Result<()> {
         self.send()?;
-        self.take_answers(|session| session.open.0 > 0 || !session.suspects.is_empty())?;
+        self.take_answers(|session| session.open.0 > 0 || session.witness.is_some() || !session.suspects.is_empty())?;
         self.filters.finish()?;
         let Some(failures) = self.first_failures.filter(|_| !self.service.has_mapped.load(Relaxed)) else {
             return Ok(());
@@ -199,7 +202,7 @@ impl<'a, 'w> Session<'a, 'w> {
                 self.conclude(batch, outcome)?;
                 continue;
             }
-            self.release_cleared()?;
+            self.release_outlived()?;
             reporter.set_backlog(self.backlog);
             if !must_wait(self) {
                 return Ok(());
@@ -229,17 +232,20 @@ impl<'a, 'w> Session<'a, 'w> {
         let call = self.saved.call(batch, path, body);
         let saved = self.saved.get(&call)?;
         let check = &self.dispatcher.caller().check;
-        if let Some(reply) = saved.replies.into_iter().find(|reply| check.trouble(reply, &call).is_none()) {
+        if let Some(reply) = saved.replies.iter().find(|reply| check.trouble(reply, &call).is_none()) {
             self.task.reporter.count(|counters| counters.calls.reused += 1);
             self.service.health().has_answered = true;
-            return self.take(call.batch, &reply);
+            return self.take(call.batch, reply);
         }
         if saved.was_refused && call.batch.members.len() > 1 {
-            return self.halve(call.batch);
+            return self.halve(call.batch, true);
         }
+        self.submit_or_keep(call, &saved)
+    }
+
+    fn submit(&mut self, call: Call) {
         self.open = (self.open.0 + 1, self.open.1 + call.batch.size());
         self.dispatcher.submit(call);
-        Ok(())
     }
 
     fn take(&mut self, batch: Batch, reply: &str) -> Result<()> {
@@ -264,11 +270,11 @@ impl<'a, 'w> Session<'a, 'w> {
         if batch.members.len() == 1 {
             return self.pass_over(&batch, complaint);
         }
-        self.halve(batch)
+        self.halve(batch, false)
     }
 
-    fn halve(&mut self, batch: Batch) -> Result<()> {
-        batch.halves().into_iter().rev().try_for_each(|half| self.start(half))
+    fn halve(&mut self, batch: Batch, is_suspect: bool) -> Result<()> {
+        batch.halves(is_suspect).into_iter().rev().try_for_each(|half| self.start(half))
     }
 
     fn pass_over(&mut self, batch: &Batch, Complaint { error, detail }: Complaint) -> Result<()> {
