@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::formats::job;
+use crate::support::cluster::merged;
 use crate::support::{Ran, Workspace};
 
 fn csv_job(csv: Value) -> Value {
@@ -43,6 +44,26 @@ fn two_candidates_stop_the_plan_unless_the_job_may_leave_a_file_out() {
     spec["maxFailedSplits"] = 1.into();
     assert_eq!(workspace.run(spec).assert_succeeded().status["failedSplits"], json!([1]));
     assert_eq!(workspace.parts("out"), b"{\"a\":\"1\",\"b\":\"2\"}\n");
+}
+
+#[test]
+fn files_of_text_whose_first_rows_all_differ_are_refused_unless_one_is_plainly_a_header() {
+    let workspace = Workspace::new();
+    for (name, row) in [("a", "Ann,Paris"), ("b", "Bob,Rome"), ("c", "Eve,Oslo")] {
+        workspace.write(&format!("in/{name}.csv"), format!("{row}\n{name},x\n"));
+    }
+    for csv in [json!({}), json!({"separator": ","})] {
+        workspace.run(csv_job(csv)).assert_failed("CorruptInput", "`csv.header: false`");
+    }
+    assert_eq!(plan(&workspace, &csv_job(json!({"trustHeader": true}))).code, 0);
+    workspace.run(csv_job(json!({"header": false}))).assert_succeeded();
+    assert!(workspace.parts("out").starts_with(br#"{"column1":"Ann","column2":"Paris"}"#));
+
+    for header in ["name,city", "Ann,Land"] {
+        let spec = merged(csv_job(json!({})), json!({"output": {"ifExists": "Replace"}}));
+        workspace.write("in/c.csv", format!("{header}\nc,x\n"));
+        workspace.run(spec).assert_succeeded();
+    }
 }
 
 #[test]

@@ -1106,6 +1106,13 @@ spec:
                             - Replace
                             description: "For files: what to do when one that was read has another size or ETag. `Replace` maps it again and removes its old parts, and so gives each file splits of its own."
                             default: Fail
+                          onRename:
+                            type: string
+                            enum:
+                            - Fail
+                            - Ignore
+                            - Map
+                            description: "For files: what to do with a new one that has the size and ETag of one that was read and is gone. `Ignore` passes over it, and `Map` takes it as new. Unset, it is `Fail`, or `Map` where each file has an output of its name."
                           maxFiles:
                             type: integer
                             format: int64
@@ -1599,6 +1606,9 @@ spec:
                     - rule: "!((has(self.incremental) && has(self.incremental.onChange) && self.incremental.onChange != \"Fail\") && !(has(self.input) && has(self.input.files)))"
                       fieldPath: .incremental.onChange
                       message: applies to files only; a cursor that rises with each change covers rows
+                    - rule: "!((has(self.incremental) && has(self.incremental.onRename)) && !(has(self.input) && has(self.input.files)))"
+                      fieldPath: .incremental.onRename
+                      message: applies to files only
                     - rule: "!((has(self.incremental) && has(self.incremental.maxFiles)) && !(has(self.input) && has(self.input.files)))"
                       fieldPath: .incremental.maxFiles
                       message: applies to files only

@@ -16,6 +16,7 @@ mod output;
 mod run;
 #[cfg(feature = "s3")]
 mod s3;
+mod stored_file;
 mod stores;
 
 pub use mapjob_connectors::{mount_volume, volume_folder};
@@ -31,4 +32,5 @@ pub use self::output::{
     copy_all, with_its_folders,
 };
 pub use self::run::{Input, Run, foresee, summarize};
+pub use self::stored_file::StoredFile;
 pub use self::stores::Stores;

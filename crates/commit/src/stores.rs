@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use mapjob_connectors::{LocalStore, Location, Store};
-use mapjob_model::spec::{MapJobSpec, StoreAccess};
+use mapjob_model::spec::{FileInput, MapJobSpec, StoreAccess};
 use mapjob_model::{Error, Reason, Result};
 
 use crate::job::{Access, Job};
@@ -23,6 +23,10 @@ impl Stores {
             #[cfg(feature = "s3")]
             client: Default::default(),
         }
+    }
+
+    pub fn of_input(job: Arc<Job>) -> Self {
+        Self::new(job, |spec| spec.input.files.as_ref().map(FileInput::access).unwrap_or_default())
     }
 
     pub async fn folder(&self, path: &str) -> Result<Arc<dyn Store>> {

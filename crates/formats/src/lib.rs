@@ -17,6 +17,7 @@ mod json_lines;
 mod lines;
 #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
 mod marks;
+mod opening;
 mod options;
 #[cfg(feature = "parquet")]
 mod parquet;
@@ -40,10 +41,11 @@ use mapjob_mapper::{BadRecord, Block, Keys, RecordReader, RecordWriter, Records,
 
 pub use self::archive::{Archive, Member, MemberKind};
 pub use self::arrow_stream::{read_arrow_stream, write_arrow_stream};
-pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv};
+pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv, unproven_header};
 pub use self::dataset::{DatasetFile, DatasetFiles, open_dataset};
 pub use self::file_columns::FileColumns;
 pub use self::json::{is_ambiguous_document, is_document_text, rows_as_json, unquote};
+pub use self::opening::Opening;
 pub use self::options::ReadOptions;
 pub use self::projection::is_spelt_alike;
 pub use self::read::{cut, inspect_columns, open_reader};

@@ -94,7 +94,7 @@ reasons! {
     InputFailed, Counted, "The command of `input.custom` exited with an error, or listed its splits wrongly.",
         "Read its stderr, try it with `mapjob plan` or `mapjob run --split`, fix it, then raise `rerun`.";
     InputChanged, FailJob, "An input object changed or vanished after planning, or after an earlier run read it.",
-        "Let the input settle, then start over: into files with `ifExists: Replace`, and into a table after emptying it. With `incremental`, set its `onChange`.";
+        "Let the input settle, then start over: into files with `ifExists: Replace`, and into a table after emptying it. With `incremental`, set its `onChange` or `onRename`.";
     LateRows, FailJob, "Rows have appeared below the cursor's mark, where no run reads them.",
         "Set a `lag` that covers the delay and start over, or set `incremental.onLateRows: Ignore` to go on without them.";
     CorruptInput, Never, "A file is damaged, incomplete or not in the stated format.",

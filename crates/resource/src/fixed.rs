@@ -17,7 +17,7 @@ const SECTIONS: [&str; 8] = [
 
 const CSV: &str = "input.files.csv";
 
-const CHANGEABLE: [&str; 26] = [
+const CHANGEABLE: [&str; 27] = [
     "secretName",
     "endpoint",
     "region",
@@ -35,6 +35,7 @@ const CHANGEABLE: [&str; 26] = [
     "ifExists",
     "onConflict",
     "onChange",
+    "onRename",
     "maxFiles",
     "lag",
     "onLateRows",

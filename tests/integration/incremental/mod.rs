@@ -5,6 +5,7 @@ mod cursors;
 mod earlier_outputs;
 mod files;
 mod recipes;
+mod renames;
 mod sharing;
 mod stored;
 mod storm;

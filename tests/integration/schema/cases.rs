@@ -21,6 +21,7 @@ pub const WRONG: &[(&str, &str)] = &[
     ("incremental: {}, input: {limit: 5}", "spec.input.limit"),
     ("incremental: {}, input: {FROM_TABLE}}", "spec.incremental.cursor"),
     ("incremental: {cursor: id, maxFiles: 5}, input: {FROM_TABLE}}", "spec.incremental.maxFiles"),
+    ("incremental: {cursor: id, onRename: Map}, input: {FROM_TABLE}}", "spec.incremental.onRename"),
     ("incremental: {cursor: id, onChange: Ignore}, input: {FROM_TABLE}}", "spec.incremental.onChange"),
     ("incremental: {cursor: id}, input: {FROM_TABLE, consistency: Snapshot}}", "spec.input.database.consistency"),
     ("incremental: {onChange: Replace}, output: {TO_TABLE}}", "spec.incremental.onChange"),

@@ -9,7 +9,7 @@ use super::relay::{Fault, SPLIT_COMMIT, relay};
 use super::server::{Db, Server};
 use crate::incremental::run_as;
 use crate::support::cluster::merged;
-use crate::support::tries;
+use crate::support::{Bucket, tries};
 
 fn resuming(spec: &Value, table: &str) -> Value {
     let mut spec = spec.clone();
@@ -166,6 +166,92 @@ fn the_same_load_is_added_again_only_with_append() {
         db.workspace.run(job).assert_succeeded();
         assert_eq!(names(), "b");
     }
+}
+
+#[test]
+fn a_file_that_has_grown_or_was_written_again_is_not_loaded_twice_and_one_with_other_rows_is_loaded() {
+    let db = Db::new(Server::Postgres);
+    let gzip = |text: &str| {
+        let plain = db.workspace.write("plain", text);
+        std::process::Command::new("gzip").arg("-c").arg(plain).output().unwrap().stdout
+    };
+    let kinds = [
+        ("csv", "a.csv", ["n\n1", "n\n1\n2\n", "n\n12\n"]),
+        ("csv", "a.csv.gz", ["n\n1\n", "n\n1\n2\n", "n\n12\n"]),
+        ("json", "a.json", ["[\n{\"n\":1}\n]\n", "[\n{\"n\":1},\n{\"n\":2}\n]\n", "[\n{\"n\":12}\n]\n"]),
+    ];
+    for (place, (format, name, [first, grown, other])) in kinds.into_iter().enumerate() {
+        let table = format!("t{place}");
+        db.sql(&format!("CREATE TABLE {table} (n int)"));
+        let job = merged(loading(name, json!({"table": table})), json!({"input": {"files": {"format": format}}}));
+        let load = |text: &str, changes: Value| {
+            db.workspace.write(name, if name.ends_with(".gz") { gzip(text) } else { text.into() });
+            db.workspace.run(merged(job.clone(), changes))
+        };
+        load(first, json!({})).assert_succeeded();
+        load(first, json!({})).assert_failed("OutputExists", "ifExists: Append");
+        load(grown, json!({})).assert_failed("OutputExists", &format!("{name} has grown"));
+        load(grown, json!({"output": {"ifExists": "Resume"}})).assert_failed("InputChanged", "changed");
+        load(other, json!({})).assert_succeeded();
+        load(grown, json!({})).assert_failed("OutputExists", "has grown");
+        let follower = json!({"incremental": {}, "input": {"files": {"paths": [format!("./{name}")]}}});
+        run_as(&db.workspace, "follower", &merged(job.clone(), follower)).assert_failed("OutputExists", "has grown");
+        load(grown, json!({"output": {"ifExists": "Append"}})).assert_succeeded();
+        assert_eq!(db.sql(&format!("SELECT n FROM {table} ORDER BY n")), ["1", "1", "2", "12"]);
+    }
+}
+
+#[test]
+fn a_large_object_that_has_grown_is_found_and_a_file_with_only_a_header_is_no_sign() {
+    let (db, bucket) = (Db::new(Server::Postgres), Bucket::new());
+    db.workspace.secret("s3", Bucket::credentials());
+    db.sql("CREATE TABLE t (n int)");
+    let input = json!({"input": {"files": {"format": "csv", "secretName": "s3"}}});
+    let job = merged(loading(&bucket.url("in/"), json!({"table": "t"})), input);
+    let rows = |numbers: std::ops::Range<u32>| numbers.fold("n\n".to_owned(), |text, n| text + &format!("{n}\n"));
+    bucket.put("in/a.csv", rows(0..20_000));
+    bucket.put("in/b.csv", rows(0..0));
+    db.workspace.run(job.clone()).assert_succeeded();
+    bucket.put("in/a.csv", rows(0..20_001));
+    db.workspace.run(job.clone()).assert_failed("OutputExists", "in/a.csv has grown");
+    bucket.put("in/a.csv", rows(20_000..20_001));
+    db.workspace.run(job.clone()).assert_succeeded();
+    bucket.put("in/a.csv", rows(0..0));
+    bucket.put("in/b.csv", rows(20_001..20_002));
+    db.workspace.run(job).assert_succeeded();
+    assert_eq!(db.sql("SELECT count(*), count(DISTINCT n), max(n) FROM t"), ["20002|20002|20001"]);
+}
+
+#[test]
+fn a_parquet_file_that_was_touched_and_a_tar_that_has_grown_are_not_loaded_twice() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE TABLE t (n int)");
+    let from =
+        |path: &str, files: Value| merged(loading(path, json!({"table": "t"})), json!({"input": {"files": files}}));
+    let load_parquet = |text: &str| {
+        db.workspace.write("rows.csv", text);
+        let output = json!({"files": {"path": "out", "format": "parquet"}, "ifExists": "Replace"});
+        let input = json!({"files": {"paths": ["rows.csv"], "format": "csv"}});
+        db.workspace.run(json!({"input": input, "output": output})).assert_succeeded();
+        db.workspace.write("a.parquet", db.workspace.parts("out"));
+        db.workspace.run(from("a.parquet", json!({"format": "parquet"})))
+    };
+    load_parquet("n\n1\n").assert_succeeded();
+    load_parquet("n\n1\n").assert_failed("OutputExists", "was written again");
+    load_parquet("n\n2\n").assert_succeeded();
+
+    for n in ["3", "4"] {
+        db.workspace.write(n, format!("{{\"n\":{n}}}"));
+    }
+    let load_tar = |members: &[&str]| {
+        let mut tar = std::process::Command::new("tar");
+        assert!(tar.args(["-czf", "a.tgz"]).args(members).current_dir(db.workspace.path()).status().unwrap().success());
+        db.workspace.run(from("a.tgz", json!({"archives": true})))
+    };
+    load_tar(&["3"]).assert_succeeded();
+    load_tar(&["3", "4"]).assert_failed("OutputExists", "has grown");
+    load_tar(&["4"]).assert_succeeded();
+    assert_eq!(db.sql("SELECT n FROM t ORDER BY n"), ["1", "2", "3", "4"]);
 }
 
 #[test]

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt};
 use mapjob_mapper::Plan;
 use mapjob_model::{Error, Extent, InputSplit, Result};
 
@@ -48,11 +50,21 @@ impl Done {
         conflict.cloned().map_or(Ok(()), Err)
     }
 
+    /// All that was mapped as this job would map it, a page at a time.
+    pub fn inputs(&self) -> BoxStream<'_, Result<Vec<(String, MappedFile)>>> {
+        let Some(pages) = &self.pages else { return futures::stream::empty().boxed() };
+        let own = |mut page: Vec<(String, MappedFile)>| {
+            page.retain(|(_, file)| self.conflicts.get(file.author).is_none_or(Option::is_none));
+            page
+        };
+        self.history.inputs.by_page(pages).map_ok(own).boxed()
+    }
+
     pub(crate) fn first_conflict(&self) -> Option<&Error> {
         self.conflicts.iter().flatten().next()
     }
 
-    /// The same for the sorted `names` of output files.
+    /// As [`Self::look_up_inputs`], for the sorted `names` of output files.
     pub async fn look_up_outputs(&self, names: &[&str], found: impl FnMut(usize, OutputFile) + Send) -> Result<()> {
         let Some(pages) = &self.pages else { return Ok(()) };
         self.history.outputs.look_up(pages, names, found).await

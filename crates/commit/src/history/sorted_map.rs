@@ -6,6 +6,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use mapjob_model::Result;
 use serde::de::DeserializeOwned;
@@ -98,13 +99,20 @@ impl SortedMap {
         Ok(())
     }
 
-    pub async fn all<V: DeserializeOwned>(&self, pages: &Pages) -> Result<Vec<(String, V)>> {
-        let mut all = Vec::new();
-        for (_, name) in &self.0 {
-            let bytes = pages.get(name).await?;
-            all.extend(entries_of(name, &bytes)?);
-        }
-        Ok(all)
+    /// The entries in order, a page at a time.
+    pub fn by_page<'a, V: DeserializeOwned + Send + 'a>(
+        &'a self,
+        pages: &'a Pages,
+    ) -> BoxStream<'a, Result<Vec<(String, V)>>> {
+        let read = move |page: usize| async move {
+            let name = &self.0[page].1;
+            entries_of(name, &pages.get(name).await?)
+        };
+        futures::stream::iter(0..self.0.len()).map(read).buffered(PAGES_AT_ONCE).boxed()
+    }
+
+    pub async fn all<V: DeserializeOwned + Send>(&self, pages: &Pages) -> Result<Vec<(String, V)>> {
+        self.by_page(pages).try_concat().await
     }
 
     /// Adds the entries, in place of any with their keys.

@@ -15,7 +15,7 @@ mod table;
 pub use self::encoding::{VERSION, damaged, decode, encode, superseded};
 pub use self::folder::FolderLedger;
 pub use self::mapper::MapperDigest;
-pub use self::owner::{IncrementalRun, Owner};
+pub use self::owner::{IncrementalRun, Owner, SampledFile};
 pub use self::plan::StoredPlan;
 #[cfg(feature = "databases")]
 pub use self::records::Summary;

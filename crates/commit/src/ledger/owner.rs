@@ -33,6 +33,9 @@ pub struct Owner {
     /// For a load into a table: the digests of a few of its files or custom splits.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub input_sample: Vec<String>,
+    /// For the same: how a few of its files start.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub file_sample: Vec<SampledFile>,
     pub displaced: Vec<JobId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -49,6 +52,16 @@ pub struct Owner {
     /// The record as it is stored, which a table's ledger compares byte for byte.
     #[serde(skip)]
     pub stored: Bytes,
+}
+
+/// What a later version of a loaded file has too, if it starts with the same records.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SampledFile {
+    /// A digest of its URL, and of the settings that choose what is read of it.
+    pub name: String,
+    /// See [`mapjob_formats::Opening::first`], of whose bytes `digest` is made.
+    pub length: usize,
+    pub digest: String,
 }
 
 /// The journal of a run that committed nothing, which a run that begins anew has taken over.
@@ -109,6 +122,7 @@ impl Owner {
             settings,
             mapper: Some(MapperDigest::of(&job.spec)),
             input_sample: Vec::new(),
+            file_sample: Vec::new(),
             displaced: previous.map(Self::and_earlier).unwrap_or_default(),
             summary: None,
             incremental: None,
@@ -134,8 +148,8 @@ impl Owner {
         .sealed()
     }
 
-    pub fn with_input_sample(self, input_sample: Vec<String>) -> Result<Self> {
-        Self { input_sample, ..self }.sealed()
+    pub fn with_samples(self, input_sample: Vec<String>, file_sample: Vec<SampledFile>) -> Result<Self> {
+        Self { input_sample, file_sample, ..self }.sealed()
     }
 
     /// The same owner, of an incremental run.

@@ -18,9 +18,18 @@ use mapjob_model::Result;
 use self::entries::Entries;
 pub use self::entries::{Member, MemberKind};
 use self::hard_links::HardLinks;
+use self::stream::Stream;
 use crate::Source;
 use crate::archive_name::is_zip;
 use crate::error::{corrupt, naming};
+
+/// Up to `length` bytes from the start of a tar, unpacked.
+pub(crate) fn start_of_tar(source: Arc<dyn Source>, length: usize) -> Result<Vec<u8>> {
+    let mut bytes = vec![0; length];
+    let read = Stream::decompressed(source)?.read_most(&mut bytes)?;
+    bytes.truncate(read);
+    Ok(bytes)
+}
 
 pub struct Archive {
     name: String,

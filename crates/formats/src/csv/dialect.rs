@@ -2,6 +2,8 @@
 
 use mapjob_model::spec::CsvInput;
 
+use crate::window::BOM;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dialect {
     pub separator: u8,
@@ -24,6 +26,14 @@ impl Dialect {
     /// A separator and a quote, and no other byte with a meaning.
     pub const fn basic(separator: u8, quote: u8) -> Self {
         Self { separator, skips_space: false, quote: Some(quote), escape: None, comment: None }
+    }
+
+    /// Files that were joined have their headers among the rows, with their byte order marks and their own use of quotes.
+    #[inline]
+    pub fn is_header_again(self, row: &[u8], header: &[u8]) -> bool {
+        let is_text = |byte: &&u8| Some(**byte) != self.quote;
+        let row = row.strip_prefix(BOM).unwrap_or(row);
+        !header.is_empty() && row.iter().filter(is_text).eq(header.iter().filter(is_text))
     }
 
     /// An error starts with the name of the setting that is wrong.

@@ -48,7 +48,9 @@ pub(super) fn open_head(
 
 pub(super) struct Header {
     /// The names of a row's first cells.
-    names: Vec<String>,
+    pub names: Vec<String>,
+    /// Whether nothing in the file or the settings shows that the names are no record.
+    pub is_unproven: bool,
     /// The number of cells in a row.
     pub width: usize,
     /// Cells from here on must be empty: they have no name, as when a spreadsheet saves unused columns.
@@ -116,13 +118,14 @@ impl Header {
         let names = if csv.header { names(&row, bytes, dialect) } else { Ok(numbered(row.width)) };
         // Columns that are asked for by name, and found, vouch for the header.
         let has_columns = names.as_ref().is_ok_and(|names| chosen.iter().all(|name| names.contains(name)));
+        let mut is_unproven = false;
         if !csv.trust_header && (chosen.is_empty() || !has_columns) {
             sample.check_comment(dialect)?;
             if !layout.is_checked {
                 sample.check(dialect)?;
             }
             if csv.header {
-                sample.check_is_no_record(dialect)?;
+                is_unproven = !sample.check_is_no_record(dialect)?;
             }
         }
         let names = names?;
@@ -146,6 +149,7 @@ impl Header {
             text,
             has_rows,
             may_have_totals,
+            is_unproven,
             ..Self::of_names(names, window.key())
         }))
     }
@@ -154,6 +158,7 @@ impl Header {
         let width = names.len();
         Self {
             names,
+            is_unproven: false,
             width,
             named_width: width,
             first_key,

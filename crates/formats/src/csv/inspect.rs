@@ -40,6 +40,14 @@ pub fn inspect_csv(options: &ReadOptions, name: &str, source: &dyn Source) -> Re
     })
 }
 
+/// The names of a header that may as well be a record, for all that its own file shows. It blocks.
+pub fn unproven_header(options: &ReadOptions, name: &str, source: &dyn Source) -> Result<Option<Vec<String>>> {
+    let options = ReadOptions { read_limit: PLANNING_LIMIT, ..options.clone() };
+    let (mut window, layout) = open_head(&options, name, source, None)?;
+    let header = Header::read(&options, &layout, &mut window)?;
+    Ok(header.filter(|header| header.is_unproven).map(|header| header.names))
+}
+
 pub(crate) fn inspect_columns(options: &ReadOptions, name: &str, source: &dyn Source) -> Result<Option<FileColumns>> {
     let options = ReadOptions { read_limit: PLANNING_LIMIT, ..options.clone() };
     let (mut window, layout) = open_head(&options, name, source, None)?;

@@ -14,11 +14,12 @@ mod row;
 mod sample;
 mod scan;
 mod shape;
+mod words;
 mod writer;
 
 pub(crate) use self::dialect::{Dialect, check_separator};
 pub(crate) use self::inspect::inspect_columns;
-pub use self::inspect::{CsvLayout, inspect_csv};
+pub use self::inspect::{CsvLayout, inspect_csv, unproven_header};
 pub(crate) use self::reader::CsvReader;
 pub use self::scan::{CsvScan, CsvState, scan_csv};
 pub(crate) use self::writer::CsvWriter;

@@ -12,7 +12,7 @@ use super::quotes::{check_is_not_merged, quoted_line_end, unclosed_quote};
 use super::row::{Parsed, Parser, Row};
 use super::shape::Rows;
 use super::{CsvState, Dialect, directives, extra_rows};
-use crate::window::{BOM, Window};
+use crate::window::Window;
 use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Shape, Source, encoding};
 
 /// A row is too short for a vectorised check of its UTF-8 to pay, so this many bytes after it are checked with it.
@@ -213,14 +213,6 @@ fn is_blank(row: &Row, text: &[u8], header: &Header, keep_empty_rows: bool) -> b
     }
 }
 
-/// Files that were joined have their headers among the rows, with their byte order marks and their own use of quotes.
-#[inline]
-fn is_header_again(text: &[u8], header: &Header, dialect: Dialect) -> bool {
-    let is_text = |byte: &&u8| Some(**byte) != dialect.quote;
-    let text = text.strip_prefix(BOM).unwrap_or(text);
-    !header.text.is_empty() && text.iter().filter(is_text).eq(header.text.iter().filter(is_text))
-}
-
 /// A quick look, which spares most rows [`is_extra`].
 #[inline(always)]
 fn is_surely_record(row: &Row, bytes: &[u8], header: &Header, dialect: Dialect) -> bool {
@@ -228,7 +220,7 @@ fn is_surely_record(row: &Row, bytes: &[u8], header: &Header, dialect: Dialect) 
     is_followed
         && !(row.has_quoted_line_end || row.is_comment)
         && bytes[row.start] != b'#'
-        && !is_header_again(&bytes[row.start..row.end], header, dialect)
+        && !dialect.is_header_again(&bytes[row.start..row.end], &header.text)
 }
 
 /// Whether a row is to be passed over. It fails if that is in doubt, and is `None` if the window must first hold more.
@@ -246,7 +238,7 @@ fn is_extra(
         return directives::check_later(text, &header.text, key).map(|()| Some(true));
     }
     check_is_not_merged(row, window.bytes(), dialect, csv, key)?;
-    if is_header_again(text, header, dialect) {
+    if dialect.is_header_again(text, &header.text) {
         return extra_rows::skips_repeated_header(csv, key).map(Some);
     }
     if row.width == header.width {

@@ -2,16 +2,18 @@
 
 use mapjob_model::Result;
 
-use super::Dialect;
 use super::dialect::spelled;
 use super::figures::{Column, is_number_or_date, may_be_record, starts_with_figure};
 use super::row::{Cell, Parsed, Parser, Row};
+use super::{Dialect, words};
 use crate::ReadOptions;
 use crate::error::corrupt;
 
 /// The rows after the header that show whether it is one: this many, from this many bytes.
 pub(super) const SAMPLE_ROWS: usize = 10;
 pub(super) const SAMPLE_BYTES: usize = 16 << 10;
+/// So many more are searched for a cell of the header, if those leave it in doubt.
+const MORE_ROWS: usize = 190;
 pub(super) const USUAL_SEPARATORS: [u8; 4] = *b",;\t|";
 const IF_RIGHT: &str = "If the file is right as it is, name its columns in `columns`";
 const IF_HEADER: &str = "If the first row is the header, set `csv.trustHeader: true`";
@@ -132,17 +134,31 @@ impl<'a> Sample<'a> {
         ))
     }
 
-    /// Refuses a header that may be the first record, having a number or a date where the rows below it have one.
-    pub fn check_is_no_record(self, dialect: Dialect) -> Result<()> {
-        let rows: Vec<_> = self.rows(dialect).filter(|row| !row.is_blank(self.bytes)).take(1 + SAMPLE_ROWS).collect();
-        let [header, records @ ..] = &rows[..] else { return Ok(()) };
-        if may_be_record(&Column::all(header, records, self.bytes)) {
-            return Err(corrupt(format!(
-                "the first row has a number or a date, so it may be a record. If the file has no header, set \
-                 `csv.header: false`, and name the cells in `columns`. {IF_HEADER}"
-            )));
+    /// Refuses a header that may be the first record, having a cell like those below it. Returns whether anything
+    /// shows that it is a header.
+    pub fn check_is_no_record(self, dialect: Dialect) -> Result<bool> {
+        let refuse = |cell: &str| {
+            Err(corrupt(format!(
+                "the first row has {cell}, so it may be a record. If the file has no header, set `csv.header: false`, \
+                 and name the cells in `columns`. {IF_HEADER}"
+            )))
+        };
+        let mut rows = self.rows(dialect).filter(|row| !row.is_blank(self.bytes));
+        let Some(header) = rows.next() else { return Ok(false) };
+        let mut records: Vec<_> = rows.by_ref().take(SAMPLE_ROWS).collect();
+        let columns = Column::all(&header, &records, self.bytes);
+        if may_be_record(&columns) {
+            return refuse("a number or a date");
         }
-        Ok(())
+        if words::is_header(&columns) {
+            return Ok(true);
+        }
+        records.extend(rows.take(MORE_ROWS));
+        // A row that repeats the whole header is left to `repeatedHeader`.
+        let text = |row: &Row| &self.bytes[row.start..row.end];
+        records.retain(|row| !dialect.is_header_again(text(row), text(&header)));
+        let columns = Column::all(&header, &records, self.bytes);
+        columns.iter().find_map(|column| words::likeness(column, records.len())).map_or(Ok(false), refuse)
     }
 
     /// Whether spaces divide the first rows alike. Two words, as in `full name`, do not count unless one is a number.

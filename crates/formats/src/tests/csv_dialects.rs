@@ -184,6 +184,45 @@ fn a_header_that_may_be_a_record_is_refused_until_a_setting_says_what_it_is() {
 }
 
 #[test]
+fn a_first_row_of_text_that_is_like_the_rows_below_it_is_refused() {
+    for (text, sign) in [
+        ("Ann,Paris\nBob,Rome\nEve,Paris\n", "comes again"),
+        ("Ann,US\nBob,US\n", "comes again"),
+        ("comment,Ann\nlike,Bob\ncomment,Eve\ncomment,Joe\n", "comes again"),
+        ("Ann,ann@example.com\nBob,bob@example.org\nEve,\n", "an e-mail address"),
+        ("ann@example.com\n", "an e-mail address"),
+        ("https://example.com/my_file\nhttps://example.com/b\n", "a URL"),
+        ("/srv/a.jpg;cat\n/srv/b.jpg;dog\n", "a path"),
+        ("f47ac10b-58cc-4372-a567-0e02b2c3d479,Ann\nc9bf9e57-1685-4c89-bafb-ff5af830be8a,Bob\n", "a UUID"),
+        ("SKU-1001,Chair\nSKU-1002,Desk\n", "a code"),
+        ("good\tIt came on time.\nbad\tThe box was torn open.\n", "a sentence"),
+    ] {
+        assert_refused_at_any_cut(text, sign);
+        auto(text).assert_refused("`csv.header: false`");
+        assert_eq!(with(text, json!({"header": false})).texts().len(), text.lines().count());
+        assert_eq!(with(text, json!({"trustHeader": true})).texts().len(), text.lines().count() - 1);
+    }
+}
+
+#[test]
+fn an_ordinary_header_above_text_is_taken() {
+    for (text, name) in [
+        ("Vorname,Ort\nAnn,Paris\nBob,Paris\n", "Ort"),
+        ("name,type\nid,int\nname,string\n", "type"),
+        ("key,English\nlanguage,English\nyes,Yes\n", "English"),
+        ("who,Tea,Coffee\nAnn,Tea,\nBob,,Coffee\n", "Tea"),
+        ("Kontakt,Seite\nann@example.com,Seite\nbob@example.com,Buch\n", "Seite"),
+        ("who,How did you like it?\nAnn,It came on time.\nBob,It was too late.\n", "How did you like it?"),
+        ("x,y\nx,z\ny,y\n", "y"),
+        ("col1,col2\nval1,val2\nval3,val4\n", "col2"),
+        ("from,https://example.com/a\nAnn,yes\nBob,no\n", "from"),
+    ] {
+        let rows = auto(text).texts();
+        assert!(rows.len() == 2 && rows[0].contains(&format!("{name:?}:")), "{rows:?}");
+    }
+}
+
+#[test]
 fn a_header_or_a_record_is_not_taken_for_a_title() {
     for top in ["address\nBerlin\nParis\n", "address\n"] {
         assert_refused_at_any_cut(&format!("{top}Main St, Springfield\nElm St, 12\nOak St, 14\n"), "has one column");

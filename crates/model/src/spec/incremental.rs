@@ -16,6 +16,10 @@ pub struct Incremental {
     /// its old parts, and so gives each file splits of its own.
     #[serde(default)]
     pub on_change: OnChange,
+    /// For files: what to do with a new one that has the size and ETag of one that was read and is gone. `Ignore`
+    /// passes over it, and `Map` takes it as new. Unset, it is `Fail`, or `Map` where each file has an output of its name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_rename: Option<OnRename>,
     /// For files: the most that one run takes. The others are left to later runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 5_000_000))]
@@ -50,6 +54,13 @@ pub enum OnChange {
     Fail,
     Ignore,
     Replace,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnRename {
+    Fail,
+    Ignore,
+    Map,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 pub use self::csv_input::{CsvInput, ExtraRow};
 pub use self::custom_input::{CustomFormat, CustomInput};
 pub use self::http::{Authorities, Header, Http, Method};
-pub use self::incremental::{Incremental, OnChange, OnLateRows};
+pub use self::incremental::{Incremental, OnChange, OnLateRows, OnRename};
 pub use self::input::*;
 pub use self::mapper::*;
 pub use self::output::*;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use futures::{Stream, StreamExt, TryStreamExt};
+use mapjob_commit::StoredFile;
 use mapjob_formats::typed::Union;
 use mapjob_formats::{FileColumns, ReadOptions, hive, inspect_columns};
 use mapjob_model::spec::{FileInput, Format, MapJobSpec};
@@ -13,7 +14,6 @@ use tokio::sync::Semaphore;
 use super::archives::{self, Listed};
 use super::listing::{File, Matched};
 use super::packing::Packing;
-use super::source::StoredFile;
 
 /// More keys than this are no partitions. They may be names in base64.
 const MAX_FOLDER_KEYS: usize = 64;
@@ -128,7 +128,7 @@ pub(super) fn inspect<'a>(
     files: Box<dyn Iterator<Item = (&'a Matched, &'a File)> + Send + 'a>,
 ) -> impl Stream<Item = Result<(String, Option<FileColumns>)>> + Send + Unpin + 'a {
     let room = Arc::new(Semaphore::new(AT_ONCE));
-    let stored = |(matched, file): (&'a Matched, &'a File)| (matched.url(file), StoredFile::of(matched, file));
+    let stored = |(matched, file): (&'a Matched, &'a File)| (matched.url(file), matched.source(file));
     let inspect = move |(url, source): (String, StoredFile)| {
         let (options, room) = (options.clone(), room.clone());
         async move {

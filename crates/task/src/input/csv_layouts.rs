@@ -1,14 +1,19 @@
-//! Tells what `separator: auto` chooses, from a sample of the files. Each task makes the choice again for its own.
+//! What a sample of the CSV files shows: whether they have headers, and what `separator: auto` chooses. Each task makes
+//! that choice again for its own files.
+
+use std::collections::HashSet;
 
 use futures::{StreamExt, TryStreamExt};
+use mapjob_commit::StoredFile;
 use mapjob_formats::{CsvLayout, ReadOptions};
-use mapjob_model::Result;
 use mapjob_model::spec::MapJobSpec;
+use mapjob_model::{Error, Reason, Result, clip_start};
 
 use super::packing::Packing;
-use super::source::StoredFile;
 
 const SAMPLED_FILES: usize = 8;
+/// Two files may well be two tables.
+const FEWEST_WITHOUT_HEADER: usize = 3;
 const AT_ONCE: usize = 4;
 const CHOSE: &str = "csv.separator: auto chose";
 
@@ -17,14 +22,47 @@ pub fn is_about_plain_commas(note: &str) -> bool {
     note.strip_prefix(CHOSE).is_some_and(|choice| choice.starts_with(" \",\" for "))
 }
 
-/// A note for each layout that the sample has, and for each file of it that cannot be read.
-pub(super) async fn notes(spec: &MapJobSpec, options: &ReadOptions, packing: &Packing) -> Result<Vec<String>> {
+/// The URLs and the bytes of a few files, evenly spread, and the number of all.
+fn sample(packing: &Packing) -> (Vec<(String, StoredFile)>, usize) {
     let files = || packing.plain_files().filter(|(_, file)| file.size > 0);
     let total = files().count();
-    let inspections: Vec<_> = files()
-        .step_by(total.div_ceil(SAMPLED_FILES).max(1))
-        .map(|(matched, file)| (matched.url(file), StoredFile::of(matched, file)))
-        .collect();
+    let sampled = files().step_by(total.div_ceil(SAMPLED_FILES).max(1));
+    (sampled.map(|(matched, file)| (matched.url(file), matched.source(file))).collect(), total)
+}
+
+/// Refuses files whose first rows have one width and nothing else in common, unless one is plainly a header.
+pub(super) async fn check_headers(options: &ReadOptions, packing: &Packing) -> Result<()> {
+    let (files, _) = sample(packing);
+    if files.len() < FEWEST_WITHOUT_HEADER {
+        return Ok(());
+    }
+    let message = format!(
+        "{} and {} start with different rows of the same width, as do the other files that planning looked at, so those \
+         rows may be records. If the files have no header, set `csv.header: false`, and name the cells in `columns`. \
+         If each has a header of its own, set `csv.trustHeader: true`",
+        clip_start(&files[0].0, 300),
+        clip_start(&files[1].0, 300)
+    );
+    let options = options.clone();
+    let all_differ = tokio::task::spawn_blocking(move || {
+        let mut seen = HashSet::new();
+        let mut width = None;
+        files.iter().all(|(url, source)| {
+            // A file that cannot be read fails as a split.
+            let Ok(Some(names)) = mapjob_formats::unproven_header(&options, url, source) else { return false };
+            *width.get_or_insert(names.len()) == names.len()
+                && names.into_iter().filter(|name| !name.is_empty()).all(|name| seen.insert(name))
+        })
+    });
+    match all_differ.await.map_err(std::io::Error::other)? {
+        true => Err(Error::new(Reason::CorruptInput, message)),
+        false => Ok(()),
+    }
+}
+
+/// A note for each layout that the sample has, and for each file of it that cannot be read.
+pub(super) async fn notes(spec: &MapJobSpec, options: &ReadOptions, packing: &Packing) -> Result<Vec<String>> {
+    let (inspections, total) = sample(packing);
     let (sampled, options) = (inspections.len(), options.clone());
     let inspect = move |(url, source): (String, StoredFile)| {
         let options = options.clone();

@@ -30,8 +30,7 @@ impl FileInputFormat {
     pub fn new(job: Arc<Job>) -> Result<Self> {
         let spec = job.spec.input.files.clone();
         let spec = spec.ok_or_else(|| Error::new(Reason::InvalidSpec, "input: set files, database or custom"))?;
-        let stores =
-            Stores::new(job.clone(), |spec| spec.input.files.as_ref().map(FileInput::access).unwrap_or_default());
+        let stores = Stores::of_input(job.clone());
         Ok(Self {
             options: ReadOptions::new(&spec)?,
             selection: Selection::of(&job.spec, &spec)?,
@@ -97,8 +96,14 @@ impl FileInputFormat {
 
     /// What the user should know of how the files will be read.
     async fn notes(&self, packing: &Packing, planned: &InputColumns) -> Result<Vec<String>> {
-        if self.spec.format == Format::Csv && self.spec.csv.detects_separator() {
-            return csv_layouts::notes(&self.job.spec, &ReadOptions::planned(&self.spec, planned)?, packing).await;
+        if self.spec.format == Format::Csv {
+            let options = ReadOptions::planned(&self.spec, planned)?;
+            if self.spec.csv.header && !self.spec.csv.trust_header {
+                csv_layouts::check_headers(&options, packing).await?;
+            }
+            if self.spec.csv.detects_separator() {
+                return csv_layouts::notes(&self.job.spec, &options, packing).await;
+            }
         }
         Ok(packing.note_empty_files()?.into_iter().collect())
     }
@@ -124,9 +129,10 @@ async fn check_members(packing: &Packing) -> Result<()> {
 #[async_trait]
 impl IncrementalInput for FileInputFormat {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
-        let listing = self.list(Some(&Sieve::new(&self.job.spec, done))).await?;
+        let listing = self.list(Some(&Sieve::new(&self.job.spec, &self.options, done))).await?;
         new_files::check_start_over(&self.job.spec, &listing.matched, done)?;
         let mut increment = new_files::increment(&self.spec, &listing.matched, &listing.sifted, done)?;
+        listing.sifted.check_none_is_renamed()?;
         increment.columns = done.history.columns.clone();
         let plan = self.plan(listing, Some((done, &mut increment.columns))).await?;
         increment.columns.folders = plan.columns.folders.clone();

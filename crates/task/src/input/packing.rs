@@ -14,7 +14,6 @@ use mapjob_model::{Error, Extent, FileRange, InputSplit, Reason, Result, SplitSe
 use super::archives::{self, Listed, Selection};
 use super::listing::{File, Listing, Matched, Reservation};
 use super::locality::Locality;
-use super::source::StoredFile;
 
 /// A trial run is one split, and a split is read into memory whole.
 const MAX_TRIAL_FILES: usize = 10_000;
@@ -150,7 +149,7 @@ impl Packing {
         let (split_size, most_members) = (self.split_size, input.max_files_per_split as usize);
         let cut = |index: usize| {
             let (place, matched, file) = large[index];
-            let (options, url, source) = (options.clone(), matched.url(file), StoredFile::of(matched, file));
+            let (options, url, source) = (options.clone(), matched.url(file), matched.source(file));
             let archive = self.archive(matched, file);
             tokio::task::spawn_blocking(move || match archive {
                 Some(archive) => (place, archives::ranges(archive, split_size, most_members)),

@@ -1,36 +1,12 @@
-//! The bytes of an input file.
+//! The bytes of an input file, counted as they are read.
 
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
 
-use mapjob_connectors::{Object, Store};
 use mapjob_formats::Source;
 use mapjob_mapper::Reading;
 use mapjob_model::Result;
-
-use super::listing::{File, Matched};
-
-pub(super) struct StoredFile {
-    pub store: Arc<dyn Store>,
-    pub object: Object,
-}
-
-impl StoredFile {
-    pub fn of(matched: &Matched, file: &File) -> Self {
-        Self { store: matched.store.clone(), object: matched.object(file) }
-    }
-}
-
-impl Source for StoredFile {
-    fn size(&self) -> u64 {
-        self.object.size
-    }
-
-    fn open(&self, range: Range<u64>) -> Result<Box<dyn Read + Send>> {
-        self.store.open(&self.object, range)
-    }
-}
 
 /// A source that reports what is read from it, and stops when the attempt is cancelled.
 pub(super) fn counted(source: Arc<dyn Source>, reading: &Reading) -> Arc<dyn Source> {

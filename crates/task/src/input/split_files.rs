@@ -5,7 +5,7 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mapjob_commit::Stores;
+use mapjob_commit::{StoredFile, Stores};
 use mapjob_connectors::Object;
 use mapjob_formats::archive_name::is_archive;
 use mapjob_formats::{Source, hive};
@@ -15,7 +15,7 @@ use tokio::runtime::Handle;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::archives::{Members, Selection};
-use super::source::{StoredFile, counted, watched};
+use super::source::{counted, watched};
 
 /// Objects up to this size are fetched whole, in one request, before the loop reaches them.
 const SMALL: u64 = 2 << 20;

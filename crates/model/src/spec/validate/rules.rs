@@ -359,6 +359,7 @@ fn incremental() -> Vec<Rule> {
             files(),
             "applies to files only; a cursor that rises with each change covers rows",
         ),
+        only("incremental.onRename", files(), "applies to files only"),
         only("incremental.maxFiles", files(), "applies to files only"),
         only("incremental.cursor", table(), "applies to a table or query only; files are known by path, size and ETag"),
         only("incremental.timeZone", table(), "applies to a table or query only"),

@@ -7,7 +7,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use mapjob_commit::NameTemplate;
+use mapjob_commit::{NameTemplate, StoredFile};
 use mapjob_formats::archive_name::{is_archive, is_plain_tar, is_zip};
 use mapjob_formats::{FileColumns, MemberKind, ReadOptions, hive, inspect_columns};
 use mapjob_model::spec::{FileInput, Format};
@@ -15,7 +15,6 @@ use mapjob_model::{FileRange, Reason, Result};
 
 use super::members::{Members, Selection};
 use crate::input::listing::{File, Matched};
-use crate::input::source::StoredFile;
 
 /// A tar has no index, so finding its members may take reading all of it. More tars than this keep enough tasks busy whole.
 const MOST_TARS_CUT: usize = 64;
@@ -34,7 +33,7 @@ impl Listed {
         let (path, etag, output) =
             (matched.url(file), file.etag().into(), Some(NameTemplate::unchanged().apply(file.name())));
         let whole = FileRange { path, start: 0, length: file.size, size: file.size, etag, output };
-        Some(Self { selection, file: whole, source: StoredFile::of(matched, file) })
+        Some(Self { selection, file: whole, source: matched.source(file) })
     }
 
     fn open(self) -> Result<Members> {

@@ -1,5 +1,6 @@
 use std::sync::Arc;
 
+use mapjob_commit::StoredFile;
 use mapjob_connectors::{Object, Store};
 
 use super::markers::Markers;
@@ -65,6 +66,10 @@ impl Matched {
             etag: file.etag().into(),
             may_be_archived: file.may_be_archived,
         }
+    }
+
+    pub fn source(&self, file: &File) -> StoredFile {
+        StoredFile { store: self.store.clone(), object: self.object(file) }
     }
 
     pub fn url(&self, file: &File) -> String {

@@ -98,7 +98,7 @@ async fn list_paths(
     let listings: Vec<_> = input.paths.iter().enumerate().map(list).collect();
     let listing = futures::stream::iter(listings).buffered(16).try_collect();
     let (mut all, sifted): (Vec<Matched>, _) = match sieve {
-        Some(sieve) => sieve.sift(listing, room).await?,
+        Some(sieve) => sieve.sift(listing, stores, room).await?,
         None => (listing.await?, Sifted::default()),
     };
     for (path, matched) in input.paths.iter().zip(&all).filter(|_| sieve.is_some()) {

@@ -2,17 +2,19 @@
 
 mod compressed;
 mod nested_outputs;
+mod renamed;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::task::Poll;
 
-use mapjob_commit::{Done, MappedFile};
+use mapjob_commit::{Done, MappedFile, StoredFile, Stores};
 use mapjob_connectors::Object;
+use mapjob_formats::ReadOptions;
 use mapjob_mapper::internal::lock;
-use mapjob_model::spec::{Incremental, MapJobSpec, OnChange};
+use mapjob_model::spec::{Format, Incremental, MapJobSpec, OnChange, OnRename};
 use mapjob_model::status::FileCounts;
 use mapjob_model::{Error, Reason, Result, clip_start};
 use tokio_util::task::AbortOnDropHandle;
@@ -27,6 +29,7 @@ const UNSORTED_BATCH: usize = 125_000;
 
 pub struct Sieve {
     spec: MapJobSpec,
+    options: ReadOptions,
     rules: Rules,
     batch: Mutex<Batch>,
 }
@@ -75,17 +78,19 @@ pub struct Sifted {
     pub ignored_partial: Option<String>,
     /// The files that the last run left partly committed, and that no path matches now.
     pub vanished: BTreeSet<String>,
+    /// A file that seems to have been renamed, and the URL under which it was mapped.
+    renamed: Option<(String, String)>,
 }
 
 impl Sieve {
-    pub fn new(spec: &MapJobSpec, done: &Done) -> Self {
+    pub fn new(spec: &MapJobSpec, options: &ReadOptions, done: &Done) -> Self {
         let rules = Rules {
             done: done.clone(),
             incremental: spec.incremental.clone().unwrap_or_default(),
             takes_empty_files: spec.reads_whole_files(),
             writes_files: spec.output.files.is_some(),
         };
-        Self { spec: spec.clone(), rules, batch: Mutex::default() }
+        Self { spec: spec.clone(), options: options.clone(), rules, batch: Mutex::default() }
     }
 
     /// Takes a file that the job's path of this place has matched.
@@ -106,6 +111,7 @@ impl Sieve {
     pub(super) async fn sift(
         &self,
         listing: impl Future<Output = Result<Vec<Matched>>>,
+        stores: &Stores,
         room: &Reservation,
     ) -> Result<(Vec<Matched>, Sifted)> {
         let mut listing = std::pin::pin!(listing);
@@ -132,6 +138,7 @@ impl Sieve {
             }
             reserved = reserved.max(sifted.taken.len());
             if let Some(mut all) = ended.take_if(|_| has_ended) {
+                self.sift_renamed(stores, &mut sifted).await?;
                 sifted.hand_out(&mut all, self.rules.most_files());
                 nested_outputs::check(&self.spec, &all)?;
                 self.check_vanished(&sifted.vanished)?;
@@ -140,6 +147,43 @@ impl Sieve {
             let (batch, so_far) = (std::mem::take(&mut *lock(&self.batch)).files, std::mem::take(&mut sifted));
             sifting = Some(AbortOnDropHandle::new(tokio::spawn(self.rules.clone().sift(batch, so_far))));
         }
+    }
+
+    /// Finds the files that were mapped under another name, and does as `onRename` says.
+    async fn sift_renamed(&self, stores: &Stores, sifted: &mut Sifted) -> Result<()> {
+        let on_rename = match self.rules.incremental.on_rename {
+            Some(stated) => stated,
+            // Each name has an output of its own, so nothing is there twice.
+            None if self.spec.output_format() == Some(Format::File) => OnRename::Map,
+            None => OnRename::Fail,
+        };
+        if on_rename == OnRename::Map || !self.rules.done.history.has_commits {
+            return Ok(());
+        }
+        sort_by_url(&mut sifted.taken);
+        let mut new = Vec::new();
+        for (place, candidate) in sifted.taken.iter().enumerate() {
+            new.extend((candidate.state != State::Partial).then_some((place, &candidate.file)));
+        }
+        let replaces_changed = self.rules.incremental.on_change == OnChange::Replace;
+        let pairs = renamed::earlier_names(&self.rules.done, stores, new, replaces_changed).await?;
+        let mut empty_versions = HashSet::new();
+        for (place, earlier) in pairs {
+            let Candidate { file, state, .. } = &mut sifted.taken[place];
+            if on_rename == OnRename::Ignore {
+                sifted.counts.done += u64::from(*state == State::New);
+                *state = State::Done;
+            } else if empty_versions.insert(file.etag().to_owned()) {
+                // Files with no records are often equal, and mapping one again adds nothing.
+                let stored = StoredFile::at(stores, file.name(), file.size, file.etag()).await?;
+                if stored.opening(self.options.clone()).await?.is_some() {
+                    sifted.renamed = Some((file.name().into(), earlier));
+                    break;
+                }
+            }
+        }
+        sifted.taken.retain(|candidate| candidate.state != State::Done);
+        Ok(())
     }
 
     /// Refuses to go on with a part of a file's records, unless the job says that it may.
@@ -186,7 +230,8 @@ impl Rules {
                 state => sifted.taken.push(Candidate { state, ..candidate }),
             }
         }
-        if sifted.taken.len() / 2 > self.most_files() {
+        // Renamed files are found only at the end, and those that are passed over must not use up `maxFiles`.
+        if sifted.taken.len() / 2 > self.most_files() && self.incremental.on_rename != Some(OnRename::Ignore) {
             sifted.keep_first(self.most_files());
         }
         Ok(sifted)
@@ -266,6 +311,18 @@ fn sort_by_url(files: &mut Vec<Candidate>) {
 }
 
 impl Sifted {
+    pub fn check_none_is_renamed(&self) -> Result<()> {
+        let Some((url, earlier)) = &self.renamed else { return Ok(()) };
+        let message = format!(
+            "{} seems to be {} under a new name, and an earlier run has read that. To pass over such files, set \
+             `incremental.onRename: Ignore` or add them to input.files.exclude; if they are other files that happen to \
+             be equal, set `incremental.onRename: Map`",
+            clip_start(url, 300),
+            clip_start(earlier, 300)
+        );
+        Err(Error::new(Reason::InputChanged, message))
+    }
+
     /// Partly committed files come first, and then the others in input order.
     fn keep_first(&mut self, most: usize) {
         sort_by_url(&mut self.taken);

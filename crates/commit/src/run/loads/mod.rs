@@ -1,11 +1,14 @@
 //! Keeping a run from adding to a table what an earlier one has added.
 
+mod openings;
+
 use std::collections::{BTreeSet, HashSet};
 
 use mapjob_mapper::Plan;
 use mapjob_model::spec::IfExists;
-use mapjob_model::{Error, Extent, Reason, Result};
+use mapjob_model::{Error, Extent, FileRange, Reason, Result, clip_start};
 
+use self::openings::Openings;
 use super::commits;
 use crate::digest;
 use crate::history::{History, MappedFile, Pages};
@@ -20,13 +23,23 @@ const SAMPLE_SIZE: usize = 16;
 pub async fn found(
     job: &Job,
     committer: &dyn OutputCommitter,
-    first: Owner,
+    mut first: Owner,
     planned: &(Plan, PlanRecord),
 ) -> Result<Option<Owner>> {
     let ledger = committer.ledger();
     let mut examined = Vec::new();
-    let sample = if committer.writes_files() { Vec::new() } else { sample(&planned.0, &first.settings) };
-    let first = first.with_input_sample(sample)?;
+    if !committer.writes_files() {
+        let openings = Openings { job, plan: &planned.0, reading: reading(&first.settings) };
+        let (files, described): (Vec<_>, Vec<_>) = openings.sample(SAMPLE_SIZE).await?.into_iter().unzip();
+        // A file with no records, such as a header alone, may be the same in loads that share no row.
+        let of_file = |file: FileRange| input(&openings.reading, &file.path, Some((file.size, file.etag)));
+        let inputs = if files.is_empty() {
+            sample(&planned.0, &first.settings)
+        } else {
+            files.into_iter().map(of_file).collect()
+        };
+        first = first.with_samples(inputs, described)?;
+    }
     if job.spec.output.if_exists != IfExists::Append {
         examined = ledger.owners().await?;
         check_is_new(job, committer, &first, &examined, planned).await?;
@@ -66,32 +79,41 @@ async fn check_is_new(
     let continues =
         |owner: &Owner| owner.knows(&job.id) || resumes && owner.settings.first_difference(&first.settings).is_none();
     let similar = owners.iter().filter(|owner| owner.has_work_of(first) && !continues(owner)).collect();
-    let mut same = with_same_input(committer, first, similar, planned).await?;
-    same.sort_by_key(|earlier| std::cmp::Reverse(earlier.owner.time));
-    for (place, earlier) in same.iter().enumerate() {
+    let mut same = with_same_input(job, committer, first, similar, planned).await?;
+    same.sort_by_key(|(earlier, _)| std::cmp::Reverse(earlier.owner.time));
+    for (place, (earlier, rewritten)) in same.iter().enumerate() {
         let rows = commits::rows(earlier).await?;
         // A run that was killed stays open. One that a later load has followed is taken to be such.
         let are_coming = place == 0 && !earlier.owner.closed;
         if rows.exist || are_coming {
             let doubles = committer.would_double(EarlierRows { have_key: rows.have_key, are_coming }).await?;
-            return if doubles { Err(refusal(job, committer, &earlier.owner)) } else { Ok(()) };
+            return match rewritten {
+                _ if !doubles => Ok(()),
+                Some(url) => Err(refusal_of_rewritten(committer, &earlier.owner, url)),
+                None => Err(refusal(job, committer, &earlier.owner)),
+            };
         }
     }
     Ok(())
 }
 
-/// The runs of those `owners` that read some of what `first` is to read.
+/// The runs of those `owners` that read some of what `first` is to read. Where that shows only in a file that has
+/// changed since, its URL comes with the run.
 async fn with_same_input(
+    job: &Job,
     committer: &dyn OutputCommitter,
     first: &Owner,
     owners: Vec<&Owner>,
     (plan, record): &(Plan, PlanRecord),
-) -> Result<Vec<RunLedger>> {
+) -> Result<Vec<(RunLedger, Option<String>)>> {
     let sampled: HashSet<&String> = owners.iter().flat_map(|owner| &owner.input_sample).collect();
     let mut shared = HashSet::new();
     if !sampled.is_empty() {
         shared.extend(inputs(plan, &first.settings).filter(|input| sampled.contains(input)));
     }
+    let openings = Openings { job, plan, reading: reading(&first.settings) };
+    let sampled_files = owners.iter().flat_map(|owner| &owner.file_sample).collect();
+    let alike = openings.find(sampled_files).await?;
     let mut same = Vec::new();
     for owner in owners {
         let earlier = RunLedger::new(committer.ledger(), owner.clone());
@@ -104,7 +126,8 @@ async fn with_same_input(
         } else {
             owner.input_sample.iter().any(|input| shared.contains(input))
         };
-        same.extend(is_same.then_some(earlier));
+        let rewritten = owner.file_sample.iter().find_map(|file| alike.get(file)).filter(|_| !is_same).cloned();
+        same.extend((is_same || rewritten.is_some()).then_some((earlier, rewritten)));
     }
     Ok(same)
 }
@@ -143,6 +166,18 @@ fn refusal(job: &Job, committer: &dyn OutputCommitter, earlier: &Owner) -> Error
     Error::new(Reason::OutputExists, message)
 }
 
+fn refusal_of_rewritten(committer: &dyn OutputCommitter, earlier: &Owner, url: &str) -> Error {
+    let message = format!(
+        "{} has grown or was written again, and starts with the records that {} took from it for {}, so their rows would \
+         be there twice. To add only what is new, put that in a file of its own, or set `onConflict` if the rows have a \
+         unique key; to load it anew, empty the table; to add the rows again, set `ifExists: Append`",
+        clip_start(url, 300),
+        earlier.who(),
+        committer.name()
+    );
+    Error::new(Reason::OutputExists, message)
+}
+
 /// The URL of each file with its size and ETag, and the id of each custom split. A table's rows have none.
 fn versions(plan: &Plan) -> impl Iterator<Item = (String, Option<(u64, String)>)> {
     plan.splits().flat_map(|split| match &split.extent {
@@ -162,10 +197,12 @@ fn reading(settings: &SettingsDigest) -> String {
 /// A digest for each of the plan's [`versions`].
 fn inputs<'a>(plan: &'a Plan, settings: &SettingsDigest) -> impl Iterator<Item = String> + use<'a> {
     let reading = reading(settings);
-    versions(plan).map(move |(name, version)| {
-        let version = version.map(|(size, etag)| format!("\0{size}\0{etag}")).unwrap_or_default();
-        digest::short(format!("{reading}{name}{version}"))
-    })
+    versions(plan).map(move |(name, version)| input(&reading, &name, version))
+}
+
+fn input(reading: &str, name: &str, version: Option<(u64, String)>) -> String {
+    let version = version.map(|(size, etag)| format!("\0{size}\0{etag}")).unwrap_or_default();
+    digest::short(format!("{reading}{name}{version}"))
 }
 
 /// The lowest digests are spread evenly over the input, and two inputs that are much alike share some.
