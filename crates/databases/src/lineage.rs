@@ -1,6 +1,10 @@
 //! The tables that a SELECT reads, and the columns that it passes on unchanged, through any views.
 
+pub(crate) mod load_note;
+
 use std::collections::HashMap;
+
+use mapjob_model::Reason;
 
 use crate::dialect::{Engine, name_parts};
 use crate::failure::Outcome;
@@ -14,6 +18,8 @@ const MAX_VIEW_DEPTH: usize = 16;
 pub(crate) struct Lineage {
     /// On MySQL, a view whose definition the user may not see stands for itself.
     pub tables: Vec<QualifiedName>,
+    /// Those of them that are, or may be, such views.
+    pub hidden: Vec<QualifiedName>,
     /// By the name of a column of the SELECT. One that is computed has none, and so may one of a subquery on MySQL.
     pub origins: HashMap<String, Origin>,
 }
@@ -21,12 +27,12 @@ pub(crate) struct Lineage {
 impl Lineage {
     /// The session's transaction must have read no other table of the user's.
     pub async fn of(session: &mut Session, select: &str) -> Outcome<Self> {
-        let tables = match session.engine() {
-            Engine::Postgres => locked_tables(session, select).await?,
+        let (tables, hidden) = match session.engine() {
+            Engine::Postgres => (locked_tables(session, select).await?, Vec::new()),
             Engine::MySql => named_tables(session, select).await?,
         };
         let origins = trace(session, select, &tables, MAX_VIEW_DEPTH).await?;
-        Ok(Self { tables, origins })
+        Ok(Self { tables, hidden, origins })
     }
 }
 
@@ -38,28 +44,73 @@ async fn locked_tables(session: &mut Session, select: &str) -> Outcome<Vec<Quali
     Ok(session.run(locked).await?.rows.iter().map(|row| (row.text(0).into(), row.text(1).into())).collect())
 }
 
-/// MySQL shows a user no locks, and its plans name tables by their aliases. So the text is read.
-async fn named_tables(session: &mut Session, select: &str) -> Outcome<Vec<QualifiedName>> {
+/// MySQL shows a user no locks, and its plans name tables by their aliases. So the text is read. Returns the tables,
+/// and the hidden ones among them.
+async fn named_tables(session: &mut Session, select: &str) -> Outcome<(Vec<QualifiedName>, Vec<QualifiedName>)> {
     let mut pending = fragment::table_names(select);
     let mut seen = Vec::new();
     let mut tables = Vec::new();
+    let mut hidden = Vec::new();
     while let Some(name) = pending.pop() {
         let mut parts = name_parts(&name).unwrap_or_default().into_iter().rev().map(|(part, _)| part);
         let Some(table) = parts.next() else { continue };
-        let schema = parts.next().unwrap_or_else(|| session.database().login.database.clone());
-        let find = format!(
-            "SELECT table_schema, table_name FROM information_schema.tables WHERE {}",
-            mysql_row_of(&(schema, table))
-        );
-        let found = session.first(&find).await?.map(|row| (row.text(0).to_owned(), row.text(1).to_owned()));
-        let Some(name) = found.filter(|name| !seen.contains(name)) else { continue };
+        let schema = parts.next();
+        let is_qualified = schema.is_some();
+        let name = (schema.unwrap_or_else(|| session.database().login.database.clone()), table);
+        let (name, is_table) = match mysql_entry(session, &name).await? {
+            Some(entry) => entry,
+            // A view may read what its user may not, and its definition gives each table's database.
+            None if is_qualified && is_denied(session, &name).await? => (name, false),
+            None => continue,
+        };
+        if seen.contains(&name) {
+            continue;
+        }
         seen.push(name.clone());
         match view_definition(session, &name).await? {
             Some(definition) => pending.extend(fragment::table_names(&definition)),
-            None => tables.push(name),
+            None => {
+                hidden.extend((!is_table).then(|| name.clone()));
+                tables.push(name);
+            }
         }
     }
-    Ok(tables)
+    Ok((tables, hidden))
+}
+
+/// The name as MySQL's catalog has it, and whether it is a table rather than a view, if the user sees it.
+pub(crate) async fn mysql_entry(session: &mut Session, name: &QualifiedName) -> Outcome<Option<(QualifiedName, bool)>> {
+    let sql = format!(
+        "SELECT table_schema, table_name, table_type <> 'VIEW' FROM information_schema.tables WHERE {}",
+        mysql_row_of(name)
+    );
+    Ok(session.first(&sql).await?.map(|row| ((row.text(0).into(), row.text(1).into()), row.flag(2))))
+}
+
+async fn is_denied(session: &mut Session, (schema, table): &QualifiedName) -> Outcome<bool> {
+    match session.run(&format!("SELECT 1 FROM {} LIMIT 0", Engine::MySql.qualified(schema, table))).await {
+        Err(failure) if failure.error.reason == Reason::AccessDenied => Ok(true),
+        Err(failure) if failure.error.reason == Reason::QueryFailed => Ok(false),
+        reply => reply.map(|_| false),
+    }
+}
+
+/// The tables in which a row that is written to `table` may show: itself, its ancestors and its partitions.
+pub(crate) async fn family(session: &mut Session, table: &QualifiedName) -> Outcome<Vec<QualifiedName>> {
+    if session.engine() == Engine::MySql {
+        return Ok(vec![table.clone()]);
+    }
+    let sql = format!(
+        "WITH RECURSIVE named AS NOT MATERIALIZED (SELECT pg_class.oid AS id, nspname, relname FROM pg_class \
+           JOIN pg_namespace ON pg_namespace.oid = relnamespace), \
+         own AS (SELECT id FROM named WHERE nspname = {} AND relname = {}), \
+         ancestors AS (TABLE own UNION SELECT inhparent FROM pg_inherits JOIN ancestors ON inhrelid = id) \
+         SELECT nspname, relname FROM named \
+         WHERE id IN (TABLE ancestors UNION SELECT relid::oid FROM own, pg_partition_tree(id))",
+        Engine::Postgres.literal(&table.0),
+        Engine::Postgres.literal(&table.1)
+    );
+    Ok(session.run(&sql).await?.rows.iter().map(|row| (row.text(0).into(), row.text(1).into())).collect())
 }
 
 /// The condition on a table of MySQL's `information_schema`.

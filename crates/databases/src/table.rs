@@ -68,6 +68,11 @@ impl Column {
         self.hidden && (self.fill == Fill::Generated || self.name == "my_row_id" && self.fill == Fill::Default)
     }
 
+    pub fn may_be_cursor(&self) -> bool {
+        let is_time = matches!(self.kind, Kind::Date | Kind::Timestamp | Kind::TimestampTz);
+        self.orderable && (is_time || self.kind.is_integer() || matches!(self.kind, Kind::Decimal(_)))
+    }
+
     /// The expression that reads it.
     pub fn select(&self) -> String {
         let sql = &self.sql;

@@ -1,5 +1,7 @@
 //! Which rows a run takes.
 
+mod clock_change;
+mod copied_ids;
 mod late_rows;
 
 use serde_json::{Value, json};

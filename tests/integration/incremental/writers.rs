@@ -39,6 +39,29 @@ fn a_run_waits_for_the_transaction_that_may_hold_a_lower_value_and_names_it() {
     }
 }
 
+#[test]
+fn on_mysql_a_run_ends_below_the_rows_of_a_transaction_that_outlasts_the_lag() {
+    for server in Server::MYSQLS {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE source (id serial PRIMARY KEY)");
+        let add = "INSERT INTO source VALUES (DEFAULT)";
+        let mut slow = db.connect();
+        let run = || {
+            let ran = db.workspace.run(of_table(json!({"cursor": "id", "lag": "0s"}), json!({})));
+            let is_held_back = ran.assert_succeeded().stderr.contains("TransactionOpen");
+            (field(&records(&db.workspace, "out"), "id").concat(), is_held_back)
+        };
+        db.sql(&format!("{add}, (DEFAULT)"));
+        slow.sql(&format!("BEGIN; {add}"));
+        db.sql(add);
+        for _ in 0..2 {
+            assert_eq!(run(), ("1".into(), true));
+        }
+        slow.sql(&format!("COMMIT; BEGIN; DELETE FROM source WHERE id = 4; {add}"));
+        assert_eq!(run(), ("1234".into(), false));
+    }
+}
+
 /// Columns by which every row arrives. Those that are refused are so by their definition, whoever writes.
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Cursor {

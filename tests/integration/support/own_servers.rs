@@ -127,6 +127,13 @@ impl Postgres {
         self.uri().replace(&format!(":{}/", self.port), &format!(":{}/", self.port + 4))
     }
 
+    /// Starts a replica of the `mysql` or `mariadb` that runs beside it. Returns both URIs, the primary's first.
+    pub fn replicate_mysql(&self, name: &str) -> [String; 2] {
+        self.script(&["replicate", name]).unwrap();
+        let port = self.port + if name == "mysql" { 2 } else { 3 };
+        [port, port + 3].map(|port| self.mysql_uri().replace(&format!(":{}/", self.port + 2), &format!(":{port}/")))
+    }
+
     /// A file of the servers, such as `ca.crt` or `data/server.key`.
     pub fn file(&self, name: &str) -> String {
         format!("{}/{name}", self.state)

@@ -3,6 +3,7 @@
 mod commits;
 mod connections;
 mod examples;
+mod hidden_input;
 mod loading;
 mod locks;
 mod losses;

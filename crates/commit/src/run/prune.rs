@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use mapjob_databases::TableOutput;
 use mapjob_model::{Reason, Result};
 
 use crate::history::{History, Pages, epoch_of};
@@ -19,6 +20,8 @@ pub async fn prune(ledger: &RunLedger, keeps_journal: bool) -> Result<()> {
         // A page of a later epoch may belong to a history that is not stored yet.
         Some(epoch) => epoch < ledger.owner.since && !in_use.contains(name),
         None if name.starts_with(crate::journal::ROOT) => !keeps_journal,
+        // The gaps that such a note tells of are now this run's.
+        None if TableOutput::is_load_note(name) => false,
         None => IncrementalRun::number_in(name).is_none_or(|number| number < own.number),
     };
     match ledger.prune(&is_needless).await {

@@ -3,7 +3,7 @@
 //! A row draws its cursor value before it commits, so rows become visible out of order. Planning takes the highest
 //! value that it can see, and then waits until no row at or below that value can still appear.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::tz::TimeZone;
 use mapjob_model::spec::{DatabaseInput, Incremental, OnLateRows};
@@ -15,7 +15,7 @@ use serde_json::Value;
 use super::bounds::Bounds;
 use super::clock::{Clock, is_unix_time};
 use super::look::Look;
-use super::mark::Mark;
+use super::mark::{Mark, NewRows};
 use super::overlap::Overlap;
 use super::plan::{TablePlan, cut};
 use super::source::{Source, explain, subject};
@@ -23,7 +23,14 @@ use super::window::Window;
 use super::writers::{Tell, Writers};
 use super::{omissions, rise};
 use crate::database::Database;
+use crate::dialect::Engine;
 use crate::failure::Outcome;
+use crate::lineage::load_note::{LOAD_NOTES, LoadNote};
+use crate::table::Origin;
+
+/// How long a run waits for another job's load, which may have committed its last split and be about to say so.
+const LOAD_PATIENCE: Duration = Duration::from_secs(5);
+const START_OVER: &str = "To get such rows, start over with `output.ifExists: Replace`";
 
 pub struct TableIncrement {
     /// The gaps, and then the new rows.
@@ -80,7 +87,8 @@ impl Planning<'_> {
         if let Some((reached, low)) = rise.fell_back_to.zip(self.low) {
             self.on_late_rows(format!(
                 "the numbering of {name:?} stands at {reached}, but earlier runs have read up to {low}, so no run \
-                 reads new rows up to that value. If its highest rows were only deleted, the next row mends this"
+                 reads new rows up to that value. If its highest rows were only deleted, the next row mends this. \
+                 {START_OVER}"
             ))?;
         }
         let (high, pause) = self.high(&mut look).await?;
@@ -88,9 +96,14 @@ impl Planning<'_> {
             // Its locks could hold up a transaction that it is about to wait for.
             drop(look);
             self.wait(pause, rise.writers, tell).await?;
-            look = self.look().await?;
+            look = self.look_after_loads(&rise.origins).await?;
         }
-        self.move_mark(&mut look, mark, high.as_deref()).await?;
+        let new = match high {
+            Some(high) => self.new_rows(&mut look, &high).await?,
+            None => None,
+        };
+        let high = new.as_ref().map(|new| new.high.clone());
+        self.move_mark(&mut look, mark, new).await?;
 
         let mut own_writes = None;
         if let Some(overlap) = self.overlap {
@@ -162,31 +175,69 @@ impl Planning<'_> {
         Ok(())
     }
 
-    async fn move_mark(&mut self, look: &mut Look, mark: &mut Option<Mark>, high: Option<&str>) -> Outcome<()> {
-        if let Some(mark) = mark
-            && let late @ 1.. = mark.recount(look).await?
-        {
+    /// Looks again, once no other job is part way through a load that sets the cursor.
+    async fn look_after_loads(&mut self, origins: &[Origin]) -> Outcome<Look> {
+        let started = Instant::now();
+        loop {
+            let mut look = self.look().await?;
+            let notes = LoadNote::all(&mut look.session, origins).await?;
+            // The rows that a job adds to its own input are left out by its `where`.
+            let mut others = notes.iter().filter(|(_, note)| !(note.is_own_input && self.overlap.is_some()));
+            let load = others.find(|(_, note)| origins.iter().any(|origin| note.sets(origin)));
+            let Some((run, note)) = load else { return Ok(look) };
+            if started.elapsed() > LOAD_PATIENCE {
+                self.on_late_rows(format!(
+                    "another job sets {:?} in table {} and has not committed all of its splits, which may hold lower \
+                     values. Run again once it has finished or been resumed, or choose a column that the table fills \
+                     itself. If that load is given up: DELETE FROM mapjob_ledger WHERE run = {} AND name LIKE \
+                     '{LOAD_NOTES}%'",
+                    look.cursor.name,
+                    note.table.1,
+                    look.source.engine.literal(run)
+                ))?;
+                return Ok(look);
+            }
+            drop(look);
+            tokio::time::sleep(LOAD_PATIENCE / 10).await;
+        }
+    }
+
+    /// The rows up to `high`. MySQL shows no transactions to wait for, so there they end below any uncommitted row.
+    async fn new_rows(&mut self, look: &mut Look, high: &str) -> Outcome<Option<NewRows>> {
+        if look.source.engine == Engine::Postgres || self.tell.is_none() {
+            return NewRows::count(look, self.low, high).await.map(Some);
+        }
+        let mut dirty = self.look().await?.with_uncommitted().await?;
+        let new = NewRows::count(look, self.low, high).await?;
+        let new = new.below_uncommitted(look, &mut dirty, self.low).await?;
+        if new.as_ref().is_none_or(|new| new.high != high) {
+            let message = "a transaction has outlasted incremental.lag; the rows from just below its own are left \
+                           to a later run";
+            self.warnings.push(Warning::new("TransactionOpen", message));
+        }
+        Ok(new)
+    }
+
+    async fn move_mark(&mut self, look: &mut Look, mark: &mut Option<Mark>, new: Option<NewRows>) -> Outcome<()> {
+        if mark.is_none() && new.is_none() {
+            return Ok(());
+        }
+        let policy = self.incremental.on_late_rows.unwrap_or_default();
+        let late = mark.get_or_insert_default().advance(look, new, policy).await?;
+        if let Some(low) = self.low.filter(|_| late > 0) {
             self.on_late_rows(format!(
-                "rows with {:?} at or below {} have appeared since a run read up to that value ({late} or more), and \
-                 no run reads them. Raise incremental.lag, or choose a cursor that rises as a row enters the input",
-                look.cursor.name, mark.high
+                "rows with {:?} at or below {low} have appeared since a run read up to that value ({late} or more), \
+                 and no run reads them. Raise incremental.lag, or choose a cursor that rises as a row enters the \
+                 input. {START_OVER}",
+                look.cursor.name
             ))?;
-        }
-        if let Some(high) = high {
-            mark.get_or_insert_default().advance(look, high).await?;
-        }
-        match (mark, self.incremental.on_late_rows.unwrap_or_default()) {
-            (Some(mark), OnLateRows::Fail) => mark.watch_all(look).await?,
-            (Some(mark), OnLateRows::Ignore) => mark.watch_recent(),
-            (None, _) => {}
         }
         Ok(())
     }
 
     fn on_late_rows(&mut self, mut message: String) -> Result<()> {
-        message += ". To get such rows, start over with `output.ifExists: Replace`";
         if self.incremental.on_late_rows.unwrap_or_default() == OnLateRows::Fail {
-            message += "; to go on without them, set `incremental.onLateRows: Ignore`";
+            message += "; to go on without such rows, set `incremental.onLateRows: Ignore`";
             return Err(Error::new(Reason::LateRows, message));
         }
         self.warnings.push(Warning::new(Reason::LateRows.name(), message));

@@ -1,11 +1,12 @@
 //! A job that writes the table which it reads. It must neither map its own output nor bring back a deleted row.
 
-use std::hash::{BuildHasher, RandomState};
+mod kinship;
 
 use mapjob_model::spec::{Consistency, DatabaseInput, DatabaseOutput, Incremental, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 use sha2::{Digest, Sha256};
 
+use self::kinship::Kinship;
 use super::bounds::Bounds;
 use super::guard::{Guard, Tracking};
 use super::own_writes::OwnWrites;
@@ -13,9 +14,8 @@ use super::plan::TablePlan;
 use super::source::{Source, begin, explain};
 use crate::catalog;
 use crate::database::Database;
-use crate::dialect::Engine;
 use crate::failure::Outcome;
-use crate::lineage::Lineage;
+use crate::lineage::{Lineage, family, mysql_entry};
 use crate::session::Session;
 use crate::table::{Column, QualifiedName, Table};
 
@@ -23,6 +23,18 @@ pub struct Overlap {
     output: Database,
     is_snapshot: bool,
     writes: Writes,
+    doubt: Doubt,
+}
+
+/// What a refusal adds where it is only assumed that the job reads its output.
+#[derive(Default)]
+struct Doubt(String);
+
+impl Doubt {
+    fn add_to(&self, mut refusal: Error) -> Error {
+        refusal.message += &self.0;
+        refusal
+    }
 }
 
 enum Writes {
@@ -40,14 +52,6 @@ enum Writes {
     },
 }
 
-/// How the input's server stands to the output's.
-#[derive(PartialEq)]
-enum Kinship {
-    Same,
-    Standby,
-    Unrelated,
-}
-
 impl Overlap {
     /// `None` unless the job's records come from the table that it writes, as the server resolves both.
     pub async fn find(
@@ -61,26 +65,55 @@ impl Overlap {
         let output_database = output_database.clone().for_writing();
         let mut writer = Session::connect(&output_database).await?;
         let mut reader = begin(database, input, None).await?;
-        let kinship = kinship(&mut reader, &mut writer).await?;
+        let kinship = kinship::find(&mut reader, &mut writer).await?;
         if kinship == Kinship::Unrelated {
             return Ok(None);
         }
         // What is wrong with the output is told when it is opened.
         let table = writer.if_allowed(async |writer| catalog::table(writer, &output.table, false).await).await?;
         let Some(table) = table else { return Ok(None) };
-        let family = family(&mut writer, &table).await?;
+        let Some(name) = &table.resolved else { return Ok(None) };
+        let family = family(&mut writer, name).await?;
         let traced = async {
             let source = Source::find(&mut reader, input).await?;
             let lineage = Lineage::of(&mut reader, &source.select_all()).await?;
             Ok((source, lineage))
         };
         let (source, lineage) = traced.await.map_err(|failure| explain(input, failure))?;
-        let writes = Sides { source, lineage, table, family }.writes(output.on_conflict, incremental)?;
-        if kinship == Kinship::Standby && matches!(writes, Some(Writes::Updates { .. })) {
-            return Err(refusal(
+        let sides = Sides { source, lineage, table, family };
+        let mut doubt = Doubt::default();
+        if kinship == Kinship::PerhapsReplica {
+            doubt.0 += ". The input's server counts as a replica of the output's; if it is none, grant the input's \
+                        user REPLICATION CLIENT (on MariaDB, REPLICA MONITOR), which shows that";
+        }
+        let mut writes = sides.writes(output.on_conflict, incremental).map_err(|refusal| doubt.add_to(refusal))?;
+        let hidden = if writes.is_none() { sides.hidden_view(&mut writer).await? } else { None };
+        if writes.is_none() && hidden.is_none() {
+            return Ok(None);
+        }
+        let any_row = format!("SELECT 1 FROM {} LIMIT 1", sides.table.sql);
+        let is_assumed = hidden.is_some() || kinship == Kinship::PerhapsReplica;
+        // No row of the input can have come from an output that has none.
+        let is_first_load = is_assumed
+            && incremental.is_none()
+            && writer.if_allowed(async |writer| writer.first(&any_row).await).await?.is_some_and(|row| row.is_none());
+        if let Some((schema, view)) = hidden {
+            doubt.0 += &format!(
+                ". That is assumed, since the input's user may not see what {schema}.{view} reads; grant it SELECT and \
+                 SHOW VIEW on that"
+            );
+            if incremental.is_some() || output.on_conflict == OnConflict::Update && !is_first_load {
+                return Err(doubt.add_to(refusal("the job writes the table that it reads")));
+            }
+            writes = Some(Writes::Adds { has_where: false });
+        } else if is_first_load {
+            return Ok(None);
+        }
+        if kinship != Kinship::Same && matches!(writes, Some(Writes::Updates { .. })) {
+            return Err(doubt.add_to(refusal(
                 "the job updates the table that it reads from a standby, and would write old values over newer ones; \
                  read from the primary",
-            ));
+            )));
         }
         let is_snapshot = input.consistency == Consistency::Snapshot;
         if is_snapshot && matches!(writes, Some(Writes::Updates { .. })) {
@@ -89,7 +122,7 @@ impl Overlap {
                  take `consistency: Snapshot` out, which such a job does not need",
             ));
         }
-        Ok(writes.map(|writes| Self { output: output_database, is_snapshot, writes }))
+        Ok(writes.map(|writes| Self { output: output_database, is_snapshot, writes, doubt }))
     }
 
     /// Refuses the plan, or leaves in each of its ranges what the commit must do. `high` is an incremental run's mark.
@@ -101,11 +134,11 @@ impl Overlap {
                 Writes::Adds { .. } if !has_later_splits && high.is_none() => None,
                 Writes::Adds { has_where: true } => Some(Guard::WhereLeavesOut),
                 Writes::Adds { has_where: false } => {
-                    return Err(refusal(
+                    return Err(self.doubt.add_to(refusal(
                         "the job adds rows to the table that it reads, so later splits would map them again; set \
                          `splits: 1` or `consistency: Snapshot`, or read the `table` with a `where` that leaves the \
                          new rows out",
-                    ));
+                    )));
                 }
                 Writes::Updates { columns, key, tracking } => {
                     // A row whose cursor rises leaves the whole run.
@@ -137,41 +170,6 @@ impl Overlap {
     }
 }
 
-/// A server has many addresses, and a restored copy has its ids. Only a lock shows that two connections share one.
-async fn kinship(reader: &mut Session, writer: &mut Session) -> Outcome<Kinship> {
-    let engine = reader.engine();
-    let key = RandomState::new().hash_one(()) >> 1;
-    let try_lock =
-        engine.pick(format!("SELECT pg_try_advisory_xact_lock({key})"), format!("SELECT GET_LOCK('mapjob-{key}', 0)"));
-    writer.run(&format!("BEGIN; {try_lock}")).await?;
-    if reader.first(&try_lock).await?.is_some_and(|row| !row.flag(0)) {
-        return Ok(Kinship::Same);
-    }
-    if engine == Engine::MySql {
-        return Ok(Kinship::Unrelated);
-    }
-    let identity = "SELECT system_identifier, current_database() FROM pg_control_system()";
-    let standby = reader.first_if_allowed(&format!("{identity} WHERE pg_is_in_recovery()")).await?;
-    let primary = writer.first_if_allowed(identity).await?;
-    let is_standby = standby.zip(primary).is_some_and(|(standby, primary)| standby.0 == primary.0);
-    Ok(if is_standby { Kinship::Standby } else { Kinship::Unrelated })
-}
-
-/// The tables in which a row that is written to `table` may show: itself, its ancestors and its partitions.
-async fn family(session: &mut Session, table: &Table) -> Outcome<Vec<QualifiedName>> {
-    if session.engine() == Engine::MySql {
-        return Ok(table.resolved.iter().cloned().collect());
-    }
-    let sql = format!(
-        "WITH RECURSIVE ancestors AS (SELECT {table}::regclass::oid AS member \
-           UNION SELECT inhparent FROM pg_inherits JOIN ancestors ON inhrelid = member) \
-         SELECT nspname, relname FROM pg_class JOIN pg_namespace ON pg_namespace.oid = relnamespace \
-         WHERE pg_class.oid IN (TABLE ancestors UNION SELECT relid::oid FROM pg_partition_tree({table}))",
-        table = Engine::Postgres.literal(&table.sql)
-    );
-    Ok(session.run(&sql).await?.rows.iter().map(|row| (row.text(0).into(), row.text(1).into())).collect())
-}
-
 struct Sides {
     source: Source,
     lineage: Lineage,
@@ -182,7 +180,7 @@ struct Sides {
 
 impl Sides {
     fn writes(&self, on_conflict: OnConflict, incremental: Option<&Incremental>) -> Result<Option<Writes>> {
-        let Lineage { tables, origins } = &self.lineage;
+        let Lineage { tables, origins, .. } = &self.lineage;
         let is_output = |name| self.family.contains(name);
         let reads_only_output = tables.iter().all(is_output);
         let columns = self.own_columns(reads_only_output);
@@ -216,6 +214,20 @@ impl Sides {
         })?;
         let tracking = incremental.map(|incremental| self.tracking(&key, incremental)).transpose()?.flatten();
         Ok(Some(Writes::Updates { columns, key, tracking }))
+    }
+
+    /// A view that may read the output for all that can be seen, and that the records may come from.
+    async fn hidden_view(&self, writer: &mut Session) -> Outcome<Option<&QualifiedName>> {
+        let Lineage { hidden, origins, .. } = &self.lineage;
+        let is_only_consulted =
+            |view: &QualifiedName| !origins.is_empty() && origins.values().all(|origin| origin.table != *view);
+        for view in hidden.iter().filter(|view| !is_only_consulted(view)) {
+            // The output's user may know it for a table.
+            if !mysql_entry(writer, view).await?.is_some_and(|(_, is_table)| is_table) {
+                return Ok(Some(view));
+            }
+        }
+        Ok(None)
     }
 
     /// The input's columns that come from the output, each with its name there.

@@ -5,18 +5,24 @@ use mapjob_model::{Error, Reason};
 
 use super::clock::{Clock, is_unix_time};
 use super::look::Look;
-use super::sequence;
+use super::sequence::{self, Sequence};
 use super::writers::{self, Writers};
 use crate::dialect::Engine;
 use crate::failure::Outcome;
 use crate::kind::Kind;
-use crate::lineage::Lineage;
+use crate::lineage::{Lineage, family};
+use crate::table::Origin;
+
+/// How many of its latest values a sequence may have lost to rollbacks and deletions, and still be trusted.
+const UNUSED_VALUES: i128 = 100;
 
 pub(super) struct Rise {
     /// The transactions to wait for, where they can be known.
     pub writers: Option<Writers>,
     /// How far the numbering has come, if that is below the mark.
     pub fell_back_to: Option<String>,
+    /// The columns of tables whose values show in the cursor.
+    pub origins: Vec<Origin>,
 }
 
 /// What is known of a cursor of numbers.
@@ -31,9 +37,10 @@ struct Numbering {
 
 pub(super) async fn check(look: &mut Look, incremental: &Incremental, mark: Option<&str>) -> Outcome<Rise> {
     check_column(look, incremental.time_zone.is_some()).await?;
+    let lineage = Lineage::of(&mut look.session, &look.source.select_all()).await?;
     let numbering = match Clock::fits(&look.cursor.kind) {
         true => Numbering::default(),
-        false => numbering(look, mark).await?,
+        false => numbering(look, &lineage, mark).await?,
     };
     let writers = match look.source.engine {
         Engine::Postgres => writers::find(&mut look.session, numbering.relations).await?,
@@ -48,7 +55,18 @@ pub(super) async fn check(look: &mut Look, incremental: &Incremental, mark: Opti
         );
         return Err(Error::new(Reason::InvalidSpec, message).into());
     }
-    Ok(Rise { writers: writers.ok(), fell_back_to: numbering.fell_back_to })
+    Ok(Rise { writers: writers.ok(), fell_back_to: numbering.fell_back_to, origins: origins(look, &lineage).await? })
+}
+
+async fn origins(look: &mut Look, lineage: &Lineage) -> Outcome<Vec<Origin>> {
+    let Origin { table, column } = match (lineage.origins.get(&look.cursor.name), &lineage.tables[..]) {
+        (Some(origin), _) => origin.clone(),
+        // A cast hides where the values come from, and mostly keeps the name.
+        (None, [table]) => Origin { table: table.clone(), column: look.cursor.name.clone() },
+        (None, _) => return Ok(Vec::new()),
+    };
+    let family = family(&mut look.session, &table).await?;
+    Ok(family.into_iter().map(|table| Origin { table, column: column.clone() }).collect())
 }
 
 async fn check_column(look: &mut Look, has_zone: bool) -> Outcome<()> {
@@ -57,7 +75,7 @@ async fn check_column(look: &mut Look, has_zone: bool) -> Outcome<()> {
     let refuse = |reason, why: String| {
         Err(Error::new(reason, format!("incremental.cursor: column {:?} {why}", column.name)).into())
     };
-    if !(column.orderable && (kind.is_integer() || matches!(kind, Kind::Decimal(_)) || Clock::fits(kind))) {
+    if !column.may_be_cursor() {
         let why = format!("is of type {kind}; choose a column of integers, decimals, dates or timestamps");
         return refuse(Reason::InvalidSpec, why);
     }
@@ -88,7 +106,7 @@ async fn check_column(look: &mut Look, has_zone: bool) -> Outcome<()> {
     Ok(())
 }
 
-async fn numbering(look: &mut Look, mark: Option<&str>) -> Outcome<Numbering> {
+async fn numbering(look: &mut Look, lineage: &Lineage, mark: Option<&str>) -> Outcome<Numbering> {
     let cursor = look.cursor.sql.clone();
     let is_below = mark.map_or("FALSE".into(), |mark| look.compare("<", mark));
     // Rows that `where` leaves out have drawn their values too. The highest is read first, since the sequence goes on.
@@ -96,18 +114,20 @@ async fn numbering(look: &mut Look, mark: Option<&str>) -> Outcome<Numbering> {
     let top = look.session.first(&format!("SELECT {cursor}, {is_below} FROM ({top}) AS top")).await?;
     let highest = top.as_ref().map_or("", |row| row.text(0));
 
-    let lineage = Lineage::of(&mut look.session, &look.source.select_all()).await?;
     let origin = lineage.origins.get(&look.cursor.name);
     let is_table = origin.is_some_and(|origin| look.source.table.resolved.as_ref() == Some(&origin.table));
     // The highest rows may just have been deleted, but without a sequence nothing says that their values stay unused.
     let has_fallen = is_table && top.as_ref().is_some_and(|row| row.flag(1)) && !is_unix_time(highest);
     let mut numbering = Numbering { fell_back_to: has_fallen.then(|| highest.into()), ..Numbering::default() };
-    match sequence::find(&mut look.session, &lineage, &look.cursor.name).await? {
+    match sequence::find(&mut look.session, lineage, &look.cursor.name).await? {
         None => numbering.doubt = Some("no sequence is known to fill the cursor"),
         Some(sequence) if sequence.last.zip(highest.parse().ok()).is_some_and(|(last, highest)| last < highest) => {
             numbering.doubt = Some("the cursor has values that were not drawn from its sequence");
         }
         Some(sequence) => {
+            if mark.is_none() {
+                numbering.doubt = first_doubt(look, &sequence, is_table).await?;
+            }
             // The rows of a view may also wait for a write to another of its tables.
             numbering.relations = sequence.relations.filter(|_| is_table);
             if let Some((last, mark)) = sequence.last.zip(mark.and_then(|mark| mark.parse().ok())) {
@@ -116,4 +136,20 @@ async fn numbering(look: &mut Look, mark: Option<&str>) -> Outcome<Numbering> {
         }
     }
     Ok(numbering)
+}
+
+/// Why the ids may have been copied in, though none is above the sequence. It is asked only before the first commit.
+async fn first_doubt(look: &mut Look, sequence: &Sequence, is_table: bool) -> Outcome<Option<&'static str>> {
+    let Some(last) = sequence.last else {
+        return Ok(Some("the user lacks SELECT on the cursor's sequence, which would show whether it gave the values"));
+    };
+    let Some(relations) = sequence.relations.as_deref().filter(|_| is_table) else { return Ok(None) };
+    // The rows are looked at last, so each value up to `last` is either with an open transaction or settled.
+    if writers::is_drawing(&mut look.session, relations).await? {
+        return Ok(None);
+    }
+    let highest = format!("SELECT max({}) FROM {}", look.cursor.sql, look.source.table.sql);
+    let highest = look.session.first(&highest).await?.and_then(|row| row.text(0).parse::<i128>().ok());
+    let is_ahead = highest.is_some_and(|highest| last - highest > UNUSED_VALUES);
+    Ok(is_ahead.then_some("the cursor's sequence is far ahead of its values, as when ids are copied in"))
 }

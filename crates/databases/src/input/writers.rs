@@ -45,6 +45,15 @@ pub(super) async fn find(session: &mut Session, relations: Option<String>) -> Ou
     })
 }
 
+/// Whether an open transaction has drawn from the sequence among `relations`.
+pub(super) async fn is_drawing(session: &mut Session, relations: &str) -> Outcome<bool> {
+    let sql = format!(
+        "SELECT 1 FROM pg_locks JOIN pg_sequence ON seqrelid = relation JOIN pg_database ON pg_database.oid = database \
+         WHERE mode = 'RowExclusiveLock' AND relation IN ({relations}) AND datname = current_database()"
+    );
+    Ok(session.first(&sql).await?.is_some())
+}
+
 impl Writers {
     /// Returns once those that are open now have ended. `tell` gets the first that has not.
     pub async fn wait(&self, database: &Database, tell: Tell<'_>) -> Outcome<()> {

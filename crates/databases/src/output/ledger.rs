@@ -176,7 +176,7 @@ impl TableOutput {
         format!("{column} LIKE {} ESCAPE '!'", self.engine().literal(&pattern))
     }
 
-    async fn begin(&self) -> Result<Session> {
+    pub(super) async fn begin(&self) -> Result<Session> {
         let mut session = self.borrow().await?;
         let begin =
             self.engine().pick("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0", "BEGIN");
@@ -186,7 +186,7 @@ impl TableOutput {
         Ok(session)
     }
 
-    async fn end(&self, mut session: Session) -> Result<()> {
+    pub(super) async fn end(&self, mut session: Session) -> Result<()> {
         session.run(&format!("COMMIT; {}", self.release())).await.map_err(about_ledger)?;
         self.give_back(session);
         Ok(())

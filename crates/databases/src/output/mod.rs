@@ -5,6 +5,7 @@ mod before;
 mod changes;
 mod in_place;
 mod ledger;
+mod load_note;
 mod moves;
 mod name;
 mod writer;

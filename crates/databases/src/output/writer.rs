@@ -13,7 +13,7 @@ use tokio::time::{sleep, timeout};
 use super::batch::{Batch, Batcher};
 use super::in_place::InPlace;
 use super::moves::{Method, Moves, STAGE};
-use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, ledger};
+use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, ledger, load_note};
 use crate::backend::Backend;
 use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
@@ -263,7 +263,7 @@ async fn commit(
     session.run(&begin).await?;
     let mut tries = 1;
     loop {
-        match last_step(output, session, (&moves, in_place.as_ref()), staged, claim).await {
+        match last_step(output, session, (&moves, in_place.as_ref()), staged, guard.is_some(), claim).await {
             Err(failure) if failure.class == Class::Deadlock && tries < DEADLOCK_TRIES => tries += 1,
             // Starting again lets a job that wants to take the run over get its turn.
             Err(failure) if failure.class == Class::LockTimeout && output.0.database.outages.are_waited_for() => {
@@ -292,6 +292,7 @@ async fn last_step(
     session: &mut Session,
     (moves, in_place): (&Moves<'_>, Option<&InPlace>),
     staged: &Batcher,
+    is_own_input: bool,
     claim: &mut Claim<'_>,
 ) -> Outcome<bool> {
     session.run(&output.lock_timeout(COMMIT_WAIT.as_secs())).await?;
@@ -322,6 +323,9 @@ async fn last_step(
     if let Some(message) = not_stored {
         let receipt = (claim.amend)(Warning::new("RowsNotStored", message))?;
         ledger::insert(session, claim.run, claim.name, &receipt, true).await?;
+    }
+    if in_place.is_none() {
+        load_note::write(session, claim.run, staged, is_own_input).await?;
     }
     // PostgreSQL answers COMMIT in an aborted transaction with a quiet rollback, but refuses the SELECT.
     session.run("SELECT 1; COMMIT").await?;

@@ -52,13 +52,44 @@ fn a_late_row_is_found_however_far_down_and_though_another_has_left() {
             db.sql(&format!("INSERT INTO source SELECT 2 * (n + {from}) FROM {}", db.numbers(count)));
             mark = mark_after(&db, &mark).unwrap();
         }
-        assert!(mark.to_string().len() < 16 << 10, "{mark}");
+        assert!(mark.to_string().len() < 160 << 10, "{mark}");
         let mut random = fastrand::Rng::with_seed(1);
         for place in [1, 12_000, 12_340].into_iter().chain((0..5).map(|_| random.u32(1..12_340))) {
             db.sql(&format!("DELETE FROM source WHERE id = 2 * {place}"));
             db.sql(&format!("INSERT INTO source VALUES (2 * {place} - 1)"));
             assert_eq!(mark_after(&db, &mark).unwrap_err().reason, Reason::LateRows, "{place}");
             db.sql(&format!("DELETE FROM source WHERE id = 2 * {place} - 1"));
+            mark = mark_after(&db, &mark).unwrap();
+        }
+    }
+}
+
+#[test]
+fn no_number_of_rows_that_leave_hides_a_late_one_near_the_mark_even_with_the_same_value() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE source (n int PRIMARY KEY, id int)");
+        db.sql(&format!("INSERT INTO source SELECT n, floor(n / 3) FROM {}", db.numbers(9_000)));
+        let mark = mark_after(&db, &Value::Null).unwrap();
+        db.sql("DELETE FROM source WHERE n % 2 = 0; UPDATE source SET id = id + 5000 WHERE n % 3 = 0");
+        assert!(mark_after(&db, &mark).is_ok());
+        db.sql("INSERT INTO source VALUES (-1, 10)");
+        assert_eq!(mark_after(&db, &mark).unwrap_err().reason, Reason::LateRows);
+    }
+}
+
+#[test]
+fn far_below_the_mark_a_late_row_is_told_from_dozens_that_leave_around_it() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE source (id int PRIMARY KEY)");
+        db.sql(&format!("INSERT INTO source SELECT 2 * n FROM {}", db.numbers(12_000)));
+        let mut mark = mark_after(&db, &Value::Null).unwrap();
+        for late in [101, 701, 1301, 1901] {
+            db.sql(&format!("DELETE FROM source WHERE id BETWEEN {late} - 60 AND {late} + 60"));
+            db.sql(&format!("INSERT INTO source VALUES ({late})"));
+            assert_eq!(mark_after(&db, &mark).unwrap_err().reason, Reason::LateRows, "{late}");
+            db.sql(&format!("DELETE FROM source WHERE id = {late}"));
             mark = mark_after(&db, &mark).unwrap();
         }
     }

@@ -133,8 +133,15 @@ impl OutputCommitter for TableOutputCommitter {
         committed: Committed,
         gaps: &[u32],
     ) -> Result<()> {
-        // With gaps the records stay, so that `Resume` can fill them. An incremental run's are left to the next.
-        if !gaps.is_empty() || ledger.owner.incremental.is_some() {
+        // With gaps the records stay, so that `Resume` can fill them.
+        if !gaps.is_empty() {
+            return Ok(());
+        }
+        // An incremental run's are left to the next.
+        if ledger.owner.incremental.is_some() {
+            if let Err(error) = self.table.end_load(&ledger.owner.run, &ledger.owner.stored).await {
+                tracing::warn!(%error, "jobs that read the table take this load for unfinished until its next run");
+            }
             return Ok(());
         }
         let plan = PlanRecord { chunks: Vec::new(), ..plan.record.clone() };
