@@ -49,6 +49,12 @@ fn a_number_that_no_float_holds_keeps_its_digits_until_it_is_computed_with() {
 fn dates_decimals_bytes_and_numpy_values_are_spelled_as_the_type_tables_say() {
     let cases = [
         ("date(2026, 1, 31)", r#""2026-01-31""#),
+        ("datetime.min", r#""0001-01-01T00:00:00""#),
+        ("datetime.max.replace(tzinfo=timezone.utc)", r#""9999-12-31T23:59:59.999999+00:00""#),
+        (
+            "{date(2026, 10, 20): datetime(2026, 10, 20, 0, 0, 10, 10, fold=1)}",
+            r#"{"2026-10-20":"2026-10-20T00:00:10.00001"}"#,
+        ),
         ("datetime(2026, 1, 31, 12, 0, 0, 500000)", r#""2026-01-31T12:00:00.5""#),
         ("datetime(2026, 1, 31, 12, 0, 10, tzinfo=timezone(timedelta(hours=2)))", r#""2026-01-31T10:00:10+00:00""#),
         ("(time(12), timedelta(seconds=90), -timedelta(seconds=0.5))", r#"["12:00:00","PT90S","PT-0.5S"]"#),

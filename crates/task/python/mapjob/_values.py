@@ -50,7 +50,7 @@ def parse_exactly(text: str) -> object:
     return json.loads(text, parse_float=parse_float)
 
 
-# The runner knows these three by their names in a pickle. Nothing calls them.
+# Nothing calls these. The runner knows them by their numbers in a pickle.
 def as_it_is(value: object) -> None:
     """The argument is of plainer types than the value that it stands for."""
 
@@ -63,8 +63,18 @@ def as_float32(data: bytes) -> None:
     """The argument is a list of little-endian floats of 32 bits."""
 
 
+def as_local_time(state: bytes) -> None:
+    """The argument is what pickle keeps of a date, or of a datetime with no zone."""
+
+
+def as_utc_time(state: bytes) -> None:
+    """The same for a datetime in UTC."""
+
+
+# In the order of their numbers, from 1.
+MARKERS = (as_digits, as_float32, as_it_is, as_local_time, as_utc_time)
 PICKLED_AS_THEY_ARE = {type(None), bool, int, float, str, bytes, list, tuple, dict}
-TIMES = {datetime.date, datetime.time, datetime.datetime, datetime.timedelta}
+TIMES = {datetime.time, datetime.datetime, datetime.timedelta}
 
 
 class Pickler(pickle.Pickler):
@@ -73,14 +83,19 @@ class Pickler(pickle.Pickler):
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file, protocol=3)
         self.fast = True
+        # A function in the memo is written as its number, which saves an import and a lookup at each use.
+        self.memo = {id(marker): (number, marker) for number, marker in enumerate(MARKERS, 1)}
 
     def reducer_override(self, value: Any) -> Any:
-        if value is as_it_is or value is as_digits or value is as_float32 or value is bytearray:
+        kind = type(value)
+        if kind is datetime.datetime and value.tzinfo is datetime.timezone.utc:
+            return as_utc_time, value.__reduce__()[1][:1]
+        if kind is datetime.date or (kind is datetime.datetime and value.tzinfo is None):
+            return as_local_time, value.__reduce__()[1]
+        # PyPy's pickler asks about JSON's own types too.
+        if kind in PICKLED_AS_THEY_ARE or value is bytearray:
             return NotImplemented
-        # PyPy's pickler asks about these too.
-        if type(value) in PICKLED_AS_THEY_ARE:
-            return NotImplemented
-        if type(value) in TIMES:
+        if kind in TIMES:
             return as_it_is, (spell_time(value),)
         if value is set or value is frozenset:
             raise BadResult(NO_SETS)

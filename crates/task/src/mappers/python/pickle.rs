@@ -1,4 +1,4 @@
-//! Results as JSON lines, from pickles of protocol 3 with no memo. Nothing in them is run.
+//! Results as JSON lines, from pickles of protocol 3 whose memo is fixed. Nothing in them is run.
 //!
 //! `marshal` would not do for this direction, since it takes a NumPy value for its raw bytes. The pickler asks
 //! `_values.py` about every type that it does not know, which answers with a call of a function of its own.
@@ -15,10 +15,12 @@ use super::frame::garbled;
 
 /// Stands before each value on the stack, where its container will need a comma or a colon.
 const GAP: u8 = b' ';
-/// What stands on the stack for the functions that say how their argument is to be written.
+/// What stands on the stack for the functions that say how their argument is to be written: their numbers in the memo.
 const AS_DIGITS: u8 = 1;
 const AS_FLOAT32: u8 = 2;
 const AS_IT_IS: u8 = 3;
+const AS_LOCAL_TIME: u8 = 4;
+const AS_UTC_TIME: u8 = 5;
 
 /// A pickle is a program for a stack machine. Here the stack holds JSON text, side by side.
 #[derive(Default)]
@@ -135,6 +137,12 @@ impl Printer {
                 b'N' => self.push().extend_from_slice(b"null"),
                 0x88 => self.push().extend_from_slice(b"true"),
                 0x89 => self.push().extend_from_slice(b"false"),
+                b'C' if self.is_argument_of(AS_LOCAL_TIME) => {
+                    write_time(self.push(), cursor.after_one_byte_length()?, "")?
+                }
+                b'C' if self.is_argument_of(AS_UTC_TIME) => {
+                    write_time(self.push(), cursor.after_one_byte_length()?, "+00:00")?
+                }
                 b'C' => self.push_bytes(cursor.after_one_byte_length()?),
                 b'B' => self.push_bytes(cursor.after_four_byte_length()?),
                 b'}' => self.push().extend_from_slice(b"{}"),
@@ -144,13 +152,12 @@ impl Printer {
                 b'e' | b'u' => self.marks.pop().ok_or_else(garbled).and_then(|first| self.extend(first))?,
                 0x85..=0x87 => self.tuple(last(usize::from(code - 0x84))?)?,
                 b't' => self.marks.pop().ok_or_else(garbled).and_then(|first| self.tuple(first))?,
+                b'h' => self.push().extend_from_slice(&cursor.array::<1>()?),
+                // Only `bytearray` comes by its module and its name.
                 b'c' => {
-                    let function = match (cursor.line()?, cursor.line()?).1 {
-                        b"as_digits\n" => AS_DIGITS,
-                        b"as_float32\n" => AS_FLOAT32,
-                        _ => AS_IT_IS,
-                    };
-                    self.push().push(function);
+                    cursor.line()?;
+                    cursor.line()?;
+                    self.push().push(AS_IT_IS);
                 }
                 b'R' => self.call(last(2)?)?,
                 _ => return Err(garbled()),
@@ -300,6 +307,30 @@ fn write_str(out: &mut Vec<u8>, mut text: &[u8]) {
     }
     write_escaped(out, text, Spelling::Files);
     out.push(b'"');
+}
+
+/// `state` has a year in two bytes, a month and a day. That of a `datetime` goes on with an hour, a minute, a second, and
+/// microseconds in three bytes.
+fn write_time(out: &mut Vec<u8>, state: &[u8], zone: &str) -> Result<()> {
+    let [year_high, year_low, month, day, ref clock @ ..] = *state else { return Err(garbled()) };
+    let mut field = |lead: u8, number: u32, width: u32| {
+        out.push(lead);
+        out.extend((0..width).rev().map(|place| b'0' + (number / 10_u32.pow(place) % 10) as u8));
+    };
+    field(b'"', u16::from_be_bytes([year_high, year_low]).into(), 4);
+    field(b'-', month.into(), 2);
+    field(b'-', day.into(), 2);
+    if let [hour, minute, second, high, middle, low] = *clock {
+        field(b'T', hour.into(), 2);
+        field(b':', minute.into(), 2);
+        field(b':', second.into(), 2);
+        field(b'.', u32::from_be_bytes([0, high, middle, low]), 6);
+        while out.pop_if(|byte| *byte == b'0').is_some() {}
+        out.pop_if(|byte| *byte == b'.');
+    }
+    out.extend_from_slice(zone.as_bytes());
+    out.push(b'"');
+    Ok(())
 }
 
 fn write_integer(out: &mut Vec<u8>, number: i64) {
