@@ -81,15 +81,7 @@ pub(crate) fn calculate<'a>(left: Value<'a>, operation: Operation, right: &Value
             others.iter().try_for_each(|(key, value)| sum.insert(key.clone(), value.clone()))?;
             Value::Object(members)
         }
-        (Value::Array(items), Subtract, Value::Array(unwanted)) => {
-            let mut rest = Array::new();
-            for item in items.iter() {
-                if !any(unwanted.iter(), |other| item.equals(other))? {
-                    rest.push(item.clone())?;
-                }
-            }
-            rest.into()
-        }
+        (Value::Array(items), Subtract, Value::Array(unwanted)) => without(&items, unwanted, Value::equals)?,
         (Value::String(text), Multiply, Value::Number(times)) => repeat(&text, times.to_f64())?,
         (Value::Number(times), Multiply, Value::String(text)) => repeat(text, times.to_f64())?,
         (Value::Object(mut members), Multiply, Value::Object(others)) => {
@@ -101,6 +93,21 @@ pub(crate) fn calculate<'a>(left: Value<'a>, operation: Operation, right: &Value
             return fail_on_both(&left, right, cannot(operation));
         }
     })
+}
+
+/// `items - unwanted`.
+pub(crate) fn without<'a>(
+    items: &[Value<'a>],
+    unwanted: &[Value<'a>],
+    equals: impl Fn(&Value<'a>, &Value<'a>) -> Result<'a, bool>,
+) -> Result<'a> {
+    let mut rest = Array::new();
+    for item in items {
+        if !any(unwanted.iter(), |other| equals(item, other))? {
+            rest.push(item.clone())?;
+        }
+    }
+    Ok(rest.into())
 }
 
 fn cannot(operation: Operation) -> &'static str {

@@ -2,9 +2,9 @@
 //! for strings can give a wrong result on them.
 
 use std::cell::Cell;
-use std::ops::Range;
+use std::cmp::Ordering;
 
-use mapjob_model::{Accepts, Scalar, clip_end};
+use mapjob_model::{Accepts, Doubt, Scalar, clip_end};
 
 use crate::Host;
 use crate::stop::{Result, Stop};
@@ -13,68 +13,73 @@ use crate::value::number::Operation;
 
 /// Tells which strings of a record are cells. `file` is the name of the record's file, if it has one.
 pub trait Columns {
-    fn is_cell(&self, file: Option<&str>, text: &str) -> bool;
+    /// Whether any may be.
+    fn has_cells(&self, file: Option<&str>) -> bool;
+
+    /// `before` is the record's JSON up to the text, unless the text is computed or a literal.
+    fn is_cell(&self, file: Option<&str>, text: &str, before: Option<&str>) -> bool;
 
     /// Whether a cell that spells a number is more likely an amount than a part of a name.
     fn may_be_amount(&self, file: Option<&str>, text: &str) -> bool;
 }
 
+/// What one thread knows of the cells of all its records.
 #[derive(Default)]
-pub(crate) struct Cells {
+pub(crate) struct CellRules {
     pub columns: Option<Box<dyn Columns>>,
-    /// The addresses of the record's text.
-    record: Range<usize>,
     /// Whether the record is the filter's argument, so that its input has no cells.
-    is_argument: bool,
+    pub is_argument: bool,
     /// Whether the host has been warned of a comparison of other strings.
     has_warned: Cell<bool>,
 }
 
-impl Cells {
-    pub fn begin(&mut self, record: &str, is_argument: bool) {
-        let start = record.as_ptr().addr();
-        self.record = start..start + record.len();
-        self.is_argument = is_argument;
-    }
+/// The cells of one record.
+#[derive(Clone, Copy)]
+pub(crate) struct Cells<'a> {
+    pub rules: &'a CellRules,
+    pub host: &'a dyn Host,
+    pub record: &'a str,
+}
 
+impl<'a> Cells<'a> {
     /// The answer to a comparison, or `None` where jq's own stands. `field` names the field of one side, if it can.
     #[inline]
-    pub fn compare<'a, 'f>(
+    pub fn compare<'f>(
         &self,
-        host: &dyn Host,
         values: [&Value<'a>; 2],
         accepts: Accepts,
         field: impl Fn() -> Option<&'f str>,
     ) -> Result<'a, Option<bool>> {
-        let [Some(left), Some(right)] = values.map(scalar) else { return Ok(None) };
-        let has_cell = || values.iter().filter_map(|value| value.as_str()).any(|text| self.include(host, text));
-        let Some(doubt) = left.doubt(&right, accepts) else {
-            let order = self.columns.as_ref().and_then(|_| left.order_as_times(&right));
-            return Ok(order.filter(|_| has_cell()).map(|order| accepts.holds(order)));
+        let Some(doubt) = doubt(values, accepts) else {
+            return Ok(self.order_as_times(values).map(|order| accepts.holds(order)));
         };
         let words = || explain(&format!("compares {}", doubt.what), field(), doubt.advice);
-        if has_cell() {
+        if self.include_one_of(values) {
             return Err(Box::new(Stop::Doubtful(words())));
         }
-        if !self.has_warned.replace(true) {
-            host.warn(&words());
+        if !self.rules.has_warned.replace(true) {
+            self.host.warn(&words());
         }
         Ok(None)
     }
 
+    /// The order of two timestamps, if one of them is a cell.
+    #[inline]
+    pub fn order_as_times(&self, values: [&Value<'a>; 2]) -> Option<Ordering> {
+        self.rules.columns.as_ref()?;
+        scalar(values[0])?.order_as_times(&scalar(values[1])?).filter(|_| self.include_one_of(values))
+    }
+
     /// Refuses to join or repeat cells that spell numbers. A literal or a computed string is meant as text.
-    pub fn check_arithmetic<'a, 'f>(
+    pub fn check_arithmetic<'f>(
         &self,
-        host: &dyn Host,
         values: [&Value<'a>; 2],
         operation: Operation,
         field: impl Fn() -> Option<&'f str>,
     ) -> Result<'a, ()> {
-        let Some(columns) = &self.columns else { return Ok(()) };
-        let is_number = |text: &str| {
-            self.is_in_record(text) && Scalar::Text(text.as_bytes().into()).spells_number() && self.include(host, text)
-        };
-        let is_amount = |text: &str| columns.may_be_amount(host.file_name(), text);
+        let Some(columns) = &self.rules.columns else { return Ok(()) };
+        let is_number = |text: &str| self.record_before(text).is_some() && spells_number(text) && self.include(text);
+        let is_amount = |text: &str| columns.may_be_amount(self.host.file_name(), text);
         let (what, advice) = match (operation, values) {
             (Operation::Add, [Value::String(left), Value::String(right)])
                 if is_number(left) && is_number(right) && (is_amount(left) || is_amount(right)) =>
@@ -94,14 +99,34 @@ impl Cells {
         Err(Box::new(Stop::Doubtful(explain(what, field(), advice))))
     }
 
-    fn is_in_record(&self, text: &str) -> bool {
-        self.record.contains(&text.as_ptr().addr())
+    pub fn may_exist(&self) -> bool {
+        self.rules.columns.as_ref().is_some_and(|columns| columns.has_cells(self.host.file_name()))
     }
 
-    fn include(&self, host: &dyn Host, text: &str) -> bool {
-        let is_cell = self.columns.as_ref().is_some_and(|columns| columns.is_cell(host.file_name(), text));
-        is_cell && (!self.is_argument || self.is_in_record(text))
+    pub fn include_one_of(&self, values: [&Value<'a>; 2]) -> bool {
+        values.iter().filter_map(|value| value.as_str()).any(|text| self.include(text))
     }
+
+    fn include(&self, text: &str) -> bool {
+        let before = self.record_before(text);
+        let is_cell = |columns: &dyn Columns| columns.is_cell(self.host.file_name(), text, before);
+        (!self.rules.is_argument || before.is_some()) && self.rules.columns.as_deref().is_some_and(is_cell)
+    }
+
+    /// `None` unless the text is a part of the record's own.
+    fn record_before(&self, text: &str) -> Option<&'a str> {
+        let offset = text.as_ptr().addr().wrapping_sub(self.record.as_ptr().addr());
+        self.record.get(..offset).filter(|_| offset < self.record.len())
+    }
+}
+
+#[inline]
+pub(crate) fn doubt(values: [&Value<'_>; 2], accepts: Accepts) -> Option<&'static Doubt> {
+    scalar(values[0])?.doubt(&scalar(values[1])?, accepts)
+}
+
+pub(crate) fn spells_number(text: &str) -> bool {
+    Scalar::Text(text.as_bytes().into()).spells_number()
 }
 
 #[cold]

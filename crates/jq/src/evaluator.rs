@@ -1,6 +1,6 @@
 //! Runs a program over records.
 
-use crate::builtins::Surroundings;
+use crate::builtins::{Context, Surroundings};
 use crate::eval::Machine;
 use crate::flat_runner::FlatRunner;
 use crate::json::{Malformed, Reader, to_text, write_result};
@@ -54,8 +54,8 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        self.surroundings.cells.begin(record, false);
-        self.run_each(record, "null", host, emit)
+        self.surroundings.cells.is_argument = false;
+        self.run_each(record, record, host, emit)
     }
 
     /// The same, with the JSON of the variable that [`Program::compile_with_argument`] named.
@@ -66,21 +66,22 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        self.surroundings.cells.begin(argument, true);
+        self.surroundings.cells.is_argument = true;
         self.run_each(record, argument, host, emit)
     }
 
+    /// `record` is the argument, or the input itself if there is none.
     fn run_each<E>(
         &mut self,
+        input: &str,
         record: &str,
-        argument: &str,
         host: &dyn Host,
         mut emit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
         with_stack(|| {
-            let mut reader = Reader::borrowing(record);
+            let mut reader = Reader::borrowing(input);
             while reader.has_more() {
-                self.run_next(&mut reader, argument, host, &mut emit)?;
+                self.run_next(&mut reader, record, host, &mut emit)?;
             }
             Ok(())
         })
@@ -89,13 +90,14 @@ impl<'p> Evaluator<'p> {
     fn run_next<'r, E>(
         &mut self,
         reader: &mut Reader<'r, 'r>,
-        argument: &'r str,
+        record: &'r str,
         host: &dyn Host,
         emit: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
         let Self { program, constants, surroundings, flat, line } = self;
         let start = reader.position();
-        match flat.as_mut().and_then(|flat| flat.run(reader, (constants, surroundings), host, line)) {
+        let context = Context { surroundings, host, record };
+        match flat.as_mut().and_then(|flat| flat.run(reader, constants, &context, line)) {
             Some(true) => return emit(line).map_err(Failure::Emit),
             Some(false) => return Ok(()),
             None => *reader = reader.back_at(start),
@@ -113,13 +115,13 @@ impl<'p> Evaluator<'p> {
             written.map_err(|limit| bad_record(limit.message(), String::new()))?;
             emit(line).map_err(Failure::Emit)
         };
-        let machine = Machine::new(&program.tree, constants, surroundings, host);
+        let machine = Machine::new(&program.tree, constants, context);
         let mut sink = |result| {
             failure = write(result).err();
             if failure.is_some() { Err(Box::new(Stop::Enough)) } else { Ok(()) }
         };
         let ran = match program.has_argument {
-            true => machine.run_with(input, Reader::borrowing(argument).value(None).map_err(unreadable)?, &mut sink),
+            true => machine.run_with(input, Reader::borrowing(record).value(None).map_err(unreadable)?, &mut sink),
             false => machine.run(input, &mut sink),
         };
         let Err(stop) = ran else { return Ok(()) };

@@ -1,79 +1,333 @@
 //! Works out which fields a filter expects of a record, so that a mistyped column can be told.
 
-use crate::node::{Binding, Fold, Node, NodeId, Step, Tree};
+use crate::arithmetic::Operator;
+use crate::limits::StackLimit;
+use crate::node::{Binding, Constant, Fold, Literal, Node, NodeId, Step, Tree};
+use crate::shape::Shape;
+use crate::value::number::Operation;
 
-/// The fields that are surely read from the record itself. It leaves out those that the filter can do without, as in `.a?`,
-/// `.a // .b` and after `has("a")`, and it does not look into functions.
-pub(crate) fn of(tree: &Tree) -> Vec<String> {
-    Expected { tree, names: Vec::new(), variables: Vec::new() }.find(true)
+/// A function is looked into at each call, so a few definitions could otherwise take exponential time.
+const MOST_VISITS: usize = 200_000;
+
+/// Where a filter gets its records.
+#[derive(Clone, Copy, Default)]
+pub struct Subject {
+    /// Whether they are in its argument, and not in its input.
+    pub is_argument: bool,
+    /// Whether it gets an array of them, and not one.
+    pub is_batch: bool,
 }
 
-/// The same where the record is the one variable that the filter was parsed with.
-pub(crate) fn of_argument(tree: &Tree) -> Vec<String> {
-    Expected { tree, names: Vec::new(), variables: vec![true] }.find(false)
+/// The fields that are surely read from a record itself. It leaves out those that the filter can do without, as in `.a?`,
+/// `.a // .b` and after `has("a")`, and those that it has set.
+pub(crate) fn of(tree: &Tree, subject: Subject) -> Vec<String> {
+    let mut expected = Expected {
+        tree,
+        read: Vec::new(),
+        set: Vec::new(),
+        bindings: Vec::new(),
+        calls: Vec::new(),
+        visits: 0,
+        stack: StackLimit::from_here(),
+    };
+    let records = if subject.is_batch { Shape::RECORD.in_array() } else { Shape::RECORD };
+    let shape_if = |has_records: bool| if has_records { records.clone() } else { Shape::UNKNOWN };
+    let scope = expected.declare(None, Bound::Value(shape_if(subject.is_argument)));
+    expected.visit(tree.root, scope, &shape_if(!subject.is_argument));
+    expected.read.into_iter().map(String::from).filter(|name| !tree.asked_keys.contains(name)).collect()
+}
+
+/// The latest binding in scope, by its place in [`Expected::bindings`].
+type Scope = Option<usize>;
+
+#[derive(Clone)]
+enum Bound {
+    /// A variable or a label.
+    Value(Shape),
+    Parameter(NodeId, Scope),
 }
 
 struct Expected<'t> {
     tree: &'t Tree,
-    names: Vec<String>,
-    /// For each variable in scope, whether it is the record.
-    variables: Vec<bool>,
+    read: Vec<&'t str>,
+    set: Vec<&'t str>,
+    /// Each with the scope that it was added to.
+    bindings: Vec<(Bound, Scope)>,
+    /// The calls that are being looked into. One that is met again is recursive.
+    calls: Vec<NodeId>,
+    visits: usize,
+    stack: StackLimit,
 }
 
-impl Expected<'_> {
-    fn find(mut self, is_record: bool) -> Vec<String> {
-        self.visit(self.tree.root, is_record);
-        self.names.retain(|name| !self.tree.asked_keys.contains(name));
-        self.names
-    }
-
-    /// Tells whether each result of the node is the record. `is_record` says so of its input.
-    fn visit(&mut self, id: NodeId, is_record: bool) -> bool {
-        match &self.tree[id] {
-            Node::Identity | Node::Empty => return is_record,
-            Node::Variable { up } => return self.variables.iter().rev().nth(*up) == Some(&true),
+impl<'t> Expected<'t> {
+    /// Notes what the node reads of records, and gives the shape of its results.
+    fn visit(&mut self, id: NodeId, scope: Scope, input: &Shape) -> Shape {
+        self.visits += 1;
+        if self.visits > MOST_VISITS || self.stack.check().is_err() {
+            return Shape::UNKNOWN;
+        }
+        let tree = self.tree;
+        match &tree[id] {
+            Node::Identity => input.clone(),
+            Node::Empty | Node::Break { .. } => Shape::NOTHING,
+            Node::Variable { up } | Node::Parameter { up } => match self.bound(scope, *up) {
+                Bound::Value(shape) => shape,
+                Bound::Parameter(argument, caller) => self.visit(argument, caller, input),
+            },
             Node::Access { target, step, is_optional } => {
-                if self.visit(*target, is_record)
-                    && let (Step::Field(name), false) = (step, is_optional)
-                    && !self.names.contains(name)
-                {
-                    self.names.push(name.clone());
+                let whole = self.visit(*target, scope, input);
+                match step {
+                    Step::Field(name) if *is_optional => whole.field(name),
+                    Step::Field(name) => self.field(&whole, name),
+                    Step::Index(key) => {
+                        self.visit(*key, scope, input);
+                        self.part(&whole, *key)
+                    }
+                    Step::Slice(from, to) => {
+                        self.visit_all(&[*from, *to], scope, input);
+                        whole.item().in_array()
+                    }
+                    Step::Each => whole.item(),
                 }
             }
-            Node::Pipe(left, right) => {
-                let passes = self.visit(*left, is_record);
-                return self.visit(*right, passes);
-            }
-            Node::Comma { others, last } => return self.visit_all(others, is_record) & self.visit(*last, is_record),
+            Node::Pipe(left, right) => match self.visit(*left, scope, input) {
+                passed if passed == Shape::NOTHING => passed,
+                passed => self.visit(*right, scope, &passed),
+            },
+            Node::Comma { others, last } => self.visit_all(others, scope, input).or(self.visit(*last, scope, input)),
             Node::If { condition, then, otherwise } => {
-                self.visit(*condition, is_record);
-                return self.visit_all(&[*then, *otherwise], is_record);
+                self.visit(*condition, scope, input);
+                self.visit_all(&[*then, *otherwise], scope, input)
             }
             Node::Bind { source, binding, body } => {
-                let outer = self.variables.len();
-                let binds_record = self.visit(*source, is_record);
-                match binding {
-                    Binding::Variable => self.variables.push(binds_record),
-                    Binding::Patterns(patterns) => self.variables.resize(outer + patterns[0].variables.len(), false),
-                }
-                let passes = self.visit(*body, is_record);
-                self.variables.truncate(outer);
-                return passes;
+                let inner = self.bind(*source, binding, scope, input);
+                self.visit(*body, inner, input)
             }
-            Node::Binary(left, _, right) => _ = self.visit_all(&[*left, *right], is_record),
-            Node::Array(value) | Node::Assign { value, .. } => _ = self.visit(*value, is_record),
+            Node::Label(body) => {
+                let inner = self.declare(scope, Bound::Value(Shape::UNKNOWN));
+                self.visit(*body, inner, input)
+            }
+            Node::Take { count, source } => {
+                self.visit(*count, scope, input);
+                self.visit(*source, scope, input)
+            }
+            Node::Array(items) => self.array(*items, scope, input),
+            Node::Binary(left, operator, right) => {
+                let shape = self.visit(*left, scope, input);
+                self.visit(*right, scope, input);
+                let is_extended = *operator == Operator::Arithmetic(Operation::Add) && shape == Shape::RECORD;
+                if is_extended && self.note_keys(*right) { shape } else { Shape::UNKNOWN }
+            }
+            Node::Assign { paths, value, .. } => {
+                self.visit(*value, scope, input);
+                self.change(*paths, scope, input)
+            }
+            Node::Modify { paths, update } if self.is_each(*paths) => {
+                self.visit(*update, scope, &input.item()).in_array()
+            }
+            Node::Modify { paths, update } => {
+                self.visit(*update, scope, &Shape::UNKNOWN);
+                self.change(*paths, scope, input)
+            }
+            Node::Call { function, up, arguments } => self.call(id, *function, *up, arguments, scope, input),
+            Node::Native(_, arguments) => {
+                self.visit_all(arguments, scope, input);
+                self.builtin(id, input).unwrap_or_default()
+            }
+            other => {
+                self.visit_operands(other, scope, input);
+                Shape::UNKNOWN
+            }
+        }
+    }
+
+    /// For the nodes whose results have no known shape.
+    fn visit_operands(&mut self, node: &'t Node, scope: Scope, input: &Shape) {
+        match node {
             Node::Object(members) => {
-                members.iter().for_each(|(key, value)| _ = self.visit_all(&[*key, *value], is_record))
+                members.iter().for_each(|(key, value)| _ = self.visit_all(&[*key, *value], scope, input));
             }
-            Node::Reduce(Fold { source, start, .. }) | Node::Foreach { fold: Fold { source, start, .. }, .. } => {
-                self.visit_all(&[*source, *start], is_record);
+            Node::Reduce(fold) => _ = self.fold(fold, scope, input),
+            Node::Foreach { fold, extract } => {
+                let inner = self.fold(fold, scope, input);
+                self.visit(*extract, inner, &Shape::UNKNOWN);
+            }
+            Node::GetPath(path) => _ = self.visit(*path, scope, input),
+            Node::Range { from, to } => _ = self.visit_all(&[*from, *to], scope, input),
+            Node::Substitute { pattern, flags, replacement } => {
+                self.visit_all(&[*pattern, *flags], scope, input);
+                self.visit(*replacement, scope, &Shape::UNKNOWN);
             }
             _ => {}
         }
-        false
     }
 
-    fn visit_all(&mut self, ids: &[NodeId], is_record: bool) -> bool {
-        ids.iter().filter(|id| self.visit(**id, is_record)).count() == ids.len()
+    fn visit_all(&mut self, ids: &[NodeId], scope: Scope, input: &Shape) -> Shape {
+        ids.iter().fold(Shape::NOTHING, |shape, id| shape.or(self.visit(*id, scope, input)))
+    }
+
+    fn field(&mut self, whole: &Shape, name: &'t str) -> Shape {
+        if *whole == Shape::RECORD && !self.set.contains(&name) && !self.read.contains(&name) {
+            self.read.push(name);
+        }
+        whole.field(name)
+    }
+
+    fn part(&mut self, whole: &Shape, key: NodeId) -> Shape {
+        let tree = self.tree;
+        match &tree[key] {
+            Node::Literal(Literal::String(name)) => self.field(whole, name),
+            Node::Literal(Literal::Int(position)) => whole.item_at(usize::try_from(*position).ok()),
+            _ => whole.item(),
+        }
+    }
+
+    fn array(&mut self, items: NodeId, scope: Scope, input: &Shape) -> Shape {
+        let tree = self.tree;
+        match &tree[items] {
+            Node::Comma { others, last } if others.iter().all(|other| self.has_one_result(*other)) => {
+                let shapes: Vec<_> = others.iter().chain([last]).map(|item| self.visit(*item, scope, input)).collect();
+                Shape::tuple(&shapes)
+            }
+            _ => self.visit(items, scope, input).in_array(),
+        }
+    }
+
+    fn has_one_result(&self, mut id: NodeId) -> bool {
+        while let Node::Access { target, step: Step::Field(_), is_optional: false } = self.tree[id] {
+            id = target;
+        }
+        matches!(self.tree[id], Node::Identity | Node::Variable { .. } | Node::Array(_))
+    }
+
+    fn is_each(&self, id: NodeId) -> bool {
+        matches!(self.tree[id], Node::Access { target, step: Step::Each, .. } if matches!(self.tree[target], Node::Identity))
+    }
+
+    fn call(
+        &mut self,
+        id: NodeId,
+        function: usize,
+        up: usize,
+        arguments: &[NodeId],
+        scope: Scope,
+        input: &Shape,
+    ) -> Shape {
+        if Some(function) == self.tree.del {
+            self.note_paths(arguments[0], scope, input);
+            return input.clone();
+        }
+        if Some(function) == self.tree.pick {
+            self.visit_all(arguments, scope, input);
+            return Shape::UNKNOWN;
+        }
+        if let Some(shape) = self.builtin(id, input) {
+            return shape;
+        }
+        if self.calls.contains(&id) {
+            return Shape::UNKNOWN;
+        }
+        let outer = self.outer(scope, up);
+        let inner = arguments.iter().fold(outer, |inner, id| self.declare(inner, Bound::Parameter(*id, scope)));
+        self.calls.push(id);
+        let shape = self.visit(self.tree.functions[function], inner, input);
+        self.calls.pop();
+        shape
+    }
+
+    fn builtin(&self, id: NodeId, input: &Shape) -> Option<Shape> {
+        input.after(self.tree.builtin_names.get(&id)?)
+    }
+
+    /// The shape of the input once it is changed at `paths`.
+    fn change(&mut self, paths: NodeId, scope: Scope, input: &Shape) -> Shape {
+        if self.note_paths(paths, scope, input) { input.clone() } else { Shape::UNKNOWN }
+    }
+
+    /// Notes the fields that an assignment or `del` changes, and tells whether they are all known.
+    fn note_paths(&mut self, mut id: NodeId, scope: Scope, input: &Shape) -> bool {
+        let tree = self.tree;
+        loop {
+            match &tree[id] {
+                Node::Access { target, step: Step::Field(name), .. }
+                    if matches!(tree[*target], Node::Identity) || self.is_each(*target) && *input != Shape::RECORD =>
+                {
+                    self.set.push(name);
+                    return true;
+                }
+                Node::Access { target, .. } => id = *target,
+                Node::Pipe(left, right) if tree.as_select(*left).is_some() || self.is_each(*left) => {
+                    let passed = self.visit(*left, scope, input);
+                    return self.note_paths(*right, scope, &passed);
+                }
+                Node::If { condition, .. } => {
+                    self.visit(*condition, scope, input);
+                    return false;
+                }
+                Node::Comma { others, last } if others.iter().all(|other| self.note_paths(*other, scope, input)) => {
+                    id = *last;
+                }
+                _ => return false,
+            }
+        }
+    }
+
+    /// The same for the keys of an object that is added to a record.
+    fn note_keys(&mut self, object: NodeId) -> bool {
+        let tree = self.tree;
+        let name = |key: &NodeId| match &tree[*key] {
+            Node::Literal(Literal::String(name)) => Some(name.as_str()),
+            _ => None,
+        };
+        let keys: Option<Vec<_>> = match &tree[object] {
+            Node::Object(members) => members.iter().map(|(key, _)| name(key)).collect(),
+            Node::Constant(index) => match &tree.constants[*index] {
+                Constant::Object(members) => Some(members.iter().map(|(key, _)| key.as_str()).collect()),
+                Constant::Array(_) => None,
+            },
+            _ => None,
+        };
+        keys.map(|keys| self.set.extend(keys)).is_some()
+    }
+
+    /// Gives the scope of the update.
+    fn fold(&mut self, fold: &'t Fold, scope: Scope, input: &Shape) -> Scope {
+        self.visit(fold.start, scope, input);
+        let inner = self.bind(fold.source, &fold.binding, scope, input);
+        self.visit(fold.update, inner, &Shape::UNKNOWN);
+        inner
+    }
+
+    fn bind(&mut self, source: NodeId, binding: &'t Binding, scope: Scope, input: &Shape) -> Scope {
+        let mut parts = vec![self.visit(source, scope, input)];
+        let variables = match binding {
+            Binding::Variable => parts,
+            Binding::Patterns(patterns) if patterns.len() > 1 => vec![Shape::UNKNOWN; patterns[0].variables.len()],
+            Binding::Patterns(patterns) => {
+                for (whole, key) in &patterns[0].steps {
+                    let part = self.part(&parts[*whole], *key);
+                    parts.push(part);
+                }
+                patterns[0]
+                    .variables
+                    .iter()
+                    .map(|part| part.map(|part| parts[part].clone()).unwrap_or_default())
+                    .collect()
+            }
+        };
+        variables.into_iter().fold(scope, |scope, shape| self.declare(scope, Bound::Value(shape)))
+    }
+
+    fn declare(&mut self, scope: Scope, bound: Bound) -> Scope {
+        self.bindings.push((bound, scope));
+        Some(self.bindings.len() - 1)
+    }
+
+    fn outer(&self, scope: Scope, up: usize) -> Scope {
+        (0..up).try_fold(scope?, |latest, _| self.bindings[latest].1)
+    }
+
+    fn bound(&self, scope: Scope, up: usize) -> Bound {
+        self.bindings[self.outer(scope, up).expect("the parser has resolved every name")].0.clone()
     }
 }

@@ -4,7 +4,7 @@ use std::cell::Cell;
 
 use mapjob_text::Leads;
 
-use crate::builtins::Surroundings;
+use crate::builtins::Context;
 use crate::eval::{Machine, Outcome};
 use crate::flat::Flat;
 use crate::json::{Reader, write_result};
@@ -38,8 +38,8 @@ impl<'p> FlatRunner<'p> {
     pub fn run<'r>(
         &mut self,
         reader: &mut Reader<'r, 'r>,
-        (constants, surroundings): (&[Value<'p>], &Surroundings),
-        host: &dyn Host,
+        constants: &[Value<'p>],
+        context: &Context<'_>,
         line: &mut Vec<u8>,
     ) -> Option<bool> {
         if self.pause > 0 {
@@ -47,10 +47,10 @@ impl<'p> FlatRunner<'p> {
             return None;
         }
         line.clear();
-        let (start, host) = (reader.position(), Muted { host, has_logged: Cell::new(false) });
+        let (start, host) = (reader.position(), Muted { host: context.host, has_logged: Cell::new(false) });
         let mut fields: Vec<Value<'_>> = std::mem::take(&mut self.fields);
         fields.resize_with(self.names.len(), Value::default);
-        let machine = Machine::new(&self.program.tree, constants, surroundings, &host);
+        let machine = Machine::new(&self.program.tree, constants, Context { host: &host, ..*context });
         let read = reader.fields(self.names, &mut self.leads, &mut fields);
         let has_result = match read.and_then(|()| machine.run_flat(self.flat, &fields, line)) {
             Some(_) if host.has_logged.get() => None,

@@ -1,5 +1,6 @@
 //! A filter as the evaluator takes it: a tree whose names have been resolved.
 
+use std::collections::HashMap;
 use std::ops::Index;
 
 use crate::arithmetic::Operator;
@@ -21,9 +22,11 @@ pub(crate) struct Tree {
     pub pick: Option<usize>,
     /// Each literal key that `has` is called with.
     pub asked_keys: Vec<String>,
+    /// The name in each call of a function that the filter has not declared itself.
+    pub builtin_names: HashMap<NodeId, String>,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 pub(crate) struct NodeId(usize);
 
 impl Tree {

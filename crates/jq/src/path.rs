@@ -33,7 +33,7 @@ pub(crate) fn index<'a>(value: &Value<'a>, key: &Value<'a>) -> Result<'a> {
             let (from, to) = bounds_of(bounds)?;
             slice(value, from, to)
         }
-        (Value::Array(items), Value::Array(run)) => occurrences(items, run),
+        (Value::Array(items), Value::Array(run)) => occurrences(items, run, Value::equals),
         (Value::Null, Value::String(_) | Value::Number(_) | Value::Object(_)) => Ok(Value::Null),
         _ => cannot_index(value, key),
     }
@@ -50,10 +50,14 @@ fn position(index: f64, length: usize) -> Option<usize> {
 }
 
 /// Each position at which the items of `run` stand in a row.
-pub(crate) fn occurrences<'a>(items: &[Value<'a>], run: &[Value<'a>]) -> Result<'a> {
+pub(crate) fn occurrences<'a>(
+    items: &[Value<'a>],
+    run: &[Value<'a>],
+    equals: impl Fn(&Value<'a>, &Value<'a>) -> Result<'a, bool>,
+) -> Result<'a> {
     let mut found = Array::new();
     for (at, window) in items.windows(run.len().max(1)).enumerate() {
-        if !run.is_empty() && all(window.iter().zip(run), |(item, wanted)| item.equals(wanted))? {
+        if !run.is_empty() && all(window.iter().zip(run), |(item, wanted)| equals(item, wanted))? {
             found.push(at.into())?;
         }
     }
@@ -177,7 +181,7 @@ fn replace_slice<'a>(value: &mut Value<'a>, bounds: &Object<'a>, part: &Value<'a
 /// Every path names a part of `root` as it is now: deleting one item does not shift the others.
 pub(crate) fn delete<'a>(mut root: Value<'a>, paths: &[Value<'a>]) -> Result<'a> {
     let mut sorted = Vec::with_capacity(paths.len());
-    for path in sorted_positions(paths)?.into_iter().map(|at| &paths[at]) {
+    for path in sorted_positions(paths, &Value::compare)?.into_iter().map(|at| &paths[at]) {
         if path.as_slice().is_none() {
             return fail(format_args!("Path must be specified as array, not {}", path.type_name()));
         }

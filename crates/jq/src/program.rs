@@ -2,10 +2,10 @@
 
 use mapjob_model::Pushdown;
 
+use crate::expected::Subject;
 use crate::flat::Flat;
 use crate::json::{Reader, to_text};
 use crate::node::{Literal, Node, Step, Tree};
-use crate::value::Value;
 use crate::{expected, fields, limits, parse, predicate};
 
 /// A filter, checked and ready to run.
@@ -26,7 +26,7 @@ impl Program {
     }
 
     pub(crate) fn of(tree: Tree) -> Self {
-        let expected = expected::of(&tree);
+        let expected = expected::of(&tree, Subject::default());
         let fields = fields::read_by(&tree);
         let flat = fields.as_ref().and_then(|fields| Flat::of(&tree, fields));
         Self { fields, flat, expected, tree, has_argument: false }
@@ -38,7 +38,7 @@ impl Program {
             return Ok(program);
         }
         let tree = limits::with_stack(|| parse::parse_with(filter, &[name]))?;
-        let expected = limits::with_stack(|| expected::of(&tree));
+        let expected = limits::with_stack(|| expected::of(&tree, Subject::default()));
         Ok(Self { expected, tree, fields: None, flat: None, has_argument: true })
     }
 
@@ -53,17 +53,9 @@ impl Program {
         &self.expected
     }
 
-    /// The same of its argument.
-    pub fn expected_fields_of_argument(&self) -> Vec<String> {
-        limits::with_stack(|| expected::of_argument(&self.tree))
-    }
-
-    /// The first expected field that the record, an object, lacks.
-    pub fn missing_field(&self, record: &str) -> Option<&str> {
-        limits::with_stack(|| {
-            let Ok(Value::Object(found)) = Reader::borrowing(record).value(Some(&self.expected)) else { return None };
-            self.expected.iter().map(String::as_str).find(|name| found.get(name).is_none())
-        })
+    /// The same where the records are in its argument, or in a batch.
+    pub fn expected_fields_of(&self, subject: Subject) -> Vec<String> {
+        limits::with_stack(|| expected::of(&self.tree, subject))
     }
 
     /// Each name that the filter spells, as a field or as a string.

@@ -9,11 +9,11 @@ use super::{job, lines_of, rows_in, workspace};
 use crate::support::cluster::merged;
 use crate::support::service::Service;
 
-fn csv() -> Value {
+pub(super) fn csv() -> Value {
     json!({"format": "csv"})
 }
 
-fn with_http(input: Value, service: &Service, filters: Value) -> Value {
+pub(super) fn with_http(input: Value, service: &Service, filters: Value) -> Value {
     merged(job(input, "", json!({})), json!({"mapper": {"http": merged(json!({"url": service.url}), filters)}}))
 }
 

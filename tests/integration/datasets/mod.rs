@@ -3,6 +3,7 @@
 mod agreement;
 mod filters;
 mod footers;
+mod functions;
 mod input;
 mod jsonl;
 mod output;

@@ -1,17 +1,13 @@
 //! Functions on arrays and objects.
 
-use std::cmp::Ordering;
 use std::rc::Rc;
 
-use mapjob_model::Accepts;
 use mapjob_text::ascii::is_ascii;
 
-use super::context::Context;
 use super::native::Native::{General, Of0, Of1};
 use super::native::{Table, children};
 use crate::path;
 use crate::stop::{Result, fail, fail_on, fail_on_both, object_key};
-use crate::value::order::sorted_positions;
 use crate::value::{Array, Object, Value};
 
 pub(super) const TABLE: Table = &[
@@ -21,23 +17,11 @@ pub(super) const TABLE: Table = &[
     ("keys", Of0(keys)),
     ("keys_unsorted", Of0(keys_unsorted)),
     ("has", Of1(|value, key| has(&value, key).map(Value::from))),
-    ("contains", Of1(contains)),
-    ("indices", General(1, |whole, [part, ..], context| indices(whole, part, context))),
-    ("bsearch", Of1(binary_search)),
     ("to_entries", Of0(to_entries)),
     ("from_entries", Of0(from_entries)),
     ("reverse", Of0(reverse)),
     ("flatten", Of0(|value| flatten(value, &f64::INFINITY.into()))),
     ("flatten", Of1(flatten)),
-    ("sort", Of0(|items| arrange(&items, None, Keep::All))),
-    ("unique", Of0(|items| arrange(&items, None, Keep::FirstOfGroup))),
-    ("_sort_by", Of1(|items, keys| arrange(&items, Some(keys), Keep::All))),
-    ("_group_by", Of1(|items, keys| arrange(&items, Some(keys), Keep::Groups))),
-    ("_unique_by", Of1(|items, keys| arrange(&items, Some(keys), Keep::FirstOfGroup))),
-    ("min", Of0(|items| extreme(&items, &items, Ordering::is_lt))),
-    ("max", Of0(|items| extreme(&items, &items, Ordering::is_ge))),
-    ("_min_by", Of1(|items, keys| extreme(&items, keys, Ordering::is_lt))),
-    ("_max_by", Of1(|items, keys| extreme(&items, keys, Ordering::is_ge))),
     (
         "setpath",
         General(2, |mut root, [path, value, _], _| {
@@ -83,41 +67,6 @@ fn has<'a>(value: &Value<'a>, key: &Value<'a>) -> Result<'a, bool> {
         (Value::Array(items), Value::Number(index)) => Ok((0.0..items.len() as f64).contains(&index.to_f64().trunc())),
         _ => fail(format_args!("Cannot check whether {} has a {} key", value.type_name(), key.type_name())),
     }
-}
-
-fn contains<'a>(whole: Value<'a>, part: &Value<'a>) -> Result<'a> {
-    if whole.rank() != part.rank() {
-        return fail_on_both(&whole, part, "cannot have their containment checked");
-    }
-    whole.contains(part).map(Value::from)
-}
-
-fn indices<'a>(whole: Value<'a>, part: &Value<'a>, context: &Context<'a>) -> Result<'a> {
-    match (&whole, part) {
-        (Value::Array(items), _) => {
-            for item in items.iter().filter(|item| item.as_str().is_some() != part.as_str().is_some()) {
-                context.surroundings.cells.compare(context.host, [item, part], Accepts::EQUAL, || None)?;
-            }
-            path::occurrences(items, part.as_slice().unwrap_or(std::slice::from_ref(part)))
-        }
-        (Value::String(_), Value::String(_)) => super::strings::indices(whole, part),
-        _ => path::index(&whole, part),
-    }
-}
-
-/// The position of `target`, or else -1 less the position at which it would be inserted.
-fn binary_search<'a>(sorted: Value<'a>, target: &Value<'a>) -> Result<'a> {
-    let Some(items) = sorted.as_slice() else { return fail_on(&sorted, "cannot be searched from") };
-    let (mut start, mut end) = (0, items.len());
-    while start < end {
-        let middle = usize::midpoint(start, end);
-        match target.compare(&items[middle])? {
-            Ordering::Less => end = middle,
-            Ordering::Equal => return Ok(middle.into()),
-            Ordering::Greater => start = middle + 1,
-        }
-    }
-    Ok((-1 - start as i64).into())
 }
 
 fn to_entries(value: Value<'_>) -> Result<'_> {
@@ -172,47 +121,4 @@ fn flatten<'a>(nested: Value<'a>, depth: &Value<'a>) -> Result<'a> {
         }
     }
     Ok(flat.into())
-}
-
-#[derive(Clone, Copy)]
-enum Keep {
-    All,
-    Groups,
-    FirstOfGroup,
-}
-
-/// Sorts `items` by `keys`, which has a key for each of them. Without keys, each item is its own.
-fn arrange<'a>(items: &Value<'a>, keys: Option<&Value<'a>>, keep: Keep) -> Result<'a> {
-    let pair = items.as_slice().zip(keys.unwrap_or(items).as_slice());
-    let Some((items, keys)) = pair.filter(|(items, keys)| items.len() == keys.len()) else {
-        return match keys {
-            None => fail_on(items, "cannot be sorted, as it is not an array"),
-            Some(keys) => fail_on_both(items, keys, "cannot be sorted, as they are not both arrays"),
-        };
-    };
-    let positions = sorted_positions(keys)?;
-    let pick = |positions: &[usize]| Array::collect(positions.iter().map(|at| items[*at].clone()));
-    // Sorting has compared each pair of neighbours, so that cannot fail now.
-    let groups = positions.chunk_by(|left, right| matches!(keys[*left].compare(&keys[*right]), Ok(Ordering::Equal)));
-    let mut arranged = Array::new();
-    match keep {
-        Keep::All => arranged = pick(&positions)?,
-        Keep::Groups => groups.into_iter().try_for_each(|group| arranged.push(pick(group)?.into()))?,
-        Keep::FirstOfGroup => arranged = Array::collect(groups.map(|group| items[group[0]].clone()))?,
-    }
-    Ok(arranged.into())
-}
-
-/// The last item whose key `replaces` that of the item chosen before it.
-fn extreme<'a>(items: &Value<'a>, keys: &Value<'a>, replaces: fn(Ordering) -> bool) -> Result<'a> {
-    let Some((items, keys)) = items.as_slice().zip(keys.as_slice()) else {
-        return fail_on_both(items, keys, "cannot be iterated over");
-    };
-    let mut chosen = 0;
-    for (position, key) in keys.iter().enumerate().skip(1) {
-        if replaces(key.compare(&keys[chosen])?) {
-            chosen = position;
-        }
-    }
-    Ok(items.get(chosen).cloned().unwrap_or_default())
 }

@@ -4,14 +4,14 @@ use std::cell::OnceCell;
 
 use super::search::Cache;
 use crate::Host;
-use crate::cells::Cells;
+use crate::cells::{CellRules, Cells};
 use crate::value::{Object, Value};
 
 /// What one thread keeps from record to record.
 pub(crate) struct Surroundings {
     /// `$ENV`.
     pub environment: Value<'static>,
-    pub cells: Cells,
+    pub cells: CellRules,
     pub(super) searches: Cache,
     pub(super) zone: OnceCell<Option<jiff::tz::TimeZone>>,
 }
@@ -21,7 +21,7 @@ impl Surroundings {
         let environment: Object = environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         Self {
             environment: environment.into(),
-            cells: Cells::default(),
+            cells: CellRules::default(),
             searches: Cache::default(),
             zone: OnceCell::new(),
         }
@@ -32,4 +32,13 @@ impl Surroundings {
 pub(crate) struct Context<'a> {
     pub surroundings: &'a Surroundings,
     pub host: &'a dyn Host,
+    /// The JSON that the cells come from.
+    pub record: &'a str,
+}
+
+impl<'a> Context<'a> {
+    #[inline]
+    pub fn cells(&self) -> Cells<'a> {
+        Cells { rules: &self.surroundings.cells, host: self.host, record: self.record }
+    }
 }

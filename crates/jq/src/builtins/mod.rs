@@ -7,6 +7,7 @@ mod context;
 mod formats;
 mod math;
 mod native;
+mod ordering;
 mod regex;
 mod search;
 mod strings;
@@ -46,7 +47,9 @@ const CONTROL: Table = &[
 ];
 
 fn all() -> impl Iterator<Item = &'static (&'static str, Native)> {
-    [CONTROL, collections::TABLE, strings::TABLE, regex::TABLE, math::TABLE, time::TABLE].into_iter().flatten()
+    [CONTROL, collections::TABLE, ordering::TABLE, strings::TABLE, regex::TABLE, math::TABLE, time::TABLE]
+        .into_iter()
+        .flatten()
 }
 
 pub(crate) fn function(name: &str, arity: usize) -> Option<Native> {

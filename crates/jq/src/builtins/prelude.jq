@@ -53,6 +53,7 @@ def with_entries(f): to_entries | map(f) | from_entries;
 def sort_by(key): _sort_by(map([key]));
 def group_by(key): _group_by(map([key]));
 def unique_by(key): _unique_by(map([key]));
+def _distinct(key): _distinct_by(map([key]));
 def min_by(key): _min_by(map([key]));
 def max_by(key): _max_by(map([key]));
 def index(part): indices(part) | first;

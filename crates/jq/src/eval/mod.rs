@@ -20,8 +20,7 @@ use std::cell::Cell;
 pub(crate) use self::flat::Outcome;
 use self::item::{Item, Place};
 use self::scope::{Bound, Scope};
-use crate::Host;
-use crate::builtins::{Context, Surroundings};
+use crate::builtins::Context;
 use crate::limits::{StackLimit, check_memory};
 use crate::node::{Node, NodeId, Step, Tree};
 use crate::stop::{Result, Stop};
@@ -54,8 +53,8 @@ pub(crate) struct Machine<'a> {
 }
 
 impl<'a> Machine<'a> {
-    pub fn new(tree: &'a Tree, constants: &'a [Value<'a>], surroundings: &'a Surroundings, host: &'a dyn Host) -> Self {
-        let (context, stack) = (Context { surroundings, host }, StackLimit::from_here());
+    pub fn new(tree: &'a Tree, constants: &'a [Value<'a>], context: Context<'a>) -> Self {
+        let stack = StackLimit::from_here();
         Self { tree, constants, context, stack, steps: Cell::new(0), labels: Cell::new(0) }
     }
 

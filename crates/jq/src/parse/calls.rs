@@ -23,7 +23,8 @@ const SPECIAL_FORMS: [(&str, usize); 11] = [
 impl Parser<'_> {
     pub(super) fn call(&mut self, name: &str, arguments: Vec<NodeId>) -> Result<NodeId> {
         let defined = self.names.call(name, false, &arguments);
-        if !defined.as_ref().is_some_and(|(_, is_filters_own)| *is_filters_own) {
+        let is_builtin = !defined.as_ref().is_some_and(|(_, is_filters_own)| *is_filters_own);
+        if is_builtin {
             self.check_regex(name, &arguments)?;
         }
         match (name, &defined) {
@@ -38,7 +39,11 @@ impl Parser<'_> {
         let arity = arguments.len();
         let node = defined.map(|(node, _)| node).or_else(|| self.special_form(name, &arguments));
         match node.or_else(|| Some(Node::Native(builtins::function(name, arity)?, arguments))) {
-            Some(node) => Ok(self.add(node)),
+            Some(node) => {
+                let id = self.add(node);
+                self.tree.builtin_names.extend(is_builtin.then(|| (id, name.into())));
+                Ok(id)
+            }
             None => Err(match name {
                 "input" | "inputs" | "input_line_number" => {
                     format!("{name}/{arity} is not available: a filter sees one record at a time")
@@ -54,6 +59,20 @@ impl Parser<'_> {
                 }
                 _ => format!("{}/{arity} is not defined", &name[..name.len().min(100)]),
             }),
+        }
+    }
+
+    /// The left side of a pipe. In `unique | length` and the like, the order of cells cannot give a wrong result.
+    pub(super) fn unordered_if_counted(&mut self, left: NodeId, right: NodeId) -> Result<NodeId> {
+        let next = if let Node::Pipe(first, _) = self.tree[right] { first } else { right };
+        let name = |id| self.tree.builtin_names.get(&id).map(String::as_str);
+        match (name(left), name(next), &self.tree[left]) {
+            (
+                Some("unique" | "unique_by" | "group_by"),
+                Some("length"),
+                Node::Native(_, keys) | Node::Call { arguments: keys, .. },
+            ) => self.call("_distinct", keys.clone()),
+            _ => Ok(left),
         }
     }
 

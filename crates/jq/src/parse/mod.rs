@@ -132,6 +132,7 @@ impl Parser<'_> {
             return Ok(left);
         }
         let right = self.pipeline(takes_commas)?;
+        let left = self.unordered_if_counted(left, right)?;
         Ok(self.add(Node::Pipe(left, right)))
     }
 

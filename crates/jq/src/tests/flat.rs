@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 
 use super::{generate, run_each};
-use crate::builtins::Surroundings;
+use crate::builtins::{Context, Surroundings};
 use crate::flat_runner::FlatRunner;
 use crate::json::Reader;
 use crate::{Evaluator, Host, Program, with_stack};
@@ -15,7 +15,12 @@ fn is_flat(filter: &str, record: &str) -> bool {
         let (constants, surroundings) = (program.tree.build_constants(), Surroundings::new([]));
         let Some(mut runner) = FlatRunner::new(&program) else { return false };
         runner
-            .run(&mut Reader::borrowing(record), (&constants, &surroundings), &super::Quiet, &mut Vec::new())
+            .run(
+                &mut Reader::borrowing(record),
+                &constants,
+                &Context { surroundings: &surroundings, host: &super::Quiet, record },
+                &mut Vec::new(),
+            )
             .is_some()
     })
 }

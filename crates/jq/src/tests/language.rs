@@ -188,7 +188,8 @@ fn what_cannot_run_is_refused_by_name() {
 
 #[test]
 fn a_field_is_missing_only_if_it_is_surely_read_from_the_record() {
-    let missing = |filter| Program::compile(filter).unwrap().missing_field(r#"{"a":null}"#).map(String::from);
+    let missing =
+        |filter| Program::compile(filter).unwrap().expected_fields().iter().find(|name| *name != "a").cloned();
     for filter in
         [".b", "select(.a) | {a, b}", r#""\(.b)""#, ".c = (.b | tonumber)", ". as $x | [.a, .b.c]", "(., .).b"]
     {

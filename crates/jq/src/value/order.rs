@@ -70,20 +70,33 @@ impl<'a> Value<'a> {
         }
     }
 
-    pub fn contains(&self, part: &Self) -> Result<'a, bool> {
-        self.contains_at(part, 0)
+    /// `has_part` decides for all but two arrays and two objects.
+    pub fn contains(&self, part: &Self, has_part: &impl Fn(&Self, &Self) -> Result<'a, bool>) -> Result<'a, bool> {
+        self.contains_at(part, has_part, 0)
     }
 
-    fn contains_at(&self, part: &Self, depth: usize) -> Result<'a, bool> {
+    fn contains_at(
+        &self,
+        part: &Self,
+        has_part: &impl Fn(&Self, &Self) -> Result<'a, bool>,
+        depth: usize,
+    ) -> Result<'a, bool> {
         match (self, part) {
             _ if depth > MAX_DEPTH => fail("Containment check too deep"),
-            (Self::String(whole), Self::String(part)) => Ok(whole.contains(&**part)),
             (Self::Array(items), Self::Array(parts)) => {
-                all(parts.iter(), |part| any(items.iter(), |item| item.contains_at(part, depth + 1)))
+                all(parts.iter(), |part| any(items.iter(), |item| item.contains_at(part, has_part, depth + 1)))
             }
             (Self::Object(members), Self::Object(parts)) => all(parts.iter(), |(key, part)| {
-                members.get(key).map_or(Ok(false), |member| member.contains_at(part, depth + 1))
+                members.get(key).map_or(Ok(false), |member| member.contains_at(part, has_part, depth + 1))
             }),
+            _ => has_part(self, part),
+        }
+    }
+
+    /// jq's rule for [`Self::contains`].
+    pub fn has_part(&self, part: &Self) -> Result<'a, bool> {
+        match (self, part) {
+            (Self::String(whole), Self::String(part)) => Ok(whole.contains(&**part)),
             _ => self.equals(part),
         }
     }
@@ -111,24 +124,32 @@ pub(crate) fn all<'a, T>(
 /// The positions of `keys` in their sorted order. Equal keys keep their order.
 ///
 /// The standard library's sort may panic when the order is not total, and with NaN it is not.
-pub(crate) fn sorted_positions<'a>(keys: &[Value<'a>]) -> Result<'a, Vec<usize>> {
+pub(crate) fn sorted_positions<'a>(
+    keys: &[Value<'a>],
+    compare: &impl Fn(&Value<'a>, &Value<'a>) -> Result<'a, Ordering>,
+) -> Result<'a, Vec<usize>> {
     let mut positions: Vec<_> = (0..keys.len()).collect();
-    merge_sort(&mut positions, &mut Vec::with_capacity(keys.len() / 2), keys)?;
+    merge_sort(&mut positions, &mut Vec::with_capacity(keys.len() / 2), keys, compare)?;
     Ok(positions)
 }
 
-fn merge_sort<'a>(positions: &mut [usize], first_half: &mut Vec<usize>, keys: &[Value<'a>]) -> Result<'a, ()> {
+fn merge_sort<'a>(
+    positions: &mut [usize],
+    first_half: &mut Vec<usize>,
+    keys: &[Value<'a>],
+    compare: &impl Fn(&Value<'a>, &Value<'a>) -> Result<'a, Ordering>,
+) -> Result<'a, ()> {
     let middle = positions.len() / 2;
     if middle == 0 {
         return Ok(());
     }
-    merge_sort(&mut positions[..middle], first_half, keys)?;
-    merge_sort(&mut positions[middle..], first_half, keys)?;
+    merge_sort(&mut positions[..middle], first_half, keys, compare)?;
+    merge_sort(&mut positions[middle..], first_half, keys, compare)?;
     first_half.clear();
     first_half.extend_from_slice(&positions[..middle]);
     let (mut next, mut right) = (0, middle);
     for &left in first_half.iter() {
-        while right < positions.len() && keys[left].compare(&keys[positions[right]])?.is_gt() {
+        while right < positions.len() && compare(&keys[left], &keys[positions[right]])?.is_gt() {
             positions[next] = positions[right];
             (next, right) = (next + 1, right + 1);
         }

@@ -2,7 +2,7 @@
 
 use futures::{StreamExt, TryStreamExt};
 use mapjob_formats::{ReadOptions, is_spelt_alike};
-use mapjob_jq::Program;
+use mapjob_jq::{Program, Subject};
 use mapjob_model::spec::{FileInput, Format, MapJobSpec};
 use mapjob_model::{Error, InputColumns, Reason, Result, clip_end};
 
@@ -59,20 +59,22 @@ pub(super) async fn check(
 
 /// Each field that a filter cannot do without, with the setting that holds the filter.
 fn expected_fields(spec: &MapJobSpec) -> Vec<(&'static str, String)> {
-    let http = spec.http().filter(|http| http.batch_size == 1);
+    let http = spec.http();
+    let of_input = Subject { is_argument: false, is_batch: http.is_some_and(|http| http.batch_size > 1) };
+    let of_argument = Subject { is_argument: true, ..of_input };
     let filters = [
-        ("mapper.jq", spec.mapper.as_ref().and_then(|mapper| mapper.jq.as_deref())),
-        ("mapper.http.urlFrom", http.and_then(|http| http.url_from.as_deref())),
-        ("mapper.http.body", http.map(|http| http.body.as_str())),
+        ("mapper.jq", spec.mapper.as_ref().and_then(|mapper| mapper.jq.as_deref()), of_input),
+        ("mapper.http.urlFrom", http.and_then(|http| http.url_from.as_deref()), of_input),
+        ("mapper.http.body", http.map(|http| http.body.as_str()), of_input),
+        ("mapper.http.result", http.map(|http| http.result.as_str()), of_argument),
+        ("mapper.http.retryIf", http.and_then(|http| http.retry_if.as_deref()), of_argument),
     ];
+    let argument = if of_input.is_batch { "records" } else { "record" };
     let mut fields = Vec::new();
-    for (setting, filter) in filters {
-        if let Some(Ok(program)) = filter.map(Program::compile) {
-            fields.extend(program.expected_fields().iter().map(|field| (setting, field.clone())));
+    for (setting, filter, subject) in filters {
+        if let Some(Ok(program)) = filter.map(|filter| Program::compile_with_argument(filter, argument)) {
+            fields.extend(program.expected_fields_of(subject).into_iter().map(|field| (setting, field)));
         }
-    }
-    if let Some(Ok(result)) = http.map(|http| Program::compile_with_argument(&http.result, "record")) {
-        fields.extend(result.expected_fields_of_argument().into_iter().map(|field| ("mapper.http.result", field)));
     }
     fields
 }

@@ -1,7 +1,7 @@
 //! The built-in `jq`.
 
 use mapjob_formats::typed;
-use mapjob_jq::{Choice, ColumnStep, Evaluator, Failure, Host, Program};
+use mapjob_jq::{Choice, ColumnStep, Evaluator, Failure, Host, Program, Subject};
 use mapjob_mapper::internal::{BlockMapper, Fault, RecordLoop, map_blocks};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, RecordBatch, Records, Reporter, TaskContext};
 use mapjob_model::spec::MapJobSpec;
@@ -39,7 +39,7 @@ impl Jq {
 
 impl MapRunner for Jq {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
-        let check = || FilterCheck::new(&self.program, SETTING, &task.spec);
+        let check = || FilterCheck::new(&self.program, SETTING, Subject::default(), &task.spec);
         if let Some(choice) = &self.choice {
             let united = typed::united_columns(&task.columns, self.program.pushdown().columns.as_deref())?;
             if task.spec.keeps_input_types() {

@@ -1,13 +1,15 @@
 //! Refuses a filter that would run as jq runs it, and hardly as its author meant.
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use mapjob_formats::{hive, is_spelt_alike};
-use mapjob_jq::{Columns, Program};
+use mapjob_jq::{Columns, Program, Subject};
 use mapjob_mapper::{Origin, Records, Reporter};
 use mapjob_model::spec::{FileInput, MapJobSpec};
 use mapjob_model::{Error, Reason, Result, Warning};
 use serde::de::IgnoredAny;
+use serde_json::Value;
 
 use crate::input::filter_fields::{has_columns_by_file, missing_field};
 
@@ -18,7 +20,7 @@ pub(super) fn cells(program: &Program, spec: &MapJobSpec) -> Option<Box<dyn Colu
         return Some(Box::new(AllColumns { are_untyped: files.is_some_and(FileInput::has_cells) }));
     }
     files.filter(|files| files.takes_partitions())?;
-    Some(Box::new(FolderColumns { mentioned: program.names().map(String::from).collect() }))
+    Some(Box::new(FolderColumns { mentioned: program.names().map(String::from).collect(), latest: RefCell::default() }))
 }
 
 struct AllColumns {
@@ -26,7 +28,11 @@ struct AllColumns {
 }
 
 impl Columns for AllColumns {
-    fn is_cell(&self, _: Option<&str>, _: &str) -> bool {
+    fn has_cells(&self, _: Option<&str>) -> bool {
+        true
+    }
+
+    fn is_cell(&self, _: Option<&str>, _: &str, _: Option<&str>) -> bool {
         true
     }
 
@@ -36,15 +42,36 @@ impl Columns for AllColumns {
     }
 }
 
-/// A string of JSON counts as a folder's if it is a part of the value of one whose key the filter mentions.
+/// A string counts as a folder's if it is a part of the value of one whose key the filter mentions, unless the record has it
+/// under another key.
 struct FolderColumns {
     mentioned: Vec<String>,
+    /// The latest file, and whether it has such a folder.
+    latest: RefCell<(String, bool)>,
+}
+
+impl FolderColumns {
+    fn folders(&self, file: Option<&str>) -> impl Iterator<Item = (String, Option<String>)> {
+        hive::folders_of(file.unwrap_or_default()).filter(|(key, _)| self.mentioned.contains(key))
+    }
 }
 
 impl Columns for FolderColumns {
-    fn is_cell(&self, file: Option<&str>, text: &str) -> bool {
-        let mut folders = hive::folders_of(file.unwrap_or_default());
-        folders.any(|(key, value)| self.mentioned.contains(&key) && value.is_some_and(|value| value.contains(text)))
+    fn has_cells(&self, file: Option<&str>) -> bool {
+        let name = file.unwrap_or_default();
+        let mut latest = self.latest.borrow_mut();
+        if latest.0 != name {
+            *latest = (name.into(), self.folders(file).next().is_some());
+        }
+        latest.1
+    }
+
+    fn is_cell(&self, file: Option<&str>, text: &str, before: Option<&str>) -> bool {
+        let lead = before.and_then(|before| before.rsplit_once('"')).map(|(lead, _)| lead);
+        let is_under = |key: &str| {
+            lead.is_none_or(|lead| lead.trim_end_matches([':', ' ']).ends_with(&Value::from(key).to_string()))
+        };
+        self.folders(file).any(|(key, value)| value.is_some_and(|value| value.contains(text)) && is_under(&key))
     }
 
     fn may_be_amount(&self, _: Option<&str>, _: &str) -> bool {
@@ -80,6 +107,8 @@ pub(super) struct FilterCheck<'p> {
     program: &'p Program,
     /// The setting that holds the filter.
     setting: &'static str,
+    /// The fields that the filter cannot do without.
+    expected: Vec<String>,
     has_columns: bool,
     /// Whether another file may have a column that this one lacks. Planning has then looked for it.
     may_differ: bool,
@@ -87,9 +116,10 @@ pub(super) struct FilterCheck<'p> {
 }
 
 impl<'p> FilterCheck<'p> {
-    pub(super) fn new(program: &'p Program, setting: &'static str, spec: &MapJobSpec) -> Self {
+    pub(super) fn new(program: &'p Program, setting: &'static str, subject: Subject, spec: &MapJobSpec) -> Self {
+        let expected = program.expected_fields_of(subject);
         let may_differ = spec.input.files.as_ref().is_some_and(has_columns_by_file);
-        Self { program, setting, has_columns: has_columns(spec), may_differ, checked: None }
+        Self { program, setting, expected, has_columns: has_columns(spec), may_differ, checked: None }
     }
 
     /// Looks at the first record of each source.
@@ -113,8 +143,7 @@ impl<'p> FilterCheck<'p> {
         }
         // JSON may leave out any key, but one that a folder of the file has is surely meant to come from there.
         let is_folder = |field: &str| hive::folders_of(&origin.source).any(|(key, _)| key == field);
-        let fields: Vec<_> =
-            self.program.expected_fields().iter().filter(|field| self.has_columns || is_folder(field)).collect();
+        let fields: Vec<_> = self.expected.iter().filter(|field| self.has_columns || is_folder(field)).collect();
         let Some(columns) = (if fields.is_empty() { Some(Vec::new()) } else { columns() }) else { return Ok(()) };
         self.checked = Some(origin.clone());
         let is_unread = |column: &str| self.program.names().all(|name| name != column);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Mutex;
 
 use bytes::Bytes;
-use mapjob_jq::{Evaluator, Failure, Host, Program};
+use mapjob_jq::{Evaluator, Failure, Host, Program, Subject};
 use mapjob_mapper::{Origin, Records, Reporter, TaskContext};
 use mapjob_model::spec::Http;
 use mapjob_model::{Error, Reason, Result};
@@ -85,8 +85,14 @@ impl<'p> Filters<'p> {
                 .with_cells(jq_check::cells(program, &task.spec))
         };
         let are_lines = RecordKind::of(&task.spec) == RecordKind::Line;
-        let checked =
-            [(url_from, URL_FROM), (body, BODY)].into_iter().filter(|_| !are_lines && service.http.batch_size == 1);
+        let of_input = Subject { is_argument: false, is_batch: service.http.batch_size > 1 };
+        let of_argument = Subject { is_argument: true, ..of_input };
+        let checked = [
+            (url_from, URL_FROM, of_input),
+            (body, BODY, of_input),
+            (Some(&programs.result), RESULT, of_argument),
+            (programs.retry_if.as_ref(), RETRY_IF, of_argument),
+        ];
         Self {
             service,
             reporter: &task.reporter,
@@ -94,7 +100,11 @@ impl<'p> Filters<'p> {
             body: body.map(evaluator),
             result: evaluator(&programs.result),
             checks: checked
-                .filter_map(|(program, setting)| Some(FilterCheck::new(program?, setting, &task.spec)))
+                .into_iter()
+                .filter(|_| !are_lines)
+                .filter_map(|(program, setting, subject)| {
+                    Some(FilterCheck::new(program?, setting, subject, &task.spec))
+                })
                 .collect(),
             unseen_fields: UnseenFields::new(&programs.unseen_fields),
             are_lines,
