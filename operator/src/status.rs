@@ -16,6 +16,7 @@ pub const FAILED: &str = "Failed";
 
 /// How long planning may wait for a transaction before the job counts as stalled.
 const ORDINARY_WAIT: Duration = Duration::from_secs(60);
+pub const MAPPER_NOT_APPLIED: &str = "MapperNotApplied";
 const CLOSING: &str = "ClosingOutput";
 
 /// Well under the promised 16 KiB, which must also hold for a client that indents it.
@@ -148,6 +149,20 @@ pub fn ended(status: &mut MapJobStatus, verdict: &Result<()>, now: Timestamp) {
 pub fn idle(status: &mut MapJobStatus, reason: Option<&str>, message: &str, now: Timestamp) {
     set(status, COMPLETE, true, reason.unwrap_or("Succeeded"), message, now);
     (status.reason, status.message) = (reason.map(Into::into), Some(message.into()));
+}
+
+/// Says of a job that has succeeded whether its spec now has a mapper that did not make the output.
+pub fn follow_mapper(status: &mut MapJobStatus, is_changed: bool, now: Timestamp) {
+    if is_changed {
+        let message = "the job succeeded with another mapper, and maps no committed split again; delete it, and apply it \
+                       again with `output.ifExists: Replace`";
+        set(status, STALLED, true, MAPPER_NOT_APPLIED, message, now);
+        status.reason = Some(MAPPER_NOT_APPLIED.into());
+        status.message = Some(message.into());
+    } else if status.reason.take_if(|reason| reason == MAPPER_NOT_APPLIED).is_some() {
+        set(status, STALLED, false, "Ended", "", now);
+        status.message = None;
+    }
 }
 
 /// When `activeDeadlineSeconds` runs out. The clock stands still while the job is suspended.

@@ -9,7 +9,7 @@ use mapjob_resource::{MapJob, names};
 use super::driver::Driver;
 use crate::event::{self, NORMAL, WARNING};
 use crate::observe::JobView;
-use crate::status::{COMPLETE, FAILED, PLANNED, STALLED, SUSPENDED};
+use crate::status::{COMPLETE, FAILED, MAPPER_NOT_APPLIED, PLANNED, STALLED, SUSPENDED};
 
 const PLANNING_NOTE: &str = "PlanningNote";
 
@@ -56,7 +56,7 @@ impl Driver {
                 continue;
             }
             match (condition.kind.as_str(), condition.status == "True") {
-                (STALLED, _) if new.phase.has_ended() => {}
+                (STALLED, _) if new.phase.has_ended() && condition.reason != MAPPER_NOT_APPLIED => {}
                 (STALLED | FAILED, true) => self.warn(&condition.reason, &condition.message),
                 (PLANNED | COMPLETE, true) | (SUSPENDED, _) => self.note(&condition.reason, &condition.message),
                 _ => {}

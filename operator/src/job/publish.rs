@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapjob_model::status::MapJobStatus;
+use mapjob_model::status::{MapJobStatus, Phase};
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::driver::Driver;
@@ -56,6 +56,9 @@ fn wanted_status(job: &JobView, offered: Option<&MapJobStatus>) -> Option<MapJob
         None
     } else if job.has_ended() {
         let mut status = job.status.clone();
+        if status.phase == Phase::Succeeded {
+            status::follow_mapper(&mut status, job.has_unused_mapper, Timestamp::now());
+        }
         status::stamp(&mut status, job.generation, Timestamp::now());
         Some(status)
     } else {

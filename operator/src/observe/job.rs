@@ -20,6 +20,8 @@ pub struct JobView {
     pub deleted_at: Option<Timestamp>,
     pub finalizers: Vec<String>,
     pub pinned: Option<PinnedMapper>,
+    /// Whether the spec has another mapper than the job's latest run.
+    pub has_unused_mapper: bool,
     /// The CronMapJob that it belongs to, and the time for which that made it.
     pub cron_uid: Option<String>,
     pub scheduled_at: Option<Timestamp>,
@@ -50,10 +52,12 @@ impl From<DynamicObject> for JobView {
         let pinned = metadata
             .annotations
             .and_then(|annotations| serde_json::from_str(annotations.get(names::MAPPER_ANNOTATION)?).ok())
-            .filter(|pinned: &PinnedMapper| pinned.uid == uid && pinned.rerun == rerun);
+            .filter(|pinned: &PinnedMapper| pinned.uid == uid);
         let spec = MapJobSpec::deserialize(&data["spec"])
             .map_err(|error| Error::new(Reason::InvalidSpec, format!("the spec does not parse: {error}")))
             .and_then(|spec| spec.validate().map(|()| Arc::new(spec)));
+        let has_unused_mapper =
+            pinned.as_ref().zip(spec.as_ref().ok()).is_some_and(|(ran, spec)| ran.mapper != spec.mapper);
         Self {
             id: JobId {
                 namespace: metadata.namespace.unwrap_or_default(),
@@ -66,7 +70,8 @@ impl From<DynamicObject> for JobView {
             resource_version: metadata.resource_version.unwrap_or_default(),
             deleted_at: metadata.deletion_timestamp.map(|time| time.0),
             finalizers: metadata.finalizers.unwrap_or_default(),
-            pinned,
+            pinned: pinned.filter(|pinned| pinned.rerun == rerun),
+            has_unused_mapper,
             cron_uid,
             scheduled_at,
             spec,

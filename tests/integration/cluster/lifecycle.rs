@@ -24,6 +24,13 @@ fn parallelism_and_suspend_apply_at_once_and_a_changed_mapper_waits_for_rerun() 
     job.edit(json!({ "suspend": false }));
     assert!(failure_reasons(&job.succeeds()).is_empty());
     assert_eq!(job.parts(), b"old 0\nold 1\nold 2\n");
+
+    let status = job.until("word of the unused mapper", |status| status["reason"] == "MapperNotApplied");
+    assert_eq!(condition(&status, "Stalled")["status"], "True");
+    assert!(job.event("MapperNotApplied").contains("ifExists: Replace"));
+    job.edit(json!({ "mapper": shell(&script) }));
+    let status = job.until("no reason", |status| status["reason"].is_null());
+    assert_eq!(condition(&status, "Stalled")["status"], "False");
 }
 
 #[test]
