@@ -14,8 +14,10 @@ const PARTS: u32 = 125;
 /// A line of [`numbered`].
 const SPLIT_SIZE: &str = "13";
 
+/// It removes the old parts as it starts.
 fn replacing(mut job: Value) -> Value {
     job["output"]["ifExists"] = "Replace".into();
+    job["output"]["publish"] = "EachSplit".into();
     job
 }
 

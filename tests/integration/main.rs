@@ -32,6 +32,7 @@ mod outages;
 mod persistent;
 mod planning;
 mod plugin;
+mod publishing;
 mod python;
 mod resume;
 mod s3;

@@ -151,12 +151,13 @@ fn replace_removes_only_what_an_earlier_job_wrote() {
 }
 
 #[test]
-fn replace_never_removes_its_own_input() {
+fn a_replace_that_publishes_each_split_never_removes_its_own_input() {
     let (workspace, job) = scene("");
     workspace.run(job.clone()).assert_succeeded();
     std::os::unix::fs::symlink("out/part-00001", workspace.path().join("link")).unwrap();
     for path in ["out", "in/../out/part-*", "link", "."] {
         let mut again = with(&job, "Replace");
+        again["output"]["publish"] = "EachSplit".into();
         again["input"]["files"]["paths"] = json!([path]);
         again["input"]["files"]["exclude"] = json!(if path == "." { vec!["link"] } else { vec![] });
         workspace.run(again).assert_failed("OutputExists", "this job's input");

@@ -1213,14 +1213,33 @@ spec:
                     - Fail
                     - Resume
                     - Replace
+                    - ReplacePartitions
                     - Append
                     description: >-
                       What to do when the output was used before. `Resume` runs only the splits that
-                      the earlier job left. `Replace` first removes what it wrote. A table is appended
-                      to, but takes the same load again only with `Append`. With `incremental`,
-                      `Replace` starts over, `Append` does so even if a table then gets rows twice, and the
-                      others go on.
+                      the earlier job left. `Replace` puts this job's output in the place of the
+                      earlier one, and `ReplacePartitions` does so only in the partitions that it writes. A
+                      table is otherwise appended to, but takes the same load again only with `Append`.
+                      With `incremental`, `Replace` starts over, `Append` does so even if a table then
+                      gets rows twice, and the others go on.
                     default: Fail
+                  publish:
+                    type: string
+                    enum:
+                    - AtEnd
+                    - EachSplit
+                    description: "When readers see the output: `AtEnd`, once all of it is committed and checked, or as `EachSplit` is committed. Unset, it is `AtEnd` where anything is replaced or `expect` is set."
+                  expect:
+                    type: array
+                    items:
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    description: >-
+                      Conditions in jq on the job's counters, such as `.outputRecords >= 0.9 *
+                      .previous.outputRecords`. Nothing is published unless all hold. Unset, an empty output
+                      does not replace one that has records.
+                    maxItems: 16
                 description: "Where to write: exactly one of `files` and `database`."
                 x-kubernetes-validations:
                 - rule: has(self.files) == has(oldSelf.files)
@@ -1230,6 +1249,11 @@ spec:
                     and apply it again
                 - rule: has(self.database) == has(oldSelf.database)
                   fieldPath: .database
+                  message: >-
+                    cannot change, since it decides the plan or the output's form; delete the job
+                    and apply it again
+                - rule: "has(self.publish) ? has(oldSelf.publish) && self.publish == oldSelf.publish : !has(oldSelf.publish)"
+                  fieldPath: .publish
                   message: >-
                     cannot change, since it decides the plan or the output's form; delete the job
                     and apply it again
@@ -1765,6 +1789,17 @@ spec:
             - rule: "!((has(self.output) && has(self.output.files)) && (has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"Append\"))"
               fieldPath: .output.ifExists
               message: Append applies to a table only; to add to a folder, set incremental
+            - rule: "!((has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"ReplacePartitions\") && (!(has(self.output) && has(self.output.files) && has(self.output.files.partitionBy) && size(self.output.files.partitionBy) > 0) || (has(self.incremental))))"
+              fieldPath: .output.ifExists
+              message: ReplacePartitions needs output.files.partitionBy, and a job without incremental
+            - rule: "!((has(self.output) && has(self.output.publish) && self.output.publish == \"EachSplit\") && ((has(self.output) && has(self.output.expect) && size(self.output.expect) > 0) || (has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"ReplacePartitions\")))"
+              fieldPath: .output.publish
+              message: >-
+                must be AtEnd with expect or ReplacePartitions, which need the whole output
+                before any of it is seen
+            - rule: "!((has(self.output) && has(self.output.database)) && ((has(self.output) && has(self.output.publish) && self.output.publish == \"AtEnd\") || (has(self.output) && has(self.output.expect) && size(self.output.expect) > 0)))"
+              fieldPath: .output.publish
+              message: AtEnd and expect apply to a folder only
             - rule: "!((has(self.incremental) && has(self.incremental.onChange) && self.incremental.onChange != \"Fail\") && !(has(self.input) && has(self.input.files)))"
               fieldPath: .incremental.onChange
               message: applies to files only; a cursor that rises with each change covers rows

@@ -61,7 +61,7 @@ impl FolderId {
 
 impl JournalFolder {
     pub async fn open(to: &Destination, number: u32, split: InputSplit, earlier: &EarlierJournals) -> Result<Self> {
-        let ledger = to.committer.ledger();
+        let ledger = to.output().ledger.clone();
         let owner = to.ledger.owner.clone();
         let id = FolderId { run: owner.journal_number(), split: number };
         let inputs = earlier.0.get_or_try_init(|| Inputs::read(&*ledger, &owner.run, id.run)).await?;
@@ -127,7 +127,7 @@ impl JournalFolder {
 
 /// Removes what a closed run's journal, or an earlier run's, holds of any but the splits that were given up on.
 pub(crate) async fn sweep(closed: &Destination, gaps: &[u32]) -> Result<()> {
-    let ledger = closed.committer.ledger();
+    let ledger = closed.output().ledger.clone();
     let owner = &closed.ledger.owner;
     let run = owner.journal_number();
     let mut names = ledger.names(&owner.run, ROOT).await?;

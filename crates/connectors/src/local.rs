@@ -298,6 +298,11 @@ impl Store for LocalStore {
         Ok(self.metadata(&staged.key)?.is_some_and(|metadata| tag(&metadata) == staged.tag))
     }
 
+    async fn is_staged(&self, staged: &Staged) -> Result<bool> {
+        let path = self.staged_path(staged);
+        path.try_exists().map_err(at(&path))
+    }
+
     async fn abort(&self, staged: &Staged) -> Result<()> {
         let path = self.staged_path(staged);
         absent_is_none(fs::remove_file(&path)).map(drop).map_err(at(&path))

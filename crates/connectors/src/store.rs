@@ -54,6 +54,11 @@ impl Staged {
     pub fn unfinished(key: String, upload: String) -> Self {
         Self { key, size: 0, upload, tag: String::new(), etags: Vec::new() }
     }
+
+    /// A file of which only the name is known.
+    pub fn named(key: String) -> Self {
+        Self::unfinished(key, String::new())
+    }
 }
 
 /// What is known of the requests that deleted an object.
@@ -109,6 +114,9 @@ pub trait Store: Send + Sync {
     async fn publish(&self, staged: &Staged) -> Result<bool>;
 
     async fn is_published(&self, staged: &Staged) -> Result<bool>;
+
+    /// Whether the upload still waits to be published. A store may expire it.
+    async fn is_staged(&self, staged: &Staged) -> Result<bool>;
 
     /// After this, `staged` can no longer become visible.
     async fn abort(&self, staged: &Staged) -> Result<()>;

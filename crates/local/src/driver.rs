@@ -17,7 +17,7 @@ use mapjob_scheduler::{
     Action, Checkpoint, Ending, Fact, JobInProgress, Presence, Settings, Settlement, StatusLimits, WorkerId,
     WorkerState, WorkerView, count_splits,
 };
-use mapjob_task::{Attempt, Run, TaskRunner};
+use mapjob_task::{Attempt, Run, TaskRunner, outages};
 
 use crate::native;
 
@@ -52,7 +52,7 @@ pub(crate) struct Driver<'a> {
 }
 
 impl<'a> Driver<'a> {
-    pub fn new(tasks: &'a TaskRunner, run: &'a Run) -> Self {
+    pub fn new(tasks: &'a TaskRunner, run: &'a Run, Tally { committed, counters }: Tally) -> Self {
         let spec = &tasks.job.spec;
         let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u32);
         // Each task of a warm mapper loads it, which costs time and memory. So it takes asking to get more than cores.
@@ -64,7 +64,6 @@ impl<'a> Driver<'a> {
             status_limits: STATUS_LIMITS,
             ..Settings::of(spec)
         };
-        let Tally { committed, counters } = run.inherited().clone();
         Self {
             most_tasks: settings.parallelism.min(run.plan().splits - committed.len()).max(1),
             job: JobInProgress::new(settings, run.plan().splits, Checkpoint::new(committed, counters)),
@@ -80,8 +79,28 @@ impl<'a> Driver<'a> {
         }
     }
 
+    /// Runs the splits, and then again those whose uploads the store has dropped.
+    pub async fn run_to_end(
+        &mut self,
+        status: &mut MapJobStatus,
+        watch: &mut (dyn FnMut(&MapJobStatus, f64) + Send),
+        mut stop: impl Future<Output = Error> + Unpin,
+    ) -> Result<()> {
+        loop {
+            self.run_splits(status, watch, &mut stop).await?;
+            let committed = self.committed();
+            let survivors = tokio::select! {
+                survivors = outages::repeat(&self.waits, || self.run.survivors(&committed)) => survivors?,
+                why = &mut stop => return Err(why),
+            };
+            let Some(survivors) = survivors else { return Ok(()) };
+            tracing::warn!("{}", mapjob_model::status::UPLOADS_DROPPED);
+            *self = Self { warnings: std::mem::take(&mut self.warnings), ..Self::new(self.tasks, self.run, survivors) };
+        }
+    }
+
     /// Runs the splits until there is a verdict or `stop` ends, and returns once no attempt runs any more.
-    pub async fn run_splits(
+    async fn run_splits(
         &mut self,
         status: &mut MapJobStatus,
         watch: &mut (dyn FnMut(&MapJobStatus, f64) + Send),

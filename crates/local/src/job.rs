@@ -198,8 +198,8 @@ impl LocalJob {
         status.conditions.push(condition("Planned", "Planned", message));
         status.phase = Phase::Running;
 
-        let mut driver = Driver::new(&tasks, &run);
-        let verdict = driver.run_splits(status, watch, &mut stop).await.and(tasks.finish().await);
+        let mut driver = Driver::new(&tasks, &run, run.inherited().clone());
+        let verdict = driver.run_to_end(status, watch, &mut stop).await.and(tasks.finish().await);
         let committed = driver.committed();
         let ended = match &verdict {
             Ok(()) => {

@@ -107,6 +107,10 @@ reasons! {
         "Give each job its own `incremental.name` or folder. To go on from the other job, state that job's history as `incremental.name`.";
     BadOutput, Never, "An output record does not fit the output's format, schema or table.",
         "Make the mapper print what the output expects, or change the schema, the table or `onConflict`.";
+    ExpectationFailed, FailJob, "The output does not meet a condition of `output.expect`, so nothing was published.",
+        "Change the condition or mend the mapper, then raise `rerun`, or continue a local run with `ifExists: Resume`.";
+    UploadExpired, FailJob, "The store dropped unfinished uploads before the job could publish them.",
+        "Let the store keep unfinished uploads for longer than the job runs, or raise `parallelism`; then raise `rerun`.";
     Superseded, FailJob, "The job has ended, or another job took over its output.",
         "Let one job at a time write to an output.";
     LedgerUnreadable, FailJob, "The job's records in the output are damaged or come from a later release.",

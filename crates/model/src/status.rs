@@ -18,6 +18,7 @@ pub const THROTTLED: &str = "Throttled";
 pub const WAITING_FOR_TRANSACTION: &str = "WaitingForTransaction";
 /// The first words of the message of a stalled job whose mapper has been edited.
 pub const MAPPER_CHANGE_WAITS: &str = "the changed mapper applies when `rerun` is raised";
+pub const UPLOADS_DROPPED: &str = "the store has dropped uploads that waited for the job's end; their splits run again";
 
 /// The `observedGeneration` that the API server gives a resource with no status. kstatus takes one without it for ready.
 pub const UNOBSERVED: i64 = -1;

@@ -17,7 +17,7 @@ const SECTIONS: [&str; 8] = [
 
 const CSV: &str = "input.files.csv";
 
-const CHANGEABLE: [&str; 27] = [
+const CHANGEABLE: &[&str] = &[
     "secretName",
     "endpoint",
     "region",
@@ -33,6 +33,7 @@ const CHANGEABLE: [&str; 27] = [
     "env",
     "resources",
     "ifExists",
+    "expect",
     "onConflict",
     "onChange",
     "onRename",

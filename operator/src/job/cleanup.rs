@@ -53,7 +53,7 @@ impl Driver {
         }
     }
 
-    /// Committed output stays. Attempts are fenced, and their unfinished uploads aborted.
+    /// Published output stays. Attempts are fenced, and their unfinished uploads aborted.
     pub(super) async fn finalize(&self, since: Timestamp) {
         let job = self.latest.get();
         if !job.has_finalizer() {
@@ -91,8 +91,7 @@ impl Driver {
         let job = self.latest.get();
         let Some(attached) = self.attach(&job.id, &*job.spec.clone()?).await? else { return Ok(()) };
         let stored = attached.run.load_checkpoint().await?.and_then(|json| Checkpoint::decode(&json).ok());
-        attached.run.close(&stored.map_or_else(SplitSet::default, |state| state.committed)).await?;
-        Ok(())
+        Ok(attached.run.discard(&stored.map_or_else(SplitSet::default, |state| state.committed)).await?)
     }
 }
 

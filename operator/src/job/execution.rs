@@ -84,7 +84,7 @@ pub async fn execute(driver: &Arc<Driver>) {
         outage_since: None,
     };
     let (state, verdict) = match execution.prepare().await {
-        Ok((attached, state, locations)) => execution.run_splits(attached, state, locations).await,
+        Ok((attached, state, locations)) => execution.run_to_end(attached, state, locations).await,
         Err(error) => (Checkpoint::default(), Err(error)),
     };
     execution.finish(state, verdict).await;

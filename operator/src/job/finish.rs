@@ -1,14 +1,16 @@
 //! From a verdict to a closed output and a final status, in that order: nothing may appear after the job has ended.
 
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use mapjob_commit::Tally;
+use mapjob_model::status::UPLOADS_DROPPED;
 use mapjob_model::{Error, Reason, Result, SplitSet};
 use mapjob_scheduler::{Checkpoint, Delay, StatusLimits, count_splits};
 
 use super::attach::{in_time, superseded, unreachable};
-use super::driver::PAUSE;
+use super::driver::{Attachment, PAUSE};
 use super::execution::{Execution, LONGEST_FAILING_TRY};
 use crate::status::{self, PLANNED};
 
@@ -16,10 +18,57 @@ use crate::status::{self, PLANNED};
 const CLOSE_TIMEOUT: Duration = Duration::from_secs(60);
 
 impl Execution<'_> {
+    /// Runs the splits, and then again those whose uploads the store has dropped.
+    pub(super) async fn run_to_end(
+        &mut self,
+        mut attached: Arc<Attachment>,
+        mut state: Checkpoint,
+        locations: Vec<u16>,
+    ) -> (Checkpoint, Result<()>) {
+        loop {
+            let (ended, verdict) = self.run_splits(attached.clone(), state, locations.clone()).await;
+            if verdict.is_err() {
+                return (ended, verdict);
+            }
+            attached = self.driver.attachment.lock().unwrap().clone().unwrap_or(attached);
+            match self.state_after_losses(&attached, &ended).await {
+                Ok(Some(again)) => state = again,
+                // The job's end looks for the uploads again, and waits for a store that is away.
+                Err(error) if error.is_transient() => return (ended, Ok(())),
+                outcome => return (ended, outcome.map(drop)),
+            }
+        }
+    }
+
+    /// What to go on from, if the uploads of committed splits are gone.
+    async fn state_after_losses(&mut self, attached: &Attachment, ended: &Checkpoint) -> Result<Option<Checkpoint>> {
+        if !attached.run.is_unpublished() {
+            return Ok(None);
+        }
+        let survivors = self.attend(attached.run.survivors(&ended.committed)).await?;
+        let Some(Tally { committed, counters }) = survivors else { return Ok(None) };
+        let driver = self.driver;
+        driver.warn(Reason::UploadExpired.name(), UPLOADS_DROPPED);
+        // The new attempts are numbered from 1, and so take the names of the old ones' pods.
+        let delete_pods = async {
+            let id = driver.latest.get().id.clone();
+            while driver.mailbox.pods().iter().any(|pod| !pod.worker.attempts.is_empty()) {
+                driver.context.api.delete_pods(&id, &[mapjob_resource::names::SPLIT_LABEL], &[]).await.ok();
+                tokio::time::sleep(PAUSE / 2).await;
+            }
+            Ok(())
+        };
+        self.attend(delete_pods).await?;
+        let state = Checkpoint::new(committed, counters);
+        attached.run.save_checkpoint(&state.encode(&self.run_spec.spec)).await?;
+        Ok(Some(state))
+    }
+
     pub(super) async fn finish(&mut self, state: Checkpoint, mut verdict: Result<()>) {
         self.driver.stop_planners().await;
         let had_pods = status::holds(&self.status, PLANNED) || self.run_spec.id.rerun > 0;
         let mut closed = !had_pods;
+        let mut has_lost_output = false;
         let started = Instant::now();
         if had_pods && verdict.is_err() {
             self.driver.delete_pods(&self.status).await;
@@ -64,7 +113,8 @@ impl Execution<'_> {
                 Err(error) if verdict.is_ok() => verdict = Err(error),
                 // The finalizer stays, so that deleting the job tries again.
                 Err(error) => {
-                    closed = error.reason == Reason::Superseded;
+                    has_lost_output = error.reason == Reason::Superseded;
+                    closed = has_lost_output;
                     if !closed && status::holds(&self.status, PLANNED) {
                         self.driver.warn("CleanupFailed", &format!("the output could not be closed: {error}"));
                     }
@@ -72,7 +122,10 @@ impl Execution<'_> {
                 }
             }
         }
-        if closed {
+        // An unpublished run waits for a `rerun`, and is discarded when the job is deleted.
+        let is_unpublished =
+            self.driver.attachment.lock().unwrap().as_ref().is_some_and(|kept| kept.run.is_unpublished());
+        if closed && (verdict.is_ok() || !is_unpublished || has_lost_output) {
             self.driver.drop_finalizer().await;
         }
         self.show_ending(&verdict);

@@ -8,6 +8,7 @@ mod jobs;
 mod lifecycle;
 mod planning_pods;
 mod policies;
+mod publishing;
 mod retries;
 mod reuse;
 mod schedules;

@@ -117,6 +117,15 @@ impl Bucket {
         wait(CLIENT.create_multipart_upload().bucket(&self.name).key(key).send()).unwrap();
     }
 
+    /// Aborts the unfinished uploads of a key, as a store does that expires them.
+    pub fn expire_uploads(&self, key: &str) {
+        let listing = wait(CLIENT.list_multipart_uploads().bucket(&self.name).prefix(key).send()).unwrap();
+        for upload in listing.uploads.unwrap_or_default() {
+            let request = CLIENT.abort_multipart_upload().bucket(&self.name).key(key);
+            wait(request.set_upload_id(upload.upload_id).send()).unwrap();
+        }
+    }
+
     /// The keys of multipart uploads that were neither completed nor aborted.
     pub fn unfinished_uploads(&self) -> Vec<String> {
         let list = |key: Option<String>| {

@@ -3,7 +3,7 @@ use std::ops::Range;
 
 use jiff::{SignedDuration, Timestamp};
 use mapjob_model::task::JobId;
-use mapjob_model::{InputColumns, Result, SplitSet};
+use mapjob_model::{Counters, InputColumns, Result, SplitSet};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -28,6 +28,9 @@ pub struct History {
     /// That run's mapper.
     #[serde(rename = "mapperDigest", alias = "mapper")]
     pub mapper: MapperDigest,
+    /// The counters of the latest run that committed a split.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub counters: Option<Counters>,
     /// Who has committed splits.
     pub authors: Vec<Author>,
     /// See [`crate::ledger::Slot::rows_have_key`].
@@ -85,6 +88,9 @@ pub struct OutputFile {
     /// Whether the name is that of a folder which was made from `source`. The files in it have entries of their own.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_folder: bool,
+    /// How many records it holds. Earlier releases kept none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<u64>,
 }
 
 impl History {
@@ -98,7 +104,7 @@ impl History {
 
     /// The same with the owner's closed run, once someone has added it.
     pub async fn after(closed: &RunLedger) -> Result<Option<Self>> {
-        let history: Option<Self> = closed.unscoped().read(&Pages::root_name(closed.owner.epoch)).await?;
+        let history: Option<Self> = closed.unscoped().read(&Pages::root_name(closed.owner.closing_epoch())).await?;
         Ok(history.map(|history| history.with_authors(closed.owner.jobs())))
     }
 
@@ -126,7 +132,7 @@ impl History {
 
     /// Stores this as what [`Self::after`] gives, unless another was stored first. Returns the one that stands.
     pub async fn store(self, closed: &RunLedger) -> Result<Self> {
-        closed.unscoped().write_once(&Pages::root_name(closed.owner.epoch), self).await
+        closed.unscoped().write_once(&Pages::root_name(closed.owner.closing_epoch()), self).await
     }
 
     pub fn page_names(&self) -> impl Iterator<Item = &str> {

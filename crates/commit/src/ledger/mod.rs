@@ -5,6 +5,7 @@ mod folder;
 mod mapper;
 mod owner;
 mod plan;
+mod publication;
 mod records;
 mod run_ledger;
 mod settings;
@@ -17,6 +18,7 @@ pub use self::folder::FolderLedger;
 pub use self::mapper::MapperDigest;
 pub use self::owner::{IncrementalRun, Owner, SampledFile};
 pub use self::plan::StoredPlan;
+pub use self::publication::{InventoryId, PublicationState, Replaces};
 #[cfg(feature = "databases")]
 pub use self::records::Summary;
 pub use self::records::{BadRecordsFile, Increment, PlanRecord, PlanSummary, Slot, Start, Tally, all_have_key};

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::encoding::{LATEST_VERSION, VERSION, decode, encode_as};
 use super::mapper::MapperDigest;
+use super::publication::{Publication, PublicationState, Replaces};
 use super::records::Summary;
 use super::settings::SettingsDigest;
 use crate::job::Job;
@@ -49,6 +50,18 @@ pub struct Owner {
     pub pruned_after: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub adopted_journal: Option<AdoptedJournal>,
+    /// Set if the run began under `publish: AtEnd`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publication: Option<Publication>,
+    /// While the run is unpublished: the owner of the run that readers still see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<Self>>,
+    /// The epoch that closed the run, if it has been raised since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub closed_at: Option<u64>,
+    /// The number of a later incremental run that was discarded, which no other may take.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub discarded_run: Option<u64>,
     /// The record as it is stored, which a table's ledger compares byte for byte.
     #[serde(skip)]
     pub stored: Bytes,
@@ -105,7 +118,9 @@ impl Owner {
     }
 
     fn sealed(self) -> Result<Self> {
-        let version = if self.incremental.is_some_and(|run| run.is_one_of_several) { LATEST_VERSION } else { VERSION };
+        let is_one_of_several = self.incremental.is_some_and(|run| run.is_one_of_several);
+        let needs_latest = is_one_of_several || self.publication.is_some() || self.discarded_run.is_some();
+        let version = if needs_latest { LATEST_VERSION } else { VERSION };
         Self::decode(encode_as(version, &Self { time: Timestamp::now(), ..self })?)
     }
 
@@ -113,7 +128,7 @@ impl Owner {
     pub fn starting(job: &Job, settings: SettingsDigest, run_prefix: &str, previous: Option<&Self>) -> Result<Self> {
         let epoch = previous.map_or(1, |previous| previous.epoch + 1);
         Self {
-            run: format!("{run_prefix}{}", crate::digest::short(format!("{}/{epoch}", job.id.uid))),
+            run: format!("{run_prefix}{}", crate::digest::short(format!("{}/{}/{epoch}", job.id.uid, job.id.rerun))),
             epoch,
             since: epoch,
             job: job.id.clone(),
@@ -129,6 +144,10 @@ impl Owner {
             started_over_by: None,
             pruned_after: previous.and_then(|previous| previous.pruned_after),
             adopted_journal: None,
+            publication: None,
+            before: None,
+            closed_at: None,
+            discarded_run: None,
             stored: Bytes::new(),
         }
         .sealed()
@@ -136,6 +155,7 @@ impl Owner {
 
     /// The same run, in the hands of `job`.
     pub fn reopened(&self, job: &Job) -> Result<Self> {
+        let state = if self.is_unpublished() { PublicationState::Staged } else { PublicationState::Published };
         Self {
             epoch: self.epoch + 1,
             since: self.epoch + 1,
@@ -143,9 +163,82 @@ impl Owner {
             closed: false,
             mapper: Some(MapperDigest::of(&job.spec)),
             displaced: self.and_earlier(),
+            publication: self.publication.clone().map(|publication| Publication { state, ..publication }),
+            closed_at: None,
             ..self.clone()
         }
         .sealed()
+    }
+
+    /// The same new owner, of a run that no one sees until it is published. Until then they see that of `before`.
+    pub fn staging(self, replaces: Replaces, is_in_place: bool, before: Option<&Self>) -> Result<Self> {
+        let state = PublicationState::Staged;
+        let publication = Some(Publication { state, replaces, is_in_place, splits: 0, inventory: None });
+        let before = before.filter(|before| !before.is(PublicationState::Discarded)).cloned().map(Box::new);
+        Self { publication, before, ..self }.sealed()
+    }
+
+    /// The closed owner in its next `state`, with any other `change` to its publication.
+    pub fn moved_to(&self, state: PublicationState, change: impl FnOnce(&mut Publication)) -> Result<Self> {
+        let mut next = Self { epoch: self.epoch + 1, closed: true, ..self.clone() };
+        next.closed_at = self.closed.then(|| self.closing_epoch());
+        next.before.take_if(|_| matches!(state, PublicationState::Decided | PublicationState::Published));
+        if let Some(publication) = &mut next.publication {
+            publication.state = state;
+            change(publication);
+        }
+        next.sealed()
+    }
+
+    /// What follows a run that is discarded: the owner before it, closed.
+    pub fn rolled_back(&self) -> Result<Self> {
+        let Some(before) = self.before.as_deref() else { return self.moved_to(PublicationState::Discarded, |_| {}) };
+        Self {
+            epoch: self.epoch + 1,
+            closed: true,
+            closed_at: before.closed.then(|| before.closing_epoch()),
+            displaced: self.and_earlier(),
+            pruned_after: self.pruned_after,
+            discarded_run: self.incremental.map(|run| run.number).max(before.discarded_run),
+            ..before.clone()
+        }
+        .sealed()
+    }
+
+    pub fn is(&self, state: PublicationState) -> bool {
+        self.publication.as_ref().is_some_and(|publication| publication.state == state)
+    }
+
+    /// Whether the run's splits are kept unseen, and it may yet be published or discarded.
+    pub fn is_unpublished(&self) -> bool {
+        self.is(PublicationState::Staged) || self.is(PublicationState::Rejected)
+    }
+
+    pub fn is_discarded(&self) -> bool {
+        self.is(PublicationState::Discarding) || self.is(PublicationState::Discarded)
+    }
+
+    pub fn replaces(&self) -> Replaces {
+        self.publication.as_ref().map_or(Replaces::Nothing, |publication| publication.replaces)
+    }
+
+    pub fn is_in_place(&self) -> bool {
+        self.publication.as_ref().is_some_and(|publication| publication.is_in_place)
+    }
+
+    /// The owner of the run whose output readers see.
+    pub fn shown(&self) -> Option<&Self> {
+        if self.is_unpublished() || self.is_discarded() { self.before.as_deref() } else { Some(self) }
+    }
+
+    /// It names the history that the closed run leaves.
+    pub fn closing_epoch(&self) -> u64 {
+        self.closed_at.unwrap_or(self.epoch)
+    }
+
+    /// The highest number that an incremental run into this history has had.
+    pub fn last_run(&self) -> Option<u64> {
+        self.incremental.map(|run| run.number).max(self.discarded_run)
     }
 
     pub fn with_samples(self, input_sample: Vec<String>, file_sample: Vec<SampledFile>) -> Result<Self> {

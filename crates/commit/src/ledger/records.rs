@@ -148,6 +148,16 @@ impl Slot {
         if is_possible && slot.name().starts_with(name) { Ok(slot) } else { Err(damaged(name)) }
     }
 
+    /// How many records each of its files holds, if that is known.
+    pub fn records_of_files(&self) -> Vec<Option<u64>> {
+        // An output for each input is one record.
+        let usual = if self.files.len() == 1 { self.receipt.counters.output_records } else { 1 };
+        let of = |(place, file): (usize, &Staged)| {
+            self.file_records.get(place).copied().or((!file.upload.is_empty()).then_some(usual))
+        };
+        self.files.iter().enumerate().map(of).collect()
+    }
+
     /// Fails unless the slot's split is one of the plan's.
     pub fn check_planned(&self, plan: &PlanRecord) -> Result<()> {
         if self.receipt.split < plan.summary.splits { Ok(()) } else { Err(damaged(&self.name())) }

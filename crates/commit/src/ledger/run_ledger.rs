@@ -84,6 +84,17 @@ impl RunLedger {
         Err(Error::new(Reason::UnsupportedStore, "the output does not show what was just written to its ledger"))
     }
 
+    /// Puts `next` in this owner's place. It fails as `Superseded` if the epoch has been raised, by this very request too.
+    pub(crate) async fn advance(&self, next: Owner) -> Result<Self> {
+        let has_advanced = self.ledger.advance(Some(&self.owner), &next).await?;
+        has_advanced.then(|| Self::new(self.ledger.clone(), next)).ok_or_else(superseded)
+    }
+
+    /// The records of another owner's run, for reading.
+    pub(crate) fn of(&self, owner: &Owner) -> Self {
+        Self::new(self.ledger.clone(), owner.clone())
+    }
+
     pub async fn get(&self, name: &str) -> Result<Option<Bytes>> {
         self.ledger.get(&self.owner.run, &self.scoped(name)).await
     }

@@ -257,6 +257,12 @@ impl SettingsDigest {
         names.find(|name| self.differs(later, name)).map(in_words)
     }
 
+    /// The first setting by which the partitions that `later` writes would not fit beside these.
+    pub fn first_difference_in_layout(&self, later: &Self) -> Option<&'static str> {
+        let layout = ["output.files.partitionBy", "output.files.format", "output.files.csv"];
+        layout.into_iter().find(|name| self.differs(later, name))
+    }
+
     /// The first setting by which `later` would find other records in the same archive or custom split.
     pub fn first_difference_in_reading(&self, later: &Self) -> Option<&'static str> {
         OF_MEMBERS.into_iter().chain(OF_COMMAND).find(|name| self.differs(later, name))

@@ -130,6 +130,9 @@ impl Ledger for TableLedger {
             // One that cannot be read counts as a rival, and the next search says what is wrong with it.
             let Ok(owner) = Owner::decode(Bytes::copy_from_slice(stored)) else { return true };
             let tie = Match::of(&owner, &own.job, resumes.then_some(&own.settings));
+            if owner.is_discarded() {
+                return false;
+            }
             tie > Some(Match::NameOnly) || !examined.contains(stored) && (tie.is_some() || may_repeat(&own, &owner))
         };
         self.rows.found_run(first, Arc::new(is_rival)).await

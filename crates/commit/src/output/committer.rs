@@ -10,70 +10,77 @@ use mapjob_connectors::Staged;
 use mapjob_mapper::{Plan, RecordWriter};
 use mapjob_model::{Result, TableRange, Warnings};
 
-use super::bad_records::BadRecordsOutput;
 use super::counted::OutputMeter;
-use super::uploads::Uploads;
-use crate::ledger::{BadRecordsFile, Ledger, RunLedger, Slot, StoredPlan, Tally, all_have_key};
+use super::handle::Output;
+use crate::ledger::{BadRecordsFile, Replaces, RunLedger, Slot, StoredPlan, Tally, all_have_key};
 
 /// The methods are in the order in which a job calls them. Each may be repeated, and dropped half way. Its caller may
 /// have lost the output to another job at any moment, and any request that it sends may arrive late.
 #[async_trait]
 pub trait OutputCommitter: Send + Sync {
-    /// The output as the job names it, for messages.
-    fn name(&self) -> &str;
-
-    /// How to run a job that cannot continue an earlier one, for messages.
-    fn start_over_advice(&self) -> &'static str;
-
-    /// Whether it holds files, which a later run can remove.
-    fn writes_files(&self) -> bool;
-
-    fn ledger(&self) -> Arc<dyn Ledger>;
-
-    fn bad_records(&self) -> &BadRecordsOutput;
+    fn output(&self) -> &Output;
 
     /// Finds what would keep every split from being committed.
     async fn check_output(&self) -> Result<()>;
 
-    /// Refuses a first run where its output would mix with data that no job wrote.
-    async fn check_unused(&self) -> Result<()>;
-
-    /// Refuses an `ifExists: Replace` that would harm the job's input, or data that no job wrote.
-    async fn check_replaceable(&self, plan: &Plan, had_owner: bool) -> Result<()>;
+    /// Refuses a new run that would harm its own input, or harm or mix with data that no job wrote. Returns what it
+    /// would replace, as far as that is known before it has run. `None` stands for a run that replaces nothing.
+    async fn check_existing(&self, replacement: Option<Replacement<'_>>) -> Result<Replaced>;
 
     /// Whether writing the `earlier` rows again would leave them in the output twice. Files are replaced, and never do.
     async fn would_double(&self, _earlier: EarlierRows) -> Result<bool> {
         Ok(false)
     }
 
-    /// Clears away what earlier owners left. It comes before a new run's plan is stored, and before any attempt.
+    /// Readies the output for an owner's attempts. It comes before a new run's plan is stored.
     async fn setup_job(&self, ledger: &RunLedger, setup: JobSetup<'_>) -> Result<()>;
-
-    /// What this owner's attempts put after the split's number in a name. It is asked once the plan is stored.
-    async fn name_suffix(&self, ledger: &RunLedger) -> Result<String>;
 
     /// Writes a split's whole output where no one sees it yet. `number` stands for the split in names. It blocks.
     fn write_split(&self, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>>;
 
-    /// What is still to be published once the slot is claimed.
-    async fn uploads(&self, slot: &Slot) -> Result<Uploads>;
+    /// Under `publish: AtEnd`: decides the publication of a closed run, if `check` accepts what that would replace.
+    /// Returns the ledger of the owner that records it, as `Decided` or, if the same step shows the output, as `Published`.
+    async fn publish_job(
+        &self,
+        ledger: &RunLedger,
+        plan: &StoredPlan,
+        committed: &Committed,
+        check: Check<'_>,
+    ) -> Result<RunLedger>;
 
-    /// Deals with a claim of which an upload is gone. Returns whether its split is committed all the same.
-    async fn recover_split(&self, slot: &Slot) -> Result<bool>;
-
-    /// Aborts the unfinished uploads of fenced attempts, so that nothing more can be published.
-    async fn abort_uploads(&self, ledger: &RunLedger) -> Result<()>;
-
-    /// Removes what was published of claims that were lost. The run is closed, and its uploads are aborted.
-    async fn withdraw(&self, ledger: &RunLedger, lost: &[Slot]) -> Result<()>;
-
-    /// Removes the files of these names, which the closed run has replaced.
-    async fn remove_replaced(&self, ledger: &RunLedger, names: &[String]) -> Result<()>;
-
-    /// Declares a closed run a success. `gaps` are the splits that were given up on.
+    /// Declares a closed run a success, once its splits are visible. `gaps` are the splits that were given up on.
     async fn commit_job(&self, ledger: &RunLedger, plan: &StoredPlan, committed: Committed, gaps: &[u32])
     -> Result<()>;
+
+    /// Removes what a discarded run has staged, other than uploads.
+    async fn abort_job(&self, _ledger: &RunLedger) -> Result<()> {
+        Ok(())
+    }
 }
+
+/// A new run that is to take the place of earlier ones.
+#[derive(Clone, Copy)]
+pub struct Replacement<'a> {
+    pub replaces: Replaces,
+    pub plan: &'a Plan,
+    /// Whether the earlier output stays until the run is published.
+    pub is_staged: bool,
+    pub had_owner: bool,
+}
+
+/// The output that a run takes the place of.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Replaced {
+    pub files: u64,
+    pub bytes: Option<u64>,
+    pub records: Option<u64>,
+    /// The files of other partitions, which stay.
+    pub kept_files: u64,
+    /// Whether the run reads some of it.
+    pub is_in_place: bool,
+}
+
+pub type Check<'a> = &'a (dyn Fn(Replaced) -> Result<()> + Sync);
 
 /// What is known of the rows that an earlier run has made of the same input.
 #[derive(Clone, Copy)]
@@ -157,19 +164,18 @@ pub struct CommittedFile {
 }
 
 impl Committed {
-    pub fn add(&mut self, Slot { receipt, files, file_records, bad_records, rows_have_key, .. }: Slot) {
+    pub fn add(&mut self, slot: Slot) {
+        let records = slot.records_of_files();
+        let Slot { receipt, files, bad_records, rows_have_key, .. } = slot;
         self.rows_have_key = all_have_key(self.rows_have_key, rows_have_key);
         self.bad_records.extend(bad_records);
         self.tally.add(&receipt);
         self.warnings.add_receipt(&receipt);
         let mapper = self.mappers.get(&*receipt.mapper).cloned().unwrap_or_else(|| receipt.mapper.into());
-        // An output for each input is one record.
-        let records = if files.len() == 1 { receipt.counters.output_records } else { 1 };
-        let records = file_records.into_iter().chain(std::iter::repeat(records));
         self.files.extend(files.into_iter().zip(records).map(|(file, records)| CommittedFile {
             name: file.key.into(),
             bytes: file.size,
-            records,
+            records: records.unwrap_or_default(),
             split: receipt.split,
             attempt: receipt.attempt,
             mapper: mapper.clone(),

@@ -2,6 +2,8 @@
 //!
 //! Nothing is published without first reading the slot and then finding the epoch unchanged. Whoever raises the epoch
 //! settles every slot afterwards. So a straggler can only repeat what the job's end has already done.
+//!
+//! Under `publish: AtEnd` the slot alone commits the split, and its uploads wait for the job's end.
 
 use std::sync::Arc;
 
@@ -11,10 +13,14 @@ use mapjob_connectors::Upload;
 use mapjob_model::task::{Receipt, Ticket};
 use mapjob_model::{Error, InputSplit, Reason, Result, SplitSet};
 
-use super::committer::{MapOutput, OutputCommitter, PendingSplit};
-use super::names::{run_number, split_number};
+use super::committer::{Committed, MapOutput, OutputCommitter, PendingSplit};
+use super::handle::Output;
+use super::names::{SUCCESS, run_number, split_number};
 use super::uploads::AT_ONCE;
-use crate::ledger::{PlanRecord, RunLedger, Slot, Start, StoredPlan, superseded};
+use crate::ledger::{PlanRecord, PublicationState, RunLedger, Slot, Start, StoredPlan, superseded};
+
+/// How many slots a publication reads before it completes their uploads.
+const SLOTS_AHEAD: usize = if cfg!(test) { 2 } else { 10_000 };
 
 /// Where the attempts of one owner find their splits, and commit them.
 #[derive(Clone)]
@@ -38,12 +44,21 @@ impl Destination {
     }
 
     pub async fn of_ticket(committer: Arc<dyn OutputCommitter>, ticket: &Ticket) -> Result<Self> {
-        let ledger = RunLedger::of_ticket(committer.ledger(), ticket).await?;
+        let ledger = RunLedger::of_ticket(committer.output().ledger.clone(), ticket).await?;
         let Some(plan) = ledger.plan().await? else { return Err(ledger.why_missing(PlanRecord::NAME).await) };
         // The start of an output's first owner has no suffix, so most pods are spared this request.
         let may_matter = ledger.owner.since > 1 || plan.summary.snapshot.is_some();
         let start = if may_matter { ledger.start().await? } else { None };
         Self::new(committer, ledger, plan, start.unwrap_or_default())
+    }
+
+    pub(crate) fn output(&self) -> &Output {
+        self.committer.output()
+    }
+
+    /// The same, in the hands of a later owner of the run.
+    pub(crate) fn with(&self, ledger: RunLedger) -> Self {
+        Self { ledger, ..self.clone() }
     }
 
     pub async fn split(&self, split: u32) -> Result<InputSplit> {
@@ -57,7 +72,7 @@ impl Destination {
 
     /// The upload for a split's bad records, if the job keeps them.
     pub async fn begin_bad_records(&self, split: u32) -> Result<Option<Box<dyn Upload>>> {
-        self.committer.bad_records().begin(&self.ledger.owner.run, &self.number(split)).await
+        self.output().bad_records.begin(&self.ledger.owner.run, &self.number(split)).await
     }
 
     /// Writes the split's whole output where no one sees it yet. It blocks.
@@ -84,13 +99,13 @@ impl Destination {
         }
         let fenced = claimed.as_ref().is_err_and(|error| error.reason == Reason::Superseded);
         if !own && (standing.is_some() || fenced) {
-            self.committer.uploads(&slot).await?.abort().await?;
+            self.output().uploads(&slot).await?.abort().await?;
         }
         let Some(standing) = standing else {
             claimed?;
             return Err(self.ledger.why_missing(&slot.name()).await);
         };
-        if self.publish(&standing, own).await? {
+        if own && self.ledger.owner.is_unpublished() || self.publish(&standing, own).await? {
             return Ok(standing.receipt);
         }
         Err(Error::new(Reason::StoreUnreachable, "the store lost the split's uploads before they were published"))
@@ -98,11 +113,20 @@ impl Destination {
 
     /// Whether the split is committed. A commit that was left half done is finished if it can be.
     pub async fn settle(&self, split: u32) -> Result<Settled> {
+        let owner = &self.ledger.owner;
+        // Only the job's end may show the splits of a staged run.
+        if owner.is_discarded() || owner.is(PublicationState::Decided) {
+            return Err(superseded());
+        }
         let mut newest = None;
         let mut generation = 0;
         while let Some(slot) = self.ledger.slot(split, generation).await? {
-            let (_, invisible) = self.committer.uploads(&slot).await?.by_visibility().await?;
-            if invisible.is_empty() {
+            let uploads = self.output().uploads(&slot).await?;
+            let is_committed = match owner.is_unpublished() {
+                true => uploads.are_intact().await?,
+                false => uploads.by_visibility().await?.1.is_empty(),
+            };
+            if is_committed {
                 return Ok(Settled::Committed(slot.into()));
             }
             (newest, generation) = (Some(slot), generation + 1);
@@ -130,14 +154,50 @@ impl Destination {
         Ok(self.ledger.slots(except).await?.map_ok(settle).try_buffered(AT_ONCE).boxed())
     }
 
-    /// Makes a slot's uploads visible, and returns whether its split is committed. `fresh` skips asking which already are.
+    /// Takes `_SUCCESS` away and completes the uploads of a run whose publication is decided. Readers see neither output
+    /// whole from then on, so the slots are read ahead. Returns the splits of which no upload was lost.
+    pub(crate) async fn show(&self) -> Result<Committed> {
+        let mut shown = Committed::default();
+        let mut batches = self.ledger.slots(&SplitSet::default()).await?.try_chunks(SLOTS_AHEAD);
+        let mut batch = batches.try_next().await.map_err(|error| error.1)?;
+        self.ledger.check().await?;
+        if let Some(folder) = &self.output().folder {
+            folder.delete(SUCCESS).await?;
+        }
+        while let Some(slots) = batch {
+            let complete = |slot: Slot| async move {
+                slot.check_planned(&self.plan.record)?;
+                Result::<_>::Ok(self.output().uploads(&slot).await?.publish().await?.then_some(slot))
+            };
+            let mut completed = futures::stream::iter(slots).map(complete).buffered(2 * AT_ONCE).boxed();
+            while let Some(slot) = completed.try_next().await? {
+                slot.into_iter().for_each(|slot| shown.add(slot));
+            }
+            batch = batches.try_next().await.map_err(|error| error.1)?;
+            if batch.is_some() {
+                self.ledger.check().await?;
+            }
+        }
+        Ok(shown)
+    }
+
+    /// Makes a slot's uploads visible, unless they are to wait, and returns whether its split is committed. `fresh` skips
+    /// asking which already are.
     async fn publish(&self, slot: &Slot, fresh: bool) -> Result<bool> {
-        let uploads = self.committer.uploads(slot).await?;
+        let uploads = self.output().uploads(slot).await?;
+        if self.ledger.owner.is_unpublished() {
+            if uploads.are_intact().await? {
+                return Ok(true);
+            }
+            // An upload that someone is completing may seem lost for a moment, but only after the epoch has risen.
+            self.ledger.check().await?;
+            return self.output().recover_split(slot).await;
+        }
         let waiting = if fresh { uploads } else { uploads.by_visibility().await?.1 };
         if waiting.is_empty() {
             return Ok(true);
         }
         self.ledger.check().await?;
-        Ok(waiting.publish().await? || self.committer.recover_split(slot).await?)
+        Ok(waiting.publish().await? || self.output().recover_split(slot).await?)
     }
 }

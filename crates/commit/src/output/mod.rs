@@ -5,9 +5,12 @@ mod committer;
 mod counted;
 mod destination;
 mod files;
+mod handle;
 mod names;
+mod removal;
 #[cfg(feature = "databases")]
 mod table;
+mod unfinished;
 mod uploads;
 
 use std::sync::Arc;
@@ -17,11 +20,13 @@ use mapjob_model::{Error, Reason, Result};
 #[cfg(all(test, feature = "databases"))]
 pub use self::bad_records::{BadRecordsOutput, Folders};
 pub use self::committer::{
-    Committed, CommittedFile, EarlierRows, Emit, JobSetup, MapOutput, OutputCommitter, PendingSplit,
+    Committed, CommittedFile, EarlierRows, Emit, JobSetup, MapOutput, OutputCommitter, PendingSplit, Replaced,
+    Replacement,
 };
 pub use self::counted::{Counted, OutputMeter};
 pub use self::destination::{Destination, Settled};
 pub use self::files::FileOutputCommitter;
+pub use self::handle::Output;
 pub use self::names::{NameTemplate, first_run_after, with_its_folders};
 #[cfg(feature = "databases")]
 pub use self::table::TableOutputCommitter;

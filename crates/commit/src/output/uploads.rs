@@ -33,6 +33,14 @@ impl Uploads {
         Ok((visible, others))
     }
 
+    /// Whether each still waits, or has been published.
+    pub async fn are_intact(&self) -> Result<bool> {
+        let is_intact = |store: Arc<dyn Store>, file| async move {
+            Ok(store.is_staged(&file).await? || store.is_published(&file).await?)
+        };
+        Ok(!self.each(is_intact).await?.contains(&false))
+    }
+
     /// False if one of them is gone.
     pub async fn publish(&self) -> Result<bool> {
         Ok(!self.each(|store, file| async move { store.publish(&file).await }).await?.contains(&false))

@@ -1,59 +1,86 @@
 //! Becoming an output's owner, by `ifExists` and `incremental`. Every refusal comes before the claim.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use mapjob_model::spec::IfExists;
+use mapjob_model::spec::{IfExists, Publish};
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Reason, Result, SplitSet};
 
 use super::commits::has_commits;
 use super::follow::Follower;
-use super::loads;
 use super::plan::Planner;
+use super::{loads, staging};
 use crate::job::Job;
-use crate::ledger::{Owner, RunLedger, SettingsDigest, superseded};
-use crate::output::OutputCommitter;
+use crate::ledger::{Owner, Replaces, RunLedger, SettingsDigest, superseded};
+use crate::output::{Output, OutputCommitter};
 
 const TRIES: u32 = 10;
 
 pub async fn claim(job: &Job, committer: &Arc<dyn OutputCommitter>, planner: &mut Planner<'_>) -> Result<RunLedger> {
     let settings = SettingsDigest::of(job).await?;
     let claimed = match job.spec.incremental {
-        Some(_) => claim_next_run(&Follower { job, committer, settings: &settings }, planner).await?,
-        None => claim_whole(job, &**committer, settings, planner).await?,
+        Some(_) => claim_next_run(job, committer, &settings, planner).await?,
+        None => claim_whole(job, committer, settings, planner).await?,
     };
     claimed.ok_or_else(|| {
-        let message = format!("other jobs keep claiming the output {}; run one at a time", committer.name());
+        let message = format!("other jobs keep claiming the output {}; run one at a time", committer.output().name);
         Error::new(Reason::OutputExists, message)
     })
 }
 
-/// Whether the job, or a later rerun of it, has had the output and lost it.
-fn has_lost(job: &JobId, owner: &Owner) -> bool {
-    owner.job != *job && (owner.displaced.contains(job) || owner.job.uid == job.uid && owner.job.rerun > job.rerun)
+/// Whether the owner is to be looked up again, since a publication that it had decided or given up is now concluded.
+/// It fails if the job, or a later rerun of it, has had the output and lost it.
+async fn is_outdated(job: &JobId, committer: &Arc<dyn OutputCommitter>, owner: Option<&Owner>) -> Result<bool> {
+    let Some(owner) = owner.filter(|owner| owner.job != *job) else { return Ok(false) };
+    let has_later_rerun = owner.jobs().any(|known| known.uid == job.uid && known.rerun > job.rerun);
+    if has_later_rerun || owner.displaced.contains(job) {
+        return Err(superseded());
+    }
+    staging::conclude(committer, owner).await
 }
 
-async fn claim_next_run(follower: &Follower<'_>, planner: &mut Planner<'_>) -> Result<Option<RunLedger>> {
-    let (ledger, job) = (follower.committer.ledger(), &follower.job.id);
+async fn claim_next_run(
+    job: &Job,
+    committer: &Arc<dyn OutputCommitter>,
+    settings: &SettingsDigest,
+    planner: &mut Planner<'_>,
+) -> Result<Option<RunLedger>> {
+    let ledger = committer.output().ledger.clone();
+    let mut job = Cow::Borrowed(job);
     for _ in 0..TRIES {
+        let follower = Follower { job: &job, committer, settings };
         let found = follower.find().await?;
-        let (previous, next) = match found.owner.clone() {
-            Some(owner) if has_lost(job, &owner) => return Err(superseded()),
-            Some(owner) if owner.job.uid == job.uid => {
+        if is_outdated(&job.id, committer, found.owner.as_ref()).await? {
+            continue;
+        }
+        let resumes = job.spec.output.if_exists == IfExists::Resume;
+        let is_continued = |owner: &Owner| owner.job.uid == job.id.uid || resumes && owner.is_unpublished();
+        let continued =
+            found.owner.clone().filter(|owner| owner.job == job.id || is_continued(owner) && !owner.is_discarded());
+        let (previous, next) = match continued {
+            Some(owner) => {
                 let own = RunLedger::new(ledger.clone(), owner.clone());
                 planner.follow(follower.before_own_run(&own).await?);
-                if owner.job == *job {
+                if owner.job == job.id {
                     return Ok(Some(own));
                 }
-                (Some(owner.clone()), owner.reopened(follower.job)?)
+                let is_another_run =
+                    owner.job.uid != job.id.uid && !has_same_work(&job, settings, &own, planner).await?;
+                if is_another_run || staging::has_mended_mapper(&job, &owner) {
+                    staging::displace(&**committer, &owner).await?;
+                    job = Cow::Owned(staging::taking_over(&job, &owner));
+                    continue;
+                }
+                (Some(owner.clone()), owner.reopened(&job)?)
             }
-            _ => match follower.next_owner(found, planner).await {
+            None => match follower.next_owner(found, planner).await {
                 // Another job has followed the same run meanwhile.
                 Err(error) if error.reason == Reason::Superseded => continue,
                 owners => {
                     let (previous, next) = owners?;
-                    loads::check_increment(follower.job, &**follower.committer, &next, planner.plan().await?).await?;
+                    loads::check_increment(&job, &**committer, &next, planner.plan().await?).await?;
                     (previous, next)
                 }
             },
@@ -65,69 +92,131 @@ async fn claim_next_run(follower: &Follower<'_>, planner: &mut Planner<'_>) -> R
     Ok(None)
 }
 
+/// Whether an incremental job would plan what the `earlier` run has planned. A table's rows keep the window that they had.
+async fn has_same_work(
+    job: &Job,
+    settings: &SettingsDigest,
+    earlier: &RunLedger,
+    planner: &mut Planner<'_>,
+) -> Result<bool> {
+    let is_alike = earlier.owner.incremental.is_some() && earlier.owner.settings.first_difference(settings).is_none();
+    if !is_alike || job.spec.output.publish == Some(Publish::EachSplit) {
+        return Ok(false);
+    }
+    Ok(match earlier.plan().await? {
+        Some(plan) if job.spec.input.database.is_none() => planner.plan().await?.1.digest == plan.digest,
+        _ => true,
+    })
+}
+
 async fn claim_whole(
     job: &Job,
-    committer: &dyn OutputCommitter,
+    committer: &Arc<dyn OutputCommitter>,
     settings: SettingsDigest,
     planner: &mut Planner<'_>,
 ) -> Result<Option<RunLedger>> {
-    let (ledger, if_exists) = (committer.ledger(), job.spec.output.if_exists);
+    let ledger = committer.output().ledger.clone();
+    let mut job = Cow::Borrowed(job);
     for _ in 0..TRIES {
-        let found = ledger.find_owner(&job.id, (if_exists == IfExists::Resume).then_some(&settings)).await?;
+        let resumes = job.spec.output.if_exists == IfExists::Resume;
+        let found = ledger.find_owner(&job.id, resumes.then_some(&settings)).await?;
+        if is_outdated(&job.id, committer, found.as_ref()).await? {
+            continue;
+        }
+        let replaces = Replaces::of(&job.spec) != Replaces::Nothing;
         let step = match &found {
             Some(owner) if owner.job == job.id => return Ok(Some(RunLedger::new(ledger, owner.clone()))),
-            Some(owner) if has_lost(&job.id, owner) => return Err(superseded()),
-            Some(owner) if owner.job.uid == job.id.uid || if_exists != IfExists::Replace => {
-                step_after(job, &settings, committer, &RunLedger::new(ledger.clone(), owner.clone()), planner).await?
+            Some(owner) if owner.job.uid == job.id.uid || !replaces => {
+                step_after(&job, &settings, &**committer, &RunLedger::new(ledger.clone(), owner.clone()), planner)
+                    .await?
             }
-            _ if if_exists == IfExists::Replace => {
-                committer.check_replaceable(&planner.plan().await?.0, found.is_some()).await?;
-                Step::Begin
-            }
-            _ => {
-                committer.check_unused().await?;
-                Step::Begin
-            }
+            _ => Step::Begin,
         };
-        let unfinished = match step {
-            Step::Begin => journal_to_adopt(job, &settings, committer, found.as_ref()).await?,
-            Step::Continue => None,
-        };
-        // A table's new run stands beside the earlier one, and a folder's takes its place.
-        let previous = found.filter(|_| step == Step::Continue || committer.writes_files());
-        let next = match &previous {
-            Some(owner) if step == Step::Continue => owner.reopened(job)?,
-            _ => {
-                planner.plan().await?;
-                let first = Owner::starting(job, settings.clone(), &ledger.run_prefix().await?, previous.as_ref())?;
-                unfinished.iter().try_fold(first, Owner::adopting_journal_of)?
+        let claimed = match (step, found) {
+            (Step::Continue, Some(owner)) => {
+                let next = owner.reopened(&job)?;
+                ledger.advance(Some(&owner), &next).await?.then_some(next)
             }
-        };
-        let claimed = match &previous {
-            Some(previous) => ledger.advance(Some(previous), &next).await?.then_some(next),
-            None => loads::found(job, committer, next, planner.plan().await?).await?,
+            (step, found) => {
+                if let (Step::TakeOver, Some(owner)) = (step, &found) {
+                    job = Cow::Owned(staging::taking_over(&job, owner));
+                }
+                begin(&job, committer, &settings, found, planner).await?
+            }
         };
         if let Some(owner) = claimed {
-            if let Some(earlier) = unfinished {
-                crate::journal::adopt(&*ledger, &earlier.run, &owner.run).await?;
-            }
             return Ok(Some(RunLedger::new(ledger, owner)));
         }
     }
     Ok(None)
 }
 
+/// Claims the output for a new run. `None` if the owner that was `found` no longer stands.
+async fn begin(
+    job: &Job,
+    committer: &Arc<dyn OutputCommitter>,
+    settings: &SettingsDigest,
+    found: Option<Owner>,
+    planner: &mut Planner<'_>,
+) -> Result<Option<Owner>> {
+    let output = committer.output();
+    let replaces = Replaces::of(&job.spec);
+    let replaced = match replaces {
+        Replaces::Nothing => committer.check_existing(None).await?,
+        _ => staging::check_replacement(&job.spec, &**committer, planner.plan().await?, found.is_some()).await?,
+    };
+    if let Some(shown) = found.as_ref().and_then(Owner::shown).filter(|_| replaced.kept_files > 0) {
+        check_partitions_fit(settings, output, shown)?;
+    }
+    let planned = planner.plan().await?;
+    if let Some(owner) = found.as_ref().filter(|owner| owner.is_unpublished()) {
+        return staging::displace(&**committer, owner).await.map(|()| None);
+    }
+    staging::displace_rivals(job, committer).await?;
+    let unfinished = journal_to_adopt(job, settings, output, found.as_ref()).await?;
+    // A table's new run stands beside the earlier one, and a folder's takes its place.
+    let previous = found.filter(|_| output.writes_files());
+    let mut first = Owner::starting(job, settings.clone(), &output.ledger.run_prefix().await?, previous.as_ref())?;
+    first = unfinished.iter().try_fold(first, Owner::adopting_journal_of)?;
+    if staging::is_wanted(&job.spec, &planned.1.summary) {
+        first = first.staging(replaces, replaced.is_in_place, previous.as_ref())?;
+    }
+    let claimed = match &previous {
+        Some(previous) => output.ledger.advance(Some(previous), &first).await?.then_some(first),
+        None => loads::found(job, &**committer, first, planned).await?,
+    };
+    if let Some((owner, earlier)) = claimed.as_ref().zip(unfinished) {
+        crate::journal::adopt(&*output.ledger, &earlier.run, &owner.run).await?;
+    }
+    Ok(claimed)
+}
+
+/// Refuses to put partitions beside others that readers could not read with them.
+fn check_partitions_fit(settings: &SettingsDigest, output: &Output, shown: &Owner) -> Result<()> {
+    let why = match shown.settings.first_difference_in_layout(settings) {
+        _ if shown.incremental.is_some() => "its history would no longer say what the output holds".into(),
+        Some(field) => format!("{field} is different; restore it"),
+        None => return Ok(()),
+    };
+    let message = format!(
+        "cannot replace partitions of what {} wrote to {}: {why}, or write all partitions with `ifExists: Replace`",
+        shown.who(),
+        output.name
+    );
+    Err(Error::new(Reason::OutputExists, message))
+}
+
 /// The run before this job's, if that ended with no commit. Its journal holds calls that were paid for.
 async fn journal_to_adopt(
     job: &Job,
     settings: &SettingsDigest,
-    committer: &dyn OutputCommitter,
+    output: &Output,
     found: Option<&Owner>,
 ) -> Result<Option<Owner>> {
-    if !job.spec.keeps_journal() || job.spec.output.if_exists == IfExists::Replace {
+    if !job.spec.keeps_journal() || Replaces::of(&job.spec) != Replaces::Nothing {
         return Ok(None);
     }
-    let ledger = committer.ledger();
+    let ledger = output.ledger.clone();
     let has_name = |owner: &Owner| (&owner.job.namespace, &owner.job.name) == (&job.id.namespace, &job.id.name);
     let earlier = match found {
         Some(owner) => Some(owner.clone()),
@@ -137,10 +226,12 @@ async fn journal_to_adopt(
     Ok((!has_commits(&RunLedger::new(ledger, earlier.clone())).await?).then_some(earlier))
 }
 
-#[derive(PartialEq)]
+#[derive(Clone, Copy)]
 enum Step {
     Continue,
     Begin,
+    /// Begins anew what an unpublished run was to do.
+    TakeOver,
 }
 
 /// What a job does about the `earlier` run, unless it replaces that.
@@ -153,31 +244,36 @@ async fn step_after(
 ) -> Result<Step> {
     let is_rerun = earlier.owner.job.uid == job.id.uid;
     let continues = is_rerun || job.spec.output.if_exists == IfExists::Resume;
+    if earlier.owner.is_discarded() || continues && staging::has_mended_mapper(job, &earlier.owner) {
+        return Ok(if continues { Step::TakeOver } else { Step::Begin });
+    }
     let refusal = match continues {
-        true => check_continues(job, settings, committer, earlier, planner).await,
-        false => Err(already_used(committer, &earlier.owner)),
+        true => check_continues(job, settings, committer.output(), earlier, planner).await,
+        false => Err(already_used(committer.output(), &earlier.owner)),
     };
     let Err(refusal) = refusal else { return Ok(Step::Continue) };
     let is_in_the_way = matches!(refusal.reason, Reason::OutputExists | Reason::InputChanged);
-    if earlier.owner.knows(&job.id) || !is_in_the_way || !has_left_nothing(committer, earlier).await? {
+    // What was to replace a table's rows must not be added to them.
+    let is_rebuild = earlier.owner.is_unpublished() && earlier.owner.replaces() != Replaces::Nothing && continues;
+    if earlier.owner.knows(&job.id) || !is_in_the_way || is_rebuild || !has_left_nothing(committer, earlier).await? {
         return Err(refusal);
     }
     Ok(Step::Begin)
 }
 
-/// Whether the run has ended with no commit, in a folder that holds no files of an earlier one either.
+/// Whether the run has ended with nothing to see, in a folder that holds no files of an earlier one either.
 async fn has_left_nothing(committer: &dyn OutputCommitter, earlier: &RunLedger) -> Result<bool> {
-    if !earlier.owner.closed || has_commits(earlier).await? {
+    if !earlier.owner.closed || !earlier.owner.is_unpublished() && has_commits(earlier).await? {
         return Ok(false);
     }
-    match committer.check_unused().await {
+    match committer.check_existing(None).await {
         Err(error) if error.reason == Reason::OutputExists => Ok(false),
-        checked => checked.map(|()| true),
+        checked => checked.map(|_| true),
     }
 }
 
-fn already_used(committer: &dyn OutputCommitter, owner: &Owner) -> Error {
-    let output = committer.name();
+fn already_used(output: &Output, owner: &Owner) -> Error {
+    let output = &output.name;
     let who = owner.who();
     let message = match owner.incremental {
         Some(_) => format!(
@@ -195,14 +291,18 @@ fn already_used(committer: &dyn OutputCommitter, owner: &Owner) -> Error {
 async fn check_continues(
     job: &Job,
     settings: &SettingsDigest,
-    committer: &dyn OutputCommitter,
+    output: &Output,
     earlier: &RunLedger,
     planner: &mut Planner<'_>,
 ) -> Result<()> {
     let owner = &earlier.owner;
     let refuse = |reason, why: &str| {
-        let (who, output, advice) = (owner.who(), committer.name(), committer.start_over_advice());
-        Err(Error::new(reason, format!("cannot continue what {who} wrote to {output}: {why}, or {advice}")))
+        let Output { name, start_over_advice, .. } = output;
+        let advice = match owner.replaces().if_exists().filter(|_| owner.is_unpublished()) {
+            Some(if_exists) => &format!("start over with `ifExists: {if_exists:?}`"),
+            None => *start_over_advice,
+        };
+        Err(Error::new(reason, format!("cannot continue what {} wrote to {name}: {why}, or {advice}", owner.who())))
     };
     if owner.incremental.is_some() {
         return refuse(Reason::OutputExists, "it was incremental; set `incremental` as it did");
@@ -211,7 +311,19 @@ async fn check_continues(
     if let Some(field) = owner.settings.first_difference(settings) {
         return refuse(Reason::OutputExists, &format!("{field} is different; restore it"));
     }
+    let is_published_otherwise = match job.spec.output.publish {
+        Some(Publish::AtEnd) => owner.publication.is_none(),
+        Some(Publish::EachSplit) => owner.is_unpublished(),
+        None => false,
+    };
+    if is_published_otherwise {
+        return refuse(Reason::OutputExists, "output.publish is different; take it out");
+    }
     let Some(plan) = earlier.plan().await? else { return Ok(()) };
+    // Its input is gone, or lies beside some of its output.
+    if owner.is_in_place() && !owner.is_unpublished() {
+        return Ok(());
+    }
     // A rerun keeps its plan whatever has been added since; the reads still check each object's version.
     if owner.job.uid != job.id.uid && job.spec.input.database.is_none() && planner.plan().await?.1.digest != plan.digest
     {
@@ -220,7 +332,8 @@ async fn check_continues(
             None => "input files were added, changed or removed since",
         };
         // Only a folder's ledger keeps which input is in the output.
-        let advice = match committer.writes_files() {
+        let advice = match output.writes_files() {
+            _ if owner.is_unpublished() => "to keep the splits that are mapped",
             true => "set `incremental: {}` to map only the new ones",
             false => "empty the table and run the job without `Resume`",
         };

@@ -35,6 +35,9 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
         true => 0,
         false => Author::new(&owner.job, mapper.clone(), &owner.settings).add_to(&mut history.authors),
     };
+    if !history.committed.is_empty() {
+        history.counters = Some(committed.tally.counters.clone());
+    }
     history.rows_have_key = all_have_key(history.rows_have_key, committed.rows_have_key);
     let mut fold = Fold {
         folded: Folded { history: History { mapper, partial: Vec::new(), ..history }, replaced: Vec::new() },
@@ -104,16 +107,17 @@ struct Fold<'a> {
 
 impl Fold<'_> {
     fn add_outputs(&mut self, split: &InputSplit, written: &[CommittedFile]) {
-        self.outputs.extend(written.iter().map(|file| (file.name.to_string(), OutputFile::default())));
+        let output = |file: &CommittedFile| OutputFile { records: Some(file.records), ..OutputFile::default() };
+        self.outputs.extend(written.iter().map(|file| (file.name.to_string(), output(file))));
         let Extent::Files(ranges) = &split.extent else { return };
         let made = outputs_by_name(ranges, written);
         for range in ranges {
             let Some((name, files)) = range.output.as_ref().and_then(|name| Some((name, made.get(name)?))) else {
                 continue;
             };
-            let output =
-                OutputFile { source: Some(range.path.clone()), folder: None, is_folder: !files.contains(name) };
-            self.outputs.insert(name.clone(), output);
+            let output = self.outputs.entry(name.clone()).or_default();
+            output.source = Some(range.path.clone());
+            output.is_folder = !files.contains(name);
         }
     }
 

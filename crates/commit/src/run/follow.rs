@@ -11,14 +11,14 @@ use mapjob_model::spec::IfExists;
 use mapjob_model::{Error, Reason, Result, SplitSet};
 
 use super::commits::{self, has_commits};
-use super::end;
 use super::fold::fold;
 use super::plan::Planner;
 use super::sharing::{self, Found};
+use super::{end, staging};
 use crate::history::{Done, History, Pages};
 use crate::job::Job;
-use crate::ledger::{IncrementalRun, MapperDigest, Owner, RunLedger, SettingsDigest, Start};
-use crate::output::{Committed, Destination, EarlierRows, OutputCommitter, first_run_after};
+use crate::ledger::{IncrementalRun, MapperDigest, Owner, Replaces, RunLedger, SettingsDigest, Start, superseded};
+use crate::output::{Committed, Destination, EarlierRows, Output, OutputCommitter, first_run_after};
 
 pub struct Follower<'a> {
     pub job: &'a Job,
@@ -28,42 +28,31 @@ pub struct Follower<'a> {
 
 impl Follower<'_> {
     pub async fn find(&self) -> Result<Found> {
-        sharing::find(self.job, self.settings, &*self.committer.ledger()).await
+        sharing::find(self.job, self.settings, &*self.output().ledger).await
     }
 
     /// Plans the job's run. Returns the owner that must still stand, and the one that is to take its place.
     pub async fn next_owner(&self, found: Found, planner: &mut Planner<'_>) -> Result<(Option<Owner>, Owner)> {
-        let ledger = self.committer.ledger();
-        let settings = self.settings.clone();
-        let is_one_of_several = found.is_one_of_several;
-        let Some(owner) = found.owner.clone().filter(|owner| !self.starts_over_from(owner)) else {
-            let done = self.first_run(&found).await?;
-            let run = IncrementalRun { number: done.run, history: None, is_one_of_several };
-            planner.follow(done);
-            let (plan, _) = planner.plan().await?;
-            if self.starts_over() {
-                self.committer.check_replaceable(plan, found.owner.is_some()).await?;
-                self.check_rows_may_come_again(found.owner.as_ref()).await?;
-            }
-            let mut first = Owner::starting(self.job, settings, &ledger.run_prefix().await?, found.owner.as_ref())?;
-            first.started_over_by = self.starts_over().then(|| self.job.id.uid.clone());
-            first.run = found.run.unwrap_or(first.run);
-            return Ok((found.owner, first.incremental(run)?));
+        let shown = found.owner.as_ref().and_then(Owner::shown);
+        let Some(shown) = shown.filter(|shown| !self.starts_over_from(shown)) else {
+            return self.first_owner(found, planner).await;
         };
-        let earlier = RunLedger::new(ledger, owner);
+        let earlier = self.ledger_of(shown);
         // A job that is going to be refused must not end the one that is at work.
         if let Some(refusal) = self.refusal(&earlier.owner)
             && has_commits(&earlier).await?
         {
             return Err(refusal);
         }
-        if !earlier.owner.closed && !earlier.owner.job.has_name_of(&self.job.id) && !sharing::states_name(self.job) {
+        let is_of_another_job = |owner: &Owner| !owner.closed && !owner.job.has_name_of(&self.job.id);
+        if found.owner.as_ref().is_some_and(is_of_another_job) && !sharing::states_name(self.job) {
             let done = self.foresee_after(&earlier).await?;
             if done.first_conflict().is_some() {
                 planner.follow(done);
                 planner.plan().await?;
             }
         }
+        self.displace_unpublished(&found).await?;
         let closed = earlier.close(None).await?;
         let history = match History::after(&closed).await? {
             Some(history) => history,
@@ -74,19 +63,66 @@ impl Follower<'_> {
             }
         };
         let done = self.run_after(&closed, history, Pages::stored(&closed)).await?;
-        let history = done.pages.is_some().then_some(closed.owner.epoch);
-        let run = IncrementalRun { number: done.run, history, is_one_of_several };
+        let history = done.pages.is_some().then_some(closed.owner.closing_epoch());
+        let run = IncrementalRun { number: done.run, history, is_one_of_several: found.is_one_of_several };
         planner.follow(done);
-        planner.plan().await?;
-        let next = Owner { settings, ..closed.owner.reopened(self.job)? }.incremental(run)?;
+        let settings = self.settings.clone();
+        let next = Owner { settings, publication: None, discarded_run: None, ..closed.owner.reopened(self.job)? };
+        let mut next = next.incremental(run)?;
+        if staging::is_wanted(&self.job.spec, &planner.plan().await?.1.summary) {
+            next = next.staging(Replaces::Nothing, false, Some(&closed.owner))?;
+        }
         Ok((Some(Owner::clone(&closed.owner)), next))
+    }
+
+    /// As [`Self::next_owner`], for a run that has nothing to go on from, or starts over.
+    async fn first_owner(&self, found: Found, planner: &mut Planner<'_>) -> Result<(Option<Owner>, Owner)> {
+        let spec = &self.job.spec;
+        let done = self.first_run(&found).await?;
+        let run = IncrementalRun { number: done.run, history: None, is_one_of_several: found.is_one_of_several };
+        planner.follow(done);
+        let planned = planner.plan().await?;
+        if self.starts_over() {
+            staging::check_replacement(spec, &**self.committer, planned, found.owner.is_some()).await?;
+            self.check_rows_may_come_again(found.owner.as_ref().and_then(Owner::shown)).await?;
+        }
+        self.displace_unpublished(&found).await?;
+        let prefix = self.output().ledger.run_prefix().await?;
+        let mut first = Owner::starting(self.job, self.settings.clone(), &prefix, found.owner.as_ref())?;
+        first.started_over_by = self.starts_over().then(|| self.job.id.uid.clone());
+        first.run =
+            found.run.or(self.discarded(found.owner.as_ref()).map(|owner| owner.run.clone())).unwrap_or(first.run);
+        let mut first = first.incremental(run)?;
+        if staging::is_wanted(spec, &planned.1.summary) {
+            first = first.staging(Replaces::of(spec), false, found.owner.as_ref())?;
+        }
+        Ok((found.owner, first))
+    }
+
+    /// Fails as `Superseded` if there was such a run, since the output then has another owner.
+    async fn displace_unpublished(&self, found: &Found) -> Result<()> {
+        let Some(owner) = found.owner.as_ref().filter(|owner| owner.is_unpublished()) else { return Ok(()) };
+        staging::displace(&**self.committer, owner).await.and(Err(superseded()))
+    }
+
+    /// A first run that was discarded leaves its name to the next, and with that its journal.
+    fn discarded<'a>(&self, owner: Option<&'a Owner>) -> Option<&'a Owner> {
+        owner.filter(|owner| owner.is_discarded() && owner.incremental.is_some() && !self.starts_over())
+    }
+
+    fn output(&self) -> &Output {
+        self.committer.output()
+    }
+
+    fn ledger_of(&self, owner: &Owner) -> RunLedger {
+        RunLedger::new(self.output().ledger.clone(), owner.clone())
     }
 
     /// What a run that began now would find done, if every claim were finished. Nothing is written.
     pub async fn foresee(&self) -> Result<Done> {
         let found = self.find().await?;
-        match found.owner.clone().filter(|owner| !self.starts_over_from(owner)) {
-            Some(owner) => self.foresee_after(&RunLedger::new(self.committer.ledger(), owner)).await,
+        match found.owner.as_ref().and_then(Owner::shown).filter(|owner| !self.starts_over_from(owner)) {
+            Some(owner) => self.foresee_after(&self.ledger_of(owner)).await,
             None => self.first_run(&found).await,
         }
     }
@@ -105,7 +141,7 @@ impl Follower<'_> {
                 while let Some(slot) = slots.try_next().await? {
                     committed.add(slot);
                 }
-                fold(earlier, pages, &committed, self.committer.writes_files()).await?.history
+                fold(earlier, pages, &committed, self.output().writes_files()).await?.history
             }
         })
     }
@@ -130,7 +166,7 @@ impl Follower<'_> {
             cut_by: self.settings.of_cuts(),
             changed_setting: None,
             follows_another_job: false,
-            conflicts: sharing::conflicts(self.job, self.settings, &**self.committer, &history).into(),
+            conflicts: sharing::conflicts(self.job, self.settings, self.output(), &history).into(),
             history: Arc::new(history),
             pages,
         }
@@ -139,20 +175,22 @@ impl Follower<'_> {
     /// For a run that has nothing to go on from, or starts over from what it `found`.
     async fn first_run(&self, found: &Found) -> Result<Done> {
         if !self.starts_over() {
-            self.committer.check_unused().await?;
+            self.committer.check_existing(None).await?;
             self.check_other_runs(found).await?;
         }
         // A run's number keeps its records apart from those of the runs that have the same name.
-        let last = found.owner.as_ref().and_then(|owner| owner.incremental).filter(|_| found.run.is_some());
-        Ok(self.done(last.map_or(0, |run| run.number) + 1, History::default(), None))
+        let discarded = self.discarded(found.owner.as_ref());
+        let last = found.owner.as_ref().filter(|_| found.run.is_some()).or(discarded).and_then(Owner::last_run);
+        let pages = discarded.map(|owner| Pages::stored(&self.ledger_of(owner)));
+        Ok(self.done(last.unwrap_or(0) + 1, History::default(), pages))
     }
 
     /// Starting over removes no row of a table. `displaced` is the owner of the history that is given up.
     async fn check_rows_may_come_again(&self, displaced: Option<&Owner>) -> Result<()> {
-        if self.committer.writes_files() {
+        if self.output().writes_files() {
             return Ok(());
         }
-        let earlier = displaced.map(|owner| RunLedger::new(self.committer.ledger(), owner.clone()));
+        let earlier = displaced.map(|owner| self.ledger_of(owner));
         let have_key = match &earlier {
             Some(earlier) => commits::rows(earlier).await?.have_key,
             None => None,
@@ -164,7 +202,7 @@ impl Follower<'_> {
             let message = format!(
                 "`ifExists: Replace` reads all of the input again, but removes no row of {}; empty the table first, \
                  set onConflict and give the rows a unique key, or add them again with `ifExists: Append`",
-                self.committer.name()
+                self.output().name
             );
             return Err(Error::new(Reason::OutputExists, message));
         }
@@ -176,7 +214,7 @@ impl Follower<'_> {
         let message = format!(
             "the history of {} also holds what {} mapped, and after a start over that would be added again; state \
              `incremental.name: default` if this is meant, or if no such job runs any more",
-            self.committer.name(),
+            self.output().name,
             other.who()
         );
         Err(Error::new(Reason::HistoryConflict, message))
@@ -187,13 +225,14 @@ impl Follower<'_> {
             Some(run) => run.number + 1,
             None => first_run_after(earlier.plan().await?.map_or(0, |plan| plan.summary.splits)),
         };
+        let number = number.max(earlier.owner.discarded_run.map_or(0, |discarded| discarded + 1));
         match self.refusal(&earlier.owner) {
             None => {
                 let Owner { job, settings, .. } = &*earlier.owner;
                 let is_another_job = !job.has_name_of(&self.job.id) && !settings.has_input_of(self.settings);
                 let done = Done {
                     changed_setting: settings.first_difference_in_reading(self.settings),
-                    follows_another_job: is_another_job && !self.committer.writes_files(),
+                    follows_another_job: is_another_job && !self.output().writes_files(),
                     ..self.done(number, history, Some(pages))
                 };
                 // A mark passes over the rows of every author.
@@ -209,6 +248,11 @@ impl Follower<'_> {
 
     /// Why the job cannot add to what `owner` has committed.
     fn refusal(&self, owner: &Owner) -> Option<Error> {
+        if owner.replaces() == Replaces::Partitions {
+            return Some(
+                self.refuse(owner, "it kept no record of the input of the other partitions. Choose another output"),
+            );
+        }
         let why: String = match owner.settings.first_lasting_difference(self.settings)? {
             "input.files" | "input.custom" => "it had another kind of input. Choose another output".into(),
             "input.limit" => "it was a trial with `input.limit`. Choose another output".into(),
@@ -219,7 +263,7 @@ impl Follower<'_> {
                 let message = format!(
                     "{} is a folder, which has one history, and {} gave that another `incremental.name`. State the \
                      same name (`default`, if it had none), or give this job a folder of its own",
-                    self.committer.name(),
+                    self.output().name,
                     owner.who()
                 );
                 return Some(Error::new(Reason::HistoryConflict, message));
@@ -230,13 +274,13 @@ impl Follower<'_> {
             }
             field => format!("{field} is different. Restore it"),
         };
-        let apart = if self.committer.writes_files() { "" } else { ", give a separate job its own `incremental.name`" };
+        let apart = if self.output().writes_files() { "" } else { ", give a separate job its own `incremental.name`" };
         Some(self.refuse(owner, &(why + apart)))
     }
 
     /// Refuses to begin a history in a table whose other runs have made the same rows.
     async fn check_other_runs(&self, found: &Found) -> Result<()> {
-        let ledger = self.committer.ledger();
+        let ledger = self.output().ledger.clone();
         let mapper = MapperDigest::of(&self.job.spec);
         for owner in ledger.owners().await? {
             let has_name = owner.job.has_name_of(&self.job.id);
@@ -266,7 +310,8 @@ impl Follower<'_> {
     }
 
     fn refuse(&self, owner: &Owner, why: &str) -> Error {
-        let (who, output, advice) = (owner.who(), self.committer.name(), self.committer.start_over_advice());
+        let Output { name: output, start_over_advice: advice, .. } = self.output();
+        let who = owner.who();
         Error::new(Reason::OutputExists, format!("cannot continue what {who} wrote to {output}: {why}, or {advice}"))
     }
 }

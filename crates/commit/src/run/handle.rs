@@ -1,17 +1,18 @@
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use mapjob_mapper::Plan;
 use mapjob_model::spec::IfExists;
 use mapjob_model::status::NOTHING_NEW;
 use mapjob_model::task::{Receipt, Ticket};
-use mapjob_model::{InputSplit, Result, SplitSet};
+use mapjob_model::{InputSplit, Reason, Result, SplitSet};
 
 use super::follow::Follower;
 use super::plan::{Input, Planner};
-use super::{claim, end, setup};
+use super::{claim, end, setup, staging};
 use crate::history::IncrementalInput;
 use crate::job::Job;
-use crate::ledger::{PlanSummary, RunLedger, SettingsDigest, StoredPlan, Tally, superseded};
+use crate::ledger::{PlanSummary, PublicationState, RunLedger, SettingsDigest, StoredPlan, Tally, superseded};
 use crate::output::{self, Destination, OutputCommitter, Settled};
 
 /// A job that owns its output. Every method may be repeated, and dropped half way.
@@ -22,7 +23,10 @@ struct Inner {
     job: Arc<Job>,
     plan: Arc<StoredPlan>,
     has_started: bool,
+    began_unpublished: bool,
     inherited: Tally,
+    /// Whether the uploads of a staged run have just been seen to be there.
+    is_verified: AtomicBool,
     /// Closing replaces its ledger.
     destination: Mutex<Destination>,
 }
@@ -32,7 +36,7 @@ impl Run {
     pub async fn open(job: &Arc<Job>, input: Input<'_>, snapshot: Option<&str>) -> Result<Self> {
         let committer = output::connect(job).await?;
         committer.check_output().await?;
-        committer.bad_records().check().await?;
+        committer.output().bad_records.check().await?;
         Self::open_on(job, committer, input, snapshot).await
     }
 
@@ -56,7 +60,7 @@ impl Run {
     }
 
     pub(super) async fn find_on(job: &Arc<Job>, committer: Arc<dyn OutputCommitter>) -> Result<Option<Self>> {
-        let ledger = committer.ledger();
+        let ledger = committer.output().ledger.clone();
         let owner = ledger.find_owner(&job.id, None).await?.filter(|owner| owner.job.uid == job.id.uid);
         let Some(owner) = owner else { return Ok(None) };
         Self::attach(job, committer, RunLedger::new(ledger, owner)).await.map(Some)
@@ -69,9 +73,19 @@ impl Run {
         let has_started = start.is_some() && plan.is_some();
         let mut start = start.unwrap_or_default();
         let inherited = std::mem::take(&mut start.inherited);
+        let began_unpublished = ledger.owner.is_unpublished();
         let destination = Destination::new(committer, ledger, plan.unwrap_or_default(), start)?;
         let (job, plan) = (job.clone(), destination.plan.clone());
-        Ok(Self(Arc::new(Inner { job, plan, has_started, inherited, destination: Mutex::new(destination) })))
+        let is_verified = AtomicBool::new(false);
+        Ok(Self(Arc::new(Inner {
+            job,
+            plan,
+            has_started,
+            began_unpublished,
+            inherited,
+            is_verified,
+            destination: destination.into(),
+        })))
     }
 
     fn lock(&self) -> MutexGuard<'_, Destination> {
@@ -111,6 +125,11 @@ impl Run {
         self.ledger().owner.closed
     }
 
+    /// Whether it holds output that no one sees, which [`Self::discard`] would remove.
+    pub fn is_unpublished(&self) -> bool {
+        self.ledger().owner.is_unpublished()
+    }
+
     /// What was committed before this job or rerun began.
     pub fn inherited(&self) -> &Tally {
         &self.0.inherited
@@ -132,6 +151,7 @@ impl Run {
             "an earlier run committed every split, so this one read nothing, and the counts and the output are \
              that run's, whatever the mapper is now. {advice}"
         );
+        let was_finished = was_finished && !self.0.began_unpublished;
         (was_finished && id.rerun == 0 && spec.output.if_exists == IfExists::Resume).then_some((None, message))
     }
 
@@ -166,20 +186,65 @@ impl Run {
         Ok(ledger.get(&checkpoint_name(&ledger)).await?.map(Vec::from))
     }
 
-    /// Fences all attempts, finishes half-done commits and aborts unfinished uploads. Nothing appears afterwards.
+    /// Once every split is decided: if the store has dropped uploads that waited for the job's end, the splits that are
+    /// still committed. The others are to be mapped again.
+    pub async fn survivors(&self, committed: &SplitSet) -> Result<Option<Tally>> {
+        if !self.is_unpublished() || self.is_closed() {
+            return Ok(None);
+        }
+        let survivors = end::survivors(&self.destination(), committed).await?;
+        self.0.is_verified.store(survivors.is_none(), Ordering::Relaxed);
+        Ok(survivors)
+    }
+
+    /// Fences all attempts, finishes half-done commits and aborts unfinished uploads. Nothing appears afterwards. An
+    /// unpublished run keeps its uploads, so that it can be continued.
     ///
     /// Splits in `settled` were seen committed by [`Self::settle`], and are not checked again.
     pub async fn close(&self, settled: &SplitSet) -> Result<Tally> {
-        Ok(end::collect(&self.fence().await?, settled).await?.tally)
+        self.end(|closed| async move { close(&closed, settled).await }).await
     }
 
-    /// Closes the run, checks its receipts against the job's allowances, and writes `_SUCCESS`.
+    /// As [`Self::close`], for a job that will not be continued: an unpublished run is removed.
+    pub async fn discard(&self, settled: &SplitSet) -> Result<()> {
+        let discard = |closed: Destination| async move {
+            let owner = &closed.ledger.owner;
+            if owner.is_unpublished() || owner.is(PublicationState::Discarding) {
+                return staging::discard(&*closed.committer, &closed.ledger).await;
+            }
+            close(&closed, settled).await.map(drop)
+        };
+        self.end(discard).await
+    }
+
+    /// Closes the run, checks its receipts against the job's allowances and conditions, publishes what is staged, and
+    /// writes `_SUCCESS`.
     pub async fn succeed(&self, settled: &SplitSet) -> Result<Tally> {
         if !self.0.has_started {
             return Err(superseded());
         }
-        let closed = self.fence().await?;
-        end::succeed(&closed, &self.0.job.spec, end::collect(&closed, settled).await?).await
+        let succeed = |closed: Destination| async move {
+            let is_trusted = !self.0.began_unpublished || self.0.is_verified.swap(false, Ordering::Relaxed);
+            let none = SplitSet::default();
+            end::succeed(&closed, &self.0.job.spec, if is_trusted { settled } else { &none }).await
+        };
+        self.end(succeed).await
+    }
+
+    /// Takes `step` on the closed run. Anyone may move a publication on, which raises the epoch; it is then taken again.
+    async fn end<T, F: Future<Output = Result<T>>>(&self, step: impl Fn(Destination) -> F) -> Result<T> {
+        let mut closed = self.fence().await?;
+        loop {
+            let epoch = closed.ledger.owner.epoch;
+            let outcome = step(closed).await;
+            if !outcome.as_ref().is_err_and(|error| error.reason == Reason::Superseded) {
+                return outcome;
+            }
+            closed = self.fence().await?;
+            if closed.ledger.owner.epoch == epoch {
+                return outcome;
+            }
+        }
     }
 
     async fn fence(&self) -> Result<Destination> {
@@ -188,6 +253,13 @@ impl Run {
         destination.ledger = closed;
         Ok(destination.clone())
     }
+}
+
+async fn close(closed: &Destination, settled: &SplitSet) -> Result<Tally> {
+    if closed.ledger.owner.is(PublicationState::Decided) {
+        return end::finish(closed).await;
+    }
+    Ok(end::collect(closed, settled).await?.tally)
 }
 
 /// The plan that an incremental job would make now. Nothing is written.

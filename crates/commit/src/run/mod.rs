@@ -3,6 +3,7 @@
 mod claim;
 mod commits;
 mod end;
+mod expect;
 mod fold;
 mod follow;
 mod handle;
@@ -13,6 +14,7 @@ mod setup;
 mod sharing;
 #[cfg(all(test, feature = "databases"))]
 mod simulation;
+mod staging;
 
 pub use self::handle::{Run, foresee};
 pub use self::plan::{Input, summarize};

@@ -19,18 +19,22 @@ pub async fn setup(
 ) -> Result<()> {
     let mut plan = ledger.plan().await?;
     let (mut inherited, mut is_complete) = (Tally::default(), false);
+    let is_staged = ledger.owner.is_unpublished();
     if ledger.owner.epoch > 1 {
-        prune(ledger, job.spec.keeps_journal()).await?;
-        let mut new_plan = None;
-        match &plan {
-            Some(plan) => {
-                inherited = inherit(committer, ledger, plan).await?;
-                is_complete = plan.summary.splits == inherited.committed.len();
-            }
-            None => new_plan = Some(&planner.plan().await?.0),
+        if !is_staged {
+            prune(ledger, job.spec.keeps_journal()).await?;
         }
-        committer.setup_job(ledger, JobSetup { new_plan, is_complete }).await?;
+        if let Some(plan) = &plan {
+            inherited = inherit(committer, ledger, plan).await?;
+            is_complete = plan.summary.splits == inherited.committed.len();
+        }
+        // The committed splits of a staged run are unfinished uploads too.
+        if !is_staged || plan.is_none() {
+            committer.output().abort_uploads(ledger).await?;
+        }
     }
+    let new_plan = if plan.is_none() { Some(&planner.plan().await?.0) } else { None };
+    committer.setup_job(ledger, JobSetup { new_plan, is_complete }).await?;
     let outdated =
         !is_complete && plan.as_ref().is_some_and(|plan| plan.summary.snapshot.as_deref() != planner.snapshot);
     if outdated && !inherited.committed.is_empty() {
@@ -46,7 +50,7 @@ pub async fn setup(
         job: job.id.clone(),
         mapper: MapperDigest::of(&job.spec),
         inherited,
-        suffix: committer.name_suffix(ledger).await?,
+        suffix: committer.output().name_suffix(ledger).await?,
         plan: plan.filter(|plan| plan.summary.snapshot.is_some()),
     };
     ledger.write_once(&Start::name(ledger.owner.since), start).await.map(drop)

@@ -6,7 +6,7 @@ use mapjob_model::{Error, Reason, Result};
 use crate::history::{Author, History};
 use crate::job::Job;
 use crate::ledger::{Ledger, MapperDigest, Owner, SettingsDigest, history_name};
-use crate::output::OutputCommitter;
+use crate::output::Output;
 
 pub struct Found {
     /// The owner of the run that the job would follow.
@@ -71,17 +71,12 @@ pub fn states_name(job: &Job) -> bool {
 }
 
 /// For each author of `history`: why the job must not pass over its work, if so.
-pub fn conflicts(
-    job: &Job,
-    settings: &SettingsDigest,
-    committer: &dyn OutputCommitter,
-    history: &History,
-) -> Vec<Option<Error>> {
+pub fn conflicts(job: &Job, settings: &SettingsDigest, output: &Output, history: &History) -> Vec<Option<Error>> {
     if states_name(job) {
         return Vec::new();
     }
     let own = Author::new(&job.id, MapperDigest::of(&job.spec), settings);
-    let apart = match committer.writes_files() {
+    let apart = match output.writes_files() {
         true => "Give this job a folder of its own",
         false => "Give this job an `incremental.name` of its own, under which it maps all of its input",
     };
@@ -89,8 +84,8 @@ pub fn conflicts(
         let message = format!(
             "the history of {} holds input that {}, which this job would pass over. {apart}; or state \
              `incremental.name: default` to go on from that work",
-            committer.name(),
-            author.conflict_with(&own, committer.writes_files())?
+            output.name,
+            author.conflict_with(&own, output.writes_files())?
         );
         Some(Error::new(Reason::HistoryConflict, message))
     };

@@ -223,6 +223,10 @@ impl Store for S3Store {
         Ok(head.is_some_and(|head| head.metadata().and_then(|metadata| metadata.get(TAG)) == Some(&staged.tag)))
     }
 
+    async fn is_staged(&self, staged: &Staged) -> Result<bool> {
+        self.has_upload(staged).await
+    }
+
     async fn abort(&self, staged: &Staged) -> Result<()> {
         self.abort_upload(&staged.key, &staged.upload).await
     }

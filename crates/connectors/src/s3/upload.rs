@@ -187,6 +187,24 @@ impl S3Store {
         }
     }
 
+    /// Listing an upload's parts takes a right that writing does not. Without it, an empty part is sent, which the
+    /// completion leaves out.
+    pub(super) async fn has_upload(&self, staged: &Staged) -> Result<bool> {
+        let key = self.full_key(&staged.key);
+        let list = self.client.sdk.list_parts().bucket(&self.bucket).key(&key).upload_id(&staged.upload).max_parts(1);
+        let mut answer = self.send(QUICK, || list.clone().send()).await.map(drop);
+        if answer.as_ref().is_err_and(|fault| fault.status == Some(403)) && staged.etags.len() < MAX_PARTS {
+            let part = || self.client.sdk.upload_part().bucket(&self.bucket).key(&key).upload_id(&staged.upload);
+            answer = self.send(QUICK, || part().part_number(MAX_PARTS as i32).content_length(0).send()).await.map(drop);
+        }
+        match answer {
+            Err(fault) if fault.is_absent() => Ok(false),
+            other => {
+                other.map(|()| true).map_err(|fault| self.explain("looking for the upload of", &staged.key, fault))
+            }
+        }
+    }
+
     pub(super) async fn abort_upload(&self, key: &str, upload: &str) -> Result<()> {
         let request = self.client.sdk.abort_multipart_upload().bucket(&self.bucket).key(self.full_key(key));
         match self.send(QUICK, || request.clone().upload_id(upload).send()).await {

@@ -14,11 +14,21 @@ pub struct Output {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database: Option<DatabaseOutput>,
     /// What to do when the output was used before. `Resume` runs only the splits that the earlier job left.
-    /// `Replace` first removes what it wrote. A table is appended to, but takes the same load again only with
-    /// `Append`. With `incremental`, `Replace` starts over, `Append` does so even if a table then gets rows twice, and
-    /// the others go on.
+    /// `Replace` puts this job's output in the place of the earlier one, and `ReplacePartitions` does so only in the
+    /// partitions that it writes. A table is otherwise appended to, but takes the same load again only with `Append`.
+    /// With `incremental`, `Replace` starts over, `Append` does so even if a table then gets rows twice, and the others
+    /// go on.
     #[serde(default)]
     pub if_exists: IfExists,
+    /// When readers see the output: `AtEnd`, once all of it is committed and checked, or as `EachSplit` is committed.
+    /// Unset, it is `AtEnd` where anything is replaced or `expect` is set.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub publish: Option<Publish>,
+    /// Conditions in jq on the job's counters, such as `.outputRecords >= 0.9 * .previous.outputRecords`. Nothing is
+    /// published unless all hold. Unset, an empty output does not replace one that has records.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(min = 1, max = 512)))]
+    pub expect: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -182,5 +192,12 @@ pub enum IfExists {
     Fail,
     Resume,
     Replace,
+    ReplacePartitions,
     Append,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Publish {
+    AtEnd,
+    EachSplit,
 }

@@ -4,36 +4,51 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use mapjob_connectors::{Staged, Store};
 use mapjob_formats::WriteOptions;
-use mapjob_mapper::Plan;
-use mapjob_model::Result;
 use mapjob_model::spec::{FileOutput, Format};
+use mapjob_model::{Error, Reason, Result};
 
 use super::dataset::DatasetUploads;
 use super::earlier_runs::EarlierRuns;
-use super::removal::Removal;
-use super::{existing, manifest, unfinished};
+use super::inventory::{self, Inventory, OldFile};
+use super::{existing, in_place, manifest};
 use crate::history::{History, OutputFile, Pages};
 use crate::job::Job;
-use crate::ledger::{FolderLedger, Ledger, RunLedger, Slot, StoredPlan, encode};
+use crate::ledger::{FolderLedger, PublicationState, Replaces, RunLedger, Slot, StoredPlan, encode};
 use crate::output::bad_records::BadRecordsOutput;
-use crate::output::committer::{Committed, JobSetup, MapOutput, OutputCommitter, PendingSplit};
+use crate::output::committer::{
+    Check, Committed, CommittedFile, JobSetup, MapOutput, OutputCommitter, PendingSplit, Replaced, Replacement,
+};
 use crate::output::counted::Counted;
-use crate::output::names::{SUCCESS, check_distinct, owners_suffix, part_name};
-use crate::output::uploads::{SharedUpload, Uploads, copy_all, where_allowed};
+use crate::output::handle::Output;
+use crate::output::names::{SUCCESS, check_distinct, part_name};
+use crate::output::removal::Removal;
+use crate::output::uploads::{SharedUpload, Uploads, copy_all};
 use crate::stores::Stores;
 
 /// A split's files are uploaded unseen, named in its slot, and then published one by one.
 pub struct FileOutputCommitter {
-    pub job: Arc<Job>,
-    pub folder: Arc<dyn Store>,
-    pub bad_records: BadRecordsOutput,
+    job: Arc<Job>,
+    folder: Arc<dyn Store>,
+    output: Output,
 }
 
 impl FileOutputCommitter {
     pub async fn connect(job: &Arc<Job>, files: &FileOutput) -> Result<Self> {
         let stores =
             Stores::new(job.clone(), |spec| spec.output.files.as_ref().map(FileOutput::access).unwrap_or_default());
-        Ok(Self { job: job.clone(), folder: stores.folder(&files.path).await?, bad_records: BadRecordsOutput::of(job) })
+        Ok(Self::new(job, files, stores.folder(&files.path).await?, BadRecordsOutput::of(job)))
+    }
+
+    pub fn new(job: &Arc<Job>, files: &FileOutput, folder: Arc<dyn Store>, bad_records: BadRecordsOutput) -> Self {
+        let output = Output {
+            name: files.path.clone(),
+            start_over_advice: "start over with `ifExists: Replace`",
+            ledger: Arc::new(FolderLedger(folder.clone())),
+            bad_records,
+            folder: Some(folder.clone()),
+            partition_by: files.partition_by.clone(),
+        };
+        Self { job: job.clone(), folder, output }
     }
 
     fn write_parts(&self, number: &str, output: &dyn MapOutput) -> Result<PendingFiles> {
@@ -51,10 +66,6 @@ impl FileOutputCommitter {
         let sink = Box::new(Counted { inner: part.clone(), meter: output.meter() });
         output.write_records(&mut *mapjob_formats::open_writer(&options, sink)?, options.takes_rows())?;
         Ok(PendingFiles { files: part.finish()?.into_iter().collect(), records: Vec::new() })
-    }
-
-    fn partition_by(&self) -> &[String] {
-        self.job.spec.output.files.as_ref().map_or(&[], |files| &files.partition_by)
     }
 
     fn write_whole_files(&self, output: &dyn MapOutput) -> Result<Vec<Staged>> {
@@ -80,30 +91,62 @@ impl FileOutputCommitter {
     }
 
     async fn earlier_runs(&self, ledger: Option<&RunLedger>) -> Result<EarlierRuns<'_>> {
-        EarlierRuns::list(&self.folder, &self.bad_records, ledger).await
+        EarlierRuns::list(&self.folder, &self.output.bad_records, ledger).await
+    }
+
+    /// Removes the files of earlier runs that were left to be overwritten, and were not: their input was a bad record, or
+    /// in a gap.
+    async fn remove_left_over(&self, ledger: &RunLedger, written: &[CommittedFile]) -> Result<()> {
+        let earlier = self.earlier_runs(Some(ledger)).await?;
+        if earlier.is_empty() {
+            return Ok(());
+        }
+        let continued = self.continued_names(ledger).await?;
+        let written: HashSet<&str> =
+            written.iter().map(|file| &*file.name).chain(continued.iter().map(String::as_str)).collect();
+        earlier.remove(Removal::after_closing(&*self.folder, ledger), &|name| written.contains(name)).await?;
+        earlier.forget().await
+    }
+
+    /// Removes the `old` files that the `written` ones replace, and returns those that stay.
+    async fn remove_old(&self, ledger: &RunLedger, old: Inventory, written: &[CommittedFile]) -> Result<Vec<OldFile>> {
+        let (kept, going): (Vec<_>, Vec<_>) = old.0.into_iter().partition(Inventory::stays(written));
+        let overwritten: HashSet<&str> = written.iter().map(|file| &*file.name).collect();
+        let mut doomed = Uploads::default();
+        for file in going.into_iter().filter(|file| !overwritten.contains(&*file.name)) {
+            let folder = match &file.folder {
+                Some(path) => self.output.bad_records.folders.open(path).await?,
+                None => self.folder.clone(),
+            };
+            doomed.0.push((folder, Staged::named(file.name.into())));
+        }
+        self.output.remove(ledger, doomed).await.map(|()| kept)
+    }
+
+    /// Records that the publication is finished, and deletes the records that only it needed.
+    async fn end_publication(&self, ledger: &RunLedger) -> Result<()> {
+        // The inventory is the only record of the partitions that stay.
+        let keeps_inventory = ledger.owner.replaces() == Replaces::Partitions;
+        let mut ledger = ledger.clone();
+        if ledger.owner.is(PublicationState::Decided) || !keeps_inventory {
+            let published = ledger.owner.moved_to(PublicationState::Published, |publication| {
+                publication.inventory.take_if(|_| !keeps_inventory);
+            })?;
+            ledger = ledger.advance(published).await?;
+        }
+        self.earlier_runs(Some(&ledger)).await?.forget().await?;
+        if keeps_inventory {
+            return Ok(());
+        }
+        let names = ledger.store().names(&ledger.owner.run, &ledger.scoped(inventory::FOLDER)).await?;
+        ledger.store().delete(&ledger.owner.run, &names).await
     }
 }
 
 #[async_trait]
 impl OutputCommitter for FileOutputCommitter {
-    fn name(&self) -> &str {
-        self.job.spec.output.files.as_ref().map_or("", |files| &files.path)
-    }
-
-    fn start_over_advice(&self) -> &'static str {
-        "start over with `ifExists: Replace`"
-    }
-
-    fn writes_files(&self) -> bool {
-        true
-    }
-
-    fn ledger(&self) -> Arc<dyn Ledger> {
-        Arc::new(FolderLedger(self.folder.clone()))
-    }
-
-    fn bad_records(&self) -> &BadRecordsOutput {
-        &self.bad_records
+    fn output(&self) -> &Output {
+        &self.output
     }
 
     /// Claiming the output tries the store.
@@ -111,18 +154,32 @@ impl OutputCommitter for FileOutputCommitter {
         Ok(())
     }
 
-    async fn check_unused(&self) -> Result<()> {
-        existing::check_empty(&*self.folder).await
-    }
-
-    async fn check_replaceable(&self, plan: &Plan, had_owner: bool) -> Result<()> {
+    async fn check_existing(&self, replacement: Option<Replacement<'_>>) -> Result<Replaced> {
+        let folder = &*self.folder;
+        let Some(replacement @ Replacement { plan, had_owner, .. }) = replacement else {
+            return existing::check_empty(folder).await.map(|()| Replaced::default());
+        };
         // The files are listed first: each that a running job has published by then is named in one of its slots.
-        let in_the_way = existing::files_in_the_way(&*self.folder, plan, self.partition_by(), had_owner).await?;
-        existing::check_replaceable(&*self.folder, plan, in_the_way, &self.earlier_runs(None).await?).await
+        let in_the_way = existing::files_in_the_way(folder, plan, &self.output.partition_by, had_owner).await?;
+        let old = self.earlier_runs(None).await?.inventory(false).await?;
+        let is_in_place = in_place::check_plan(&self.job.spec, &self.output, folder, &old, replacement).await?;
+        existing::check_replaceable(folder, in_the_way, &old).await?;
+        let replaced = Replaced { is_in_place, ..old.replaced(|_| replacement.replaces == Replaces::Partitions) };
+        if replaced.kept_files > 0 && folder.head(SUCCESS).await?.is_none() {
+            let message = format!(
+                "{} has no _SUCCESS, so the partitions that would stay may not be whole; finish its job with \
+                 `ifExists: Resume`, or write all partitions with `Replace`",
+                self.output.name
+            );
+            return Err(Error::new(Reason::OutputExists, message));
+        }
+        Ok(replaced)
     }
 
     async fn setup_job(&self, ledger: &RunLedger, setup: JobSetup<'_>) -> Result<()> {
-        self.abort_uploads(ledger).await?;
+        if ledger.owner.epoch == 1 || ledger.owner.is_unpublished() {
+            return Ok(());
+        }
         let earlier = self.earlier_runs(Some(ledger)).await?;
         // An incremental run only adds, so what `_SUCCESS` says of the latest finished one stays true.
         let stays_true = setup.is_complete || ledger.owner.incremental.is_some() && earlier.is_empty();
@@ -139,11 +196,6 @@ impl OutputCommitter for FileOutputCommitter {
         Ok(())
     }
 
-    async fn name_suffix(&self, ledger: &RunLedger) -> Result<String> {
-        let is_threatened = ledger.owner.since > 1 && Removal::any_is_open(&*self.folder).await?;
-        Ok(if is_threatened { owners_suffix(ledger.owner.since) } else { String::new() })
-    }
-
     fn write_split(&self, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
         Ok(Box::new(match self.job.spec.output_format() {
             Some(Format::File) => PendingFiles { files: self.write_whole_files(output)?, records: Vec::new() },
@@ -151,42 +203,35 @@ impl OutputCommitter for FileOutputCommitter {
         }))
     }
 
-    async fn uploads(&self, slot: &Slot) -> Result<Uploads> {
-        let mut uploads = Uploads::in_folder(&self.folder, slot.files.clone());
-        uploads.0.extend(self.bad_records.uploads(slot).await?.0);
-        Ok(uploads)
-    }
-
-    /// The others are aborted, so that a slow publisher cannot put one of them over the next generation's.
-    async fn recover_split(&self, slot: &Slot) -> Result<bool> {
-        self.uploads(slot).await?.abort().await.map(|()| false)
-    }
-
-    async fn abort_uploads(&self, ledger: &RunLedger) -> Result<()> {
-        let mut uploads = self.bad_records.unfinished(&ledger.owner.run).await?;
-        uploads.0.extend(unfinished::of_jobs(&self.folder, &ledger.owner, self.partition_by()).await?.0);
-        if uploads.is_empty() || !ledger.check_no_attempts().await? {
-            return Ok(());
+    async fn publish_job(
+        &self,
+        ledger: &RunLedger,
+        plan: &StoredPlan,
+        committed: &Committed,
+        check: Check<'_>,
+    ) -> Result<RunLedger> {
+        check_distinct(committed.files.iter().map(|file| &*file.name))?;
+        let replaces = ledger.owner.replaces();
+        let mut old = Inventory::default();
+        if replaces != Replaces::Nothing {
+            old = self.earlier_runs(Some(ledger)).await?.inventory(true).await?;
         }
-        where_allowed(uploads.abort().await)
-    }
-
-    async fn withdraw(&self, ledger: &RunLedger, lost: &[Slot]) -> Result<()> {
-        let mut removal = Removal::after_closing(&*self.folder, ledger);
-        for slot in lost {
-            let (visible, _) = self.uploads(slot).await?.by_visibility().await?;
-            removal.delete(&visible).await?;
+        if replaces == Replaces::Partitions {
+            // A file of bad records belongs to no partition.
+            old.0.retain(|file| file.folder.is_none());
+            old.0.iter_mut().for_each(|file| file.may_stay = true);
         }
-        removal.finish().await
-    }
-
-    async fn remove_replaced(&self, ledger: &RunLedger, names: &[String]) -> Result<()> {
-        let mut removal = Removal::after_closing(&*self.folder, ledger);
-        for batch in names.chunks(1000) {
-            let files = batch.iter().map(|name| Staged::unfinished(name.clone(), String::new()));
-            removal.delete(&Uploads::in_folder(&self.folder, files)).await?;
+        if ledger.owner.is_in_place() {
+            in_place::check_run(&*self.folder, ledger, plan, committed, &mut old).await?;
         }
-        removal.finish().await
+        let replaced = old.replaced(Inventory::stays(&committed.files));
+        check(Replaced { is_in_place: ledger.owner.is_in_place(), ..replaced })?;
+        let inventory = Some(old.store(ledger).await?).filter(|_| replaces != Replaces::Nothing);
+        let decided = ledger.owner.moved_to(PublicationState::Decided, |publication| {
+            publication.splits = committed.tally.committed.len();
+            publication.inventory = inventory;
+        })?;
+        ledger.advance(decided).await
     }
 
     async fn commit_job(
@@ -199,26 +244,23 @@ impl OutputCommitter for FileOutputCommitter {
         if self.job.spec.output_format() == Some(Format::File) {
             check_distinct(committed.files.iter().map(|file| &*file.name))?;
         }
-        if ledger.owner.since > 1 {
-            // Files that were left to be overwritten, and were not: their input was a bad record, or in a gap.
-            let earlier = self.earlier_runs(Some(ledger)).await?;
-            if !earlier.is_empty() {
-                let continued = self.continued_names(ledger).await?;
-                let written: HashSet<&str> = committed
-                    .files
-                    .iter()
-                    .map(|file| &*file.name)
-                    .chain(continued.iter().map(String::as_str))
-                    .collect();
-                earlier.remove(Removal::after_closing(&*self.folder, ledger), &|name| written.contains(name)).await?;
-                earlier.forget().await?;
-            }
+        let owner = &ledger.owner;
+        let inventory = owner.publication.as_ref().and_then(|publication| publication.inventory);
+        let mut kept = Vec::new();
+        if let Some(stored) = inventory {
+            kept = self.remove_old(ledger, Inventory::load(ledger, stored).await?, &committed.files).await?;
+        } else if owner.since > 1 {
+            self.remove_left_over(ledger, &committed.files).await?;
         }
         // An incremental run has just asked for each of its files, and a listing would go through all earlier ones.
-        if ledger.owner.incremental.is_none() {
+        if owner.incremental.is_none() {
             manifest::check_files(&*self.folder, &committed.files).await?;
         }
-        manifest::publish(&self.folder, ledger, plan, committed, gaps).await
+        manifest::publish(&self.folder, ledger, plan, committed, kept, gaps).await?;
+        if inventory.is_some() || owner.is(PublicationState::Decided) {
+            self.end_publication(ledger).await?;
+        }
+        Ok(())
     }
 }
 

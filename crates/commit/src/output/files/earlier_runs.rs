@@ -7,10 +7,11 @@ use futures::{StreamExt, TryStreamExt};
 use mapjob_connectors::{Staged, Store};
 use mapjob_model::Result;
 
-use super::removal::Removal;
+use super::inventory::{self, Inventory, OldFile};
 use crate::history::{Kind, OutputFile, entries_of, epoch_of};
-use crate::ledger::{BadRecordsFile, FolderLedger, IncrementalRun, RunLedger, Slot};
+use crate::ledger::{BadRecordsFile, FolderLedger, IncrementalRun, RunLedger, Slot, decode};
 use crate::output::bad_records::BadRecordsOutput;
+use crate::output::removal::Removal;
 use crate::output::uploads::{AT_ONCE, Uploads};
 
 /// A removal checks that it is still wanted after the files of this many slots.
@@ -44,9 +45,9 @@ impl<'a> EarlierRuns<'a> {
         self.records.is_empty()
     }
 
-    /// Their slots of every generation, and one for each file that a history holds. A record that has vanished is passed
-    /// over, since its files were removed or added to a history before it.
-    pub fn slots(&self) -> BoxStream<'_, Result<Slot>> {
+    /// Their slots of every generation, and one for each file that a history or an inventory holds. A record that has
+    /// vanished is passed over, since its files were removed or added to one of those before it.
+    fn slots(&self) -> BoxStream<'_, Result<Slot>> {
         let read = move |place: usize| self.slots_in(&self.records[place]);
         let slots = futures::stream::iter(0..self.records.len()).map(read).buffered(2 * AT_ONCE);
         slots.map_ok(|slots| futures::stream::iter(slots.into_iter().map(Ok))).try_flatten().boxed()
@@ -57,39 +58,65 @@ impl<'a> EarlierRuns<'a> {
         let name = IncrementalRun::number_in(name).and(name.split_once('/')).map_or(name, |(_, rest)| rest);
         let is_slot = name.starts_with(Slot::FOLDER);
         let lists_outputs = epoch_of(name).is_some() && Kind::Outputs.has_page(name);
-        if !is_slot && !lists_outputs {
+        let is_inventory = name.starts_with(inventory::FOLDER);
+        if !is_slot && !lists_outputs && !is_inventory {
             return Ok(Vec::new());
         }
         match self.folder.get(key).await? {
             None => Ok(Vec::new()),
             Some(bytes) if is_slot => Ok(vec![Slot::decode(name, &bytes)?]),
+            Some(bytes) if is_inventory => Ok(decode::<Vec<_>>(name, &bytes)?.into_iter().map(slot_of_old).collect()),
             Some(bytes) => Ok(entries_of(name, &bytes)?.into_iter().filter_map(slot_of_output).collect()),
         }
     }
 
-    pub async fn bad_records_of(&self, slot: &Slot) -> Result<Uploads> {
-        self.bad_records.uploads(slot).await
+    /// The files of theirs that are there. `aborts` first makes sure that no claim of theirs can add one.
+    pub async fn inventory(&self, aborts: bool) -> Result<Inventory> {
+        let mut recorded = Vec::new();
+        let mut batches = self.slots().try_chunks(SLOTS_PER_BATCH);
+        while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
+            if aborts {
+                self.abort_claims(&batch).await?;
+            }
+            for slot in batch {
+                let counts = slot.records_of_files();
+                let parts = slot.files.into_iter().zip(counts).map(|(file, records)| (file, records, None));
+                let bad_records = slot.bad_records.map(|kept| (kept.file, None, Some(kept.folder.into())));
+                recorded.extend(parts.chain(bad_records).map(|(file, records, folder)| OldFile {
+                    name: file.key.into(),
+                    bytes: file.size,
+                    records,
+                    folder,
+                    may_stay: false,
+                }));
+            }
+        }
+        Inventory::of(&**self.folder, recorded).await
+    }
+
+    /// An attempt that was fenced between its claim and its publishing must not put its file back.
+    async fn abort_claims(&self, slots: &[Slot]) -> Result<()> {
+        let mut uploads = Uploads::in_folder(self.folder, slots.iter().flat_map(|slot| slot.files.clone()));
+        for slot in slots {
+            uploads.0.extend(self.bad_records.uploads(slot).await?.0);
+        }
+        uploads.0.retain(|(_, file)| !file.upload.is_empty());
+        uploads.abort().await
     }
 
     /// Removes their files, but for those that `stays` names. Returns whether none is left.
     pub async fn remove(&self, mut removal: Removal<'_>, stays: &(dyn Fn(&str) -> bool + Sync)) -> Result<bool> {
         let mut any_stays = false;
-        let mut batches = self.slots().chunks(SLOTS_PER_BATCH);
-        while let Some(batch) = batches.next().await {
-            let (mut all, mut doomed) = (Uploads::default(), Uploads::default());
+        let mut batches = self.slots().try_chunks(SLOTS_PER_BATCH);
+        while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
+            self.abort_claims(&batch).await?;
+            let mut doomed = Uploads::default();
             for slot in batch {
-                let slot = slot?;
-                let bad_records = self.bad_records_of(&slot).await?;
-                all.0.extend(bad_records.0.clone());
-                doomed.0.extend(bad_records.0);
+                doomed.0.extend(self.bad_records.uploads(&slot).await?.0);
                 for file in slot.files {
-                    all.0.push((self.folder.clone(), file.clone()));
                     if stays(&file.key) { any_stays = true } else { doomed.0.push((self.folder.clone(), file)) }
                 }
             }
-            // An attempt that was fenced between its claim and its publishing must not put its file back.
-            all.0.retain(|(_, file)| !file.upload.is_empty());
-            all.abort().await?;
             if !removal.delete(&doomed).await? {
                 return Ok(false);
             }
@@ -107,9 +134,15 @@ impl<'a> EarlierRuns<'a> {
 
 /// A history keeps no upload of its files, which were all published.
 fn slot_of_output((name, output): (String, OutputFile)) -> Option<Slot> {
-    let file = Staged::unfinished(name, String::new());
-    (!output.is_folder).then(|| match output.folder {
-        Some(folder) => Slot { bad_records: Some(BadRecordsFile { folder, file }), ..Slot::default() },
-        None => Slot { files: vec![file], ..Slot::default() },
-    })
+    let OutputFile { folder, records, is_folder, .. } = output;
+    let file = OldFile { name: name.into(), records, folder: folder.map(Into::into), ..OldFile::default() };
+    (!is_folder).then(|| slot_of_old(file))
+}
+
+fn slot_of_old(old: OldFile) -> Slot {
+    let file = Staged { size: old.bytes, ..Staged::named(old.name.into()) };
+    match old.folder {
+        Some(folder) => Slot { bad_records: Some(BadRecordsFile { folder: folder.into(), file }), ..Slot::default() },
+        None => Slot { files: vec![file], file_records: old.records.into_iter().collect(), ..Slot::default() },
+    }
 }

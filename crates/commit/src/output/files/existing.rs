@@ -2,14 +2,12 @@
 
 use std::collections::{BTreeSet, HashSet};
 use std::ops::ControlFlow;
-use std::path::PathBuf;
 
-use futures::TryStreamExt;
 use mapjob_connectors::{Listed, Store};
 use mapjob_mapper::Plan;
 use mapjob_model::{Error, Extent, FileRange, Reason, Result};
 
-use super::earlier_runs::EarlierRuns;
+use super::inventory::Inventory;
 use crate::ledger::FolderLedger;
 use crate::output::names::{PART, SUCCESS, below_partitions, with_its_folders};
 
@@ -30,12 +28,7 @@ async fn files(store: &dyn Store, limit: usize, is_wanted: impl Fn(&str) -> bool
     Ok(found)
 }
 
-/// One spelling for each file, so that a link or a `..` does not hide that an input is an earlier output.
-fn identity(url: &str) -> PathBuf {
-    if url.starts_with("s3://") { url.into() } else { std::fs::canonicalize(url).unwrap_or_else(|_| url.into()) }
-}
-
-fn inputs(plan: &Plan) -> impl Iterator<Item = FileRange> {
+pub fn inputs(plan: &Plan) -> impl Iterator<Item = FileRange> {
     plan.splits().flat_map(|split| match split.extent {
         Extent::Files(files) => files,
         _ => Vec::new(),
@@ -88,30 +81,10 @@ pub async fn files_in_the_way(
     files(store, usize::MAX, is_in_the_way).await
 }
 
-/// Refuses to replace the job's own input, or any file `in_the_way` that no job wrote.
-pub async fn check_replaceable(
-    store: &dyn Store,
-    plan: &Plan,
-    mut in_the_way: BTreeSet<String>,
-    earlier: &EarlierRuns<'_>,
-) -> Result<()> {
-    let mut replaced = HashSet::from([identity(&store.url(SUCCESS))]);
-    let mut slots = earlier.slots();
-    while let Some(slot) = slots.try_next().await? {
-        for (folder, file) in earlier.bad_records_of(&slot).await?.0 {
-            replaced.insert(identity(&folder.url(&file.key)));
-        }
-        for file in &slot.files {
-            replaced.insert(identity(&store.url(&file.key)));
-            in_the_way.remove(&file.key);
-        }
-    }
-    if let Some(input) = inputs(plan).find(|file| file.start == 0 && replaced.contains(&identity(&file.path))) {
-        let message = format!(
-            "`ifExists: Replace` would remove {}, which is this job's input; write to another folder",
-            input.path
-        );
-        return Err(Error::new(Reason::OutputExists, message));
+/// Refuses to replace any file `in_the_way` that no job wrote.
+pub async fn check_replaceable(store: &dyn Store, mut in_the_way: BTreeSet<String>, old: &Inventory) -> Result<()> {
+    for file in old.parts() {
+        in_the_way.remove(&*file.name);
     }
     for key in in_the_way {
         // Another `Replace` may have removed it, and then its slot, since it was listed.

@@ -9,6 +9,7 @@ use mapjob_connectors::{Listed, Store};
 use mapjob_model::{Error, Reason, Result};
 use serde_json::{Value, json};
 
+use super::inventory::OldFile;
 use crate::ledger::{RunLedger, Start, StoredPlan, VERSION};
 use crate::output::committer::{Committed, CommittedFile};
 use crate::output::names::SUCCESS;
@@ -53,16 +54,18 @@ fn common_start<'a>(one: &'a str, other: &str) -> &'a str {
     &one[..one.floor_char_boundary(length)]
 }
 
-/// Publishes `_SUCCESS` as a part is published, so that an operator that has lost the output cannot.
+/// Publishes `_SUCCESS` as a part is published, so that an operator that has lost the output cannot. `kept` are the
+/// parts of partitions that the run has not replaced.
 pub async fn publish(
     folder: &Arc<dyn Store>,
     ledger: &RunLedger,
     plan: &StoredPlan,
     committed: Committed,
+    kept: Vec<OldFile>,
     gaps: &[u32],
 ) -> Result<()> {
     let fields = fields(ledger, plan, &committed, gaps).await?;
-    let staged = folder.stage(SUCCESS, Box::new(move |to| write(to, &fields, &committed.files))).await?;
+    let staged = folder.stage(SUCCESS, Box::new(move |to| write(to, &fields, &committed.files, &kept))).await?;
     ledger.check().await?;
     if !folder.publish(&staged).await? {
         return Err(Error::new(Reason::StoreUnreachable, format!("the upload of {} was lost", folder.url(SUCCESS))));
@@ -101,16 +104,21 @@ async fn fields(ledger: &RunLedger, plan: &StoredPlan, committed: &Committed, ga
 }
 
 /// A line for each field and each part.
-fn write(to: &mut dyn Write, fields: &Value, parts: &[CommittedFile]) -> io::Result<()> {
+fn write(to: &mut dyn Write, fields: &Value, parts: &[CommittedFile], kept: &[OldFile]) -> io::Result<()> {
     let mut to = BufWriter::new(to);
     write!(to, "{{\"version\":{VERSION},")?;
     for (name, value) in fields.as_object().into_iter().flatten() {
         to.write_all(format!("\n\"{name}\":{value},").as_bytes())?;
     }
     to.write_all(b"\n\"parts\":[")?;
-    for (index, part) in parts.iter().enumerate() {
-        to.write_all(if index == 0 { b"\n" } else { b",\n" })?;
+    let mut separator: &[u8] = b"\n";
+    for part in parts {
+        to.write_all(std::mem::replace(&mut separator, b",\n"))?;
         serde_json::to_writer(&mut to, part)?;
+    }
+    for part in kept {
+        to.write_all(std::mem::replace(&mut separator, b",\n"))?;
+        serde_json::to_writer(&mut to, &json!({ "name": part.name, "bytes": part.bytes, "records": part.records }))?;
     }
     to.write_all(b"\n]}\n")?;
     to.flush()

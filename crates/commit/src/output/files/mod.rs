@@ -4,8 +4,8 @@ mod committer;
 mod dataset;
 mod earlier_runs;
 mod existing;
+mod in_place;
+mod inventory;
 mod manifest;
-mod removal;
-mod unfinished;
 
 pub use self::committer::FileOutputCommitter;

@@ -3,72 +3,70 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mapjob_connectors::Staged;
 use mapjob_databases::{TableOutput, TableWriter};
-use mapjob_mapper::Plan;
-use mapjob_model::Result;
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
+use mapjob_model::{Error, Reason, Result};
 use tokio::runtime::Handle;
 
 use super::ledger_table::ServerLedgerTable;
 use crate::job::Job;
-use crate::ledger::{Ledger, LedgerTable, PlanRecord, RunLedger, Slot, StoredPlan, Summary, TableLedger, encode};
+use crate::ledger::{LedgerTable, PlanRecord, RunLedger, Slot, StoredPlan, Summary, TableLedger, encode};
 use crate::output::bad_records::BadRecordsOutput;
-use crate::output::committer::{Committed, EarlierRows, JobSetup, MapOutput, OutputCommitter, PendingSplit};
+use crate::output::committer::{
+    Check, Committed, EarlierRows, JobSetup, MapOutput, OutputCommitter, PendingSplit, Replaced, Replacement,
+};
 use crate::output::counted::Counted;
-use crate::output::uploads::{Uploads, where_allowed};
+use crate::output::handle::Output;
 
-/// A split's rows and its slot are written by one transaction. Rows are only ever added, so there is nothing to clear
-/// away or take back.
+/// A split's rows and its slot are written by one transaction.
 pub struct TableOutputCommitter {
-    pub job: Arc<Job>,
-    pub table: TableOutput,
-    pub ledger_table: Arc<dyn LedgerTable>,
-    pub bad_records: BadRecordsOutput,
+    job: Arc<Job>,
+    table: TableOutput,
+    ledger_table: Arc<dyn LedgerTable>,
+    output: Output,
 }
 
 impl TableOutputCommitter {
     pub async fn connect(job: &Arc<Job>, spec: &DatabaseOutput) -> Result<Self> {
         let table = TableOutput::new(job.database(spec.url.as_deref(), spec.secret_name.as_deref()).await?, spec);
         let ledger_table = Arc::new(ServerLedgerTable::new(table.clone(), &spec.table));
-        Ok(Self { job: job.clone(), table, ledger_table, bad_records: BadRecordsOutput::of(job) })
+        Ok(Self::new(job, spec, table, ledger_table, BadRecordsOutput::of(job)))
+    }
+
+    pub fn new(
+        job: &Arc<Job>,
+        spec: &DatabaseOutput,
+        table: TableOutput,
+        ledger_table: Arc<dyn LedgerTable>,
+        bad_records: BadRecordsOutput,
+    ) -> Self {
+        let output = Output {
+            name: spec.table.clone(),
+            start_over_advice: match job.spec.incremental {
+                Some(_) => "read all of the input again with `ifExists: Replace`",
+                None => "append all of the input with `ifExists: Append`",
+            },
+            ledger: Arc::new(TableLedger { rows: ledger_table.clone(), if_exists: job.spec.output.if_exists }),
+            bad_records,
+            folder: None,
+            partition_by: Vec::new(),
+        };
+        Self { job: job.clone(), table, ledger_table, output }
     }
 }
 
 #[async_trait]
 impl OutputCommitter for TableOutputCommitter {
-    fn name(&self) -> &str {
-        self.job.spec.output.database.as_ref().map_or("", |database| &database.table)
-    }
-
-    fn start_over_advice(&self) -> &'static str {
-        match self.job.spec.incremental {
-            Some(_) => "read all of the input again with `ifExists: Replace`",
-            None => "append all of the input with `ifExists: Append`",
-        }
-    }
-
-    fn writes_files(&self) -> bool {
-        false
-    }
-
-    fn ledger(&self) -> Arc<dyn Ledger> {
-        Arc::new(TableLedger { rows: self.ledger_table.clone(), if_exists: self.job.spec.output.if_exists })
-    }
-
-    fn bad_records(&self) -> &BadRecordsOutput {
-        &self.bad_records
+    fn output(&self) -> &Output {
+        &self.output
     }
 
     async fn check_output(&self) -> Result<()> {
         self.table.prepare().await
     }
 
-    async fn check_unused(&self) -> Result<()> {
-        Ok(())
-    }
-
     /// Only an incremental job can start over, and it removes no row.
-    async fn check_replaceable(&self, _: &Plan, _: bool) -> Result<()> {
-        Ok(())
+    async fn check_existing(&self, _: Option<Replacement<'_>>) -> Result<Replaced> {
+        Ok(Replaced::default())
     }
 
     async fn would_double(&self, earlier: EarlierRows) -> Result<bool> {
@@ -82,12 +80,8 @@ impl OutputCommitter for TableOutputCommitter {
         Ok(!finds_them && (earlier.are_coming || self.ledger_table.output_has_rows().await?))
     }
 
-    async fn setup_job(&self, ledger: &RunLedger, _: JobSetup<'_>) -> Result<()> {
-        self.abort_uploads(ledger).await
-    }
-
-    async fn name_suffix(&self, _: &RunLedger) -> Result<String> {
-        Ok(String::new())
+    async fn setup_job(&self, _: &RunLedger, _: JobSetup<'_>) -> Result<()> {
+        Ok(())
     }
 
     fn write_split(&self, _: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
@@ -101,29 +95,8 @@ impl OutputCommitter for TableOutputCommitter {
         Ok(Box::new(PendingRows(rows.inner)))
     }
 
-    async fn uploads(&self, slot: &Slot) -> Result<Uploads> {
-        self.bad_records.uploads(slot).await
-    }
-
-    async fn recover_split(&self, slot: &Slot) -> Result<bool> {
-        tracing::warn!(split = slot.receipt.split, "the rows are committed, but the file of bad records is gone");
-        Ok(true)
-    }
-
-    async fn abort_uploads(&self, ledger: &RunLedger) -> Result<()> {
-        let uploads = self.bad_records.unfinished(&ledger.owner.run).await?;
-        if uploads.is_empty() || !ledger.check_no_attempts().await? {
-            return Ok(());
-        }
-        where_allowed(uploads.abort().await)
-    }
-
-    async fn withdraw(&self, _: &RunLedger, _: &[Slot]) -> Result<()> {
-        Ok(())
-    }
-
-    async fn remove_replaced(&self, _: &RunLedger, _: &[String]) -> Result<()> {
-        Ok(())
+    async fn publish_job(&self, _: &RunLedger, _: &StoredPlan, _: &Committed, _: Check<'_>) -> Result<RunLedger> {
+        Err(Error::new(Reason::InvalidSpec, "`publish: AtEnd` applies to a folder only"))
     }
 
     async fn commit_job(

@@ -26,9 +26,9 @@ pub async fn found(
     mut first: Owner,
     planned: &(Plan, PlanRecord),
 ) -> Result<Option<Owner>> {
-    let ledger = committer.ledger();
+    let ledger = committer.output().ledger.clone();
     let mut examined = Vec::new();
-    if !committer.writes_files() {
+    if !committer.output().writes_files() {
         let openings = Openings { job, plan: &planned.0, reading: reading(&first.settings) };
         let (files, described): (Vec<_>, Vec<_>) = openings.sample(SAMPLE_SIZE).await?.into_iter().unzip();
         // A file with no records, such as a header alone, may be the same in loads that share no row.
@@ -55,11 +55,11 @@ pub async fn check_increment(
     next: &Owner,
     planned: &(Plan, PlanRecord),
 ) -> Result<()> {
-    if committer.writes_files() || next.started_over_by.is_some() || planned.1.summary.splits == 0 {
+    if committer.output().writes_files() || next.started_over_by.is_some() || planned.1.summary.splits == 0 {
         return Ok(());
     }
     let is_first = next.incremental.is_some_and(|run| run.history.is_none());
-    let mut owners = committer.ledger().owners().await?;
+    let mut owners = committer.output().ledger.owners().await?;
     owners.retain(|owner| match owner.incremental {
         None => !owner.input_sample.is_empty(),
         Some(_) => is_first && owner.run != next.run && owner.job.has_name_of(&job.id) && owner.has_mapper_of(next),
@@ -78,7 +78,8 @@ async fn check_is_new(
     let resumes = job.spec.output.if_exists == IfExists::Resume && job.spec.incremental.is_none();
     let continues =
         |owner: &Owner| owner.knows(&job.id) || resumes && owner.settings.first_difference(&first.settings).is_none();
-    let similar = owners.iter().filter(|owner| owner.has_work_of(first) && !continues(owner)).collect();
+    let similar =
+        owners.iter().filter(|owner| owner.has_work_of(first) && !continues(owner) && !owner.is_discarded()).collect();
     let mut same = with_same_input(job, committer, first, similar, planned).await?;
     same.sort_by_key(|(earlier, _)| std::cmp::Reverse(earlier.owner.time));
     for (place, (earlier, rewritten)) in same.iter().enumerate() {
@@ -116,7 +117,7 @@ async fn with_same_input(
     let alike = openings.find(sampled_files).await?;
     let mut same = Vec::new();
     for owner in owners {
-        let earlier = RunLedger::new(committer.ledger(), owner.clone());
+        let earlier = RunLedger::new(committer.output().ledger.clone(), owner.clone());
         let has_same_records = owner.settings.has_records_of(&first.settings);
         let is_same = if owner.incremental.is_some() {
             has_same_records
@@ -161,7 +162,7 @@ fn refusal(job: &Job, committer: &dyn OutputCommitter, earlier: &Owner) -> Error
         "{} {state} this input, or a part of it, into {}, so its rows would be there twice. {advice}; to add the rows \
          again, set `ifExists: Append`",
         earlier.who(),
-        committer.name()
+        committer.output().name
     );
     Error::new(Reason::OutputExists, message)
 }
@@ -173,7 +174,7 @@ fn refusal_of_rewritten(committer: &dyn OutputCommitter, earlier: &Owner, url: &
          unique key; to load it anew, empty the table; to add the rows again, set `ifExists: Append`",
         clip_start(url, 300),
         earlier.who(),
-        committer.name()
+        committer.output().name
     );
     Error::new(Reason::OutputExists, message)
 }

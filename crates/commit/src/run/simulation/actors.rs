@@ -14,6 +14,7 @@ use serde_json::json;
 
 use super::folder::{BAD_RECORDS, Folder, OUTPUT};
 use super::growing::{GrowingInput, Growth, record_of};
+use super::invariants::UNEXPECTED;
 use super::network::{Network, turn};
 use super::table::{PendingRow, Table};
 use crate::job::{Access, Job};
@@ -29,12 +30,23 @@ pub enum Kind {
     Parts,
     /// `format: file`, with two files a split.
     WholeFiles,
+    /// The same in folders, of which each job writes two out of three.
+    Partitions,
     Table,
+}
+
+/// When the jobs of a schedule publish.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Publishing {
+    EachSplit,
+    Either,
+    AtEnd,
 }
 
 /// What the actors of one schedule share.
 pub struct Stage {
     pub kind: Kind,
+    pub publishing: Publishing,
     /// Set if the jobs are incremental.
     pub growth: Option<Growth>,
     pub network: Arc<Network>,
@@ -55,7 +67,7 @@ pub struct Coordinator {
     pub stage: Rc<Stage>,
     pub job: Arc<Job>,
     pub splits: u32,
-    /// It stands beside each record in a table.
+    /// It stands beside each record in a table. Of partitions, it is the first that the job writes.
     source: u32,
 }
 
@@ -73,11 +85,26 @@ impl Coordinator {
         });
         match stage.kind {
             Kind::Parts => {}
-            Kind::WholeFiles => spec["input"]["files"]["format"] = "file".into(),
+            Kind::WholeFiles | Kind::Partitions => spec["input"]["files"]["format"] = "file".into(),
             Kind::Table => spec["output"] = json!({"database": {"table": "t"}, "ifExists": if_exists}),
         }
         if stage.growth.is_some() {
             spec["incremental"] = json!({});
+        }
+        let is_at_end = match stage.publishing {
+            Publishing::EachSplit => false,
+            Publishing::Either => if_exists == "ReplacePartitions" || stage.one_in(2),
+            Publishing::AtEnd => true,
+        };
+        // A `Resume` that does not say goes on in the way of the run that it finds.
+        if if_exists != "Resume" || stage.growth.is_some() {
+            spec["output"]["publish"] = if is_at_end { "AtEnd" } else { "EachSplit" }.into();
+        }
+        if is_at_end {
+            spec["output"]["expect"] = json!([if id.name == UNEXPECTED { "false" } else { "true" }]);
+        }
+        if stage.publishing == Publishing::AtEnd {
+            spec["maxFailedSplits"] = 0.into();
         }
         // Several jobs have each name, and all have one mapper, so that none may be refused for another's work.
         let name = stage.random.borrow_mut().u32(..5).to_string();
@@ -97,9 +124,17 @@ impl Coordinator {
         Self { source, ..self }
     }
 
+    pub fn at_partition(self, source: u32) -> Self {
+        Self { source, ..self }
+    }
+
+    /// Some reruns bring another mapper.
     pub fn rerun(&self) -> Self {
         let mut job = Job::clone(&self.job);
         job.id.rerun += 1;
+        if self.stage.kind != Kind::Table && self.stage.growth.is_none() && self.stage.one_in(3) {
+            job.spec.mapper = serde_json::from_value(json!({"grep": job.id.rerun.to_string()})).unwrap();
+        }
         Self { job: Arc::new(job), ..self.clone() }
     }
 
@@ -108,16 +143,21 @@ impl Coordinator {
         let folder = Arc::new(Folder { network: network.clone(), root: OUTPUT, job: job.id.clone(), epoch });
         let bad_records = BadRecordsOutput { path: job.spec.bad_records.path.clone(), folders: folder.clone() };
         let Some(spec) = &job.spec.output.database else {
-            return Arc::new(FileOutputCommitter { job, folder, bad_records });
+            return Arc::new(FileOutputCommitter::new(
+                &job,
+                job.spec.output.files.as_ref().unwrap(),
+                folder,
+                bad_records,
+            ));
         };
         // It is never connected to, since simulated attempts stage their own rows.
         let table = TableOutput::new(Database::new(Some("postgres://nobody@127.0.0.1:1/none"), None).unwrap(), spec);
-        Arc::new(TableOutputCommitter { job, table, ledger_table: Arc::new(Table(network)), bad_records })
+        Arc::new(TableOutputCommitter::new(&job, spec, table, Arc::new(Table(network)), bad_records))
     }
 
     /// Runs the job, and returns its run if it succeeded. An `impatient` one may give up on splits, or on the job.
     pub async fn run(self, impatient: bool) -> Result<Option<Run>> {
-        let input = Input { kind: self.stage.kind, splits: self.splits };
+        let input = Input { kind: self.stage.kind, splits: self.splits, first_partition: self.source };
         let growing = self.stage.growth.map(|growth| GrowingInput(growth, self.stage.network.clone()));
         let input = growing.as_ref().map_or(run::Input::Whole(&input), |growing| run::Input::Incremental(growing));
         let run = retry(async || Run::open_on(&self.job, self.committer(0), input, None).await).await?;
@@ -137,6 +177,10 @@ impl Coordinator {
                     settled.insert(split);
                 }
             }
+            if settled.len() == run.plan().splits {
+                let Some(survivors) = retry(async || run.survivors(&settled).await).await? else { break };
+                settled = survivors.committed;
+            }
         }
         if impatient && self.stage.one_in(6) {
             return retry(async || run.close(&settled).await).await.map(|_| None);
@@ -153,7 +197,7 @@ impl Coordinator {
         // It acts for every rerun.
         Arc::make_mut(&mut self.job).id.rerun = u32::MAX;
         let Some(run) = Run::find_on(&self.job, self.committer(0)).await? else { return Ok(()) };
-        run.close(&SplitSet::default()).await.map(drop)
+        run.discard(&SplitSet::default()).await
     }
 
     async fn attempt(self, ticket: Ticket, split: u32) -> Result<Receipt> {
@@ -170,6 +214,10 @@ impl Coordinator {
         {
             bad_records = Some(BadRecordsFile { folder: BAD_RECORDS.into(), file: upload.finish()? });
         }
+        let names = match to.split(split).await?.extent {
+            Extent::Files(files) => files.into_iter().filter_map(|file| file.output).collect(),
+            _ => Vec::new(),
+        };
         let mapped = match stage.growth {
             Some(_) => {
                 let (text, name) = record_of(to.split(split).await?);
@@ -178,7 +226,7 @@ impl Coordinator {
             // A file is left out as if it were a bad record.
             None => Mapped {
                 text: contents(split.into(), attempt.into()),
-                names: whole_file_names(split).into_iter().skip(stage.one_in(4).into()).collect(),
+                names: names.into_iter().skip(stage.one_in(4).into()).collect(),
             },
         };
         let pending: Box<dyn PendingSplit> = match stage.kind {
@@ -187,7 +235,7 @@ impl Coordinator {
             }
             _ => to.write_split(split, &mapped)?,
         };
-        let mut receipt = Receipt { split, attempt, ..Receipt::default() };
+        let mut receipt = Receipt { split, attempt, mapper: to.ledger.owner.since.to_string(), ..Receipt::default() };
         receipt.counters.output_records = 1;
         to.commit(pending, Slot { receipt, generation, bad_records, ..Slot::default() }).await
     }
@@ -208,25 +256,30 @@ pub fn contents(split: u64, attempt: u64) -> String {
     format!("{split} {attempt:05}\n")
 }
 
-fn whole_file_names(split: u32) -> [String; 2] {
-    ["a", "b"].map(|file| format!("whole-{split}{file}"))
-}
-
 struct Input {
     kind: Kind,
     splits: u32,
+    first_partition: u32,
+}
+
+impl Input {
+    fn names(&self, split: u32) -> [String; 2] {
+        let partition = (self.first_partition + split) % 3;
+        ["a", "b"].map(|file| match self.kind {
+            Kind::Partitions => format!("whole-{partition}/{split}{file}"),
+            _ => format!("whole-{split}{file}"),
+        })
+    }
 }
 
 #[async_trait::async_trait]
 impl InputFormat for Input {
     async fn splits(&self) -> Result<Plan> {
         let file = |name: String| {
-            let output = (self.kind == Kind::WholeFiles).then(|| name.clone());
+            let output = matches!(self.kind, Kind::WholeFiles | Kind::Partitions).then(|| name.clone());
             FileRange { path: format!("s3://in/{name}"), start: 0, length: 1, size: 1, etag: String::new(), output }
         };
-        Ok(Plan::new(
-            (0..self.splits).map(|split| Extent::Files(whole_file_names(split).map(file).into()).into()).collect(),
-        ))
+        Ok(Plan::new((0..self.splits).map(|split| Extent::Files(self.names(split).map(file).into()).into()).collect()))
     }
 
     fn open(&self, _: &InputSplit, _: &Reading) -> Result<Pieces> {

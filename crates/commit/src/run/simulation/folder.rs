@@ -10,7 +10,7 @@ use mapjob_connectors::{self as connectors, Deletion, Fill, Listed, Staged, Stor
 use mapjob_model::Result;
 use mapjob_model::task::JobId;
 
-use super::network::{Network, Object, State, Unfinished};
+use super::network::{MANIFEST, Network, Object, State, Unfinished};
 use crate::ledger::Owner;
 use crate::output::Folders;
 
@@ -28,9 +28,7 @@ pub struct Folder {
 
 /// The last owner that was `job`, or an earlier rerun of it.
 fn last_owner(state: &State, job: &JobId) -> Option<Owner> {
-    let records = state.objects.iter().rev().filter(|(key, _)| key.starts_with("out/_mapjob/owner/"));
-    let mut owners = records.map(|(_, record)| Owner::decode(record.bytes.clone()).unwrap());
-    owners.find(|owner| owner.job.uid == job.uid && owner.job.rerun <= job.rerun)
+    state.owners().find(|owner| owner.job.uid == job.uid && owner.job.rerun <= job.rerun)
 }
 
 impl Folder {
@@ -135,7 +133,7 @@ impl Store for Folder {
         let (key, job) = (format!("{}{name}", self.root), self.job.clone());
         if key.starts_with("out/whole-") {
             let mut state = self.network.state();
-            if !last_owner(&state, &job).is_some_and(|owner| owner.closed) {
+            if !last_owner(&state, &job).is_some_and(|owner| owner.closed) && !state.has_staged() {
                 state.misdeed = Some(format!("{key} was deleted by a job that was to write it"));
             }
             state.deleted.insert(key.clone());
@@ -144,6 +142,7 @@ impl Store for Folder {
             self.network.state().deleted.insert(key);
         }
         let delete = |state: &mut State, key: String| {
+            state.may_lack_manifest |= key == MANIFEST;
             state.version += u64::from(state.objects.remove(&key).is_some_and(|object| !object.tag.is_empty()));
         };
         let ((), was_repeated) = self.network.send(self.request("delete", name, delete)).await?;
@@ -165,7 +164,12 @@ impl Store for Folder {
         let id = staged.upload.clone();
         let complete = move |state: &mut State, key: String| {
             let Some(upload) = state.uploads.remove(&id) else { return false };
+            let is_manifest = key == MANIFEST;
             state.objects.insert(key, Object { bytes: upload.bytes, tag: id });
+            if is_manifest {
+                state.whole = state.outputs();
+                state.may_lack_manifest = false;
+            }
             state.version += 1;
             true
         };
@@ -180,12 +184,21 @@ impl Store for Folder {
         .await
     }
 
+    async fn is_staged(&self, staged: &Staged) -> Result<bool> {
+        let id = staged.upload.clone();
+        self.send("list parts", &staged.key, move |state, _| state.uploads.contains_key(&id)).await
+    }
+
     async fn abort(&self, staged: &Staged) -> Result<()> {
         let (id, job) = (staged.upload.clone(), self.job.clone());
         let abort = move |state: &mut State, key: String| {
             let Some(upload) = state.uploads.remove(&id) else { return };
             // An incremental job that once had the output may come to follow a later run, and then closes that one.
-            if state.input.is_empty() && last_owner(state, &job).is_some_and(|owner| owner.epoch < upload.epoch) {
+            // So may any job conclude or discard a staged run.
+            if state.input.is_empty()
+                && !state.has_staged()
+                && last_owner(state, &job).is_some_and(|owner| owner.epoch < upload.epoch)
+            {
                 state.misdeed = Some(format!("a later job's upload of {key} was aborted"));
             }
         };

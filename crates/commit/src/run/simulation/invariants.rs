@@ -6,13 +6,16 @@ use serde_json::Value;
 
 use super::actors::contents;
 use super::folder::OUTPUT;
-use super::network::State;
+use super::network::{MANIFEST, State};
+use crate::ledger::PublicationState;
 
 /// Other programs' uploads, named much as a job's are.
 pub const FOREIGN_UPLOADS: [&str; 3] = ["out/part-99999", "out/other/whole-0a", "bad/bad-00000000-00000.jsonl"];
 pub const FOREIGN_FILE: &str = "out/.notes";
 /// Of each foreign upload's id.
 pub const FOREIGN: &str = "foreign ";
+/// The name of a job whose `expect` never holds.
+pub const UNEXPECTED: &str = "unexpected";
 
 pub fn check(state: &State) -> Result<(), String> {
     if let Some(misdeed) = &state.misdeed {
@@ -26,7 +29,7 @@ pub fn check(state: &State) -> Result<(), String> {
         return Err(format!("a row is doubled: {:?}", state.rows));
     }
     // An incremental job's `_SUCCESS` lists only its own run.
-    let Some(manifest) = state.objects.get("out/_SUCCESS").filter(|_| state.input.is_empty()) else { return Ok(()) };
+    let Some(manifest) = state.objects.get(MANIFEST).filter(|_| state.input.is_empty()) else { return Ok(()) };
     check_manifest(state, &serde_json::from_slice(&manifest.bytes).map_err(|error| error.to_string())?)
 }
 
@@ -37,9 +40,11 @@ fn check_manifest(state: &State, manifest: &Value) -> Result<(), String> {
         state.objects.keys().filter(is_output).map(|key| (key, &state.objects[key])).collect();
     for part in manifest["parts"].as_array().into_iter().flatten() {
         let key = format!("{OUTPUT}{}", part["name"].as_str().unwrap_or_default());
-        let expected = contents(part["split"].as_u64().unwrap(), part["attempt"].as_u64().unwrap());
+        // A part that is kept from an earlier run names no attempt.
+        let expected =
+            part["split"].as_u64().zip(part["attempt"].as_u64()).map(|(split, attempt)| contents(split, attempt));
         match unlisted.remove(&key) {
-            Some(file) if file.bytes == expected.as_bytes() => {}
+            Some(file) if expected.is_none_or(|expected| file.bytes == expected.as_bytes()) => {}
             // A name that the user chose, and that an earlier job deleted because it did not write it.
             None if state.deleted.contains(&key) => {}
             Some(_) => return Err(format!("_SUCCESS lists {key}, which another attempt wrote")),
@@ -47,4 +52,21 @@ fn check_manifest(state: &State, manifest: &Value) -> Result<(), String> {
         }
     }
     unlisted.keys().next().map_or(Ok(()), |key| Err(format!("{key} lies beside a _SUCCESS that does not list it")))
+}
+
+/// Where every job publishes at its end: only a publication that is under way changes what readers see.
+pub fn check_whole(state: &State) -> Result<(), String> {
+    let Some(owner) = state.owners().next() else { return Ok(()) };
+    if owner.is(PublicationState::Decided) {
+        return if owner.job.name == UNEXPECTED { Err("a run was published against `expect`".into()) } else { Ok(()) };
+    }
+    // An upload that expires after the decision leaves the output without `_SUCCESS`, until its split is mapped again.
+    if state.has_expired && !state.objects.contains_key(MANIFEST) {
+        return Ok(());
+    }
+    let mut whole = state.whole.clone();
+    let seen = state.outputs();
+    // A late DELETE can take a file whose name the user chose.
+    whole.retain(|key, _| seen.contains_key(key) || !state.deleted.contains(key));
+    if seen == whole { Ok(()) } else { Err(format!("readers see {seen:?}, and the last whole output was {whole:?}")) }
 }

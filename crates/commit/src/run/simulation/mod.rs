@@ -3,7 +3,7 @@
 //! Several coordinators compete for one output, as `Fail`, `Resume`, `Replace`, a `rerun` or a second operator of one
 //! job. Each of them and of their attempts may stall or die between two requests. A request may arrive late, arrive
 //! twice because it was repeated, or lose its reply. Uploads expire. Incremental jobs compete in the same way, while
-//! their input grows.
+//! their input grows. Jobs may publish each split, or at their end, where some find their output wanting.
 
 mod actors;
 mod folder;
@@ -13,15 +13,15 @@ mod network;
 mod table;
 mod world;
 
-use self::actors::Kind;
+use self::actors::{Kind, Publishing};
 use self::growing::Growth;
 use self::world::World;
 
-fn survives(kind: Kind, growth: Option<Growth>, seeds: std::ops::Range<u64>) {
+fn survives(kind: Kind, publishing: Publishing, growth: Option<Growth>, seeds: std::ops::Range<u64>) {
     let (count, mut contested) = (seeds.end - seeds.start, 0);
     for seed in seeds {
-        let Ok(was_contested) = World::new(kind, growth, seed).play() else {
-            let again = World::new(kind, growth, seed);
+        let Ok(was_contested) = World::new(kind, publishing, growth, seed).play() else {
+            let again = World::new(kind, publishing, growth, seed);
             again.network.state().is_traced = true;
             panic!("seed {seed}: {:?}", again.play());
         };
@@ -32,17 +32,34 @@ fn survives(kind: Kind, growth: Option<Growth>, seeds: std::ops::Range<u64>) {
 
 #[test]
 fn competing_coordinators_keep_the_parts_that_success_lists() {
-    survives(Kind::Parts, None, 0..5000);
+    survives(Kind::Parts, Publishing::EachSplit, None, 0..5000);
 }
 
 #[test]
 fn competing_coordinators_keep_files_whose_names_the_user_chose() {
-    survives(Kind::WholeFiles, None, 5000..7000);
+    survives(Kind::WholeFiles, Publishing::EachSplit, None, 5000..7000);
 }
 
 #[test]
 fn competing_coordinators_double_no_row_of_a_table() {
-    survives(Kind::Table, None, 7000..10_000);
+    survives(Kind::Table, Publishing::EachSplit, None, 7000..10_000);
+}
+
+#[test]
+fn readers_see_the_old_output_whole_or_the_new_one() {
+    survives(Kind::Parts, Publishing::AtEnd, None, 10_000..16_000);
+}
+
+#[test]
+fn readers_see_whole_files_and_partitions_replaced_at_once() {
+    survives(Kind::WholeFiles, Publishing::AtEnd, None, 16_000..18_000);
+    survives(Kind::Partitions, Publishing::AtEnd, None, 18_000..20_000);
+}
+
+#[test]
+fn staged_runs_take_turns_with_those_that_publish_each_split() {
+    survives(Kind::Parts, Publishing::Either, None, 20_000..22_000);
+    survives(Kind::WholeFiles, Publishing::Either, None, 22_000..23_000);
 }
 
 /// `MAPJOB_TRIES` multiplies the schedules.
@@ -52,30 +69,35 @@ fn incremental_seeds() -> std::ops::Range<u64> {
 
 #[test]
 fn incremental_runs_put_each_record_of_files_and_rows_into_parts_once() {
-    survives(Kind::Parts, Some(Growth::Files), incremental_seeds());
-    survives(Kind::Parts, Some(Growth::Rows), incremental_seeds());
+    survives(Kind::Parts, Publishing::Either, Some(Growth::Files), incremental_seeds());
+    survives(Kind::Parts, Publishing::Either, Some(Growth::Rows), incremental_seeds());
 }
 
 #[test]
 fn incremental_runs_put_each_record_of_files_and_rows_into_a_table_once() {
-    survives(Kind::Table, Some(Growth::Files), incremental_seeds());
-    survives(Kind::Table, Some(Growth::Rows), incremental_seeds());
+    survives(Kind::Table, Publishing::EachSplit, Some(Growth::Files), incremental_seeds());
+    survives(Kind::Table, Publishing::EachSplit, Some(Growth::Rows), incremental_seeds());
 }
 
 #[test]
 fn incremental_runs_leave_only_the_latest_version_of_a_changing_file() {
-    survives(Kind::Parts, Some(Growth::ChangingFiles { are_whole: false }), incremental_seeds());
-    survives(Kind::WholeFiles, Some(Growth::ChangingFiles { are_whole: true }), incremental_seeds());
+    survives(Kind::Parts, Publishing::Either, Some(Growth::ChangingFiles { are_whole: false }), incremental_seeds());
+    survives(
+        Kind::WholeFiles,
+        Publishing::Either,
+        Some(Growth::ChangingFiles { are_whole: true }),
+        incremental_seeds(),
+    );
     // In this schedule a stalled owner is about to prune by a root that was stored after its own was deleted.
     for (kind, are_whole) in [(Kind::Parts, false), (Kind::WholeFiles, true)] {
-        World::new(kind, Some(Growth::ChangingFiles { are_whole }), 1126).play().unwrap();
+        World::new(kind, Publishing::EachSplit, Some(Growth::ChangingFiles { are_whole }), 1126).play().unwrap();
     }
 }
 
 #[test]
 fn without_the_records_of_removals_a_late_delete_is_found_to_take_a_successors_part() {
     let broken = (0..5000).find_map(|seed| {
-        let world = World::new(Kind::Parts, None, seed);
+        let world = World::new(Kind::Parts, Publishing::EachSplit, None, seed);
         world.network.state().forgets_removals = true;
         world.play().err()
     });
@@ -85,7 +107,7 @@ fn without_the_records_of_removals_a_late_delete_is_found_to_take_a_successors_p
 #[test]
 fn without_one_step_to_found_a_run_two_loads_are_found_to_double_rows() {
     let broken = (0..3000).find_map(|seed| {
-        let world = World::new(Kind::Table, None, seed);
+        let world = World::new(Kind::Table, Publishing::EachSplit, None, seed);
         world.network.state().founds_blindly = true;
         world.play().err()
     });

@@ -7,6 +7,10 @@ use std::task::Poll;
 use bytes::Bytes;
 use mapjob_model::{Error, Reason, Result};
 
+use crate::ledger::Owner;
+
+pub const MANIFEST: &str = "out/_SUCCESS";
+
 #[derive(Clone, Default)]
 pub struct Object {
     pub bytes: Bytes,
@@ -38,6 +42,11 @@ pub struct State {
     pub input: BTreeMap<String, (u32, u64)>,
     /// Rises with each change of a file that readers see.
     pub version: u64,
+    /// The [`Self::outputs`] as they were when `_SUCCESS` was last written, and whether a DELETE has named that since.
+    pub whole: BTreeMap<String, String>,
+    pub may_lack_manifest: bool,
+    /// Whether any upload has expired.
+    pub has_expired: bool,
     /// The first thing that a server was asked to do and should not have been.
     pub misdeed: Option<String>,
     /// Stands for a commit that records no removals.
@@ -47,6 +56,25 @@ pub struct State {
     pub uploads_begun: u64,
     /// Whether each request to the bucket is printed as it arrives.
     pub is_traced: bool,
+}
+
+impl State {
+    /// The tag of each file that readers take for output.
+    pub fn outputs(&self) -> BTreeMap<String, String> {
+        let files =
+            self.objects.iter().filter(|(key, _)| key.starts_with("out/part-") || key.starts_with("out/whole-"));
+        files.map(|(key, file)| (key.clone(), file.tag.clone())).collect()
+    }
+
+    /// The folder's owners, the latest first.
+    pub fn owners(&self) -> impl Iterator<Item = Owner> {
+        let records = self.objects.range("out/_mapjob/owner/".to_owned().."out/_mapjob/owner0".to_owned()).rev();
+        records.map(|(_, record)| Owner::decode(record.bytes.clone()).unwrap())
+    }
+
+    pub fn has_staged(&self) -> bool {
+        self.owners().any(|owner| owner.publication.is_some())
+    }
 }
 
 type Late = Box<dyn FnOnce(&mut State) + Send>;

@@ -9,13 +9,18 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use mapjob_model::task::JobId;
 
-use super::actors::{Coordinator, Kind, Stage};
+use super::actors::{Coordinator, Kind, Publishing, Stage};
 use super::growing::{self, Growth};
-use super::invariants::{self, FOREIGN, FOREIGN_FILE, FOREIGN_UPLOADS};
-use super::network::{Network, Object, Unfinished};
+use super::invariants::{self, FOREIGN, FOREIGN_FILE, FOREIGN_UPLOADS, UNEXPECTED};
+use super::network::{MANIFEST, Network, Object, Unfinished};
+use crate::ledger::PublicationState;
 use crate::run::Run;
 
 type Outcome = mapjob_model::Result<Option<Run>>;
+
+fn id(uid: &str) -> JobId {
+    JobId { uid: uid.into(), ..JobId::default() }
+}
 
 pub struct World {
     pub network: Arc<Network>,
@@ -26,12 +31,13 @@ pub struct World {
     turn: u32,
     /// Without it, no actor stalls or dies and no upload expires.
     is_stormy: bool,
+    uploads_expire: bool,
     /// What the invariants were last checked on.
     checked: Option<(u64, usize, usize)>,
 }
 
 impl World {
-    pub fn new(kind: Kind, growth: Option<Growth>, seed: u64) -> Self {
+    pub fn new(kind: Kind, publishing: Publishing, growth: Option<Growth>, seed: u64) -> Self {
         // The commit draws names from the thread's own generator.
         fastrand::seed(seed);
         let mut random = fastrand::Rng::with_seed(seed);
@@ -43,6 +49,7 @@ impl World {
         network.state().objects.insert(FOREIGN_FILE.into(), Object { tag: FOREIGN.into(), ..Object::default() });
         let stage = Rc::new(Stage {
             kind,
+            publishing,
             growth,
             network: network.clone(),
             random: RefCell::new(random.fork()),
@@ -51,7 +58,8 @@ impl World {
             sources: if kind == Kind::Table && growth.is_some() { random.u32(1..4) } else { 1 },
             was_contested: Cell::new(false),
         });
-        Self { network, stage, random, actors: Vec::new(), turn: 0, is_stormy: true, checked: None }
+        let uploads_expire = publishing != Publishing::AtEnd || random.bool();
+        Self { network, stage, random, actors: Vec::new(), turn: 0, is_stormy: true, uploads_expire, checked: None }
     }
 
     /// Returns whether a job succeeded on an output that it had taken over, or else the invariant that was broken.
@@ -83,6 +91,8 @@ impl World {
         self.network.end_faults();
         if self.stage.growth.is_some() {
             self.follow_in_calm()?
+        } else if self.stage.publishing == Publishing::AtEnd && self.random.bool() {
+            self.fail_in_calm()?
         } else {
             self.resume_in_calm()?
         }
@@ -93,16 +103,21 @@ impl World {
         let choices: &[&str] = match self.stage.kind {
             Kind::Table => &["Fail", "Fail", "Resume", "Resume", "Resume"],
             _ if self.stage.growth.is_some() => &["Fail", "Fail", "Fail", "Fail", "Fail", "Resume", "Replace"],
+            Kind::Partitions => &["Resume", "Replace", "ReplacePartitions", "ReplacePartitions"],
             _ => &["Fail", "Resume", "Resume", "Replace", "Replace", "Replace"],
         };
         let if_exists = choices[self.random.usize(..choices.len())];
         let has_more = self.stage.kind == Kind::Parts && if_exists == "Replace" && self.random.u32(..4) == 0;
         let source = self.random.u32(..self.stage.sources);
-        self.job(&number.to_string(), if_exists, 2 + u32::from(has_more), source)
+        let may_fail = self.stage.publishing != Publishing::EachSplit;
+        let name = if may_fail && self.random.u32(..6) == 0 { UNEXPECTED } else { "" };
+        let id = JobId { uid: number.to_string(), name: name.into(), ..JobId::default() };
+        let job = self.job(id, if_exists, 2 + u32::from(has_more), source);
+        if self.stage.kind == Kind::Partitions { job.at_partition(self.random.u32(..3)) } else { job }
     }
 
-    fn job(&self, uid: &str, if_exists: &str, splits: u32, source: u32) -> Coordinator {
-        let job = Coordinator::new(&self.stage, JobId { uid: uid.into(), ..JobId::default() }, if_exists, splits);
+    fn job(&self, id: JobId, if_exists: &str, splits: u32, source: u32) -> Coordinator {
+        let job = Coordinator::new(&self.stage, id, if_exists, splits);
         if self.stage.sources > 1 { job.of_source(source) } else { job }
     }
 
@@ -119,12 +134,12 @@ impl World {
     /// Whatever came before, a `Resume` with the right input finishes the job.
     fn resume_in_calm(&mut self) -> Result<(), String> {
         let mut refusals = Vec::new();
-        for splits in [2, 3] {
-            match self.run_alone(self.job("last", "Resume", splits, 0))? {
+        for (splits, partition) in [(2, 0), (3, 0), (2, 1), (2, 2)] {
+            match self.run_alone(self.job(id("last"), "Resume", splits, 0).at_partition(partition))? {
                 Some(Ok(Some(run))) => {
                     let (state, run) = (self.network.state(), run.ticket().run);
                     let rows = state.rows.iter().filter(|row| row.0 == run).count();
-                    let is_whole = rows == splits as usize || state.objects.contains_key("out/_SUCCESS");
+                    let is_whole = rows == splits as usize || state.objects.contains_key(MANIFEST);
                     return if is_whole { Ok(()) } else { Err("the last Resume succeeded with output missing".into()) };
                 }
                 other => refusals.extend(other.and_then(Result::err)),
@@ -133,13 +148,37 @@ impl World {
         Err(format!("the output cannot be resumed: {refusals:?}"))
     }
 
+    /// Whatever came before, a rebuild that fails and is deleted finishes what was decided, and leaves nothing staged.
+    fn fail_in_calm(&mut self) -> Result<(), String> {
+        let job = self.job(JobId { name: UNEXPECTED.into(), ..id("last") }, "Replace", 2, 0);
+        match self.run_alone(job.clone())? {
+            Some(Err(error)) if error.reason == mapjob_model::Reason::ExpectationFailed => {}
+            other => return Err(format!("the last rebuild ended otherwise: {:?}", other.and_then(Result::err))),
+        }
+        self.actors.push((0, job.finalize().map(drop).boxed_local()));
+        self.run_out()?;
+        let state = self.network.state();
+        let is_left = |id: &&String| !id.starts_with(FOREIGN) && state.uploads[*id].key.starts_with("out/");
+        if let Some(left) = state.uploads.keys().find(is_left) {
+            return Err(format!("the upload of {} is left", state.uploads[left].key));
+        }
+        let owner = state.owners().next().unwrap();
+        let is_concluded = !owner.is_unpublished() && !owner.is(PublicationState::Decided);
+        let has_manifest = state.objects.contains_key(MANIFEST) || state.whole.is_empty() || state.may_lack_manifest;
+        if is_concluded && has_manifest {
+            invariants::check_whole(&state)
+        } else {
+            Err("a publication is not finished".into())
+        }
+    }
+
     /// Whatever came before, one more incremental run completes the output, and the next finds nothing to do. That holds
     /// even if every record of the ledger that is older than the first of them expires.
     fn follow_in_calm(&mut self) -> Result<(), String> {
         for source in 0..self.stage.sources {
             let old: Vec<String> = self.network.state().objects.keys().cloned().collect();
             for uid in ["last", "idle"] {
-                match self.run_alone(self.job(&format!("{uid} {source}"), "Fail", 0, source))? {
+                match self.run_alone(self.job(id(&format!("{uid} {source}")), "Fail", 0, source))? {
                     Some(Ok(Some(run))) if uid == "last" || run.plan().splits == 0 => {}
                     other => {
                         return Err(format!("the {uid} run failed or had work: {:?}", other.and_then(Result::err)));
@@ -165,11 +204,12 @@ impl World {
         self.actors.extend(self.stage.started.take().into_iter().map(|actor| (0, actor)));
         match self.random.u32(..1000) {
             0..3 => drop(self.network.deliver_late()),
-            3..6 if self.is_stormy => {
+            3..6 if self.is_stormy && self.uploads_expire => {
                 let mut state = self.network.state();
                 let own: Vec<_> = state.uploads.keys().filter(|id| !id.starts_with(FOREIGN)).cloned().collect();
                 if let Some(expired) = self.random.choice(own) {
                     state.uploads.remove(&expired);
+                    state.has_expired = true;
                 }
             }
             _ => self.advance_one(),
@@ -199,6 +239,9 @@ impl World {
         let seen = Some((state.version, state.uploads.len(), state.rows.len()));
         if std::mem::replace(&mut self.checked, seen) == seen && state.misdeed.is_none() {
             return Ok(());
+        }
+        if self.stage.publishing == Publishing::AtEnd && self.stage.growth.is_none() {
+            invariants::check_whole(&state)?;
         }
         invariants::check(&state)
     }

@@ -347,6 +347,22 @@ fn output() -> Vec<Rule> {
             Set("output.files") & Is("output.ifExists", "Append".into()),
             "Append applies to a table only; to add to a folder, set incremental",
         ),
+        refuse(
+            "output.ifExists",
+            Is("output.ifExists", "ReplacePartitions".into()) & (!Set("output.files.partitionBy") | Set("incremental")),
+            "ReplacePartitions needs output.files.partitionBy, and a job without incremental",
+        ),
+        refuse(
+            "output.publish",
+            Is("output.publish", "EachSplit".into())
+                & (Set("output.expect") | Is("output.ifExists", "ReplacePartitions".into())),
+            "must be AtEnd with expect or ReplacePartitions, which need the whole output before any of it is seen",
+        ),
+        refuse(
+            "output.publish",
+            Set("output.database") & (Is("output.publish", "AtEnd".into()) | Set("output.expect")),
+            "AtEnd and expect apply to a folder only",
+        ),
     ]
 }
 

@@ -1,0 +1,117 @@
+//! The files of earlier runs that a folder holds, as a publication finds them.
+//!
+//! The list is stored before the decision, which names it. So whoever finishes the publication removes the same files,
+//! and need not read the earlier runs' records while readers wait.
+
+use std::collections::{BTreeMap, HashSet};
+use std::ops::ControlFlow;
+
+use mapjob_connectors::{Listed, Store};
+use mapjob_model::Result;
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::{FolderLedger, InventoryId, RunLedger};
+use crate::output::committer::{CommittedFile, Replaced};
+
+/// The start of the names of its records.
+pub const FOLDER: &str = "inventory/";
+const FILES_PER_CHUNK: usize = if cfg!(test) { 3 } else { 10_000 };
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct OldFile {
+    pub name: Box<str>,
+    pub bytes: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub records: Option<u64>,
+    /// For a file of bad records: its folder.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub folder: Option<Box<str>>,
+    /// Whether it stays, unless the run writes its partition.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub may_stay: bool,
+}
+
+#[derive(Default)]
+pub struct Inventory(pub Vec<OldFile>);
+
+fn partition_of(name: &str) -> &str {
+    name.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+fn chunk_name(id: u32, chunk: u32) -> String {
+    format!("{FOLDER}{id:08x}/{chunk:05}")
+}
+
+impl Inventory {
+    /// Those of the `recorded` files that the folder holds, each once. Several records may name one, with the size and
+    /// the count that it had then.
+    pub async fn of(folder: &dyn Store, mut recorded: Vec<OldFile>) -> Result<Self> {
+        recorded.sort_unstable_by(|one, other| one.name.cmp(&other.name));
+        let mut sizes: BTreeMap<usize, u64> = BTreeMap::new();
+        let mut visit = |entry| match entry {
+            Listed::Folder(key) => ControlFlow::Continue(key != FolderLedger::ROOT),
+            Listed::Object(object) => {
+                let first = recorded.partition_point(|file| *file.name < *object.key);
+                let mut named = (first..recorded.len()).take_while(|&place| *recorded[place].name == *object.key);
+                let best = named.clone().find(|&place| recorded[place].bytes == object.size).or_else(|| named.next());
+                sizes.extend(best.map(|place| (place, object.size)));
+                ControlFlow::Continue(true)
+            }
+        };
+        if !recorded.is_empty() {
+            folder.list("", &mut visit).await?;
+        }
+        let mut places = 0..;
+        recorded.retain_mut(|file| {
+            let size = places.next().and_then(|place| sizes.get(&place));
+            file.bytes = size.copied().unwrap_or_default();
+            size.is_some() || file.folder.is_some()
+        });
+        Ok(Self(recorded))
+    }
+
+    /// The files of the output itself.
+    pub fn parts(&self) -> impl Iterator<Item = &OldFile> {
+        self.0.iter().filter(|file| file.folder.is_none())
+    }
+
+    /// Tells of a file whether it stays beside the `written` ones.
+    pub fn stays<'a>(written: &'a [CommittedFile]) -> impl Fn(&OldFile) -> bool + use<'a> {
+        let partitions: HashSet<&str> = written.iter().map(|file| partition_of(&file.name)).collect();
+        move |file| file.may_stay && !partitions.contains(partition_of(&file.name))
+    }
+
+    /// The sum of the parts that do not stay.
+    pub fn replaced(&self, stays: impl Fn(&OldFile) -> bool) -> Replaced {
+        let going = || self.parts().filter(|file| !stays(file));
+        Replaced {
+            files: going().count() as u64,
+            bytes: Some(going().map(|file| file.bytes).sum()),
+            records: going().map(|file| file.records.or((file.bytes == 0).then_some(0))).sum(),
+            kept_files: self.parts().filter(|file| stays(file)).count() as u64,
+            is_in_place: false,
+        }
+    }
+
+    pub async fn store(&self, ledger: &RunLedger) -> Result<InventoryId> {
+        let mut stored = InventoryId { id: fastrand::u32(..), chunks: 0 };
+        for files in self.0.chunks(FILES_PER_CHUNK) {
+            ledger.write(&chunk_name(stored.id, stored.chunks), &files).await?;
+            stored.chunks += 1;
+        }
+        Ok(stored)
+    }
+
+    pub async fn load(ledger: &RunLedger, stored: InventoryId) -> Result<Self> {
+        let mut all = Vec::new();
+        for chunk in 0..stored.chunks {
+            let name = chunk_name(stored.id, chunk);
+            let Some(files) = ledger.read::<Vec<OldFile>>(&name).await? else {
+                return Err(ledger.why_missing(&name).await);
+            };
+            all.extend(files);
+        }
+        Ok(Self(all))
+    }
+}

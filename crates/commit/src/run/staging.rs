@@ -1,0 +1,129 @@
+//! How a job deals with `publish: AtEnd` as it claims the output: whether its own run is staged, and what becomes of an
+//! earlier one that was never published.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use mapjob_mapper::Plan;
+use mapjob_model::spec::{MapJobSpec, OnChange, Publish};
+use mapjob_model::{Reason, Result, SplitSet};
+
+use super::end;
+use crate::job::Job;
+use crate::ledger::{MapperDigest, Owner, PlanRecord, PlanSummary, PublicationState, Replaces, RunLedger, Start};
+use crate::output::{Destination, OutputCommitter, Replaced, Replacement};
+
+/// Whether a new run with this plan is seen only once it is whole.
+pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
+    let replaces = Replaces::of(spec) != Replaces::Nothing;
+    if spec.output.database.is_some() || plan.increment.is_some() && plan.splits == 0 && !replaces {
+        return false;
+    }
+    let files = plan.increment.as_ref().and_then(|increment| increment.status.files);
+    let maps_again = spec.incremental.as_ref().is_some_and(|incremental| incremental.on_change == OnChange::Replace)
+        && files.is_some_and(|files| files.changed > 0);
+    match spec.output.publish {
+        Some(publish) => publish == Publish::AtEnd,
+        None => replaces || maps_again || !spec.output.expect.is_empty(),
+    }
+}
+
+/// What a new run would replace. It fails if the run may not.
+pub async fn check_replacement(
+    spec: &MapJobSpec,
+    committer: &dyn OutputCommitter,
+    (plan, record): &(Plan, PlanRecord),
+    had_owner: bool,
+) -> Result<Replaced> {
+    let is_staged = is_wanted(spec, &record.summary);
+    committer.check_existing(Some(Replacement { replaces: Replaces::of(spec), plan, is_staged, had_owner })).await
+}
+
+/// Whether the job would go on with a run whose output was found wanting, and which another mapper made. Its splits are
+/// all committed, so the new mapper would never run.
+pub fn has_mended_mapper(job: &Job, earlier: &Owner) -> bool {
+    let mapper = MapperDigest::of(&job.spec);
+    earlier.is(PublicationState::Rejected) && earlier.mapper.as_ref().is_none_or(|own| !own.is_same(&mapper))
+}
+
+/// The job as it begins anew, to do what the `earlier` run was to do.
+pub fn taking_over(job: &Job, earlier: &Owner) -> Job {
+    let mut job = job.clone();
+    job.spec.output.if_exists = earlier.replaces().if_exists().unwrap_or(job.spec.output.if_exists);
+    job
+}
+
+/// Finishes what was decided of the owner's run. Returns whether there was anything, and so a new owner to look at.
+pub async fn conclude(committer: &Arc<dyn OutputCommitter>, owner: &Owner) -> Result<bool> {
+    let ledger = RunLedger::new(committer.output().ledger.clone(), owner.clone());
+    let concluded = if owner.is(PublicationState::Discarding) {
+        discard(&**committer, &ledger).await
+    } else if owner.is(PublicationState::Decided) {
+        finish(committer, ledger).await
+    } else {
+        return Ok(false);
+    };
+    match concluded {
+        Err(error) if !matches!(error.reason, Reason::Superseded | Reason::UploadExpired) => Err(error),
+        _ => Ok(true),
+    }
+}
+
+async fn finish(committer: &Arc<dyn OutputCommitter>, decided: RunLedger) -> Result<()> {
+    let plan = decided.plan().await?.unwrap_or_default();
+    let decided = Destination::new(committer.clone(), decided, plan, Start::default())?;
+    match end::finish(&decided).await {
+        // Someone else has finished it, and this process may have taken the new `_SUCCESS` away.
+        Err(error) if error.reason == Reason::Superseded => {
+            let owner = committer.output().ledger.owner_of(&decided.ledger.owner.run).await?;
+            let owner = owner.filter(|owner| owner.closed && owner.since == decided.ledger.owner.since).ok_or(error)?;
+            end::finish(&decided.with(decided.ledger.of(&owner))).await.map(drop)
+        }
+        finished => finished.map(drop),
+    }
+}
+
+/// Discards the unpublished runs that stand beside a new one, and that it makes needless: an earlier try of the same job,
+/// or another rebuild, whose older rows must not come last.
+pub async fn displace_rivals(job: &Job, committer: &Arc<dyn OutputCommitter>) -> Result<()> {
+    let rebuilds = Replaces::of(&job.spec) == Replaces::Everything;
+    for owner in committer.output().ledger.owners().await? {
+        let is_earlier_try = owner.closed && owner.incremental.is_none() && owner.job.has_name_of(&job.id);
+        let is_rival = is_earlier_try || rebuilds && owner.replaces() == Replaces::Everything;
+        if owner.is(PublicationState::Discarding) || owner.is_unpublished() && is_rival && !owner.knows(&job.id) {
+            displace(&**committer, &owner).await?;
+        }
+    }
+    Ok(())
+}
+
+/// As [`discard`], for another job's run. That may have moved on meanwhile, so the caller looks again.
+pub async fn displace(committer: &dyn OutputCommitter, owner: &Owner) -> Result<()> {
+    match discard(committer, &RunLedger::new(committer.output().ledger.clone(), owner.clone())).await {
+        Err(error) if error.reason == Reason::Superseded => Ok(()),
+        discarded => discarded,
+    }
+}
+
+/// Gives up an unpublished run, removes what it has staged, and hands the output back to the run before it.
+pub async fn discard(committer: &dyn OutputCommitter, unpublished: &RunLedger) -> Result<()> {
+    let mut ledger = unpublished.clone();
+    if ledger.owner.is_unpublished() {
+        ledger = ledger.advance(ledger.owner.moved_to(PublicationState::Discarding, |_| {})?).await?;
+    }
+    let output = committer.output();
+    // The credentials may not be allowed to list uploads.
+    let slots = ledger.slots(&SplitSet::default()).await?;
+    slots.try_for_each_concurrent(16, async |slot| output.uploads(&slot).await?.abort().await).await?;
+    output.abort_uploads(&ledger).await?;
+    committer.abort_job(&ledger).await?;
+
+    // The next run takes over a journal, unless that is of a rebuild which has left the earlier output in place.
+    let owner = &ledger.owner;
+    let is_rebuild = owner.before.as_ref().is_some_and(|before| before.run != owner.run);
+    let mut names = ledger.store().names(&owner.run, &if is_rebuild { String::new() } else { owner.scope() }).await?;
+    names.retain(|name| is_rebuild || !name.starts_with(crate::journal::ROOT));
+    ledger.check().await?;
+    ledger.store().delete(&owner.run, &names).await?;
+    ledger.advance(owner.rolled_back()?).await.map(drop)
+}
