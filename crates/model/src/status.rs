@@ -16,6 +16,8 @@ pub const NOTHING_NEW: &str = "NothingNew";
 pub const THROTTLED: &str = "Throttled";
 /// The reason, before a colon and a process id, of an incremental run that waits for rows which may yet be committed.
 pub const WAITING_FOR_TRANSACTION: &str = "WaitingForTransaction";
+/// The reason of a job that plans nothing until another job has finished its input.
+pub const WAITING_FOR_INPUT: &str = "WaitingForInput";
 /// The first words of the message of a stalled job whose mapper has been edited.
 pub const MAPPER_CHANGE_WAITS: &str = "the changed mapper applies when `rerun` is raised";
 pub const UPLOADS_DROPPED: &str = "the store has dropped uploads that waited for the job's end; their splits run again";
