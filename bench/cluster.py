@@ -291,6 +291,25 @@ def many_splits(bench: Bench, scale: float) -> Iterator[Row]:
     yield "The larger against the smaller", figure, "within 1.2 times", paces[1] <= 1.2 * paces[0]
 
 
+def many_parts(bench: Bench, scale: float) -> Iterator[Row]:
+    """Real pods write the parts: each of 100 splits has a row for every partition."""
+    splits, partitions = 100, round(1000 * scale)
+    rows = "".join(f'{{"key":"{key:04}"}}\n' for key in range(partitions)).encode()
+    bench.s3.call("PUT", f"{bench.name}/rows.jsonl", rows * splits)
+    source = {"paths": [f"s3://{bench.name}/rows.jsonl"], "secretName": "s3", "splitSize": len(rows)}
+    target = {"path": f"s3://{bench.name}/parts/", "secretName": "s3", "partitionBy": ["key"]}
+    output = {"files": target, "ifExists": "Replace"}
+    for name in ("first", "second"):
+        job = bench.spec(name, 1, input={"files": source}, output=output, parallelism=2, reusePods=True)
+        list(bench.statuses(bench.jobs, job))
+    count = len(json.loads(bench.s3.call("GET", f"{bench.name}/parts/_SUCCESS"))["parts"])
+    if count != splits * partitions:
+        raise SystemExit(f"{count} parts were published")
+    peak = bench.peak_mib()
+    work = f"Publishing {count:,} parts over as many"
+    yield work, f"the operator peaks at {peak:.0f} MiB", "under 128 MiB", peak < 128
+
+
 def many_jobs(bench: Bench, scale: float) -> Iterator[Row]:
     count = max(2, round(200 * scale))
     template = {"spec": {"schedulerName": SCHEDULER}}
@@ -361,6 +380,7 @@ PARTS: dict[str, Callable[[Bench, float], Iterator[Row]]] = {
     "memory": task_memory,
     "warm": warm_pods,
     "splits": many_splits,
+    "parts": many_parts,
     "jobs": many_jobs,
     "planning": planning,
     "custom": custom_planning,

@@ -129,7 +129,8 @@ def latency(session: Session) -> Iterator[Result]:
         yield Result(work, ours.seconds, within(1.25), peer="rclone with 128 transfers", theirs=theirs.seconds)
 
 
-def table(session: Session) -> Iterator[Result]:
+def orders_table(session: Session) -> tuple[str, int]:
+    """The URL of a database that has the table `orders`, and the number of its rows."""
     lab = BENCH.parent / "tests/lab/databases"
     script = '[[ -v MAPJOB_TEST_POSTGRES ]] || { "$1" up >&2 && eval "$("$1" env)"; }; echo "$MAPJOB_TEST_POSTGRES"'
     server = urlsplit(call(*shell(script, lab)).strip())
@@ -140,7 +141,11 @@ def table(session: Session) -> Iterator[Result]:
         call("psql", "-X", server.geturl(), "-c", f"CREATE DATABASE {name}")
     if not call("psql", "-XAt", url, "-c", "SELECT to_regclass('orders')").strip():
         call("psql", "-X", url, "-c", ORDERS.format(rows=rows), "-c", "VACUUM (FREEZE, ANALYZE) orders")
+    return url, rows
 
+
+def table(session: Session) -> Iterator[Result]:
+    url, rows = orders_table(session)
     secret = session.folder / "database.env"
     secret.write_text(f"uri='{url}'\n")
 

@@ -136,7 +136,10 @@ class Session:
     def job(self, source: Json, output: Json | None = None, verb: str = "run", **fields: object) -> Command:
         """A job with the default settings that writes to `ours`, unless it says otherwise."""
         files = {"path": str(self.ours), **(output or {})}
-        spec = {"input": source, "output": {"files": files}, **fields}
+        return self.command({"input": source, "output": {"files": files}, **fields}, verb)
+
+    def command(self, spec: Json, verb: str = "run") -> Command:
+        """It holds until the next call, which writes the same file."""
         job = {"apiVersion": "mapjob.dev/v1alpha1", "kind": "MapJob", "metadata": {"name": "bench"}, "spec": spec}
         path = self.folder / "job.yaml"
         path.write_text(json.dumps(job, indent=1))
