@@ -1,8 +1,8 @@
 //! What a release stored must open in every later one.
 //!
 //! `tests/ledgers/vN.json` holds what the operator left of two jobs, one to files and one to a table, that gave up on
-//! the second of three splits. `vN-incremental.json` holds what two runs of each of three incremental jobs left. A new
-//! format version adds a file of each kind that it changes. None is ever changed.
+//! the second of three splits. `vN-incremental.json` holds what two runs of each of three incremental jobs left. `vN-publishing.json`
+//! holds a staged run. A new format version adds a file of each kind that it changes. None is ever changed.
 
 use mapjob_commit::digest::short;
 use serde_json::{Value, json};
@@ -61,6 +61,48 @@ fn the_incremental_ledgers_of_every_format_version_are_continued() {
             sorted(field(&lines(&bucket.parts("rows/")), "id")),
             sorted((1..=12).map(|id| id.to_string()).collect())
         );
+    }
+}
+
+#[test]
+fn the_finished_and_half_done_outputs_of_every_format_version_are_replaced_whole_or_not_at_all() {
+    for (stored, is_finished) in versions("").iter().flat_map(|stored| [(stored, true), (stored, false)]) {
+        let stored: Value = serde_json::from_str(stored).unwrap();
+        let db = Db::new(Server::Postgres);
+        let bucket = restore(&stored, &db);
+        if !is_finished {
+            bucket.delete("out/_SUCCESS");
+            bucket.delete(bucket.keys("out/_mapjob/owner/").last().unwrap());
+        }
+        let seen = || (bucket.keys("out/part-"), bucket.parts("out/"), bucket.try_get("out/_SUCCESS"));
+        let old = seen();
+        let run = |if_exists: &str, filter: &str| {
+            let mut spec = stored["jobs"]["files"]["spec"].clone();
+            spec["mapper"] = json!({ "jq": filter });
+            spec["output"]["ifExists"] = if_exists.into();
+            db.workspace.run(spec)
+        };
+        run("Replace", "empty").assert_failed("ExpectationFailed", "");
+        assert_eq!(seen(), old);
+        run("Replace", "select(.id < \"c\") | .id += \"-new\"").assert_succeeded();
+        assert_eq!(field(&lines(&bucket.parts("out/")), "id"), ["a1-new", "a2-new", "b1-new", "b2-new"]);
+    }
+}
+
+/// It holds a dataset of which one partition was replaced, and on it a rebuild that `expect` rejected.
+#[test]
+fn the_staged_runs_of_every_format_version_are_resumed_or_discarded() {
+    for stored in versions("-publishing") {
+        let stored: Value = serde_json::from_str(&stored).unwrap();
+        for (if_exists, ids) in [("Resume", ["2-new"].as_slice()), ("ReplacePartitions", &["1", "2-new"])] {
+            let db = Db::new(Server::Postgres);
+            let bucket = restore(&stored, &db);
+            let mut spec = stored["spec"].clone();
+            spec["output"]["ifExists"] = if_exists.into();
+            db.workspace.run(spec).assert_succeeded();
+            let parts: Vec<u8> = bucket.keys("out/day=").iter().flat_map(|key| bucket.get(key)).collect();
+            assert_eq!(field(&lines(&parts), "id"), ids);
+        }
     }
 }
 

@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use mapjob_model::status::MapJobStatus;
-use mapjob_model::{Reason, Result, SplitSet};
+use mapjob_model::{Reason, Result, SplitSet, back_off};
 use mapjob_scheduler::{Checkpoint, kept_workers};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, timeout, timeout_at};
 
-use super::attach::AttachError;
+use super::attach::{AttachError, unreachable};
 use super::driver::{Driver, PAUSE};
 use crate::status::{self, PLANNED};
 
@@ -33,7 +33,29 @@ impl Driver {
     }
 
     pub(super) async fn rest(&self) {
+        tokio::join!(self.finish_publication(), self.tidy());
+    }
+
+    /// A job may have failed while its publication was under way, as during an outage. Readers are waiting for the rest.
+    async fn finish_publication(&self) {
+        let job = self.latest.get();
+        for failures in (1..).take_while(|_| job.has_finalizer()) {
+            let finish = async {
+                let Some(attached) = self.attach(&job.id, &*job.spec.clone()?).await? else { return Ok(()) };
+                if attached.run.is_publishing() {
+                    attached.run.close(&SplitSet::default()).await?;
+                }
+                Result::<()>::Ok(())
+            };
+            match finish.await {
+                Err(error) if error.reason.is_outage() => sleep(back_off(failures)).await,
+                _ => break,
+            }
+        }
         self.attachment.lock().unwrap().take();
+    }
+
+    async fn tidy(&self) {
         let mut versions = self.latest.subscribe();
         loop {
             let job = versions.borrow_and_update().clone();
@@ -63,35 +85,46 @@ impl Driver {
         self.context.api.delete_pods(&job.id, &[], &[]).await.ok();
         self.stop_planners().await;
         // With no plan there was no attempt to fence, so an output that was never reached is not waited for.
-        let (had_pods, mut last) = (status::holds(&job.status, PLANNED) || job.id.rerun > 0, None);
-        let close = async {
-            loop {
-                match self.close_for_good().await {
-                    Ok(()) => return None,
-                    Err(AttachError::SecretUnreadable(error)) => last = Some(error),
-                    // In a namespace that is being deleted, a Secret will not come back.
-                    Err(AttachError::Other(error)) if error.reason == Reason::SecretMissing => return Some(error),
-                    Err(AttachError::Other(error)) if error.is_transient() && had_pods => last = Some(error),
-                    Err(AttachError::Other(error)) => return Some(error),
-                }
-                sleep(PAUSE).await;
+        let had_pods = status::holds(&job.status, PLANNED) || job.id.rerun > 0;
+        let deadline = Instant::now() + until(since + DELETION_TIMEOUT).max(LEAST_DELETION_TIMEOUT);
+        let failure = loop {
+            let error = match self.close_for_good(deadline).await {
+                Ok(()) => break None,
+                Err(AttachError::SecretUnreadable(error)) => error,
+                // In a namespace that is being deleted, a Secret will not come back.
+                Err(AttachError::Other(error)) if error.reason == Reason::SecretMissing => break Some(error),
+                Err(AttachError::Other(error)) if error.is_transient() && had_pods => error,
+                Err(AttachError::Other(error)) => break Some(error),
+            };
+            if Instant::now() + PAUSE >= deadline {
+                break Some(error);
             }
+            sleep(PAUSE).await;
         };
-        let failure = match timeout(until(since + DELETION_TIMEOUT).max(LEAST_DELETION_TIMEOUT), close).await {
-            Ok(error) => error.filter(|error| error.reason != Reason::Superseded).map(|error| error.to_string()),
-            Err(_) => Some(last.map_or("it did not answer in time".into(), |error| error.to_string())),
-        };
+        let failure = failure.filter(|error| error.reason != Reason::Superseded);
         if let Some(why) = failure.filter(|_| job.status.splits.total > 0) {
             self.warn("CleanupFailed", &format!("the output was not closed, and may hold unfinished uploads: {why}"));
         }
         self.drop_finalizer().await;
     }
 
-    async fn close_for_good(&self) -> Result<(), AttachError> {
+    async fn close_for_good(&self, deadline: Instant) -> Result<(), AttachError> {
         let job = self.latest.get();
-        let Some(attached) = self.attach(&job.id, &*job.spec.clone()?).await? else { return Ok(()) };
-        let stored = attached.run.load_checkpoint().await?.and_then(|json| Checkpoint::decode(&json).ok());
-        Ok(attached.run.discard(&stored.map_or_else(SplitSet::default, |state| state.committed)).await?)
+        let spec = job.spec.clone()?;
+        let late = |_| unreachable(&spec);
+        let Some(attached) = timeout_at(deadline, self.attach(&job.id, &spec)).await.map_err(late)?? else {
+            return Ok(());
+        };
+        let stored = timeout_at(deadline, attached.run.load_checkpoint()).await.map_err(late)??;
+        let stored = stored.and_then(|json| Checkpoint::decode(&json).ok());
+        let committed = stored.map_or_else(SplitSet::default, |state| state.committed);
+        let discard = attached.run.discard(&committed);
+        // The output has just answered, and a staged run of many files takes long to finish or to remove.
+        Ok(if attached.run.is_staged() {
+            discard.await?
+        } else {
+            timeout_at(deadline, discard).await.map_err(late)??
+        })
     }
 }
 

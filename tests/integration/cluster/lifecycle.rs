@@ -1,4 +1,4 @@
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::failure_reasons;
 use crate::support::cluster::{HOLD, Namespace, condition, name_of, secret, shell};
@@ -25,11 +25,16 @@ fn parallelism_and_suspend_apply_at_once_and_a_changed_mapper_waits_for_rerun() 
     assert!(failure_reasons(&job.succeeds()).is_empty());
     assert_eq!(job.parts(), b"old 0\nold 1\nold 2\n");
 
-    let status = job.until("word of the unused mapper", |status| status["reason"] == "MapperNotApplied");
+    let with_reason = |reason: Value| {
+        wait_for("the reason", || {
+            Some(job.try_get().unwrap()["status"].take()).filter(|status| status["reason"] == reason)
+        })
+    };
+    let status = with_reason("MapperNotApplied".into());
     assert_eq!(condition(&status, "Stalled")["status"], "True");
     assert!(job.event("MapperNotApplied").contains("ifExists: Replace"));
     job.edit(json!({ "mapper": shell(&script) }));
-    let status = job.until("no reason", |status| status["reason"].is_null());
+    let status = with_reason(Value::Null);
     assert_eq!(condition(&status, "Stalled")["status"], "False");
 }
 

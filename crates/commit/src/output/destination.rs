@@ -16,11 +16,11 @@ use mapjob_model::{Error, InputSplit, Reason, Result, SplitSet};
 use super::committer::{Committed, MapOutput, OutputCommitter, PendingSplit};
 use super::handle::Output;
 use super::names::{SUCCESS, run_number, split_number};
-use super::uploads::AT_ONCE;
+use super::uploads::{AT_ONCE, Uploads, next_batch};
 use crate::ledger::{PlanRecord, PublicationState, RunLedger, Slot, Start, StoredPlan, superseded};
 
-/// How many slots a publication reads before it completes their uploads.
-const SLOTS_AHEAD: usize = if cfg!(test) { 2 } else { 10_000 };
+/// A publication reads the slots of so many files before it completes their uploads.
+const FILES_AHEAD: usize = if cfg!(test) { 2 } else { 10_000 };
 
 /// Where the attempts of one owner find their splits, and commit them.
 #[derive(Clone)]
@@ -155,27 +155,27 @@ impl Destination {
     }
 
     /// Takes `_SUCCESS` away and completes the uploads of a run whose publication is decided. Readers see neither output
-    /// whole from then on, so the slots are read ahead. Returns the splits of which no upload was lost.
+    /// whole from then on, so the slots are read ahead. Returns the splits of the batches in which no upload was lost.
     pub(crate) async fn show(&self) -> Result<Committed> {
         let mut shown = Committed::default();
-        let mut batches = self.ledger.slots(&SplitSet::default()).await?.try_chunks(SLOTS_AHEAD);
-        let mut batch = batches.try_next().await.map_err(|error| error.1)?;
-        self.ledger.check().await?;
-        if let Some(folder) = &self.output().folder {
-            folder.delete(SUCCESS).await?;
-        }
-        while let Some(slots) = batch {
-            let complete = |slot: Slot| async move {
-                slot.check_planned(&self.plan.record)?;
-                Result::<_>::Ok(self.output().uploads(&slot).await?.publish().await?.then_some(slot))
-            };
-            let mut completed = futures::stream::iter(slots).map(complete).buffered(2 * AT_ONCE).boxed();
-            while let Some(slot) = completed.try_next().await? {
-                slot.into_iter().for_each(|slot| shown.add(slot));
+        let mut slots = self.ledger.slots(&SplitSet::default()).await?;
+        let mut folder = self.output().folder.as_ref();
+        loop {
+            let batch = next_batch(&mut slots, FILES_AHEAD).await?;
+            if batch.is_empty() && folder.is_none() {
+                break;
             }
-            batch = batches.try_next().await.map_err(|error| error.1)?;
-            if batch.is_some() {
-                self.ledger.check().await?;
+            let mut uploads = Uploads::default();
+            for slot in &batch {
+                slot.check_planned(&self.plan.record)?;
+                uploads.0.extend(self.output().uploads(slot).await?.0);
+            }
+            self.ledger.check().await?;
+            if let Some(folder) = folder.take() {
+                folder.delete(SUCCESS).await?;
+            }
+            if uploads.publish_in_bulk().await? {
+                batch.into_iter().for_each(|slot| shown.add(slot));
             }
         }
         Ok(shown)

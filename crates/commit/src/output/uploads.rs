@@ -3,12 +3,30 @@
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use mapjob_connectors::{Deletion, Staged, Store, Upload};
 use mapjob_model::{Reason, Result};
 
+use crate::ledger::Slot;
+
 /// Requests that one commit has under way.
 pub const AT_ONCE: usize = 16;
+/// Requests that a publication or a removal has under way, since readers wait for it.
+const IN_BULK: usize = 64;
+
+/// The next slots, until they name so many `files`. A slot may name thousands.
+pub async fn next_batch(slots: &mut BoxStream<'_, Result<Slot>>, files: usize) -> Result<Vec<Slot>> {
+    let mut batch = Vec::new();
+    let mut named = 0;
+    while named < files
+        && let Some(slot) = slots.try_next().await?
+    {
+        named += slot.files.len().max(1);
+        batch.push(slot);
+    }
+    Ok(batch)
+}
 
 /// Some uploads, each with its folder.
 #[derive(Clone, Default)]
@@ -25,7 +43,7 @@ impl Uploads {
 
     /// Parts them into those that are visible and those that are not.
     pub async fn by_visibility(self) -> Result<(Self, Self)> {
-        let answers = self.each(|store, file| async move { store.is_published(&file).await }).await?;
+        let answers = self.each(AT_ONCE, |store, file| async move { store.is_published(&file).await }).await?;
         let (mut visible, mut others) = (Self::default(), Self::default());
         for (upload, is_visible) in self.0.into_iter().zip(answers) {
             if is_visible { visible.0.push(upload) } else { others.0.push(upload) }
@@ -38,27 +56,40 @@ impl Uploads {
         let is_intact = |store: Arc<dyn Store>, file| async move {
             Ok(store.is_staged(&file).await? || store.is_published(&file).await?)
         };
-        Ok(!self.each(is_intact).await?.contains(&false))
+        Ok(!self.each(AT_ONCE, is_intact).await?.contains(&false))
     }
 
     /// False if one of them is gone.
     pub async fn publish(&self) -> Result<bool> {
-        Ok(!self.each(|store, file| async move { store.publish(&file).await }).await?.contains(&false))
+        self.publish_by(AT_ONCE).await
+    }
+
+    /// The same, for the uploads of many splits.
+    pub async fn publish_in_bulk(&self) -> Result<bool> {
+        self.publish_by(IN_BULK).await
+    }
+
+    async fn publish_by(&self, at_once: usize) -> Result<bool> {
+        Ok(!self.each(at_once, |store, file| async move { store.publish(&file).await }).await?.contains(&false))
     }
 
     pub async fn abort(&self) -> Result<()> {
-        self.each(|store, file| async move { store.abort(&file).await }).await.map(drop)
+        self.each(AT_ONCE, |store, file| async move { store.abort(&file).await }).await.map(drop)
     }
 
     /// Deletes whatever has their names.
     pub async fn delete(&self) -> Result<Deletion> {
-        let answers = self.each(|store, file| async move { store.remove(&file.key).await }).await?;
+        let answers = self.each(IN_BULK, |store, file| async move { store.remove(&file.key).await }).await?;
         Ok(if answers.contains(&Deletion::MayRecur) { Deletion::MayRecur } else { Deletion::Answered })
     }
 
-    async fn each<T, F: Future<Output = Result<T>>>(&self, request: fn(Arc<dyn Store>, Staged) -> F) -> Result<Vec<T>> {
+    async fn each<T, F: Future<Output = Result<T>>>(
+        &self,
+        at_once: usize,
+        request: fn(Arc<dyn Store>, Staged) -> F,
+    ) -> Result<Vec<T>> {
         let requests: Vec<F> = self.0.iter().map(|(store, file)| request(store.clone(), file.clone())).collect();
-        futures::stream::iter(requests).buffered(AT_ONCE).try_collect().await
+        futures::stream::iter(requests).buffered(at_once).try_collect().await
     }
 }
 

@@ -60,8 +60,9 @@ pub async fn settle(closed: &Destination, settled: &SplitSet) -> Result<Committe
     let is_decided = ledger.owner.is(PublicationState::Decided);
     let mut committed = if is_decided { closed.show().await? } else { Committed::default() };
     let mut lost = BTreeMap::new();
-    if !is_decided {
+    if !is_decided || committed.tally.committed.len() < closed.plan.record.summary.splits {
         settle_rest(closed, settled, &mut committed, &mut lost).await?;
+        committed.files.sort_by_key(|file| file.split);
     }
     // Two operators of one job could disagree on a late claim, and one abort what the other is about to publish.
     if ledger.owner.is_unpublished() {

@@ -130,6 +130,16 @@ impl Run {
         self.ledger().owner.is_unpublished()
     }
 
+    /// Whether its publication is decided, and not yet finished.
+    pub fn is_publishing(&self) -> bool {
+        self.ledger().owner.is(PublicationState::Decided)
+    }
+
+    /// Whether it began under `publish: AtEnd`.
+    pub fn is_staged(&self) -> bool {
+        self.ledger().owner.publication.is_some()
+    }
+
     /// What was committed before this job or rerun began.
     pub fn inherited(&self) -> &Tally {
         &self.0.inherited

@@ -12,10 +12,10 @@ use crate::history::{Kind, OutputFile, entries_of, epoch_of};
 use crate::ledger::{BadRecordsFile, FolderLedger, IncrementalRun, RunLedger, Slot, decode};
 use crate::output::bad_records::BadRecordsOutput;
 use crate::output::removal::Removal;
-use crate::output::uploads::{AT_ONCE, Uploads};
+use crate::output::uploads::{AT_ONCE, Uploads, next_batch};
 
-/// A removal checks that it is still wanted after the files of this many slots.
-const SLOTS_PER_BATCH: usize = 64;
+/// A removal checks that it is still wanted after this many files.
+const FILES_PER_BATCH: usize = 256;
 
 pub struct EarlierRuns<'a> {
     folder: &'a Arc<dyn Store>,
@@ -73,8 +73,10 @@ impl<'a> EarlierRuns<'a> {
     /// The files of theirs that are there. `aborts` first makes sure that no claim of theirs can add one.
     pub async fn inventory(&self, aborts: bool) -> Result<Inventory> {
         let mut recorded = Vec::new();
-        let mut batches = self.slots().try_chunks(SLOTS_PER_BATCH);
-        while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
+        let mut slots = self.slots();
+        while let batch = next_batch(&mut slots, FILES_PER_BATCH).await?
+            && !batch.is_empty()
+        {
             if aborts {
                 self.abort_claims(&batch).await?;
             }
@@ -107,8 +109,10 @@ impl<'a> EarlierRuns<'a> {
     /// Removes their files, but for those that `stays` names. Returns whether none is left.
     pub async fn remove(&self, mut removal: Removal<'_>, stays: &(dyn Fn(&str) -> bool + Sync)) -> Result<bool> {
         let mut any_stays = false;
-        let mut batches = self.slots().try_chunks(SLOTS_PER_BATCH);
-        while let Some(batch) = batches.try_next().await.map_err(|error| error.1)? {
+        let mut slots = self.slots();
+        while let batch = next_batch(&mut slots, FILES_PER_BATCH).await?
+            && !batch.is_empty()
+        {
             self.abort_claims(&batch).await?;
             let mut doomed = Uploads::default();
             for slot in batch {
