@@ -1105,6 +1105,15 @@ spec:
                               .previous.outputRecords`. Nothing is published unless all hold. Unset, an empty output
                               does not replace one that has records.
                             maxItems: 16
+                          onMissingInput:
+                            type: string
+                            enum:
+                            - Fail
+                            - Ignore
+                            description: >-
+                              What to do when `Replace` would remove what incremental runs made of input that
+                              this job does not read, such as deleted files. `Ignore` removes that output for
+                              good. Unset, it is `Fail`.
                         description: "Where to write: exactly one of `files` and `database`."
                       incremental:
                         type: object

@@ -95,6 +95,8 @@ reasons! {
         "Read its stderr, try it with `mapjob plan` or `mapjob run --split`, fix it, then raise `rerun`.";
     InputChanged, FailJob, "An input object changed or vanished after planning, or after an earlier run read it.",
         "Let the input settle, then start over: into files with `ifExists: Replace`, and into a table after emptying it. With `incremental`, set its `onChange` or `onRename`.";
+    InputMissing, FailJob, "`Replace` would remove output that was made of input which the job no longer reads.",
+        "Restore that input or widen the paths, or write elsewhere. To lose that output, set `output.onMissingInput: Ignore`, as `trigger --start-over --force` does.";
     LateRows, FailJob, "Rows have appeared below the cursor's mark, where no run reads them.",
         "Set a `lag` that covers the delay and start over, or set `incremental.onLateRows: Ignore` to go on without them.";
     CorruptInput, Never, "A file is damaged, incomplete or not in the stated format.",

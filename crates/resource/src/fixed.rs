@@ -34,6 +34,7 @@ const CHANGEABLE: &[&str] = &[
     "resources",
     "ifExists",
     "expect",
+    "onMissingInput",
     "onConflict",
     "onChange",
     "onRename",

@@ -29,6 +29,10 @@ pub struct Output {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 16), inner(length(min = 1, max = 512)))]
     pub expect: Vec<String>,
+    /// What to do when `Replace` would remove what incremental runs made of input that this job does not read, such as
+    /// deleted files. `Ignore` removes that output for good. Unset, it is `Fail`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_missing_input: Option<OnMissingInput>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -200,4 +204,10 @@ pub enum IfExists {
 pub enum Publish {
     AtEnd,
     EachSplit,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnMissingInput {
+    Fail,
+    Ignore,
 }
