@@ -129,3 +129,20 @@ fn whole_files_and_bad_records_are_replaced_at_the_end_too() {
     assert_eq!(visible(&workspace, "out"), old);
     assert_eq!(old.keys().collect::<Vec<_>>(), ["_SUCCESS", "a", "b"]);
 }
+
+#[test]
+fn a_file_in_the_way_of_a_new_folder_is_named_before_anything_changes() {
+    let workspace = Workspace::new();
+    workspace.write("in/a", "a\n");
+    let job = |if_exists, name| {
+        let named = json!({"input": {"files": {"format": "file"}}, "output": {"files": {"name": name}}});
+        workspace.run(spec(if_exists, merged(shell("cat"), named)))
+    };
+    job("Fail", "{name}").assert_succeeded();
+    let old = visible(&workspace, "out");
+    job("Replace", "{name}/text").assert_failed("OutputExists", "a folder where the old one has a file");
+    assert_eq!(visible(&workspace, "out"), old);
+    std::fs::remove_file(workspace.path().join("out/a")).unwrap();
+    job("Resume", "{name}/text").assert_succeeded();
+    assert_eq!(published(&workspace, "out"), ["a"]);
+}

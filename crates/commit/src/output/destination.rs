@@ -159,10 +159,15 @@ impl Destination {
     pub(crate) async fn show(&self) -> Result<Committed> {
         let mut shown = Committed::default();
         let mut slots = self.ledger.slots(&SplitSet::default()).await?;
-        let mut folder = self.output().folder.as_ref();
+        let mut marked = self.output().folder.as_ref();
+        if let Some(folder) = marked
+            && folder.head(SUCCESS).await?.is_none()
+        {
+            marked = None;
+        }
         loop {
             let batch = next_batch(&mut slots, FILES_AHEAD).await?;
-            if batch.is_empty() && folder.is_none() {
+            if batch.is_empty() && marked.is_none() {
                 break;
             }
             let mut uploads = Uploads::default();
@@ -171,7 +176,7 @@ impl Destination {
                 uploads.0.extend(self.output().uploads(slot).await?.0);
             }
             self.ledger.check().await?;
-            if let Some(folder) = folder.take() {
+            if let Some(folder) = marked.take() {
                 folder.delete(SUCCESS).await?;
             }
             if uploads.publish_in_bulk().await? {

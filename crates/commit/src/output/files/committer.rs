@@ -214,7 +214,18 @@ impl OutputCommitter for FileOutputCommitter {
         let replaces = ledger.owner.replaces();
         let mut old = Inventory::default();
         if replaces != Replaces::Nothing {
-            old = self.earlier_runs(Some(ledger)).await?.inventory(true).await?;
+            // A run that wrote `_SUCCESS` has no claim left that could still be published.
+            let is_whole = ledger.owner.before.as_ref().is_some_and(|before| before.incremental.is_none())
+                && self.folder.head(SUCCESS).await?.is_some();
+            old = self.earlier_runs(Some(ledger)).await?.inventory(!is_whole).await?;
+        }
+        if let Some(file) = old.obstacle(&committed.files) {
+            let message = format!(
+                "nothing was published: the new output has a folder where the old one has a file, or the reverse, at {}; \
+                 remove that file, then raise `rerun` or set `ifExists: Resume`",
+                self.folder.url(&file.name)
+            );
+            return Err(Error::new(Reason::OutputExists, message));
         }
         if replaces == Replaces::Partitions {
             // A file of bad records belongs to no partition.

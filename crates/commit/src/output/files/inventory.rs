@@ -12,6 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::{FolderLedger, InventoryId, RunLedger};
 use crate::output::committer::{CommittedFile, Replaced};
+use crate::output::names::with_its_folders;
 
 /// The start of the names of its records.
 pub const FOLDER: &str = "inventory/";
@@ -80,6 +81,14 @@ impl Inventory {
     pub fn stays<'a>(written: &'a [CommittedFile]) -> impl Fn(&OldFile) -> bool + use<'a> {
         let partitions: HashSet<&str> = written.iter().map(|file| partition_of(&file.name)).collect();
         move |file| file.may_stay && !partitions.contains(partition_of(&file.name))
+    }
+
+    /// An old part that has the name of a folder of the `written` ones, or lies in a folder that has the name of one.
+    pub fn obstacle(&self, written: &[CommittedFile]) -> Option<&OldFile> {
+        let names: HashSet<&str> = written.iter().map(|file| &*file.name).collect();
+        let folders: HashSet<&str> = written.iter().flat_map(|file| with_its_folders(&file.name).skip(1)).collect();
+        let is_below_one = |name| with_its_folders(name).skip(1).any(|folder| names.contains(folder));
+        self.parts().find(|file| folders.contains(&*file.name) || is_below_one(&file.name))
     }
 
     /// The sum of the parts that do not stay.
