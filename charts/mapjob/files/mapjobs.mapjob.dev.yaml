@@ -1193,6 +1193,39 @@ spec:
                         - Update
                         description: "What to do with a row whose key is taken: fail the split, keep the old row, or update it."
                         default: Fail
+                      create:
+                        type: boolean
+                        description: >-
+                          Whether to create the table if it is absent, and to add the columns that it
+                          lacks. No column is ever changed.
+                      schema:
+                        type: array
+                        items:
+                          type: object
+                          properties:
+                            name:
+                              description: The column's name, which is its key in the mapper's JSON.
+                              type: string
+                              minLength: 1
+                              maxLength: 255
+                            type:
+                              description: "One of `string`, `bool`, `int8` to `int64`, `uint8` to `uint64`, `float32`, `float64`, `decimal(P,S)`, `date`, `time`, `timestamp`, `timestamp_local`, `binary`, `json`, `list<TYPE>`, `struct<NAME: TYPE, ...>` and `map<TYPE, TYPE>`. Any column may be null."
+                              type: string
+                              minLength: 1
+                              maxLength: 8192
+                              default: string
+                          required:
+                          - name
+                        description: "For `create`: the columns, when a mapper makes the rows or the input has no types. `mapjob infer` prints one."
+                        maxItems: 1000
+                      primaryKey:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 255
+                        description: "For `create`: the columns of a new table's primary key. The default is the key of the table that the job copies."
+                        maxItems: 16
                     required:
                     - table
                     description: An existing table of PostgreSQL, MySQL or MariaDB.
@@ -1204,6 +1237,21 @@ spec:
                         and apply it again
                     - rule: "has(self.table) ? has(oldSelf.table) && self.table == oldSelf.table : !has(oldSelf.table)"
                       fieldPath: .table
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "has(self.create) ? has(oldSelf.create) && self.create == oldSelf.create : !has(oldSelf.create)"
+                      fieldPath: .create
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.schema) ? self.schema : []) == (has(oldSelf.schema) ? oldSelf.schema : [])"
+                      fieldPath: .schema
+                      message: >-
+                        cannot change, since it decides the plan or the output's form; delete the job
+                        and apply it again
+                    - rule: "(has(self.primaryKey) ? self.primaryKey : []) == (has(oldSelf.primaryKey) ? oldSelf.primaryKey : [])"
+                      fieldPath: .primaryKey
                       message: >-
                         cannot change, since it decides the plan or the output's form; delete the job
                         and apply it again
@@ -1778,6 +1826,17 @@ spec:
               message: >-
                 does not apply where Parquet parts keep the input's types; lower splitSize
                 instead
+            - rule: "!((has(self.output) && has(self.output.database) && has(self.output.database.schema) && size(self.output.database.schema) > 0) && !(has(self.output) && has(self.output.database) && has(self.output.database.create)))"
+              fieldPath: .output.database.schema
+              message: "applies with create: true only"
+            - rule: "!((has(self.output) && has(self.output.database) && has(self.output.database.primaryKey) && size(self.output.database.primaryKey) > 0) && !(has(self.output) && has(self.output.database) && has(self.output.database.create)))"
+              fieldPath: .output.database.primaryKey
+              message: "applies with create: true only"
+            - rule: "!(((has(self.output) && has(self.output.database) && has(self.output.database.create)) && !(has(self.output) && has(self.output.database) && has(self.output.database.schema) && size(self.output.database.schema) > 0)) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.database))) && ((!((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || (has(self.mapper) && has(self.mapper.grep))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep)))))"
+              fieldPath: .output.database.schema
+              message: >-
+                is required to create a table from lines, JSON or the rows that a mapper makes;
+                `mapjob infer` prints one
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.partitionBy) && size(self.output.files.partitionBy) > 0) && (((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
               fieldPath: .output.files.partitionBy
               message: does not apply to format file; set output.files.name

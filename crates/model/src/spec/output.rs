@@ -35,6 +35,12 @@ pub struct Output {
     pub on_missing_input: Option<OnMissingInput>,
 }
 
+impl Output {
+    pub fn creates_table(&self) -> bool {
+        self.database.as_ref().is_some_and(|database| database.create)
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FileOutput {
@@ -180,6 +186,17 @@ pub struct DatabaseOutput {
     /// What to do with a row whose key is taken: fail the split, keep the old row, or update it.
     #[serde(default)]
     pub on_conflict: OnConflict,
+    /// Whether to create the table if it is absent, and to add the columns that it lacks. No column is ever changed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub create: bool,
+    /// For `create`: the columns, when a mapper makes the rows or the input has no types. `mapjob infer` prints one.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 1000))]
+    pub schema: Vec<Column>,
+    /// For `create`: the columns of a new table's primary key. The default is the key of the table that the job copies.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 16), inner(length(min = 1, max = 255)))]
+    pub primary_key: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

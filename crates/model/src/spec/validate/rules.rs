@@ -298,6 +298,8 @@ fn http() -> Vec<Rule> {
 fn output() -> Vec<Rule> {
     let no_schema = || !Set("output.files.schema");
     let has_columns = reads_columns() | Set("input.database");
+    let creates_table = || Set("output.database.create");
+    let knows_columns = has_columns.clone() & (!names_a_mapper() | Set("mapper.jq") | Set("mapper.grep"));
     vec![
         exactly_one("output", "output.files", "output.database", "set exactly one of files and database"),
         refuse(
@@ -332,6 +334,13 @@ fn output() -> Vec<Rule> {
             "mapper.processes",
             !(no_schema() & writes("parquet") & may_choose()),
             "does not apply where Parquet parts keep the input's types; lower splitSize instead",
+        ),
+        only("output.database.schema", creates_table(), "applies with create: true only"),
+        only("output.database.primaryKey", creates_table(), "applies with create: true only"),
+        refuse(
+            "output.database.schema",
+            creates_table() & !Set("output.database.schema") & !knows_columns,
+            "is required to create a table from lines, JSON or the rows that a mapper makes; `mapjob infer` prints one",
         ),
         only("output.files.partitionBy", !converts_files(), "does not apply to format file; set output.files.name"),
         only("output.files.maxFileSize", !converts_files(), "does not apply to format file"),
