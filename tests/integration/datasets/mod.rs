@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 use crate::support::cluster::merged;
 use crate::support::{Ran, Workspace};
 
-/// A job from the folder `in` to the folder `out`, which it replaces. An empty filter is no mapper.
+/// A job from the folder `in` to the folder `out`, which it replaces even with no rows. An empty filter is no mapper.
 fn job(input: Value, filter: &str, output: Value) -> Value {
     let mut spec = json!({
         "input": {"files": merged(json!({"paths": ["in"]}), input)},
-        "output": {"files": merged(json!({"path": "out"}), output), "ifExists": "Replace"},
+        "output": {"files": merged(json!({"path": "out"}), output), "ifExists": "Replace", "expect": ["true"]},
     });
     if !filter.is_empty() {
         spec["mapper"] = json!({"jq": filter});

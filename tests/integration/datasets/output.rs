@@ -77,9 +77,7 @@ fn a_record_that_is_larger_than_the_limit_gets_a_file_of_its_own_and_an_empty_sp
     let workspace = workspace(&[("f", &text)]);
     for (format, read_as) in FORMATS {
         for (filter, files, expected) in [(".", 3, text.as_str()), ("empty", 1, "")] {
-            let mut job = job(json!({}), filter, output(format, json!({"maxFileSize": 100})));
-            job["output"]["expect"] = json!(["true"]);
-            workspace.run(job).assert_succeeded();
+            workspace.run(job(json!({}), filter, output(format, json!({"maxFileSize": 100})))).assert_succeeded();
             assert_eq!((files_in(&workspace, "out").len(), &*rows_in(&workspace, "out", read_as)), (files, expected));
         }
     }
