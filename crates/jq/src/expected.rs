@@ -2,7 +2,7 @@
 
 use crate::arithmetic::Operator;
 use crate::limits::StackLimit;
-use crate::node::{Binding, Constant, Fold, Literal, Node, NodeId, Step, Tree};
+use crate::node::{Assignment, Binding, Constant, Fold, Literal, Node, NodeId, Step, Tree};
 use crate::shape::Shape;
 use crate::value::number::Operation;
 
@@ -19,10 +19,12 @@ pub struct Subject {
 }
 
 /// The fields that are surely read from a record itself. It leaves out those that the filter can do without, as in `.a?`,
-/// `.a // .b` and after `has("a")`, and those that it has set.
-pub(crate) fn of(tree: &Tree, subject: Subject) -> Vec<String> {
+/// `.a // .b` and after `has("a")`, and those that it has set. With `counts_changed`, the target of `del`, `|=` or `+=` is
+/// read too.
+pub(crate) fn of(tree: &Tree, subject: Subject, counts_changed: bool) -> Vec<String> {
     let mut expected = Expected {
         tree,
+        counts_changed,
         read: Vec::new(),
         set: Vec::new(),
         bindings: Vec::new(),
@@ -49,6 +51,7 @@ enum Bound {
 
 struct Expected<'t> {
     tree: &'t Tree,
+    counts_changed: bool,
     read: Vec<&'t str>,
     set: Vec<&'t str>,
     /// Each with the scope that it was added to.
@@ -118,16 +121,16 @@ impl<'t> Expected<'t> {
                 let is_extended = *operator == Operator::Arithmetic(Operation::Add) && shape == Shape::RECORD;
                 if is_extended && self.note_keys(*right) { shape } else { Shape::UNKNOWN }
             }
-            Node::Assign { paths, value, .. } => {
+            Node::Assign { paths, assignment, value } => {
                 self.visit(*value, scope, input);
-                self.change(*paths, scope, input)
+                self.change(*paths, scope, input, matches!(assignment, Assignment::Calculate(_)))
             }
             Node::Modify { paths, update } if self.is_each(*paths) => {
                 self.visit(*update, scope, &input.item()).in_array()
             }
             Node::Modify { paths, update } => {
                 self.visit(*update, scope, &Shape::UNKNOWN);
-                self.change(*paths, scope, input)
+                self.change(*paths, scope, input, true)
             }
             Node::Call { function, up, arguments } => self.call(id, *function, *up, arguments, scope, input),
             Node::Native(_, arguments) => {
@@ -214,7 +217,7 @@ impl<'t> Expected<'t> {
         input: &Shape,
     ) -> Shape {
         if Some(function) == self.tree.del {
-            self.note_paths(arguments[0], scope, input);
+            self.note_paths(arguments[0], scope, input, true);
             return input.clone();
         }
         if Some(function) == self.tree.pick {
@@ -240,31 +243,37 @@ impl<'t> Expected<'t> {
     }
 
     /// The shape of the input once it is changed at `paths`.
-    fn change(&mut self, paths: NodeId, scope: Scope, input: &Shape) -> Shape {
-        if self.note_paths(paths, scope, input) { input.clone() } else { Shape::UNKNOWN }
+    fn change(&mut self, paths: NodeId, scope: Scope, input: &Shape, must_exist: bool) -> Shape {
+        if self.note_paths(paths, scope, input, must_exist) { input.clone() } else { Shape::UNKNOWN }
     }
 
     /// Notes the fields that an assignment or `del` changes, and tells whether they are all known.
-    fn note_paths(&mut self, mut id: NodeId, scope: Scope, input: &Shape) -> bool {
+    fn note_paths(&mut self, mut id: NodeId, scope: Scope, input: &Shape, must_exist: bool) -> bool {
         let tree = self.tree;
         loop {
             match &tree[id] {
-                Node::Access { target, step: Step::Field(name), .. }
+                Node::Access { target, step: Step::Field(name), is_optional }
                     if matches!(tree[*target], Node::Identity) || self.is_each(*target) && *input != Shape::RECORD =>
                 {
+                    if must_exist && self.counts_changed && !is_optional {
+                        let whole = self.visit(*target, scope, input);
+                        self.field(&whole, name);
+                    }
                     self.set.push(name);
                     return true;
                 }
                 Node::Access { target, .. } => id = *target,
                 Node::Pipe(left, right) if tree.as_select(*left).is_some() || self.is_each(*left) => {
                     let passed = self.visit(*left, scope, input);
-                    return self.note_paths(*right, scope, &passed);
+                    return self.note_paths(*right, scope, &passed, must_exist);
                 }
                 Node::If { condition, .. } => {
                     self.visit(*condition, scope, input);
                     return false;
                 }
-                Node::Comma { others, last } if others.iter().all(|other| self.note_paths(*other, scope, input)) => {
+                Node::Comma { others, last }
+                    if others.iter().all(|other| self.note_paths(*other, scope, input, must_exist)) =>
+                {
                     id = *last;
                 }
                 _ => return false,

@@ -26,7 +26,7 @@ impl Program {
     }
 
     pub(crate) fn of(tree: Tree) -> Self {
-        let expected = expected::of(&tree, Subject::default());
+        let expected = expected::of(&tree, Subject::default(), false);
         let fields = fields::read_by(&tree);
         let flat = fields.as_ref().and_then(|fields| Flat::of(&tree, fields));
         Self { fields, flat, expected, tree, has_argument: false }
@@ -38,7 +38,7 @@ impl Program {
             return Ok(program);
         }
         let tree = limits::with_stack(|| parse::parse_with(filter, &[name]))?;
-        let expected = limits::with_stack(|| expected::of(&tree, Subject::default()));
+        let expected = limits::with_stack(|| expected::of(&tree, Subject::default(), false));
         Ok(Self { expected, tree, fields: None, flat: None, has_argument: true })
     }
 
@@ -53,9 +53,10 @@ impl Program {
         &self.expected
     }
 
-    /// The same where the records are in its argument, or in a batch.
+    /// The same of records with columns, which may be in its argument or in a batch. It adds those that the filter
+    /// deletes or updates.
     pub fn expected_fields_of(&self, subject: Subject) -> Vec<String> {
-        limits::with_stack(|| expected::of(&self.tree, subject))
+        limits::with_stack(|| expected::of(&self.tree, subject, true))
     }
 
     /// Each name that the filter spells, as a field or as a string.

@@ -117,6 +117,10 @@ fn a_mistyped_column_is_refused_within_functions_and_after_changes() {
         r#"{"5": 1}[.prcie | tostring]"#,
         "del(.id) | .n = 1 | . + {m: 2} | .prcie",
         ".prcie = .prcie",
+        "del(.id, .prcie)",
+        "[.] | del(.[].prcie)",
+        ".prcie |= tostring",
+        ".prcie.net += 1",
         ". as $row | reduce 1 as $n (0; $row.prcie)",
     ] {
         workspace.run(job(csv(), filter, json!({}))).assert_failed("InvalidSpec", "reads the field \"prcie\"");
@@ -132,6 +136,7 @@ fn a_function_may_ask_for_a_column_that_is_absent_on_purpose() {
         ("def f: .tax?; f", "null"),
         (r#"def f: if has("fee") then .fee else 0 end; f"#, "0"),
         ("def unused: .tax; 1", "1"),
+        ("del(.tax?) | .fee? += 1 | .n //= 2 | .n += .fee | del(.fee) | .n", "3"),
         ("def f: .tax; {tax: 2} | f", "2"),
         (".n = 1 | . + {m: 2} | .n + .m", "3"),
         (r#".["k" + .id] = 4 | .k1"#, "4"),
@@ -165,6 +170,15 @@ fn a_mistyped_column_of_a_batch_is_refused_before_any_request() {
     let filters = json!({"body": "map({cost: .price, tax: .tax?})", "result": result, "batchSize": 2});
     workspace.run(with_http(csv(), &service, filters)).assert_succeeded();
     assert_eq!(workspace.parts("out"), b"[\"1\",\"5\",null]\n[\"2\",\"6\",null]\n");
+}
+
+#[test]
+fn retry_if_does_not_compare_a_cell_by_its_type() {
+    let service = Service::echo(Duration::ZERO);
+    let workspace = workspace(&[("a.csv", "id,price\n1,5\n")]);
+    let run = |filter: &str| workspace.run(with_http(csv(), &service, json!({"retryIf": filter})));
+    run("$record.price > 100").assert_failed("InvalidSpec", "mapper.http.retryIf compares");
+    run("($record.price | tonumber) > 100").assert_succeeded();
 }
 
 #[test]

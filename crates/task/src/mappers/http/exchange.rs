@@ -126,7 +126,7 @@ impl Caller {
         };
         while self.wait_for_turn().await {
             let sent_at = Instant::now();
-            let trouble = match self.send(call, &mut tries).await {
+            let trouble = match self.send(call, &mut tries).await? {
                 Verdict::Answer(reply) => {
                     self.service.health().note_answer(sent_at, tries.failures, call.batch.last_refusal);
                     return Ok(Some(Outcome { reply: Ok(reply), ended_at: Instant::now() }));
@@ -307,9 +307,9 @@ impl Caller {
         false
     }
 
-    async fn send(&self, call: &Call, tries: &mut Tries<'_>) -> Verdict {
+    async fn send(&self, call: &Call, tries: &mut Tries<'_>) -> Result<Verdict> {
         let Service { http, connections, .. } = &*self.service;
-        let trouble = |meaning, error: &str| Verdict::Trouble(Trouble::new(meaning, error, ""));
+        let trouble = |meaning, error: &str| Ok(Verdict::Trouble(Trouble::new(meaning, error, "")));
         let Ok(request) = self.service.request(&tries.path, tries.body.clone(), &tries.idempotency_key) else {
             return trouble(Meaning::Refused, "the request's URL is too long");
         };
@@ -332,7 +332,7 @@ impl Caller {
             }
         };
         if let Verdict::Answer(reply) = &verdict
-            && let Some(trouble) = self.check.trouble(reply, call)
+            && let Some(trouble) = self.check.trouble(reply, call)?
         {
             // A service that honours the key would give the same reply again.
             tries.idempotency_key = fastrand::u128(..).to_le_bytes();
@@ -349,7 +349,7 @@ impl Caller {
             }
             _ => {}
         }
-        verdict
+        Ok(verdict)
     }
 
     fn log_now_and_then(&self, doing: &str, complaint: &Complaint) {

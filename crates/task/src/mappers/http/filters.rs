@@ -20,7 +20,7 @@ use crate::mappers::jq_check::{self, FilterCheck};
 const URL_FROM: &str = "mapper.http.urlFrom";
 const BODY: &str = "mapper.http.body";
 const RESULT: &str = "mapper.http.result";
-const RETRY_IF: &str = "mapper.http.retryIf";
+pub(super) const RETRY_IF: &str = "mapper.http.retryIf";
 
 pub(super) struct Programs {
     url_from: Option<Program>,
@@ -174,18 +174,25 @@ impl<'p> Filters<'p> {
     where
         'p: 'b,
     {
-        let source = batch.members.first().map(|member| &*member.source);
-        Surroundings { reporter: self.reporter, source, are_lines: self.are_lines }
+        Surroundings::of(batch, self.reporter, self.are_lines)
     }
 }
 
-struct Surroundings<'a> {
+pub(super) struct Surroundings<'a> {
     reporter: &'a Reporter,
     source: Option<&'a str>,
     are_lines: bool,
 }
 
-impl Surroundings<'_> {
+impl<'a> Surroundings<'a> {
+    pub fn of(batch: &'a Batch, reporter: &'a Reporter, are_lines: bool) -> Self {
+        Self { reporter, source: batch.members.first().map(|member| &*member.source), are_lines }
+    }
+
+    pub fn refusal(&self, setting: &str, doubt: &str) -> Error {
+        jq_check::refusal(setting, self.source.unwrap_or_default(), doubt)
+    }
+
     fn only_result(&self, evaluator: &mut Evaluator<'_>, setting: &str, input: &str) -> Result<Option<Vec<u8>>, Fault> {
         let mut only = None;
         let ran = evaluator.run(input, self, |json| match only.replace(json.to_vec()) {
@@ -198,9 +205,7 @@ impl Surroundings<'_> {
     fn fault(&self, setting: &str, failure: Failure<&str>, reply: Option<&str>) -> Fault {
         match (failure, reply) {
             (Failure::Emit(what), _) => self.bad(format!("{setting} {what}"), ""),
-            (Failure::Doubtful(doubt), _) => {
-                Fault::Fatal(jq_check::refusal(setting, self.source.unwrap_or_default(), &doubt))
-            }
+            (Failure::Doubtful(doubt), _) => Fault::Fatal(self.refusal(setting, &doubt)),
             (Failure::Cancelled, _) => Fault::Fatal(self.reporter.check().expect_err("only a cancelled filter stops")),
             (Failure::BadRecord { error, detail }, Some(reply)) => {
                 let error = error.replace("the record", "the reply").replace("the jq filter", setting);

@@ -2,17 +2,19 @@
 
 use std::sync::Arc;
 
-use mapjob_jq::{Evaluator, Failure, Host, Program};
+use mapjob_jq::{Evaluator, Failure, Program};
 use mapjob_mapper::{Reporter, TaskContext};
+use mapjob_model::Result;
+use mapjob_model::spec::MapJobSpec;
 use memchr::memmem;
 use serde_json::{Map, Value};
 
 use super::batch::Call;
-use super::filters::Programs;
+use super::filters::{Programs, RETRY_IF, Surroundings};
 use super::meaning::Meaning;
 use super::reply::{Trouble, message};
 use super::service::Service;
-use crate::mappers::RecordKind;
+use crate::mappers::{RecordKind, jq_check};
 
 const ERROR_FIELDS: [&str; 2] = ["error", "errors"];
 /// The values of `status` by which Google Maps reports a failure.
@@ -22,6 +24,7 @@ const FAILED_STATUSES: [&str; 5] =
 pub(super) struct ReplyCheck {
     service: Arc<Service>,
     programs: Arc<Programs>,
+    spec: Arc<MapJobSpec>,
     reporter: Reporter,
     are_lines: bool,
     /// Whether `result` looks at a reply's error, and so knows what to make of it.
@@ -34,31 +37,38 @@ impl ReplyCheck {
         Self {
             service: service.clone(),
             programs: programs.clone(),
+            spec: task.spec.clone(),
             reporter: task.reporter.clone(),
             are_lines: RecordKind::of(&task.spec) == RecordKind::Line,
             reads_errors: names_errors || service.http.result.contains(".error"),
         }
     }
 
-    /// `None` for an answer.
-    pub fn trouble(&self, reply: &str, call: &Call) -> Option<Trouble> {
-        let by_filter = self.programs.retry_if.as_ref().and_then(|filter| self.run_retry_if(filter, reply, call));
-        by_filter.or_else(|| self.reported_failure(reply, call)).or_else(|| self.blocked_prompt(reply))
+    /// `None` for an answer. It fails if `retryIf` uses a cell in a way that would give a wrong result.
+    pub fn trouble(&self, reply: &str, call: &Call) -> Result<Option<Trouble>> {
+        let by_filter =
+            self.programs.retry_if.as_ref().map_or(Ok(None), |filter| self.run_retry_if(filter, reply, call))?;
+        Ok(by_filter.or_else(|| self.reported_failure(reply, call)).or_else(|| self.blocked_prompt(reply)))
     }
 
-    fn run_retry_if(&self, filter: &Program, reply: &str, call: &Call) -> Option<Trouble> {
+    fn run_retry_if(&self, filter: &Program, reply: &str, call: &Call) -> Result<Option<Trouble>> {
         let record = call.batch.json(self.are_lines, self.service.http.batch_size > 1);
-        let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned());
+        let host = Surroundings::of(&call.batch, &self.reporter, self.are_lines);
+        let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned())
+            .with_cells(jq_check::cells(filter, &self.spec));
         let stop_if_true = |result: &[u8]| if matches!(result, b"false" | b"null") { Ok(()) } else { Err(()) };
-        match evaluator.run_with_argument(reply, &record, self, stop_if_true).err()? {
-            Failure::Emit(()) => Some(Trouble::new(Meaning::Failed, "mapper.http.retryIf holds for the reply", reply)),
-            Failure::BadRecord { detail, .. } => {
+        Ok(match evaluator.run_with_argument(reply, &record, &host, stop_if_true) {
+            Err(Failure::Emit(())) => {
+                Some(Trouble::new(Meaning::Failed, "mapper.http.retryIf holds for the reply", reply))
+            }
+            Err(Failure::BadRecord { detail, .. }) => {
                 let detail = format!("{detail}; the reply was {reply}");
                 Some(Trouble::new(Meaning::Failed, "mapper.http.retryIf failed on the reply", &detail))
             }
-            // The attempt is stopping. The next one judges the saved reply.
-            _ => None,
-        }
+            Err(Failure::Doubtful(doubt)) => return Err(host.refusal(RETRY_IF, &doubt)),
+            // If the attempt is stopping, the next one judges the saved reply.
+            Ok(()) | Err(Failure::Cancelled) => None,
+        })
     }
 
     /// Gemini gives its reason in place of the content.
@@ -132,11 +142,5 @@ fn has_content(value: &Value) -> bool {
         Value::Array(items) => !items.is_empty(),
         Value::Object(fields) => !fields.is_empty(),
         _ => true,
-    }
-}
-
-impl Host for ReplyCheck {
-    fn is_cancelled(&self) -> bool {
-        self.reporter.check().is_err()
     }
 }

@@ -232,7 +232,11 @@ impl<'a, 'w> Session<'a, 'w> {
         let call = self.saved.call(batch, path, body);
         let saved = self.saved.get(&call)?;
         let check = &self.dispatcher.caller().check;
-        if let Some(reply) = saved.replies.iter().find(|reply| check.trouble(reply, &call).is_none()) {
+        let mut answers = saved.replies.iter().filter_map(|reply| match check.trouble(reply, &call) {
+            Ok(Some(_)) => None,
+            judged => Some(judged.map(|_| reply)),
+        });
+        if let Some(reply) = answers.next().transpose()? {
             self.task.reporter.count(|counters| counters.calls.reused += 1);
             self.service.health().has_answered = true;
             return self.take(call.batch, reply);
