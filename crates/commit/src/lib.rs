@@ -13,6 +13,7 @@ mod journal;
 mod ledger;
 mod outages;
 mod output;
+mod removes;
 mod run;
 #[cfg(feature = "s3")]
 mod s3;
@@ -22,7 +23,7 @@ mod stores;
 pub use mapjob_connectors::{mount_volume, volume_folder};
 
 pub use self::endpoints::EndpointPolicy;
-pub use self::history::{Done, IncrementalInput, MappedFile};
+pub use self::history::{CODEC_ENDINGS, Done, IncrementalInput, MappedFile, without_codec_ending};
 pub use self::job::{Access, Job};
 pub use self::journal::{EarlierJournals, JournalFolder};
 pub use self::ledger::{BadRecordsFile, Increment, PlanSummary, RunLedger, Slot, Tally};
@@ -31,6 +32,7 @@ pub use self::output::{
     Counted, Destination, Emit, MapOutput, NameTemplate, OutputMeter, PendingSplit, Settled, SharedUpload, connect,
     copy_all, with_its_folders,
 };
-pub use self::run::{Input, Run, foresee, summarize};
+pub use self::removes::Removes;
+pub use self::run::{Foresight, Input, Run, foresee};
 pub use self::stored_file::StoredFile;
 pub use self::stores::Stores;

@@ -21,6 +21,7 @@ mod builtins;
 mod cells;
 mod choice;
 mod comparer;
+mod condition;
 mod eval;
 mod evaluator;
 mod expected;
@@ -43,6 +44,7 @@ mod value;
 
 pub use cells::Columns;
 pub use choice::{Choice, ColumnStep};
+pub use condition::{Condition, Field};
 pub use evaluator::{Evaluator, Failure};
 pub use expected::Subject;
 pub use host::Host;

@@ -195,6 +195,7 @@ impl LocalJob {
         } else if plan.files > 0 {
             message += &format!(" of {} files; {} names were passed over", plan.files, plan.passed_over);
         }
+        message.extend(run.removes().map(|removes| format!("; removes {removes}")));
         status.conditions.push(condition("Planned", "Planned", message));
         status.phase = Phase::Running;
 

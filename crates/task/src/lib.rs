@@ -21,6 +21,8 @@ mod waiting;
 mod watchdog;
 mod whole_files;
 
+pub use mapjob_commit::{Foresight, Removes};
+
 pub use self::attempt::Attempt;
 pub use self::forecast::{Forecast, forecast};
 pub use self::planning::{Run, plan};

@@ -3,33 +3,30 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
-use mapjob_commit::{Input, Job, PlanSummary};
+use mapjob_commit::{Foresight, Input, Job, foresee};
 use mapjob_formats::WriteOptions;
-use mapjob_mapper::{InputFormat, Plan};
+use mapjob_mapper::InputFormat;
 use mapjob_model::{Error, Reason, Result};
 
 use crate::input;
 use crate::waiting::Waiting;
 
-/// The splits of a job; with `incremental`, those of its next run. Nothing is written.
-pub async fn plan(job: &Job) -> Result<(PlanSummary, Plan)> {
+/// What a job would do; with `incremental`, in its next run. Nothing is written.
+pub async fn plan(job: &Job) -> Result<Foresight> {
     check_settings(job)?;
     let job = Arc::new(job.clone());
     let is_incremental = job.spec.incremental.is_some();
-    let plan = if job.spec.input.files.is_some() {
+    if job.spec.input.files.is_some() {
         let pushdown = input::allowed_pushdown(&job.spec, &*crate::mappers::runner_for(&job.spec)?);
         let files = input::FileInputFormat::new(job.clone())?.explaining(pushdown);
-        if is_incremental {
-            return mapjob_commit::foresee(&job, &files).await;
-        }
-        files.splits().await?
+        foresee(&job, if is_incremental { Input::Incremental(&files) } else { Input::Whole(&files) }).await
     } else if is_incremental {
-        return mapjob_commit::foresee(&job, &*input::incremental_for_job(&job, None)?).await;
+        foresee(&job, Input::Incremental(&*input::incremental_for_job(&job, None)?)).await
     } else {
         let snapshot = crate::snapshot::hold(&job).await?;
-        input::for_job(&job, snapshot.as_ref().map(|snapshot| snapshot.name()))?.splits().await?
-    };
-    Ok((mapjob_commit::summarize(&plan).await?, plan))
+        let input = input::for_job(&job, snapshot.as_ref().map(|snapshot| snapshot.name()))?;
+        foresee(&job, Input::Whole(&*input)).await
+    }
 }
 
 /// Finds a bad pattern, filter or schema before anything starts.

@@ -71,11 +71,9 @@ impl Execution<'_> {
                 driver.announce_planning_warning(&warning);
             }
             self.status.incremental = plan.increment.as_ref().map(|increment| increment.status.clone());
-            status::planned(
-                &mut self.status,
-                &summary(&self.run_spec.spec, plan, inherited.committed.len()),
-                Timestamp::now(),
-            );
+            let mut message = summary(&self.run_spec.spec, plan, inherited.committed.len());
+            message.extend(attached.run.removes().map(|removes| format!("; removes {removes}")));
+            status::planned(&mut self.status, &message, Timestamp::now());
         }
         let state = stored.unwrap_or_else(|| {
             let mut state = Checkpoint::new(inherited.committed.clone(), inherited.counters.clone());

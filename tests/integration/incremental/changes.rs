@@ -91,7 +91,8 @@ fn a_changed_mapper_applies_to_new_input_until_the_job_starts_over() {
 
     workspace.write("out/notes", "mine\n");
     (1..4).for_each(|name| std::fs::remove_file(workspace.path().join(format!("in/{name}"))).unwrap());
-    workspace.run(job(". * 100", "Replace")).assert_succeeded();
+    let forced = merged(job(". * 100", "Replace"), json!({"output": {"onMissingInput": "Ignore"}}));
+    workspace.run(forced).assert_succeeded();
     assert_eq!(
         (outputs(&workspace, "out"), outputs(&workspace, "bad").len()),
         (vec!["notes".into(), "part-00000001-00000".into()], 1)
@@ -118,7 +119,8 @@ fn a_rerun_of_a_job_that_started_over_keeps_what_later_runs_wrote() {
     let job = spec(json!({"input": {"files": {"paths": [input]}}, "output": {"files": {"path": output}}}));
     let start_over = |rerun| {
         let id = JobId { name: "job".into(), uid: "over".into(), rerun, ..JobId::default() };
-        let spec = serde_json::from_value(merged(job.clone(), json!({"output": {"ifExists": "Replace"}}))).unwrap();
+        let output = json!({"ifExists": "Replace", "publish": "EachSplit"});
+        let spec = serde_json::from_value(merged(job.clone(), json!({"output": output}))).unwrap();
         runtime
             .block_on(Run::open(&Job { id, spec, secrets: Secrets::default(), access: Access::Host }, None))
             .unwrap();

@@ -67,7 +67,8 @@ fn partitions_go_only_beside_whole_ones_of_the_same_form() {
     write(&workspace, "ReplacePartitions", &[(3, 3)], json!({})).assert_succeeded();
     let incremental = || json!({"incremental": {}});
     write(&workspace, "Fail", &[(4, 4)], incremental()).assert_failed("OutputExists", "other partitions");
-    write(&workspace, "Replace", &[(4, 4)], incremental()).assert_succeeded();
+    let forced = merged(incremental(), json!({"output": {"onMissingInput": "Ignore"}}));
+    write(&workspace, "Replace", &[(4, 4)], forced).assert_succeeded();
     write(&workspace, "ReplacePartitions", &[(3, 3)], json!({})).assert_failed("OutputExists", "history");
     assert_eq!(ids(&workspace), [4]);
 }

@@ -1,8 +1,9 @@
 use std::time::Duration;
 
+use mapjob_model::spec::{IfExists, Publish};
 use mapjob_model::status::IncrementalStatus;
-use mapjob_model::{InputSplit, Size, Warning};
-use mapjob_task::Forecast;
+use mapjob_model::{Error, InputSplit, Size, Warning};
+use mapjob_task::{Forecast, Foresight, Removes};
 use serde::{Serialize, Serializer};
 
 use crate::arguments::JobFile;
@@ -28,6 +29,11 @@ struct Plan<'a> {
     warnings: &'a [Warning],
     #[serde(skip_serializing_if = "Option::is_none")]
     forecast: Option<Forecast>,
+    publish: Publish,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    removes: Option<&'a Removes>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<&'a Error>,
 }
 
 #[derive(Serialize)]
@@ -49,7 +55,7 @@ fn one_by_one<S: Serializer>(plan: &mapjob_engine::Plan, to: S) -> Result<S::Ok,
 
 pub async fn plan(job: &JobFile, json: bool) -> Done {
     let job = super::load(job)?;
-    let (summary, splits) = mapjob_task::plan(job.job()).await?;
+    let Foresight { summary, plan: splits, publish, refusal } = mapjob_task::plan(job.job()).await?;
     let (forecast, splits) = mapjob_task::forecast(job.job(), splits).await?;
     let of_table = job.job().spec.input.database.is_some();
     let is_custom = job.job().spec.input.custom.is_some();
@@ -74,9 +80,15 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
         incremental: summary.increment.as_ref().map(|increment| &increment.status),
         warnings: summary.increment.as_ref().map_or(&[], |increment| &increment.warnings),
         forecast,
+        publish,
+        removes: summary.removes.as_deref(),
+        refusal: refusal.as_ref(),
     };
+    // A job that replaces nothing is often planned once it has run, to see its splits.
+    let replaces = matches!(job.job().spec.output.if_exists, IfExists::Replace | IfExists::ReplacePartitions);
+    let verdict = refusal.clone().filter(|_| replaces).map_or(Ok(()), |error| Err(error.into()));
     if json {
-        return show::json(&plan);
+        return show::json(&plan).and(verdict);
     }
 
     let amount = |size: u64| match of_table {
@@ -111,7 +123,16 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
     if plan.passed_over > 0 {
         lines.push(format!("Passed over: {} (names that start with _ or ., and folder markers)", plan.passed_over));
     }
+    lines.extend(plan.removes.map(|removes| format!("Removes {removes}")));
+    lines.push(match publish {
+        Publish::AtEnd => "Publishes at the end, once every split is committed and the output is checked".into(),
+        Publish::EachSplit if replaces && plan.removes.is_some() => {
+            "Publishes each split, after it has removed that".into()
+        }
+        Publish::EachSplit => "Publishes each split as it is committed".into(),
+    });
+    lines.extend(plan.refusal.filter(|_| !replaces).map(|error| format!("A run would be refused as {error}")));
     lines.extend(plan.notes.iter().map(|note| format!("Note: {note}")));
     lines.extend(plan.warnings.iter().map(|warning| format!("Warning: {warning}")));
-    show::line(show::printable(&lines.join("\n")))
+    show::line(show::printable(&lines.join("\n"))).and(verdict)
 }

@@ -29,6 +29,10 @@ pub struct Done {
     pub changed_setting: Option<&'static str>,
     /// Whether the last run was that of another job, with other input, which shares the history of a table.
     pub follows_another_job: bool,
+    /// Whether the run gives up the history, by `ifExists: Replace` or in place of an unpublished run that had it.
+    pub starts_over: bool,
+    /// Whether the plan is to hold all new files, whatever `maxFiles` says.
+    pub takes_all_files: bool,
     pub history: Arc<History>,
     /// For each of the history's authors: why the run must not pass over its work, if so.
     pub(crate) conflicts: Arc<[Option<Error>]>,

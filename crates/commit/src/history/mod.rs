@@ -1,12 +1,14 @@
 //! What the incremental runs into one output have mapped and written, kept in its ledger.
 
 mod author;
+mod codec_endings;
 mod done;
 mod pages;
 mod record;
 mod sorted_map;
 
 pub use self::author::Author;
+pub use self::codec_endings::{CODEC_ENDINGS, without_codec_ending};
 pub use self::done::{Done, IncrementalInput};
 pub use self::pages::{Pages, epoch_of};
 pub use self::record::{History, MappedFile, OutputFile};

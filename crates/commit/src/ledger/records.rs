@@ -3,13 +3,14 @@
 use std::collections::BTreeMap;
 
 use mapjob_connectors::Staged;
-use mapjob_model::status::IncrementalStatus;
+use mapjob_model::status::{FileCounts, IncrementalStatus};
 use mapjob_model::task::{JobId, Receipt};
 use mapjob_model::{Counters, InputColumns, Result, SplitSet, Warning};
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{damaged, decode};
 use super::mapper::MapperDigest;
+use crate::removes::Removes;
 
 /// What planning found.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,15 @@ pub struct PlanSummary {
     pub snapshot: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub increment: Option<Box<Increment>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub removes: Option<Box<Removes>>,
+}
+
+impl PlanSummary {
+    /// Of an incremental run over files.
+    pub(crate) fn file_counts(&self) -> Option<FileCounts> {
+        self.increment.as_ref()?.status.files
+    }
 }
 
 /// What planning found beside the splits of an incremental run.

@@ -25,7 +25,7 @@ pub use self::committer::{
 };
 pub use self::counted::{Counted, OutputMeter};
 pub use self::destination::{Destination, Settled};
-pub use self::files::FileOutputCommitter;
+pub use self::files::{FileOutputCommitter, replaced_partitions};
 pub use self::handle::Output;
 pub use self::names::{NameTemplate, first_run_after, with_its_folders};
 #[cfg(feature = "databases")]

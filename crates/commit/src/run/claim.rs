@@ -11,7 +11,7 @@ use mapjob_model::{Error, Reason, Result, SplitSet};
 use super::commits::has_commits;
 use super::follow::Follower;
 use super::plan::Planner;
-use super::{loads, staging};
+use super::{loads, replacement, staging};
 use crate::job::Job;
 use crate::ledger::{Owner, Replaces, RunLedger, SettingsDigest, superseded};
 use crate::output::{Output, OutputCommitter};
@@ -163,7 +163,7 @@ async fn begin(
     let replaces = Replaces::of(&job.spec);
     let replaced = match replaces {
         Replaces::Nothing => committer.check_existing(None).await?,
-        _ => staging::check_replacement(&job.spec, &**committer, planner.plan().await?, found.is_some()).await?,
+        _ => replacement::check(job, &**committer, found.as_ref(), planner).await?,
     };
     if let Some(shown) = found.as_ref().and_then(Owner::shown).filter(|_| replaced.kept_files > 0) {
         check_partitions_fit(settings, output, shown)?;
@@ -192,7 +192,7 @@ async fn begin(
 }
 
 /// Refuses to put partitions beside others that readers could not read with them.
-fn check_partitions_fit(settings: &SettingsDigest, output: &Output, shown: &Owner) -> Result<()> {
+pub fn check_partitions_fit(settings: &SettingsDigest, output: &Output, shown: &Owner) -> Result<()> {
     let why = match shown.settings.first_difference_in_layout(settings) {
         _ if shown.incremental.is_some() => "its history would no longer say what the output holds".into(),
         Some(field) => format!("{field} is different; restore it"),
@@ -272,7 +272,7 @@ async fn has_left_nothing(committer: &dyn OutputCommitter, earlier: &RunLedger) 
     }
 }
 
-fn already_used(output: &Output, owner: &Owner) -> Error {
+pub fn already_used(output: &Output, owner: &Owner) -> Error {
     let output = &output.name;
     let who = owner.who();
     let message = match owner.incremental {

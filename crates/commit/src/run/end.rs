@@ -57,6 +57,10 @@ pub async fn settle(closed: &Destination, settled: &SplitSet) -> Result<Committe
             ..Committed::default()
         });
     }
+    // The transaction that published a table's rows has left their files of bad records waiting.
+    let none = SplitSet::default();
+    let has_waiting = !output.writes_files() && ledger.owner.is(PublicationState::Published);
+    let settled = if has_waiting { &none } else { settled };
     let is_decided = ledger.owner.is(PublicationState::Decided);
     let mut committed = if is_decided { closed.show().await? } else { Committed::default() };
     let mut lost = BTreeMap::new();
@@ -111,7 +115,8 @@ async fn settle_rest(
 /// Commits the job, if its receipts are within what the spec allows.
 pub async fn succeed(closed: &Destination, spec: &MapJobSpec, settled: &SplitSet) -> Result<Tally> {
     let mut closed = closed.clone();
-    if closed.ledger.owner.is_unpublished() {
+    let is_staged = closed.ledger.owner.is_unpublished();
+    if is_staged {
         let committed = collect(&closed, settled).await?;
         check_allowances(&closed, spec, &committed)?;
         closed = publish(&closed, spec, &committed).await?;
@@ -123,9 +128,9 @@ pub async fn succeed(closed: &Destination, spec: &MapJobSpec, settled: &SplitSet
     }
     let committed = collect(&closed, settled).await?;
     check_allowances(&closed, spec, &committed)?;
-    if closed.ledger.owner.publication.is_none() && closed.plan.record.summary.splits > 0 {
-        // The run began without conditions, and has been continued with some.
-        expect::check(&spec.output.expect, &committed.tally.counters, None, Default::default())?;
+    if !is_staged && !spec.output.expect.is_empty() && closed.plan.record.summary.splits > 0 {
+        let last = History::before(&closed.ledger).await?.counters;
+        expect::check_visible(&spec.output.expect, &committed.tally.counters, last.as_ref())?;
     }
     sweep_journal(&closed, spec, &committed.tally).await;
     commit(&closed, committed).await

@@ -1,52 +1,138 @@
 //! `output.expect`: the conditions that a run must meet before it is published.
 
-use std::time::{Duration, Instant};
-
-use mapjob_jq::{Evaluator, Host, Program};
+use mapjob_jq::{Condition, Field};
 use mapjob_model::{Counters, Error, Reason, Result};
 use serde_json::{Value, json};
 
 use crate::output::Replaced;
 
-const TIME_LIMIT: Duration = Duration::from_secs(1);
+const PREVIOUS: &str = "previous";
+const USER: &str = "user";
 
-struct Deadline(Instant);
+const CONTINUE: &str = "raise `rerun`, or continue a local run with `ifExists: Resume`";
 
-impl Host for Deadline {
-    fn is_cancelled(&self) -> bool {
-        Instant::now() > self.0
+/// Refuses a condition that could not be checked, or that would hold or fail whatever the job does.
+pub fn validate(conditions: &[String]) -> Result<()> {
+    conditions.iter().try_for_each(|text| compile(text).map(drop))
+}
+
+/// For a run that no one sees yet. `last` are the counters of the run before, if there was one.
+pub fn check(conditions: &[String], counters: &Counters, last: Option<&Counters>, replaced: Replaced) -> Result<()> {
+    let writes_no_partition = replaced.kept_files > 0 && !replaced.is_in_place;
+    let (why, change) = match unmet(conditions, counters, &previous(last, replaced))? {
+        Some(why) => (why, "change `output.expect`"),
+        None if conditions.is_empty()
+            && counters.output_records == 0
+            && (has_records(replaced) || writes_no_partition) =>
+        {
+            ("the new output is empty, and the old one is not".into(), "set `output.expect: ['true']`")
+        }
+        None => return Ok(()),
+    };
+    let message = format!(
+        "nothing was published: {why}. If the output is right, {change}; then {CONTINUE}, and nothing is mapped again. \
+         With a changed `mapper`, the same maps everything again. After a change inside a script or an image, run the \
+         job anew"
+    );
+    Err(Error::new(Reason::ExpectationFailed, message))
+}
+
+/// For a run that readers see already, and that may have been given other conditions as it was continued.
+pub fn check_visible(conditions: &[String], counters: &Counters, last: Option<&Counters>) -> Result<()> {
+    let Some(why) = unmet(conditions, counters, &previous(last, Replaced::default()))? else { return Ok(()) };
+    let message = format!(
+        "{why}. Readers see what the run has committed, since that was published before these conditions were set. If \
+         it is right, change `output.expect`; then {CONTINUE}. If not, run the job anew with `ifExists: Replace`"
+    );
+    Err(Error::new(Reason::ExpectationFailed, message))
+}
+
+/// Files whose records were not counted may have some.
+pub fn has_records(replaced: Replaced) -> bool {
+    replaced.records.map_or(replaced.files > 0, |records| records > 0)
+}
+
+fn compile(text: &str) -> Result<Condition> {
+    Condition::compile(text, &field_at).map_err(|why| {
+        Error::new(Reason::InvalidSpec, format!("output.expect: `{text}` is not a valid condition: {why}"))
+    })
+}
+
+/// The counters as a condition sees them.
+fn figures_of(counters: &Counters) -> Value {
+    let mut figures = json!(counters);
+    figures["calls"] = json!(counters.calls);
+    figures
+}
+
+fn field_at(path: &[String]) -> Result<Field, String> {
+    let path: Vec<&str> = path.iter().map(String::as_str).collect();
+    let (name, above) = match path.strip_prefix(&[PREVIOUS]).unwrap_or(&path) {
+        [] | [USER] => return Ok(Field::Object),
+        [USER, _] => return Ok(Field::Group),
+        [USER, _, _] => return Ok(Field::Number),
+        [above @ .., name] => (name, above),
+    };
+    let all = figures_of(&Counters::default());
+    let siblings = above.iter().fold(&all, |figures, name| &figures[name]);
+    match siblings[name] {
+        Value::Number(_) => Ok(Field::Number),
+        Value::Object(_) => Ok(Field::Object),
+        _ => {
+            let known = siblings.as_object().into_iter().flatten().filter(|(_, value)| !value.is_array());
+            let names: Vec<_> = known.map(|(name, _)| name.as_str()).collect();
+            Err(format!(
+                "there is no counter .{}; choose from {}. The mapper's own are .user.GROUP.NAME",
+                path.join("."),
+                names.join(", ")
+            ))
+        }
     }
 }
 
-/// `last` are the counters of the run before, if there was one.
-pub fn check(conditions: &[String], counters: &Counters, last: Option<&Counters>, replaced: Replaced) -> Result<()> {
-    let had_records = replaced.records.map_or(replaced.files > 0, |records| records > 0);
-    let writes_no_partition = replaced.kept_files > 0 && !replaced.is_in_place;
-    if conditions.is_empty() && counters.output_records == 0 && (had_records || writes_no_partition) {
-        let why = "the new output is empty, and the old one is not. If that is meant, set `output.expect: ['true']`";
-        return Err(Error::new(Reason::ExpectationFailed, format!("nothing was published: {why}")));
-    }
-    let mut figures = json!(counters);
-    figures["previous"] = previous(last, replaced);
-    for condition in conditions {
-        let program = Program::compile(condition).map_err(|why| {
-            Error::new(Reason::InvalidSpec, format!("output.expect: {condition} is not a valid filter: {why}"))
-        })?;
-        if figures["previous"].is_null() && program.names().any(|name| name == "previous") {
-            continue;
-        }
-        let mut results = Vec::new();
-        let emit = |line: &[u8]| {
-            results.push(line == b"true");
-            Ok::<_, ()>(())
+/// Says which conditions do not hold, each with the figures that it reads.
+fn unmet(conditions: &[String], counters: &Counters, previous: &Value) -> Result<Option<String>> {
+    let mut all = figures_of(counters);
+    all[PREVIOUS] = previous.clone();
+    let mut failures = Vec::new();
+    for text in conditions {
+        let condition = compile(text)?;
+        let mut figures = all.clone();
+        let shown: Option<Vec<_>> = condition.reads().map(|path| read(&mut figures, path)).collect();
+        let Some(shown) = shown else { continue };
+        let verdict = match condition.holds(&figures.to_string()) {
+            Ok(true) => continue,
+            Ok(false) => "is false".into(),
+            Err(why) => format!("cannot be computed: {why}"),
         };
-        let ran = Evaluator::new(&program, []).run(&figures.to_string(), &Deadline(Instant::now() + TIME_LIMIT), emit);
-        if ran.is_err() || results.is_empty() || results.contains(&false) {
-            let message = format!("nothing was published: `{condition}` does not hold for {figures}");
-            return Err(Error::new(Reason::ExpectationFailed, message));
-        }
+        let shown = if shown.is_empty() { String::new() } else { format!(" ({})", shown.join(", ")) };
+        failures.push(format!("`{text}` {verdict}{shown}"));
     }
-    Ok(())
+    Ok((!failures.is_empty()).then(|| failures.join("; ")))
+}
+
+/// Describes the figure at `path`, unless it is not known. A user counter that was never raised is added as 0.
+fn read(figures: &mut Value, path: &[String]) -> Option<String> {
+    let mut figure = figures;
+    let mut is_users = false;
+    for name in path {
+        figure = if is_users { &mut figure[name] } else { figure.get_mut(name).filter(|found| !found.is_null())? };
+        is_users |= name == USER;
+    }
+    let shown = match field_at(path).ok()? {
+        Field::Object => "known".into(),
+        Field::Number if figure.is_null() => {
+            *figure = json!(0);
+            "0".into()
+        }
+        // In jq the sum of no numbers is null.
+        Field::Group if figure.is_null() => {
+            *figure = json!({"": 0});
+            "empty".into()
+        }
+        _ => figure.to_string(),
+    };
+    Some(format!(".{} is {shown}", path.join(".")))
 }
 
 /// What is replaced counts, where it is known, and else what the last run did.
@@ -54,9 +140,9 @@ fn previous(last: Option<&Counters>, replaced: Replaced) -> Value {
     if replaced.files == 0 && replaced.kept_files > 0 {
         return Value::Null;
     }
-    let mut previous = json!(last);
-    if let Some(records) = replaced.records.filter(|records| *records > 0 || replaced.files > 0) {
-        previous["outputRecords"] = records.into();
+    let mut previous = last.map_or(Value::Null, figures_of);
+    if replaced.files > 0 || replaced.records.is_some_and(|records| records > 0) {
+        previous["outputRecords"] = json!(replaced.records);
         if let Some(bytes) = replaced.bytes {
             previous["outputBytes"] = bytes.into();
         }

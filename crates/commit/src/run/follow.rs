@@ -6,19 +6,17 @@
 
 use std::sync::Arc;
 
-use futures::TryStreamExt;
 use mapjob_model::spec::IfExists;
 use mapjob_model::{Error, Reason, Result, SplitSet};
 
-use super::commits::{self, has_commits};
-use super::fold::fold;
+use super::commits::{self, draft_history, has_commits};
 use super::plan::Planner;
 use super::sharing::{self, Found};
-use super::{end, staging};
+use super::{end, replacement, staging};
 use crate::history::{Done, History, Pages};
 use crate::job::Job;
 use crate::ledger::{IncrementalRun, MapperDigest, Owner, Replaces, RunLedger, SettingsDigest, Start, superseded};
-use crate::output::{Committed, Destination, EarlierRows, Output, OutputCommitter, first_run_after};
+use crate::output::{Destination, EarlierRows, Output, OutputCommitter, first_run_after};
 
 pub struct Follower<'a> {
     pub job: &'a Job,
@@ -66,6 +64,7 @@ impl Follower<'_> {
         let history = done.pages.is_some().then_some(closed.owner.closing_epoch());
         let run = IncrementalRun { number: done.run, history, is_one_of_several: found.is_one_of_several };
         planner.follow(done);
+        replacement::note_changed_files(self.job, self.output(), planner).await?;
         let settings = self.settings.clone();
         let next = Owner { settings, publication: None, discarded_run: None, ..closed.owner.reopened(self.job)? };
         let mut next = next.incremental(run)?;
@@ -81,11 +80,10 @@ impl Follower<'_> {
         let done = self.first_run(&found).await?;
         let run = IncrementalRun { number: done.run, history: None, is_one_of_several: found.is_one_of_several };
         planner.follow(done);
-        let planned = planner.plan().await?;
         if self.starts_over() {
-            staging::check_replacement(spec, &**self.committer, planned, found.owner.is_some()).await?;
-            self.check_rows_may_come_again(found.owner.as_ref().and_then(Owner::shown)).await?;
+            self.check_start_over(&found, planner).await?;
         }
+        let planned = planner.plan().await?;
         self.displace_unpublished(&found).await?;
         let prefix = self.output().ledger.run_prefix().await?;
         let mut first = Owner::starting(self.job, self.settings.clone(), &prefix, found.owner.as_ref())?;
@@ -97,6 +95,12 @@ impl Follower<'_> {
             first = first.staging(Replaces::of(spec), false, found.owner.as_ref())?;
         }
         Ok((found.owner, first))
+    }
+
+    /// Refuses to lose or to double what the output holds. Nothing is written.
+    pub async fn check_start_over(&self, found: &Found, planner: &mut Planner<'_>) -> Result<()> {
+        replacement::check(self.job, &**self.committer, found.owner.as_ref(), planner).await?;
+        self.check_rows_may_come_again(found.owner.as_ref().and_then(Owner::shown)).await
     }
 
     /// Fails as `Superseded` if there was such a run, since the output then has another owner.
@@ -119,31 +123,17 @@ impl Follower<'_> {
     }
 
     /// What a run that began now would find done, if every claim were finished. Nothing is written.
-    pub async fn foresee(&self) -> Result<Done> {
-        let found = self.find().await?;
+    pub async fn foresee(&self, found: &Found) -> Result<Done> {
         match found.owner.as_ref().and_then(Owner::shown).filter(|owner| !self.starts_over_from(owner)) {
             Some(owner) => self.foresee_after(&self.ledger_of(owner)).await,
-            None => self.first_run(&found).await,
+            None => self.first_run(found).await,
         }
     }
 
     async fn foresee_after(&self, earlier: &RunLedger) -> Result<Done> {
         let pages = Pages::draft(earlier);
-        let history = self.draft_history(earlier, &pages).await?;
+        let history = draft_history(earlier, &pages, self.output().writes_files()).await?;
         self.run_after(earlier, history, pages).await
-    }
-
-    async fn draft_history(&self, earlier: &RunLedger, pages: &Pages) -> Result<History> {
-        Ok(match History::after(earlier).await? {
-            Some(history) => history,
-            None => {
-                let (mut committed, mut slots) = (Committed::default(), earlier.slots(&SplitSet::default()).await?);
-                while let Some(slot) = slots.try_next().await? {
-                    committed.add(slot);
-                }
-                fold(earlier, pages, &committed, self.output().writes_files()).await?.history
-            }
-        })
     }
 
     /// What was done before the run that `ledger` holds, which is the job's own.
@@ -152,7 +142,7 @@ impl Follower<'_> {
         Ok(self.done(number, History::before(ledger).await?, Some(Pages::stored(ledger))))
     }
 
-    fn starts_over(&self) -> bool {
+    pub fn starts_over(&self) -> bool {
         matches!(self.job.spec.output.if_exists, IfExists::Replace | IfExists::Append)
     }
 
@@ -166,6 +156,8 @@ impl Follower<'_> {
             cut_by: self.settings.of_cuts(),
             changed_setting: None,
             follows_another_job: false,
+            starts_over: self.job.spec.output.if_exists == IfExists::Replace && !history.has_commits,
+            takes_all_files: false,
             conflicts: sharing::conflicts(self.job, self.settings, self.output(), &history).into(),
             history: Arc::new(history),
             pages,
@@ -208,7 +200,7 @@ impl Follower<'_> {
         }
         // Another job that shares the history would add its own rows again, too.
         let Some(earlier) = earlier else { return Ok(()) };
-        let history = self.draft_history(&earlier, &Pages::draft(&earlier)).await?;
+        let history = draft_history(&earlier, &Pages::draft(&earlier), false).await?;
         let other = history.authors.iter().find(|author| !author.is_named_as(&self.job.id));
         let Some(other) = other.filter(|_| !sharing::states_name(self.job)) else { return Ok(()) };
         let message = format!(
@@ -252,6 +244,11 @@ impl Follower<'_> {
             return Some(
                 self.refuse(owner, "it kept no record of the input of the other partitions. Choose another output"),
             );
+        }
+        if owner.is_in_place() && self.output().writes_files() {
+            let why = "it rewrote the folder in place, and kept no record of the input that the records came from. Choose \
+                       another output";
+            return Some(self.refuse(owner, why));
         }
         let why: String = match owner.settings.first_lasting_difference(self.settings)? {
             "input.files" | "input.custom" => "it had another kind of input. Choose another output".into(),

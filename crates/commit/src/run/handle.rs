@@ -1,19 +1,17 @@
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use mapjob_mapper::Plan;
 use mapjob_model::spec::IfExists;
 use mapjob_model::status::NOTHING_NEW;
 use mapjob_model::task::{Receipt, Ticket};
 use mapjob_model::{InputSplit, Reason, Result, SplitSet};
 
-use super::follow::Follower;
 use super::plan::{Input, Planner};
-use super::{claim, end, setup, staging};
-use crate::history::IncrementalInput;
+use super::{claim, end, expect, setup, staging};
 use crate::job::Job;
-use crate::ledger::{PlanSummary, PublicationState, RunLedger, SettingsDigest, StoredPlan, Tally, superseded};
+use crate::ledger::{PlanSummary, PublicationState, RunLedger, StoredPlan, Tally, superseded};
 use crate::output::{self, Destination, OutputCommitter, Settled};
+use crate::removes::Removes;
 
 /// A job that owns its output. Every method may be repeated, and dropped half way.
 #[derive(Clone)]
@@ -34,6 +32,7 @@ struct Inner {
 impl Run {
     /// Plans `input` and claims the job's output by `ifExists`. The same job reattaches, and a higher `rerun` reopens.
     pub async fn open(job: &Arc<Job>, input: Input<'_>, snapshot: Option<&str>) -> Result<Self> {
+        expect::validate(&job.spec.output.expect)?;
         let committer = output::connect(job).await?;
         committer.check_output().await?;
         committer.output().bad_records.check().await?;
@@ -104,6 +103,11 @@ impl Run {
 
     pub fn plan(&self) -> &PlanSummary {
         &self.0.plan.record.summary
+    }
+
+    /// What the run takes out of the output, unless an earlier job or rerun has done that.
+    pub fn removes(&self) -> Option<&Removes> {
+        self.plan().removes.as_deref().filter(|_| self.0.began_unpublished || self.inherited().committed.is_empty())
     }
 
     pub fn ticket(&self) -> Ticket {
@@ -270,15 +274,6 @@ async fn close(closed: &Destination, settled: &SplitSet) -> Result<Tally> {
         return end::finish(closed).await;
     }
     Ok(end::collect(closed, settled).await?.tally)
-}
-
-/// The plan that an incremental job would make now. Nothing is written.
-pub async fn foresee(job: &Arc<Job>, input: &dyn IncrementalInput) -> Result<(PlanSummary, Plan)> {
-    let (committer, settings) = (output::connect(job).await?, SettingsDigest::of(job).await?);
-    let mut planner = Planner::new(job, Input::Incremental(input), None);
-    planner.follow(Follower { job, committer: &committer, settings: &settings }.foresee().await?);
-    let (plan, record) = planner.plan_anew().await?;
-    Ok((record.summary, plan))
 }
 
 fn checkpoint_name(ledger: &RunLedger) -> String {

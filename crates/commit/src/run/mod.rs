@@ -6,15 +6,19 @@ mod end;
 mod expect;
 mod fold;
 mod follow;
+mod foresight;
 mod handle;
 mod loads;
+mod missing_input;
 mod plan;
 mod prune;
+mod replacement;
 mod setup;
 mod sharing;
 #[cfg(all(test, feature = "databases"))]
 mod simulation;
 mod staging;
 
-pub use self::handle::{Run, foresee};
-pub use self::plan::{Input, summarize};
+pub use self::foresight::{Foresight, foresee};
+pub use self::handle::Run;
+pub use self::plan::Input;

@@ -8,14 +8,16 @@ use sha2::{Digest, Sha256};
 use crate::history::{Done, IncrementalInput};
 use crate::job::Job;
 use crate::ledger::{MapperDigest, PlanRecord, PlanSummary, RunLedger};
+use crate::removes::Removes;
 
 /// A task reads one chunk, so a chunk is small: it ends at the split that takes it past this many ranges.
 const RANGES_PER_CHUNK: usize = 500;
 /// A custom split counts as one more range for each so many bytes of its JSON.
 const BYTES_PER_RANGE: usize = 256;
 
-const NEW_INPUT_ONLY: &str = "and applies to new input only. To map all of the input again, run the job once with \
-                              `output.ifExists: Replace`, as `trigger --start-over` does";
+const NEW_INPUT_ONLY: &str = "and applies to new input only. To map the input that is there now again, run the job once \
+                              with `output.ifExists: Replace`, as `trigger --start-over` does. That is refused if it \
+                              would remove the output of input that is gone, or that the paths no longer match";
 
 #[derive(Clone, Copy)]
 pub enum Input<'a> {
@@ -50,7 +52,31 @@ impl<'a> Planner<'a> {
         Ok(self.planned.insert(planned))
     }
 
-    pub async fn plan_anew(&self) -> Result<(Plan, PlanRecord)> {
+    pub async fn into_plan(mut self) -> Result<(Plan, PlanRecord)> {
+        match self.planned.take() {
+            Some(planned) => Ok(planned),
+            None => self.plan_anew().await,
+        }
+    }
+
+    pub fn done(&self) -> Option<Done> {
+        self.done.clone()
+    }
+
+    /// Adds to the plan that was made what its run removes.
+    pub fn note(&mut self, removes: Removes) {
+        if let Some((_, record)) = &mut self.planned {
+            record.summary.removes = Some(Box::new(removes));
+        }
+    }
+
+    /// The plan with the files that `maxFiles` leaves to later runs.
+    pub async fn plan_without_max_files(&self) -> Result<Plan> {
+        let done = self.done().map(|done| Done { takes_all_files: true, ..done });
+        Ok(Self { done, planned: None, ..*self }.plan_anew().await?.0)
+    }
+
+    async fn plan_anew(&self) -> Result<(Plan, PlanRecord)> {
         let (plan, increment) = match (self.input, &self.done) {
             (Input::Whole(input), None) => (input.splits().await?, None),
             (Input::Incremental(input), Some(done)) => {
@@ -82,11 +108,7 @@ fn changed_setting(done: &Done) -> Option<Warning> {
     Some(Warning::new("SettingChanged", format!("{setting} is not that of the last run, {NEW_INPUT_ONLY}")))
 }
 
-/// The totals of a plan. It is an error if there are too many splits.
-pub async fn summarize(plan: &Plan) -> Result<PlanSummary> {
-    Ok(record(plan, None).await?.summary)
-}
-
+/// It is an error if there are too many splits.
 async fn record(plan: &Plan, snapshot: Option<&str>) -> Result<PlanRecord> {
     let mut summary = PlanSummary {
         passed_over: plan.passed_over,

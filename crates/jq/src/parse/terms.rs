@@ -166,6 +166,7 @@ impl Parser<'_> {
             return self.literal(literal);
         }
         let negation = self.add(Node::Native(Native::Of0(negate), Vec::new()));
+        self.tree.builtin_names.insert(negation, "-".into());
         self.add(Node::Pipe(term, negation))
     }
 

@@ -130,7 +130,7 @@ async fn check_members(packing: &Packing) -> Result<()> {
 impl IncrementalInput for FileInputFormat {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
         let listing = self.list(Some(&Sieve::new(&self.job.spec, &self.options, done))).await?;
-        new_files::check_start_over(&self.job.spec, &listing.matched, done)?;
+        new_files::check_start_over(&listing.matched, done)?;
         let mut increment = new_files::increment(&self.spec, &listing.matched, &listing.sifted, done)?;
         listing.sifted.check_none_is_renamed()?;
         increment.columns = done.history.columns.clone();

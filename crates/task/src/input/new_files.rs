@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, HashMap};
 
 use mapjob_commit::{Done, Increment};
-use mapjob_model::spec::{FileInput, Format, IfExists, MapJobSpec};
+use mapjob_model::spec::{FileInput, Format, MapJobSpec};
 use mapjob_model::status::IncrementalStatus;
 use mapjob_model::{Error, Extent, Reason, Result, Warning, clip_start};
 
@@ -47,9 +47,8 @@ pub(super) fn increment(input: &FileInput, all: &[Matched], sifted: &Sifted, don
 }
 
 /// A mistyped path must not empty the output.
-pub(super) fn check_start_over(spec: &MapJobSpec, all: &[Matched], done: &Done) -> Result<()> {
-    let starts_over = spec.output.if_exists == IfExists::Replace && !done.history.has_commits;
-    if starts_over && all.iter().all(|matched| matched.listed == 0) {
+pub(super) fn check_start_over(all: &[Matched], done: &Done) -> Result<()> {
+    if done.starts_over && all.iter().all(|matched| matched.listed == 0) {
         let message = "input.files.paths match no files, so starting over would leave no output; check their spelling";
         return Err(Error::new(Reason::NoInput, message));
     }

@@ -7,5 +7,7 @@ mod existing;
 mod in_place;
 mod inventory;
 mod manifest;
+mod partitions;
 
 pub use self::committer::FileOutputCommitter;
+pub use self::partitions::replaced_partitions;

@@ -12,7 +12,7 @@ use async_trait::async_trait;
 use mapjob_commit::{Done, Increment, IncrementalInput, Job, MappedFile};
 use mapjob_formats::ReadOptions;
 use mapjob_mapper::{InputFormat, Origin, Piece, Pieces, Plan, Reading};
-use mapjob_model::spec::{CustomInput, FileInput, IfExists};
+use mapjob_model::spec::{CustomInput, FileInput};
 use mapjob_model::status::{IncrementalStatus, ListedCounts};
 use mapjob_model::{Error, InputSplit, Reason, Result};
 
@@ -79,8 +79,7 @@ impl InputFormat for CustomInputFormat {
 impl IncrementalInput for CustomInputFormat {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
         let mut listing = self.list().await?;
-        if listing.splits.is_empty() && self.job.spec.output.if_exists == IfExists::Replace && !done.history.has_commits
-        {
+        if listing.splits.is_empty() && done.starts_over {
             return Err(self.no_splits(", so starting over would leave no output"));
         }
         let mut ids: Vec<_> =

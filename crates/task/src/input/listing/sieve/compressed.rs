@@ -1,10 +1,7 @@
 //! A file that was read may come back under another name, once logrotate or someone else has compressed or unpacked it.
 
-use mapjob_commit::Done;
+use mapjob_commit::{CODEC_ENDINGS, Done, without_codec_ending};
 use mapjob_model::Result;
-
-/// What the programs that compress a file in its place add to its name, after none at all.
-const ENDINGS: [&str; 7] = ["", ".gz", ".zst", ".bz2", ".xz", ".lz4", ".br"];
 
 /// Those of the `new` files that earlier runs have read in another form, each with its place and that form's URL.
 pub async fn read_before(done: &Done, new: &[(usize, &str)]) -> Result<Vec<(usize, String)>> {
@@ -13,8 +10,8 @@ pub async fn read_before(done: &Done, new: &[(usize, &str)]) -> Result<Vec<(usiz
     }
     let mut forms = Vec::new();
     for &(place, url) in new {
-        let stem = ENDINGS.iter().rev().find_map(|ending| url.strip_suffix(ending)).unwrap_or(url);
-        let others = ENDINGS.iter().map(|ending| format!("{stem}{ending}")).filter(|other| other != url);
+        let stem = without_codec_ending(url);
+        let others = CODEC_ENDINGS.iter().map(|ending| format!("{stem}{ending}")).filter(|other| other != url);
         forms.extend(others.map(|other| (other, place)));
     }
     forms.sort_unstable();

@@ -204,7 +204,7 @@ impl Sieve {
 
 impl Rules {
     fn most_files(&self) -> usize {
-        self.incremental.max_files.map_or(usize::MAX, |most| most as usize)
+        self.incremental.max_files.filter(|_| !self.done.takes_all_files).map_or(usize::MAX, |most| most as usize)
     }
 
     async fn sift(self, mut batch: Vec<Candidate>, mut sifted: Sifted) -> Result<Sifted> {

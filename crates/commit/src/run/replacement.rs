@@ -1,0 +1,82 @@
+//! What a new run will remove from its output: checking that it may, and noting it in the plan.
+
+use futures::{StreamExt, TryStreamExt};
+use mapjob_model::spec::OnChange;
+use mapjob_model::{Extent, Result};
+
+use super::plan::Planner;
+use super::{expect, missing_input, staging};
+use crate::job::Job;
+use crate::ledger::{Owner, Replaces};
+use crate::output::{Output, OutputCommitter, Replaced};
+use crate::removes::{Removes, Scope};
+
+const AT_ONCE: usize = 16;
+
+/// For a run that begins anew in place of the owner that was `found`. Nothing is written.
+pub async fn check(
+    job: &Job,
+    committer: &dyn OutputCommitter,
+    found: Option<&Owner>,
+    planner: &mut Planner<'_>,
+) -> Result<Replaced> {
+    let output = committer.output();
+    let replaced = staging::check_replacement(&job.spec, committer, planner.plan().await?, found.is_some()).await?;
+    let Replaced { files, bytes, records, kept_files, is_in_place: in_place, .. } = replaced;
+    let replaces = Replaces::of(&job.spec);
+    planner.note(match replaces {
+        Replaces::Nothing => return Ok(replaced),
+        Replaces::Partitions => {
+            Removes { scope: Scope::WrittenPartitions, files: Some(kept_files), in_place, ..Removes::default() }
+        }
+        _ if output.writes_files() => Removes { files: Some(files), bytes, records, in_place, ..Removes::default() },
+        _ => Removes { rows: records.or(Some(0)), in_place, ..Removes::default() },
+    });
+    // A rewrite in place makes the output again from the output itself.
+    if replaces == Replaces::Everything && !in_place && expect::has_records(replaced) {
+        missing_input::check(job, output, found, planner).await?;
+    }
+    Ok(replaced)
+}
+
+/// For an incremental run that goes on from a history: the parts that `onChange: Replace` removes.
+pub async fn note_changed_files(job: &Job, output: &Output, planner: &mut Planner<'_>) -> Result<()> {
+    let replaces = job.spec.incremental.as_ref().is_some_and(|incremental| incremental.on_change == OnChange::Replace);
+    let Some((folder, done)) = output.folder.as_ref().zip(planner.done().filter(|_| replaces)) else { return Ok(()) };
+    let (plan, record) = planner.plan().await?;
+    if record.summary.file_counts().is_none_or(|files| files.changed == 0) {
+        return Ok(());
+    }
+    let mut files = Vec::new();
+    for split in plan.splits() {
+        if let Extent::Files(ranges) = split.extent {
+            files.extend(ranges.into_iter().filter(|range| range.start == 0));
+        }
+    }
+    files.sort_unstable_by(|one, other| one.path.cmp(&other.path));
+    let urls: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
+    let mut parts: Vec<String> = Vec::new();
+    done.look_up_inputs(&urls, |place, mapped| {
+        if mapped.size != files[place].size || mapped.etag != files[place].etag {
+            parts.extend(mapped.outputs.into_iter().flatten());
+        }
+    })
+    .await?;
+    parts.sort_unstable();
+    let names: Vec<&str> = parts.iter().map(String::as_str).collect();
+    let mut records = vec![None; names.len()];
+    done.look_up_outputs(&names, |place, part| records[place] = part.records).await?;
+
+    // The user may have moved or deleted some.
+    let head = |place: usize| folder.head(names[place]);
+    let objects: Vec<_> = futures::stream::iter(0..names.len()).map(head).buffered(AT_ONCE).try_collect().await?;
+    let there = || objects.iter().zip(&records).filter_map(|(object, records)| Some((object.as_ref()?.size, *records)));
+    planner.note(Removes {
+        scope: Scope::ChangedFiles,
+        files: Some(there().count() as u64),
+        bytes: Some(there().map(|(bytes, _)| bytes).sum()),
+        records: there().map(|(_, records)| records).sum(),
+        ..Removes::default()
+    });
+    Ok(())
+}

@@ -1,0 +1,91 @@
+//! What `mapjob plan` says that a job will remove.
+
+use serde_json::{Value, json};
+
+use super::{partitions, shell, spec, visible, with_output};
+use crate::support::cluster::merged;
+use crate::support::{Ran, Workspace};
+
+/// The plan as JSON, once its text has been seen to say this, and the output to be as it was.
+#[track_caller]
+fn plan(workspace: &Workspace, job: &Value, says: &str) -> Value {
+    let state = || (visible(workspace, "out"), visible(workspace, "out/_mapjob"));
+    let before = state();
+    let text = Ran::from(workspace.job("plan", job).output().unwrap());
+    assert!(text.stdout.contains(says), "{text}");
+    let plan = Ran::from(workspace.job("plan", job).arg("--json").output().unwrap()).status;
+    assert_eq!(state(), before);
+    plan
+}
+
+#[test]
+fn a_rebuild_tells_the_files_that_it_removes_and_when_it_publishes() {
+    let workspace = with_output();
+    let all = json!({"scope": "Everything", "files": 3, "bytes": 6, "records": 3});
+    let says = "Removes all earlier output: 3 files, 6 B, 3 records\nPublishes at the end";
+    let rebuild = plan(&workspace, &spec("Replace", json!({})), says);
+    assert_eq!([&rebuild["removes"], &rebuild["publish"]], [&all, &json!("AtEnd")]);
+    let in_place = spec("Replace", json!({"input": {"files": {"paths": ["out"]}}}));
+    assert_eq!(plan(&workspace, &in_place, "rewrites its own input")["removes"]["inPlace"], true);
+    let elsewhere = spec("Replace", json!({"output": {"files": {"path": "new"}}}));
+    plan(&workspace, &elsewhere, "Removes nothing");
+    assert!(!workspace.path().join("new").exists());
+    let again = plan(&workspace, &spec("Fail", json!({})), "A run would be refused as OutputExists");
+    assert_eq!([&again["removes"], &again["publish"]], [&Value::Null, &json!("EachSplit")]);
+
+    let failed = workspace.run(spec("Replace", shell("exit 1")));
+    assert!(failed.status["conditions"].to_string().contains("; removes all earlier output: 3 files"), "{failed}");
+    assert_eq!(plan(&workspace, &spec("Resume", json!({})), says)["removes"], all);
+}
+
+#[test]
+fn a_plan_fails_as_the_rebuild_would() {
+    let workspace = with_output();
+    workspace.write("out/part-mine", "mine\n");
+    let job = spec("Replace", json!({}));
+    assert_eq!(plan(&workspace, &job, "3 splits")["refusal"]["reason"], "OutputExists");
+    let planned = workspace.job("plan", &job).output().unwrap();
+    assert!(!planned.status.success() && Ran::from(planned).stderr.contains("part-mine is in the way"));
+}
+
+#[test]
+fn a_plan_needs_no_access_to_the_output() {
+    let workspace = with_output();
+    let output = json!({"database": {"secretName": "absent", "table": "rows"}, "ifExists": "Append"});
+    plan(&workspace, &json!({"input": {"files": {"paths": ["in"]}}, "output": output}), "Publishes each split");
+}
+
+#[test]
+fn partitions_are_named_where_the_folders_of_the_input_tell_them() {
+    let workspace = Workspace::new();
+    partitions::write(&workspace, "Fail", &[(1, 1), (2, 2), (2, 3), (3, 4)], json!({})).assert_succeeded();
+    let from = |path: &str| {
+        let output = json!({"files": {"partitionBy": ["day"]}});
+        spec("ReplacePartitions", json!({"input": {"files": {"paths": [path]}}, "output": output}))
+    };
+    let any = &plan(&workspace, &from("in"), "each partition that it writes, out of 4 files")["removes"];
+    assert_eq!(any["partitions"], json!(["day=1", "day=2", "day=3"]));
+    for day in [2, 9] {
+        workspace.write(&format!("days/day={day}/rows"), format!("{{\"day\":{day}}}\n"));
+    }
+    let named = &plan(&workspace, &from("days"), "2 records, in day=2\n")["removes"];
+    assert_eq!([&named["partitions"], &named["files"]], [&json!(["day=2"]), &json!(2)]);
+    plan(&workspace, &from("days/day=9"), "Removes nothing, if");
+}
+
+#[test]
+fn an_incremental_run_tells_the_parts_of_changed_files_and_a_start_over_all() {
+    let workspace = Workspace::new();
+    let job = |if_exists| spec(if_exists, merged(shell("cat"), json!({"incremental": {"onChange": "Replace"}})));
+    for (name, text) in [("in/a", "1\n2\n"), ("in/b", "3\n")] {
+        workspace.write(name, text);
+        workspace.run(job("Fail")).assert_succeeded();
+    }
+    assert!(plan(&workspace, &job("Fail"), "Publishes each split")["removes"].is_null());
+    workspace.write("in/a", "4\n");
+    plan(&workspace, &job("Fail"), "the changed files: 1 file, 4 B, 2 records\nPublishes at the end");
+    let says = "Removes all earlier output: 2 files, 6 B, 3 records";
+    assert!(plan(&workspace, &job("Replace"), says)["refusal"].is_null());
+    std::fs::remove_file(workspace.path().join("in/b")).unwrap();
+    assert_eq!(plan(&workspace, &job("Replace"), says)["refusal"]["reason"], "InputMissing");
+}
