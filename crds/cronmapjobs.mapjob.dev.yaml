@@ -85,8 +85,8 @@ spec:
                 format: int64
                 minimum: 0
                 description: >-
-                  A time is passed over once it is so many seconds past. Unset, the latest missed
-                  time is run however late.
+                  A time is passed over once it is so many seconds past. Unset, a missed time is
+                  run however late.
                 maximum: 2147483647
               suspend:
                 type: boolean
@@ -1203,6 +1203,17 @@ spec:
                             - Ignore
                             description: "For a table: what to do when rows have appeared below the mark, where no run reads them. Unset, it is `Fail`."
                         description: "Makes the job one of a series: it maps only what earlier runs into this output have not, and adds to the output. `incremental: {}` is enough for files."
+                      after:
+                        type: array
+                        items:
+                          type: string
+                          minLength: 1
+                          maxLength: 253
+                          pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                        description: >-
+                          MapJobs of this namespace that must succeed before this one is planned. Under
+                          `mapjob run` they are jobs of the same file. It may change while the job waits.
+                        maxItems: 256
                       parallelism:
                         type: integer
                         format: int64
@@ -1358,7 +1369,9 @@ spec:
                         type: integer
                         format: int64
                         minimum: 1
-                        description: The job fails after running for this many seconds.
+                        description: >-
+                          The job fails after running for this many seconds. The wait for `after` does
+                          not count.
                         maximum: 2147483647
                       ttlSecondsAfterFinished:
                         type: integer
@@ -1946,7 +1959,7 @@ spec:
                 format: date-time
               lastSuccessfulTime:
                 type: string
-                description: When a job last succeeded.
+                description: When a job last succeeded, backfills aside.
                 format: date-time
               nextScheduleTime:
                 type: string
@@ -1966,6 +1979,15 @@ spec:
                     description: When it ended.
                     format: date-time
                 description: The latest job that has failed, until a later one succeeds.
+              missedTimes:
+                type: array
+                items:
+                  type: string
+                description: "With `{time:...}` in the paths: the latest 100 times that were passed over, or whose job failed or was replaced, until a job with their paths succeeds."
+              lastMissedTime:
+                type: string
+                description: "With `{time:...}` in the paths: the latest time that was passed over."
+                format: date-time
               observedGeneration:
                 type: integer
                 format: int64

@@ -1385,6 +1385,17 @@ spec:
                   message: >-
                     cannot change, since it decides the plan or the output's form; delete the job
                     and apply it again
+              after:
+                type: array
+                items:
+                  type: string
+                  minLength: 1
+                  maxLength: 253
+                  pattern: ^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$
+                description: >-
+                  MapJobs of this namespace that must succeed before this one is planned. Under
+                  `mapjob run` they are jobs of the same file. It may change while the job waits.
+                maxItems: 256
               parallelism:
                 type: integer
                 format: int64
@@ -1540,7 +1551,9 @@ spec:
                 type: integer
                 format: int64
                 minimum: 1
-                description: The job fails after running for this many seconds.
+                description: >-
+                  The job fails after running for this many seconds. The wait for `after` does
+                  not count.
                 maximum: 2147483647
               ttlSecondsAfterFinished:
                 type: integer
@@ -2376,6 +2389,11 @@ spec:
                   format: int64
                   minimum: 0
                 description: The first splits that were given up on. `_SUCCESS` lists them all.
+              succeededBefore:
+                type: array
+                items:
+                  type: string
+                description: The jobs of `after` that have succeeded. One that is deleted since still counts.
               observedRerun:
                 type: integer
                 format: int64
@@ -2427,7 +2445,9 @@ spec:
                 description: How long the committed splits took.
               startTime:
                 type: string
-                description: When the job started, or was last reopened by `rerun`.
+                description: >-
+                  When the job started, its wait for `after` ended, or it was last reopened by
+                  `rerun`.
                 format: date-time
               completionTime:
                 type: string

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
+use mapjob_model::status::Phase;
 use mapjob_model::task::{Directive, Heartbeat};
 use mapjob_scheduler::WorkerState;
 use tokio::sync::{Notify, oneshot, watch};
@@ -13,7 +14,11 @@ use crate::observe::{JobView, PodView};
 pub type JobKey = (String, String);
 
 #[derive(Default)]
-pub struct Registry(Mutex<HashMap<JobKey, Entry>>);
+pub struct Registry {
+    entries: Mutex<HashMap<JobKey, Entry>>,
+    /// By namespace and name.
+    named: Mutex<HashMap<(String, String), Latest>>,
+}
 
 /// Pods may be seen before their job, and after it.
 #[derive(Default)]
@@ -61,24 +66,34 @@ pub struct News {
 impl Registry {
     /// Returns what a task for the job needs, if the job is new.
     pub fn put_job(&self, key: JobKey, job: JobView) -> Option<(Latest, Arc<Mailbox>)> {
-        let mut entries = self.0.lock().unwrap();
+        let mut entries = self.entries.lock().unwrap();
         let entry = entries.entry(key).or_default();
         if let Some(latest) = &entry.job {
             latest.offer(job);
             return None;
         }
-        Some((entry.job.insert(Latest(watch::Sender::new(Arc::new(job)))).clone(), entry.mailbox.clone()))
+        let name = (job.id.namespace.clone(), job.id.name.clone());
+        let latest = entry.job.insert(Latest(watch::Sender::new(Arc::new(job))));
+        self.named.lock().unwrap().insert(name, latest.clone());
+        Some((latest.clone(), entry.mailbox.clone()))
     }
 
     pub fn remove_job(&self, key: &JobKey) {
         self.change(key, |entry| {
-            entry.job = None;
+            if let Some(job) = entry.job.take().map(|latest| latest.get()) {
+                let name = (job.id.namespace.clone(), job.id.name.clone());
+                let mut named = self.named.lock().unwrap();
+                // A later job may have taken the name.
+                if named.get(&name).is_some_and(|holder| holder.get().id.uid == job.id.uid) {
+                    named.remove(&name);
+                }
+            }
             entry.mailbox.unsubscribe();
         });
     }
 
     pub fn put_pod(&self, key: JobKey, pod: PodView) {
-        self.0.lock().unwrap().entry(key).or_default().mailbox.put(pod, false);
+        self.entries.lock().unwrap().entry(key).or_default().mailbox.put(pod, false);
     }
 
     pub fn remove_pod(&self, key: &JobKey, pod: PodView) {
@@ -87,25 +102,38 @@ impl Registry {
 
     /// Every pod of a namespace, or of all.
     pub fn pods(&self, namespace: Option<&str>) -> Vec<(JobKey, Arc<PodView>)> {
-        let entries = self.0.lock().unwrap();
+        let entries = self.entries.lock().unwrap();
         let entries = entries.iter().filter(|(key, _)| namespace.is_none_or(|namespace| key.0 == namespace));
         entries.flat_map(|(key, entry)| entry.mailbox.pods().into_iter().map(|pod| (key.clone(), pod))).collect()
     }
 
     pub fn jobs(&self) -> Vec<Arc<JobView>> {
-        self.0.lock().unwrap().values().filter_map(|entry| Some(entry.job.as_ref()?.get())).collect()
+        self.entries.lock().unwrap().values().filter_map(|entry| Some(entry.job.as_ref()?.get())).collect()
+    }
+
+    pub fn job_named(&self, namespace: &str, name: &str) -> Option<Arc<JobView>> {
+        self.named.lock().unwrap().get(&(namespace.into(), name.into())).map(Latest::get)
+    }
+
+    /// Whether the job has succeeded, and one that waits for it has yet to store that. Its TTL waits until then.
+    pub fn is_success_awaited(&self, job: &JobView) -> bool {
+        let awaits = |other: &Arc<JobView>| {
+            other.id.namespace == job.id.namespace && other.awaited().any(|name| *name == job.id.name)
+        };
+        job.status.phase == Phase::Succeeded && self.jobs().iter().any(awaits)
     }
 
     pub fn mailbox(&self, key: &JobKey) -> Option<Arc<Mailbox>> {
-        Some(self.0.lock().unwrap().get(key)?.mailbox.clone())
+        Some(self.entries.lock().unwrap().get(key)?.mailbox.clone())
     }
 
     pub fn clear(&self) {
-        self.0.lock().unwrap().clear();
+        self.entries.lock().unwrap().clear();
+        self.named.lock().unwrap().clear();
     }
 
     fn change(&self, key: &JobKey, change: impl FnOnce(&mut Entry)) {
-        let mut entries = self.0.lock().unwrap();
+        let mut entries = self.entries.lock().unwrap();
         let Some(entry) = entries.get_mut(key) else { return };
         change(entry);
         if entry.job.is_none() && entry.mailbox.mail.lock().unwrap().pods.is_empty() {

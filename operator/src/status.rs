@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use jiff::Timestamp;
-use mapjob_model::status::{Condition, MapJobStatus, Phase, SplitCounts, THROTTLED, WAITING_FOR_TRANSACTION};
+use mapjob_model::status::{
+    Condition, MapJobStatus, Phase, SplitCounts, THROTTLED, WAITING_FOR_INPUT, WAITING_FOR_TRANSACTION,
+};
 use mapjob_model::{Error, Reason, Result, SplitState, abridge};
 use mapjob_scheduler::Delay;
 
@@ -67,6 +69,21 @@ pub fn planned(status: &mut MapJobStatus, summary: &str, now: Timestamp) {
     set(status, PLANNED, true, PLANNED, summary, now);
 }
 
+/// Describes a job that waits for those of `after`.
+pub fn waiting(status: &mut MapJobStatus, suspend: bool, delay: Delay, now: Timestamp) {
+    set(status, PLANNED, false, WAITING_FOR_INPUT, "", now);
+    under_way(status, suspend, Some(delay), now);
+}
+
+/// If the job has waited for those of `after`, its deadline counts from here.
+pub fn end_wait(status: &mut MapJobStatus, now: Timestamp) {
+    if status.conditions.iter().any(|one| one.kind == PLANNED && one.reason == WAITING_FOR_INPUT) {
+        set(status, PLANNED, false, "Planning", "", now);
+        under_way(status, holds(status, SUSPENDED), None, now);
+        status.start_time = Some(whole(now));
+    }
+}
+
 /// Describes a job that has not ended.
 pub fn under_way(status: &mut MapJobStatus, suspend: bool, delay: Option<Delay>, now: Timestamp) {
     if suspend {
@@ -82,7 +99,7 @@ pub fn under_way(status: &mut MapJobStatus, suspend: bool, delay: Option<Delay>,
         (false, false) => Phase::Planning,
     };
     let stalled = match &delay {
-        Some(Delay::Stalled(_)) => true,
+        Some(Delay::Stalled(_) | Delay::Blocked(_)) => true,
         // Nothing bounds this wait, though it is mostly over in a moment.
         Some(Delay::Input(wait)) if wait.reason.starts_with(WAITING_FOR_TRANSACTION) => {
             status.start_time.is_some_and(|start| now >= start + ORDINARY_WAIT)
@@ -196,7 +213,7 @@ fn stored_size(status: &MapJobStatus) -> usize {
 /// The reason and the message of a delay.
 fn explain(delay: Delay) -> (String, String) {
     let (reason, message) = match delay {
-        Delay::Input(wait) => return (wait.reason, wait.message),
+        Delay::Input(wait) | Delay::Blocked(wait) => return (wait.reason, wait.message),
         Delay::Stalled(error) => (error.reason.name(), advise(&error)),
         Delay::Planning => (
             "StillPlanning",

@@ -76,30 +76,36 @@ async fn watch_jobs(context: &Arc<Context>, namespace: Option<&str>) {
     let key_of = |job: &DynamicObject| {
         (job.metadata.namespace.clone().unwrap_or_default(), job.metadata.uid.clone().unwrap_or_default())
     };
+    // Tasks start once a listing is whole, since a job may wait for one that is listed after it.
+    let mut unstarted = HashMap::new();
     while let Some(event) = events.next().await {
+        let is_listing = matches!(event, Event::Init | Event::InitApply(_));
         let gone = match event {
             Event::InitApply(job) | Event::Apply(job) => {
                 let key = key_of(&job);
                 seen.insert(key.clone());
-                if let Some((latest, mailbox)) = context.registry.put_job(key.clone(), JobView::from(job)) {
-                    tasks.insert(
-                        key,
-                        AbortOnDropHandle::new(tokio::spawn(job::drive(context.clone(), latest, mailbox))),
-                    );
-                }
-                continue;
+                unstarted.extend(context.registry.put_job(key.clone(), JobView::from(job)).map(|new| (key, new)));
+                Vec::new()
             }
             Event::Init => {
                 seen.clear();
-                continue;
+                Vec::new()
             }
-            Event::InitDone => tasks.keys().filter(|key| !seen.contains(*key)).cloned().collect(),
+            Event::InitDone => {
+                tasks.keys().chain(unstarted.keys()).filter(|key| !seen.contains(*key)).cloned().collect()
+            }
             Event::Delete(job) => vec![key_of(&job)],
         };
         for key in gone {
             tasks.remove(&key);
+            unstarted.remove(&key);
             seen.remove(&key);
             context.registry.remove_job(&key);
+        }
+        if !is_listing {
+            for (key, (latest, mailbox)) in unstarted.drain() {
+                tasks.insert(key, AbortOnDropHandle::new(tokio::spawn(job::drive(context.clone(), latest, mailbox))));
+            }
         }
     }
 }

@@ -44,3 +44,4 @@ mod store_settings;
 mod stored;
 pub mod support;
 pub mod tables;
+mod workflows;

@@ -53,7 +53,7 @@ pub enum Command {
     },
     /// Show a job's splits, with their sizes and skew, or what an incremental job would take next; nothing runs
     Plan(JobFile),
-    /// Run a job on this machine's cores
+    /// Run a job, or the MapJobs of a file in turn, on this machine's cores
     Run {
         #[command(flatten)]
         job: JobFile,
@@ -64,7 +64,7 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
         limit: Option<u64>,
     },
-    /// Map a sample, and print an `output.files.schema` that holds it; nothing is committed
+    /// Map a sample, and print a `schema` for the output that holds it; nothing is committed
     Infer {
         #[command(flatten)]
         job: JobFile,
@@ -119,13 +119,19 @@ pub enum ClusterCommand {
         #[arg(long)]
         wait: bool,
     },
-    /// Start a job from a CronMapJob now
+    /// Start a job from a CronMapJob now, for the present or for another time
     Trigger {
         #[arg(value_name = "NAME")]
         cron: String,
         /// Give this one job `ifExists: Replace`: remove what earlier runs wrote, and map all of the input again
         #[arg(long)]
         start_over: bool,
+        /// Start over even if that removes output whose input is gone (`onMissingInput: Ignore`)
+        #[arg(long, requires = "start_over")]
+        force: bool,
+        /// Fill {time:...} in with this time: 2026-03-01, 2026-03-01T02:30 in the schedule's zone, or RFC 3339
+        #[arg(long)]
+        time: Option<String>,
         /// Watch the job until it ends, and exit with its code
         #[arg(long)]
         wait: bool,
@@ -143,6 +149,9 @@ pub struct JobFile {
     /// Take the job of this name, from a file that holds several
     #[arg(long = "job", value_name = "NAME")]
     pub name: Option<String>,
+    /// Fill a CronMapJob's {time:...} in with this time: 2026-03-01, 2026-03-01T02:30 in its zone, or RFC 3339
+    #[arg(long)]
+    pub time: Option<String>,
     /// Stand in for a Secret: a file of KEY=VALUE lines, or a folder with a file for each key
     #[arg(long = "secret", value_name = "NAME=ENVFILE", value_parser = name_and_path)]
     pub secrets: Vec<(String, PathBuf)>,

@@ -4,6 +4,7 @@ mod arguments;
 mod cluster;
 mod completion;
 mod job_file;
+mod job_order;
 mod local;
 mod show;
 mod stop;

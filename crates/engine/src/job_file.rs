@@ -41,7 +41,13 @@ struct Name {
 ///
 /// A CronMapJob gives the job that it would start now.
 pub fn read_job(path: &Path) -> Result<(String, MapJobSpec)> {
-    read_changed_job(path, None, |_| {}).map(|(name, spec, _)| (name, spec))
+    let (name, spec, _) = read_changed_job(path, None, |_| {})?;
+    if !spec.after.is_empty() {
+        let message =
+            "spec.after: a program that runs one job cannot wait for others; take it out, or use `mapjob run`";
+        return Err(Error::new(Reason::InvalidSpec, message).about(path.display()));
+    }
+    Ok((name, spec))
 }
 
 /// A job's name and spec, with the spec of the CronMapJob that would start it, if there is one.
@@ -63,7 +69,21 @@ pub fn read_jobs(path: &Path) -> Result<Vec<Found>> {
         jobs if jobs.is_empty() => Err(wrong_count(0)),
         jobs => jobs.into_iter().map(parse_job).collect::<Result<Vec<_>, _>>(),
     };
-    let jobs = with_text(path, parse_all)?;
+    all_validated(path, with_text(path, parse_all)?)
+}
+
+/// The MapJobs of a file, or else its one CronMapJob.
+#[doc(hidden)]
+pub fn read_jobs_to_run(path: &Path) -> Result<Vec<Found>> {
+    let parse_all = |text: &str| {
+        let mut jobs = jobs_in(text)?;
+        jobs.retain(|(_, value)| value["kind"] == "MapJob");
+        if jobs.is_empty() { Ok(vec![parse(text)?]) } else { jobs.into_iter().map(parse_job).collect() }
+    };
+    all_validated(path, with_text(path, parse_all)?)
+}
+
+fn all_validated(path: &Path, jobs: Vec<(Document, Option<CronMapJobSpec>)>) -> Result<Vec<Found>> {
     let are_several = jobs.len() > 1;
     let check = |(document, cron): (Document, _)| {
         let which = if are_several { format!(", job {}", name_of(&document)) } else { String::new() };

@@ -24,7 +24,7 @@ pub use mapjob_task::pod::task_runner;
 use mapjob_task::process::{block_on, complain};
 pub use mapjob_task::process::{init_logging, init_process};
 
-pub use self::job_file::{read_changed_job, read_job, read_jobs};
+pub use self::job_file::{read_changed_job, read_job, read_jobs, read_jobs_to_run};
 
 /// Running a job on this machine, through the same scheduler and commit as the cluster.
 pub mod local {

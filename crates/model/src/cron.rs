@@ -25,7 +25,7 @@ pub struct CronMapJobSpec {
     /// What to do when a time comes while a job is active: wait for its end, start beside it, or delete it.
     #[serde(default)]
     pub concurrency_policy: ConcurrencyPolicy,
-    /// A time is passed over once it is so many seconds past. Unset, the latest missed time is run however late.
+    /// A time is passed over once it is so many seconds past. Unset, a missed time is run however late.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 2_147_483_647))]
     pub starting_deadline_seconds: Option<u32>,
@@ -102,7 +102,7 @@ pub struct CronMapJobStatus {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub last_schedule_time: Option<Timestamp>,
-    /// When a job last succeeded.
+    /// When a job last succeeded, backfills aside.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub last_successful_time: Option<Timestamp>,
@@ -113,6 +113,15 @@ pub struct CronMapJobStatus {
     /// The latest job that has failed, until a later one succeeds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_failure: Option<JobFailure>,
+    /// With `{time:...}` in the paths: the latest 100 times that were passed over, or whose job failed or was replaced,
+    /// until a job with their paths succeeds.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(with = "Vec<String>")]
+    pub missed_times: Vec<Timestamp>,
+    /// With `{time:...}` in the paths: the latest time that was passed over.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>", extend("format" = "date-time"))]
+    pub last_missed_time: Option<Timestamp>,
     /// The `metadata.generation` that this status describes.
     pub observed_generation: i64,
 }
@@ -145,7 +154,13 @@ impl CronMapJobSpec {
 
     /// The template's spec, with `time` in its paths.
     pub fn job_at(&self, time: Timestamp) -> Result<MapJobSpec> {
-        let (time, mut spec) = (time.to_zoned(self.zone()?), self.job_template.spec.clone());
+        if !self.job_template.spec.after.is_empty() {
+            let message = "spec.jobTemplate: `after` does not apply to a schedule, whose jobs have a new name each time; \
+                           take it out. A job waits by itself for an input folder that another job is writing";
+            return Err(Error::new(Reason::InvalidSpec, message));
+        }
+        let time = time.to_zoned(self.zone()?);
+        let mut spec = self.job_template.spec.clone();
         let inputs = spec.input.files.iter_mut().flat_map(|files| files.paths.iter_mut().chain(&mut files.exclude));
         for path in
             inputs.chain(spec.output.files.as_mut().map(|files| &mut files.path)).chain(&mut spec.bad_records.path)
@@ -156,8 +171,22 @@ impl CronMapJobSpec {
     }
 }
 
-/// Other braces are a glob's, and stay.
-fn with_time(path: &str, time: &Zoned) -> Result<String> {
+/// The paths that say what a job reads and where it writes.
+pub fn data_paths(spec: &MapJobSpec) -> Vec<String> {
+    let inputs = spec.input.files.iter().flat_map(|files| files.paths.iter().chain(&files.exclude));
+    inputs.chain(spec.output.files.as_ref().map(|files| &files.path)).cloned().collect()
+}
+
+/// Whether two jobs of one schedule write to one folder or table.
+pub fn share_output(one: &MapJobSpec, other: &MapJobSpec) -> bool {
+    let folder =
+        |spec: &MapJobSpec| spec.output.files.as_ref().map(|files| files.path.trim_end_matches('/').to_owned());
+    let table = |spec: &MapJobSpec| spec.output.database.as_ref().map(|database| database.table.clone());
+    folder(one) == folder(other) && table(one) == table(other)
+}
+
+/// Fills in each `{time:...}`. Other braces are a glob's, and stay.
+pub fn with_time(path: &str, time: &Zoned) -> Result<String> {
     let (mut filled, mut rest) = (String::new(), path);
     while let Some((before, after)) = rest.split_once("{time") {
         let field = after

@@ -59,6 +59,9 @@ pub struct MapJobStatus {
     /// The first splits that were given up on. `_SUCCESS` lists them all.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failed_splits: Vec<u32>,
+    /// The jobs of `after` that have succeeded. One that is deleted since still counts.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub succeeded_before: Vec<String>,
     /// The `rerun` that this status describes.
     pub observed_rerun: u32,
     /// The `metadata.generation` that this status describes. It is -1 until the operator has taken up the job.
@@ -70,7 +73,7 @@ pub struct MapJobStatus {
     /// How long the committed splits took.
     #[serde(skip_serializing_if = "SplitTimes::is_empty")]
     pub split_times: SplitTimes,
-    /// When the job started, or was last reopened by `rerun`.
+    /// When the job started, its wait for `after` ended, or it was last reopened by `rerun`.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>", extend("format" = "date-time"))]
     pub start_time: Option<Timestamp>,

@@ -35,10 +35,15 @@ pub fn scheduled_job(cron: &ObjectMeta, spec: &CronMapJobSpec, time: Timestamp) 
 }
 
 /// A job that someone has asked for, beside the schedule. The API server completes its name.
-pub fn triggered_job(cron: &ObjectMeta, spec: &CronMapJobSpec, now: Timestamp) -> Result<MapJob> {
-    let mut job = job_of(cron, spec, now, "now-")?;
+pub fn triggered_job(cron: &ObjectMeta, spec: &CronMapJobSpec, time: Timestamp) -> Result<MapJob> {
+    let mut job = job_of(cron, spec, time, "now-")?;
     job.metadata.generate_name = job.metadata.name.take();
     Ok(job)
+}
+
+/// See [`names::CATCH_UP_ANNOTATION`].
+pub fn mark_as_catch_up(job: &mut MapJob) {
+    job.metadata.annotations.get_or_insert_default().insert(names::CATCH_UP_ANNOTATION.into(), "true".into());
 }
 
 fn job_of(cron: &ObjectMeta, spec: &CronMapJobSpec, time: Timestamp, suffix: &str) -> Result<MapJob> {

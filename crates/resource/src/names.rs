@@ -31,6 +31,8 @@ pub const MAPPER_ANNOTATION: &str = "mapjob.dev/mapper-in-force";
 pub const CRON_NAME_LABEL: &str = "mapjob.dev/cron-name";
 /// On a MapJob: the time of the schedule for which it was made. One that was triggered has none.
 pub const SCHEDULED_ANNOTATION: &str = "mapjob.dev/scheduled-time";
+/// On a MapJob: it is a backfill, or was made for a missed time while later ones waited. Its schedule never replaces it.
+pub const CATCH_UP_ANNOTATION: &str = "mapjob.dev/catch-up";
 /// On the operator's pod while it leads. The Service for heartbeats selects by it.
 pub const LEADER_LABEL: &str = "mapjob.dev/leader";
 

@@ -1,16 +1,20 @@
 //! The times of a CronMapJob.
 
+use std::collections::HashSet;
+
 use croner::Cron;
 use croner::parser::{CronParser, Seconds, Year};
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
-use mapjob_model::cron::CronMapJobSpec;
-use mapjob_model::{Error, Reason, Result, clip_end};
+use mapjob_model::cron::{CronMapJobSpec, data_paths, with_time};
+use mapjob_model::{Error, Reason, Result, clip_end, timestamp};
 
 #[derive(Clone, Debug)]
 pub struct Schedule {
     cron: Cron,
     zone: TimeZone,
+    /// The template's [`data_paths`].
+    paths: Vec<String>,
 }
 
 impl Schedule {
@@ -30,7 +34,7 @@ impl Schedule {
             .build()
             .parse(&with_plain_stars(text))
             .map_err(|error| refuse(&format_args!("is not understood ({error})")))?;
-        let schedule = Self { cron, zone: spec.zone()? };
+        let schedule = Self { cron, zone: spec.zone()?, paths: data_paths(&spec.job_template.spec) };
         schedule.next_after(Timestamp::UNIX_EPOCH).ok_or_else(|| refuse(&"names a day that never comes"))?;
         Ok(schedule)
     }
@@ -40,17 +44,71 @@ impl Schedule {
         self.cron.find_next_occurrence(&time, false).ok().map(|next| next.timestamp())
     }
 
-    /// The latest time in `(after, now]`. It looks back no further than it must, however long ago `after` is.
-    pub fn latest(&self, after: Timestamp, now: Timestamp) -> Option<Timestamp> {
-        self.next_after(after).filter(|first| *first <= now)?;
+    fn times_after(&self, time: Timestamp) -> impl Iterator<Item = Timestamp> {
+        std::iter::successors(self.next_after(time), |time| self.next_after(*time))
+    }
+
+    /// The latest `count` times in `(after, now]`, the oldest first. It looks back no further than it must, however
+    /// long ago `after` is.
+    pub fn latest(&self, count: usize, after: Timestamp, now: Timestamp) -> Vec<Timestamp> {
         let mut reach = SignedDuration::from_hours(3);
         loop {
             let start = now.saturating_sub(reach).map_or(after, |start| start.max(after));
-            let times = std::iter::successors(self.next_after(start), |time| self.next_after(*time));
-            match times.take_while(|time| *time <= now).last() {
-                None if start > after => reach *= 4,
-                latest => return latest,
+            let mut times: Vec<_> = self.times_after(start).take_while(|time| *time <= now).collect();
+            if times.len() >= count || start == after {
+                return times.split_off(times.len().saturating_sub(count));
             }
+            reach *= 2;
+        }
+    }
+
+    /// Whether the time decides what a job reads or where it writes.
+    pub fn has_time_in_paths(&self) -> bool {
+        self.paths_at(Timestamp::UNIX_EPOCH) != self.paths
+    }
+
+    /// The [`data_paths`] of the job for `time`. A path that cannot be filled in stays as it is.
+    pub fn paths_at(&self, time: Timestamp) -> Vec<String> {
+        let time = time.to_zoned(self.zone.clone());
+        self.paths.iter().map(|path| with_time(path, &time).unwrap_or_else(|_| path.clone())).collect()
+    }
+
+    /// Of the times that fill in the same paths, keeps the last.
+    pub fn with_distinct_paths(&self, mut times: Vec<Timestamp>) -> Vec<Timestamp> {
+        let mut seen = HashSet::new();
+        times.reverse();
+        times.retain(|time| seen.insert(self.paths_at(*time)));
+        times.reverse();
+        times
+    }
+
+    /// The time that `--time` names. A date stands for the schedule's time on that day, or else for its start.
+    pub fn time_named(&self, text: &str) -> Result<Timestamp> {
+        let refuse = |why: &str| Error::new(Reason::InvalidSpec, format!("--time {}: {why}", clip_end(text, 64)));
+        if !self.has_time_in_paths() {
+            return Err(refuse("no input or output path holds {time:...}, so every time gives the same job"));
+        }
+        let wrong = || refuse("write 2026-03-01, 2026-03-01T02:30 in the schedule's zone, or 2026-03-01T01:30:00Z");
+        let pieces = timestamp::parse(text.trim()).ok_or_else(wrong)?;
+        let zone = match pieces.to_numeric_offset() {
+            Some(offset) => TimeZone::fixed(offset),
+            None if pieces.time_zone_annotation().is_some() => return Err(wrong()),
+            None => self.zone.clone(),
+        };
+        let time =
+            zone.to_timestamp(pieces.date().to_datetime(pieces.time().unwrap_or_default())).map_err(|_| wrong())?;
+        if pieces.time().is_some() {
+            return Ok(time);
+        }
+        let just_before = time.checked_sub(SignedDuration::from_secs(1)).map_err(|_| wrong())?;
+        let of_day = self.times_after(just_before).take_while(|time| zone.to_datetime(*time).date() == pieces.date());
+        match self.with_distinct_paths(of_day.collect())[..] {
+            [] => Ok(time),
+            [only] => Ok(only),
+            [first, ..] => Err(refuse(&format!(
+                "the schedule's times on that day fill in different paths; name one, such as {}",
+                zone.to_datetime(first).strftime("%FT%R")
+            ))),
         }
     }
 }
@@ -80,7 +138,7 @@ mod tests {
         let (schedule, start) = (schedule(text, "Europe/Berlin").unwrap(), from.parse::<Timestamp>().unwrap());
         let (mut last, mut times) = (start, Vec::new());
         for minute in 0..hours * 60 {
-            if let Some(due) = schedule.latest(last, start + SignedDuration::from_secs(minute * 60 + 1)) {
+            if let Some(due) = schedule.latest(1, last, start + SignedDuration::from_secs(minute * 60 + 1)).pop() {
                 times.push(due.to_zoned(schedule.zone.clone()).strftime("%d %H:%M%z").to_string());
                 last = due;
             }

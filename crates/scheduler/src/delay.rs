@@ -16,11 +16,13 @@ use crate::workers::{Stage, Worker};
 const SLOW_START: Duration = Duration::from_secs(8);
 const VERY_SLOW_START: Duration = Duration::from_secs(60);
 
-/// All but the first are ordinary waits, which are shown so that the job is not silent.
+/// All but the first two are ordinary waits, which are shown so that the job is not silent.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Delay {
     /// It lasts until someone or something removes the cause.
     Stalled(Error),
+    /// Planning waits for another job, which will not succeed until someone steps in.
+    Blocked(Warning),
     /// The job has no plan yet, and so no scheduler: its driver reports this.
     Planning,
     /// Planning waits for what this says.

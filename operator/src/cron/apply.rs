@@ -6,10 +6,11 @@ use jiff::Timestamp;
 use k8s_openapi::api::core::v1::ObjectReference;
 use mapjob_model::cron::CronMapJobStatus;
 use mapjob_model::{Warning, abridge};
-use mapjob_resource::{CRON_KIND, scheduled_job};
+use mapjob_resource::{CRON_KIND, mark_as_catch_up, scheduled_job};
 use tracing::Instrument;
 
-use super::decide::{MISS_SCHEDULE, decide, is_settled, status_after};
+use super::decide::{decide, is_settled, status_after};
+use super::missed::{self, MISS_SCHEDULE};
 use super::status::FAILED_CREATE;
 use super::view::CronView;
 use crate::api::Answer;
@@ -51,7 +52,12 @@ async fn try_reconcile(context: &Arc<Context>, cached: &CronView) -> Answer<bool
     }
     if let (Some(time), Ok((spec, _))) = (decision.start, &cron.spec) {
         let created = match scheduled_job(&cron.metadata, spec, time) {
-            Ok(job) => context.api.create_job(cron.namespace(), &job).await.map_err(|refusal| refusal.message),
+            Ok(mut job) => {
+                if decision.is_catch_up {
+                    mark_as_catch_up(&mut job);
+                }
+                context.api.create_job(cron.namespace(), &job).await.map_err(|refusal| refusal.message)
+            }
             Err(error) => Err(error.message),
         };
         match created {
@@ -72,6 +78,10 @@ async fn try_reconcile(context: &Arc<Context>, cached: &CronView) -> Answer<bool
     if status != cron.status {
         context.api.write_cron_status(&cron.metadata, &status).await?;
         announcer.tell_changes(&status, &jobs);
+        if let Some(message) = missed::news(&cron, &decision.passed_over) {
+            context.metrics.cron_times_missed.inc_by(decision.passed_over.len() as u64);
+            announcer.tell(WARNING, MISS_SCHEDULE, &message);
+        }
     }
     for job in &decision.expired {
         context.api.delete_job(job).await?;
@@ -101,7 +111,9 @@ impl Announcer<'_> {
                 &format!("{} has ended as {:?}{reason}", job.id.name, job.status.phase),
             );
         }
+        // Each of `missedTimes` has had its Event, and the reminder of them comes back after every other reason.
         if let (Some(reason), Some(message)) = (&new.reason, &new.message)
+            && (reason != MISS_SCHEDULE || new.missed_times.is_empty())
             && (&old.reason, &old.message) != (&new.reason, &new.message)
         {
             self.context.metrics.cron_times_missed.inc_by((reason == MISS_SCHEDULE).into());

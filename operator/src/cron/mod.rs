@@ -3,6 +3,7 @@
 
 mod apply;
 mod decide;
+mod missed;
 mod status;
 mod view;
 

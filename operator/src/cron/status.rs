@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use mapjob_model::cron::{CronMapJobStatus, JobFailure, JobReference};
+use mapjob_model::cron::{CronMapJobStatus, JobFailure, JobReference, data_paths};
 use mapjob_model::status::Phase;
 use mapjob_model::{Warning, abridge};
 
@@ -15,10 +15,6 @@ const READY: &str = "Ready";
 const FAILING: &str = "Failing";
 pub const FAILED_CREATE: &str = "FailedCreate";
 const MOST_ACTIVE: usize = 20;
-
-pub fn is_active(job: &JobView) -> bool {
-    !job.has_ended() && job.deleted_at.is_none()
-}
 
 /// A job may have been created by an operator that did not live to write it down.
 pub fn last_schedule_time(cron: &CronView, jobs: &[Arc<JobView>]) -> Option<Timestamp> {
@@ -35,8 +31,14 @@ pub fn state(status: &CronMapJobStatus) -> &'static str {
     }
 }
 
-/// `delay` says why a time that has come is not started.
-pub fn compose(cron: &CronView, jobs: &[Arc<JobView>], delay: Option<Warning>, now: Timestamp) -> CronMapJobStatus {
+/// `delay` says why a time that has come is not started, and `missed` which earlier one is left to the user.
+pub fn compose(
+    cron: &CronView,
+    jobs: &[Arc<JobView>],
+    delay: Option<Warning>,
+    missed: Option<Warning>,
+    now: Timestamp,
+) -> CronMapJobStatus {
     let mut status = CronMapJobStatus {
         last_schedule_time: last_schedule_time(cron, jobs),
         observed_generation: cron.metadata.generation.unwrap_or_default(),
@@ -72,18 +74,20 @@ pub fn compose(cron: &CronView, jobs: &[Arc<JobView>], delay: Option<Warning>, n
         set_condition(&mut status.conditions, kind, holds, reason, message, now);
     }
     status.conditions.iter_mut().for_each(|one| one.observed_generation = Some(status.observed_generation));
-    let first = unready.or(delay).or(failure).or(overdue);
+    let first = unready.or(delay).or(failure).or(missed).or(overdue);
     (status.reason, status.message) = first.map(|Warning { reason, message }| (reason, message)).unzip();
     status
 }
 
 fn add_jobs(status: &mut CronMapJobStatus, jobs: &[Arc<JobView>]) {
-    let active = jobs.iter().filter(|job| is_active(job));
+    let active = jobs.iter().filter(|job| job.is_active());
     status.active = active.map(|job| JobReference { name: job.id.name.clone(), uid: job.id.uid.clone() }).collect();
     status.active.sort_by(|a, b| a.name.cmp(&b.name));
     status.active_count = status.active.len() as u32;
     status.active.truncate(MOST_ACTIVE);
-    let mut ended: Vec<_> = jobs.iter().filter(|job| job.has_ended()).collect();
+    // A job that its finalizer holds is written to again, and would seem to have ended after later ones.
+    let counts = |job: &&Arc<JobView>| job.has_ended() && job.deleted_at.is_none() && !job.is_backfill();
+    let mut ended: Vec<_> = jobs.iter().filter(counts).collect();
     ended.sort_by_key(|job| end_order(job));
     for job in ended {
         let Some(time) = job.status.completion_time else { continue };
@@ -97,10 +101,14 @@ fn add_jobs(status: &mut CronMapJobStatus, jobs: &[Arc<JobView>]) {
     status.last_failure.take_if(|failure| Some(failure.time) < status.last_successful_time || is_mended(failure, jobs));
 }
 
-/// Whether a job has succeeded after this failure, which its time cannot show if both fall in one second.
+/// Whether a job has succeeded after this failure, which its time cannot show if both fall in one second. A
+/// backfill mends only the failure of its own paths.
 fn is_mended(failure: &JobFailure, jobs: &[Arc<JobView>]) -> bool {
     let Some(failed) = jobs.iter().find(|job| job.id.name == failure.name) else { return false };
-    jobs.iter().any(|job| job.status.phase == Phase::Succeeded && end_order(job) > end_order(failed))
+    let paths = |job: &JobView| job.spec.as_deref().map(data_paths).ok();
+    let mut later =
+        jobs.iter().filter(|job| job.status.phase == Phase::Succeeded && end_order(job) > end_order(failed));
+    later.any(|job| !job.is_backfill() || paths(job) == paths(failed))
 }
 
 /// Sorts jobs by their end. Times are whole seconds, and within one the job that was written last has ended last.

@@ -65,7 +65,8 @@ impl Driver {
                 // `completion_time` was rounded down, and a client that waits for the end must get to see it.
                 until(ended + Duration::from_secs(u64::from(ttl) + 1))
             });
-            if left.is_zero() && self.context.api.delete_job(&job).await.is_ok() {
+            let is_due = left.is_zero() && !self.context.registry.is_success_awaited(&job);
+            if is_due && self.context.api.delete_job(&job).await.is_ok() {
                 return tracing::info!("deleted after ttlSecondsAfterFinished");
             }
             let news = async {

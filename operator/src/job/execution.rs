@@ -58,6 +58,11 @@ pub async fn execute(driver: &Arc<Driver>) {
     // No receipt knows on which node it was written, and the ledger is not read for times, so status carries these into a rerun.
     status.counters.local_splits = first.status.counters.local_splits;
     status.split_times = first.status.split_times.clone();
+    status.succeeded_before = first.status.succeeded_before.clone();
+    // The mapper is pinned only afterwards, so an edit during the wait applies.
+    if !status::holds(&first.status, PLANNED) {
+        driver.await_predecessors(&mut status).await;
+    }
     let run_spec = loop {
         let job = driver.latest.get();
         match run_spec(driver, &job).await {

@@ -2,6 +2,7 @@
 //! run, resting after its end, or being deleted. Any of them may be dropped at any await and begun again.
 
 mod admit;
+mod after;
 mod apply;
 mod attach;
 mod cleanup;

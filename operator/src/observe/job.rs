@@ -25,6 +25,8 @@ pub struct JobView {
     /// The CronMapJob that it belongs to, and the time for which that made it.
     pub cron_uid: Option<String>,
     pub scheduled_at: Option<Timestamp>,
+    /// See [`names::CATCH_UP_ANNOTATION`].
+    pub is_catch_up: bool,
     pub spec: Result<Arc<MapJobSpec>>,
     pub status: MapJobStatus,
 }
@@ -48,6 +50,7 @@ impl From<DynamicObject> for JobView {
         let cron_map_job = mapjob_resource::cron_name(&metadata).map(Into::into);
         let scheduled_at =
             metadata.annotations.as_ref().and_then(|all| all.get(names::SCHEDULED_ANNOTATION)?.parse().ok());
+        let is_catch_up = metadata.annotations.as_ref().is_some_and(|all| all.contains_key(names::CATCH_UP_ANNOTATION));
         let uid = metadata.uid.unwrap_or_default();
         let pinned = metadata
             .annotations
@@ -74,6 +77,7 @@ impl From<DynamicObject> for JobView {
             has_unused_mapper,
             cron_uid,
             scheduled_at,
+            is_catch_up,
             spec,
             status,
         }
@@ -86,6 +90,22 @@ impl JobView {
         let has_work_left = self.status.phase == Phase::Failed || self.status.splits.failed > 0;
         let reopened = has_work_left && self.id.rerun > self.status.observed_rerun || self.was_corrected();
         self.status.phase.has_ended() && !reopened
+    }
+
+    pub fn is_active(&self) -> bool {
+        !self.has_ended() && self.deleted_at.is_none()
+    }
+
+    /// Whether `trigger --time` has made it.
+    pub fn is_backfill(&self) -> bool {
+        self.is_catch_up && self.scheduled_at.is_none()
+    }
+
+    /// The jobs of `after` that it still waits for, by its stored status.
+    pub fn awaited(&self) -> impl Iterator<Item = &String> {
+        let waits = self.is_active() && !status::holds(&self.status, PLANNED);
+        let after = self.spec.iter().filter(move |_| waits).flat_map(|spec| &spec.after);
+        after.filter(|name| !self.status.succeeded_before.contains(name))
     }
 
     /// A spec that was refused before anything ran needs no `rerun`: editing it is enough.

@@ -15,6 +15,7 @@ mod schedules;
 mod secrets;
 mod stalls;
 mod tenants;
+mod workflows;
 
 use serde_json::Value;
 

@@ -16,16 +16,16 @@ pub fn cron(namespace: &Namespace, name: &str, changes: Value) -> Value {
     json!({"apiVersion": "mapjob.dev/v1alpha1", "kind": "CronMapJob", "metadata": metadata, "spec": merged(spec, changes)})
 }
 
-fn get(namespace: &Namespace, arguments: &[&str]) -> Value {
+pub fn get(namespace: &Namespace, arguments: &[&str]) -> Value {
     serde_json::from_str(&namespace.kubectl(&[&["get", "-o", "json"], arguments].concat())).unwrap()
 }
 
 #[track_caller]
-fn until(namespace: &Namespace, name: &str, what: &str, test: impl Fn(&Value) -> bool) -> Value {
+pub fn until(namespace: &Namespace, name: &str, what: &str, test: impl Fn(&Value) -> bool) -> Value {
     wait_for(what, || Some(get(namespace, &["cmj", name])["status"].take()).filter(&test))
 }
 
-fn events(namespace: &Namespace, reason: &str) -> Vec<Value> {
+pub fn events(namespace: &Namespace, reason: &str) -> Vec<Value> {
     let mut events = namespace.list("events", "");
     events.retain(|event| event["reason"] == reason && event["involvedObject"]["kind"] == "CronMapJob");
     events

@@ -4,15 +4,16 @@ use console::style;
 use jiff::Timestamp;
 use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams, PostParams};
-use mapjob_model::cron::{CronMapJobSpec, CronMapJobStatus};
-use mapjob_model::spec::IfExists;
+use mapjob_model::cron::{CronMapJobSpec, CronMapJobStatus, share_output};
+use mapjob_model::spec::{IfExists, MapJobSpec, OnMissingInput};
 use mapjob_model::status::MapJobStatus;
-use mapjob_resource::{cron_uid, names, triggered_job};
+use mapjob_resource::{Schedule, cron_uid, mark_as_catch_up, names, triggered_job};
 use serde::Deserialize;
 use serde_json::json;
 
 use super::Cluster;
 use super::job::Job;
+use super::watch::current_status;
 use crate::show::{self, grouped, paragraph, period, printable};
 use crate::stop::{Done, Stop};
 
@@ -37,22 +38,51 @@ pub async fn find(cluster: &Cluster, name: &str) -> Done<Option<DynamicObject>> 
     Ok(cluster.ask(cluster.crons().get(name)).await.ok())
 }
 
-pub async fn trigger(cluster: &Cluster, name: &str, starts_over: bool) -> Done<Job> {
+pub async fn trigger(cluster: &Cluster, name: &str, time: Option<&str>, starts_over: bool, force: bool) -> Done<Job> {
     let cron = cluster.ask(cluster.crons().get(without_kind(name).unwrap_or(name))).await?;
     let spec = CronMapJobSpec::deserialize(&cron.data["spec"])
         .map_err(|error| Stop::wrong(format!("the spec of {name} is not one that this release knows: {error}")))?;
-    let mut job = triggered_job(&cron.metadata, &spec, Timestamp::now())?;
+    let time = time.map(|text| Schedule::of(&spec)?.time_named(text)).transpose()?;
+    let mut job = triggered_job(&cron.metadata, &spec, time.unwrap_or_else(Timestamp::now))?;
+    if time.is_some() {
+        check_output_is_free(cluster, &cron, &job.spec).await?;
+        mark_as_catch_up(&mut job);
+    }
+    if force {
+        job.spec.output.on_missing_input = Some(OnMissingInput::Ignore);
+    }
     if starts_over {
         job.spec.output.if_exists = IfExists::Replace;
     }
     let job = Job { types: job.types, metadata: job.metadata, spec: json!(job.spec), status: None };
     let job = cluster.ask(cluster.jobs().create(&PostParams::default(), &job)).await?;
-    if let Some(active) = status_of(&cron).active.first() {
+    if let Some(active) = status_of(&cron).active.first().filter(|_| time.is_none()) {
         let then =
             if spec.job_template.spec.incremental.is_some() { ", and the new job takes over its work" } else { "" };
         show::note(printable(&format!("{} is still active{then}.", active.name)));
     }
     Ok(job)
+}
+
+/// A backfill would take the output from a job that is at work on another time.
+async fn check_output_is_free(cluster: &Cluster, cron: &DynamicObject, backfill: &MapJobSpec) -> Done {
+    let is_in_the_way = |job: &Job| {
+        let has_ended = current_status(job).is_some_and(|status| status.phase.has_ended());
+        !has_ended && MapJobSpec::deserialize(&job.spec).is_ok_and(|spec| share_output(&spec, backfill))
+    };
+    let Some(name) = jobs_of(cluster, cron).await?.into_iter().find(is_in_the_way).map(|job| job.name_any()) else {
+        return Ok(());
+    };
+    Err(Stop::failed(format!(
+        "{name} is still writing to the same output; wait for it with `kubectl mapjob watch {name}`, or delete it"
+    )))
+}
+
+async fn jobs_of(cluster: &Cluster, cron: &DynamicObject) -> Done<Vec<Job>> {
+    let own = ListParams::default().labels(&format!("{}={}", names::CRON_NAME_LABEL, cron.name_any()));
+    let mut jobs = cluster.ask(cluster.jobs().list(&own)).await?.items;
+    jobs.retain(|job| cron_uid(&job.metadata) == cron.metadata.uid.as_deref());
+    Ok(jobs)
 }
 
 pub async fn suspend(cluster: &Cluster, cron: &DynamicObject, suspend: bool) -> Done<DynamicObject> {
@@ -71,9 +101,7 @@ fn status_of(cron: &DynamicObject) -> CronMapJobStatus {
 
 pub async fn describe(cluster: &Cluster, cron: &DynamicObject, json: bool) -> Done {
     let (name, status, spec) = (cron.name_any(), status_of(cron), &cron.data["spec"]);
-    let own = ListParams::default().labels(&format!("{}={name}", names::CRON_NAME_LABEL));
-    let mut jobs = cluster.ask(cluster.jobs().list(&own)).await?.items;
-    jobs.retain(|job| cron_uid(&job.metadata) == cron.metadata.uid.as_deref());
+    let mut jobs = jobs_of(cluster, cron).await?;
     jobs.sort_by_key(|job| std::cmp::Reverse((job.creation_timestamp().map(|time| time.0), job.name_any())));
     jobs.truncate(RUNS_SHOWN);
     if json {
@@ -97,6 +125,10 @@ pub async fn describe(cluster: &Cluster, cron: &DynamicObject, json: bool) -> Do
         format!("Last success:  {}", time(status.last_successful_time)),
         format!("Next time:     {}", time(status.next_schedule_time)),
     ];
+    if !status.missed_times.is_empty() {
+        let times: Vec<_> = status.missed_times.iter().map(Timestamp::to_string).collect();
+        lines.push(format!("Missed times:  {}", times.join("\n               ")));
+    }
     if status.conditions.is_empty() {
         lines.push(paragraph(
             0,

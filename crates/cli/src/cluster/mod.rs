@@ -33,9 +33,9 @@ pub async fn run(command: ClusterCommand, target: &Target, json: bool) -> Done {
         }
         ClusterCommand::Logs { name, filter } => return logs::logs(&connect().await?, &name, &filter, json).await,
         ClusterCommand::Submit { file, wait } => return submit::submit(&file, target, wait, json).await,
-        ClusterCommand::Trigger { cron, start_over, wait } => {
+        ClusterCommand::Trigger { cron, start_over, force, time, wait } => {
             let cluster = connect().await?;
-            let job = cron::trigger(&cluster, &cron, start_over).await?;
+            let job = cron::trigger(&cluster, &cron, time.as_deref(), start_over, force).await?;
             (cluster, job, "created", wait)
         }
         ClusterCommand::Retry { name, image, memory, wait } => {

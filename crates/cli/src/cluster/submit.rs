@@ -6,7 +6,9 @@ use std::path::Path;
 use kube::ResourceExt;
 use kube::api::{Api, ApiResource, DynamicObject, GroupVersionKind, Patch, PatchParams, PostParams};
 use kube::discovery::{Scope, pinned_kind};
+use mapjob_model::spec::MapJobSpec;
 use mapjob_resource::{CRON_KIND, MapJob, cron_resource};
+use serde::Deserialize;
 use serde_json::json;
 use tokio::sync::watch::Receiver;
 
@@ -14,15 +16,19 @@ use super::job::Job;
 use super::resubmit::{Ignored, ignored_change};
 use super::{Cluster, watch};
 use crate::arguments::Target;
+use crate::job_order::{Member, Step, order};
 use crate::show;
 use crate::stop::{Done, Stop};
 
 const MANAGER: &str = "mapjob";
 
 /// A MapJob or a CronMapJob, with the cluster as seen from its namespace.
+#[derive(Clone)]
 struct Entry {
     cluster: Cluster,
     object: DynamicObject,
+    /// The entries that must succeed before it, by their places among all.
+    after: Vec<usize>,
 }
 
 fn kind_of(object: &DynamicObject) -> &str {
@@ -41,7 +47,8 @@ pub async fn submit(file: &Path, target: &Target, waits: bool, json: bool) -> Do
     if waits && jobs.iter().all(|job| kind_of(job) == CRON_KIND) {
         return Err(wrong("a CronMapJob has no end to wait for; submit it, then use `trigger NAME --wait`".into()));
     }
-    let mut entries = place(Cluster::connect(target).await?, jobs, target).map_err(wrong)?;
+    let entries = place(Cluster::connect(target).await?, jobs, target).map_err(wrong)?;
+    let mut entries = in_order(entries).map_err(|error| error.about(file.display()))?;
     // A file with a job that is refused leaves nothing behind.
     let mut needs_retry = None;
     for entry in &entries {
@@ -55,10 +62,10 @@ pub async fn submit(file: &Path, target: &Target, waits: bool, json: bool) -> Do
         apply_other(&entries[0].cluster, object).await?;
     }
     let mut followed = Vec::new();
-    for entry in &mut entries {
+    for (index, entry) in entries.iter_mut().enumerate() {
         let outcome = entry.apply().await?;
         if waits && kind_of(&entry.object) != CRON_KIND {
-            followed.push((entry.cluster.clone(), watch::keep_in_view(&entry.cluster, entry.as_job()?)));
+            followed.push((index, watch::keep_in_view(&entry.cluster, entry.as_job()?)));
         }
         if !json {
             show::line(format!(
@@ -72,7 +79,7 @@ pub async fn submit(file: &Path, target: &Target, waits: bool, json: bool) -> Do
         return Err(advice);
     }
     match (waits, json, &entries[..]) {
-        (true, ..) => wait_for_all(followed, json).await,
+        (true, ..) => wait_for_all(&entries, followed, json).await,
         (false, false, _) => Ok(()),
         (false, true, [only]) if kind_of(&only.object) != CRON_KIND => show::json(&only.as_job()?),
         (false, true, [only]) => show::json(&only.object),
@@ -97,18 +104,61 @@ fn place(cluster: Cluster, jobs: Vec<DynamicObject>, target: &Target) -> Result<
         }
         let mut cluster = cluster.clone();
         cluster.namespace = namespace;
-        Ok(Entry { cluster, object })
+        Ok(Entry { cluster, object, after: Vec::new() })
     };
     jobs.into_iter().map(entry).collect()
 }
 
-/// The jobs run side by side, and are shown one after another. It fails as the first that has failed.
-async fn wait_for_all(jobs: Vec<(Cluster, Receiver<Job>)>, json: bool) -> Done {
+/// Sorts the entries, and adds to a job's `after` each earlier one whose output it reads.
+fn in_order(entries: Vec<Entry>) -> mapjob_model::Result<Vec<Entry>> {
+    let specs: Vec<_> = entries.iter().map(|entry| MapJobSpec::deserialize(&entry.object.data["spec"]).ok()).collect();
+    let members = entries.iter().zip(&specs).map(|(entry, spec)| Member {
+        namespace: &entry.cluster.namespace,
+        name: entry.object.metadata.name.as_deref().unwrap_or_default(),
+        spec: spec.as_ref(),
+    });
+    let members: Vec<_> = members.collect();
+    let steps = order(&members)?;
+    let sort = |Step { member, after }: &Step| {
+        let mut entry = entries[*member].clone();
+        let mut names = specs[*member].as_ref().map(|spec| spec.after.clone()).unwrap_or_default();
+        // A job whose name the API server makes up cannot be waited for.
+        for other in after.iter().filter(|other| !members[**other].name.is_empty()) {
+            entry.after.extend(steps.iter().position(|step| step.member == *other));
+            let name = members[*other].name.to_owned();
+            if !names.contains(&name) {
+                show::note(format!("{} reads the output of {name}, and so comes after it.", entry.object.name_any()));
+                names.push(name);
+                entry.object.data["spec"]["after"] = json!(names);
+            }
+        }
+        entry
+    };
+    Ok(steps.iter().map(sort).collect())
+}
+
+/// The jobs run side by side as far as `after` allows, and are shown one after another. One that waits for a failed one
+/// is left waiting. It fails as the first that has failed.
+async fn wait_for_all(entries: &[Entry], followed: Vec<(usize, Receiver<Job>)>, json: bool) -> Done {
     let mut outcome = Ok(());
-    for (cluster, view) in jobs {
+    let mut unsucceeded = Vec::new();
+    for (index, view) in followed {
+        let Entry { cluster, after, .. } = &entries[index];
         let job = view.borrow().clone();
         drop(view);
-        match watch::watch_from(&cluster, job, json).await {
+        let has_begun = watch::current_status(&job).is_some_and(|own| own.phase.has_ended() || own.splits.total > 0);
+        if let Some(other) = after.iter().find(|other| unsucceeded.contains(*other) && !has_begun) {
+            let other = entries[*other].object.name_any();
+            show::note(format!("{} stays waiting until {other} succeeds.", job.name_any()));
+            if json {
+                show::json(&job.status)?;
+            }
+            unsucceeded.push(index);
+            continue;
+        }
+        let ending = watch::watch_from(cluster, job, json).await;
+        unsucceeded.extend(ending.is_err().then_some(index));
+        match ending {
             Err(later) if outcome.is_err() => drop(later.report()),
             ending => outcome = outcome.and(ending),
         }

@@ -33,8 +33,12 @@ fn load(job: &JobFile) -> Result<LocalJob> {
     load_changed(job, |_| {})
 }
 
-fn load_changed(job: &JobFile, change: impl FnOnce(&mut MapJobSpec)) -> Result<LocalJob> {
-    let job_file::Found { name, spec, is_of_cron_map_job } = job_file::read(&job.file, job.name.as_deref(), change)?;
+fn load_changed(job: &JobFile, change: impl Fn(&mut MapJobSpec)) -> Result<LocalJob> {
+    Ok(local_job(job_file::read(job, change)?, stand_ins(job)?))
+}
+
+/// Mounts each `--volume`, and returns each `--secret`.
+fn stand_ins(job: &JobFile) -> Result<Secrets> {
     let mut secrets = Secrets::default();
     for (name, path) in &job.secrets {
         let (own, is_stored) = (path.clone(), path.is_file() || path.is_dir());
@@ -45,6 +49,10 @@ fn load_changed(job: &JobFile, change: impl FnOnce(&mut MapJobSpec)) -> Result<L
     for (claim, folder) in &job.volumes {
         mapjob_engine::mount_volume(claim, folder).map_err(|error| error.about(format_args!("--volume {claim}")))?;
     }
+    Ok(secrets)
+}
+
+fn local_job(job_file::Found { name, spec, is_of_cron_map_job }: job_file::Found, secrets: Secrets) -> LocalJob {
     let (input, output) = (spec.input.files.as_ref(), spec.output.files.as_ref());
     let for_s3 = [input.map(|files| &files.secret_name), output.map(|files| &files.secret_name)];
     for name in spec.secret_names() {
@@ -53,5 +61,5 @@ fn load_changed(job: &JobFile, change: impl FnOnce(&mut MapJobSpec)) -> Result<L
         }
     }
     let local = LocalJob::new(&name, spec, secrets);
-    Ok(if is_of_cron_map_job { local.of_cron_map_job() } else { local })
+    if is_of_cron_map_job { local.of_cron_map_job() } else { local }
 }

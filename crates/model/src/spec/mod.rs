@@ -45,6 +45,11 @@ pub struct MapJobSpec {
     /// output. `incremental: {}` is enough for files.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub incremental: Option<Incremental>,
+    /// MapJobs of this namespace that must succeed before this one is planned. Under `mapjob run` they are jobs of the
+    /// same file. It may change while the job waits.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256), inner(length(min = 1, max = 253), pattern(r"^[a-z0-9]([-.a-z0-9]*[a-z0-9])?$")))]
+    pub after: Vec<String>,
     /// The most pods that run at once. It may change while the job runs.
     #[serde(default = "number::<{ MapJobSpec::PARALLELISM }>")]
     #[schemars(range(min = 1, max = 10_000))]
@@ -92,7 +97,7 @@ pub struct MapJobSpec {
     #[serde(default)]
     #[schemars(range(max = 1_000_000))]
     pub rerun: u32,
-    /// The job fails after running for this many seconds.
+    /// The job fails after running for this many seconds. The wait for `after` does not count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 2_147_483_647))]
     pub active_deadline_seconds: Option<u32>,
@@ -350,10 +355,10 @@ impl MapJobSpec {
         spec
     }
 
-    /// The spec less what only the pod's own definition needs.
+    /// The spec less what only the operator needs.
     #[must_use]
     pub fn for_planner(&self) -> Self {
-        Self { pod_template: None, ..self.clone() }
+        Self { pod_template: None, after: Vec::new(), ..self.clone() }
     }
 }
 
