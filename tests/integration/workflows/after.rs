@@ -81,6 +81,13 @@ fn a_file_whose_order_cannot_be_met_starts_nothing() {
 }
 
 #[test]
+fn a_program_that_runs_one_job_refuses_after() {
+    let workspace = workspace();
+    let file = workspace.write("job.yaml", job("b", "a", json!({"after": ["a"]})).to_string());
+    assert!(mapjob_engine::read_job(&file).unwrap_err().message.contains("spec.after"));
+}
+
+#[test]
 fn a_signal_stops_the_later_jobs_too() {
     let workspace = workspace();
     let stopping = json!({"mapper": {"command": ["sh", "-c", "kill -TERM $PPID; sleep 60"]}});
