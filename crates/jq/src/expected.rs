@@ -20,13 +20,27 @@ pub struct Subject {
 
 /// The fields that are surely read from a record itself. It leaves out those that the filter can do without, as in `.a?`,
 /// `.a // .b` and after `has("a")`, and those that it has set. With `counts_changed`, the target of `del`, `|=` or `+=` is
-/// read too.
+/// read too, and so is a path that is spelled out.
 pub(crate) fn of(tree: &Tree, subject: Subject, counts_changed: bool) -> Vec<String> {
+    unasked(tree, explore(tree, subject, counts_changed).read)
+}
+
+/// The fields of a record itself that `=` sets, but for those that are marked with `?` or tested with `has`.
+pub(crate) fn assigned(tree: &Tree, subject: Subject) -> Vec<String> {
+    unasked(tree, explore(tree, subject, true).assigned)
+}
+
+fn unasked(tree: &Tree, names: Vec<&str>) -> Vec<String> {
+    names.into_iter().map(String::from).filter(|name| !tree.asked_keys.contains(name)).collect()
+}
+
+fn explore(tree: &Tree, subject: Subject, counts_changed: bool) -> Expected<'_> {
     let mut expected = Expected {
         tree,
         counts_changed,
         read: Vec::new(),
         set: Vec::new(),
+        assigned: Vec::new(),
         bindings: Vec::new(),
         calls: Vec::new(),
         visits: 0,
@@ -36,7 +50,7 @@ pub(crate) fn of(tree: &Tree, subject: Subject, counts_changed: bool) -> Vec<Str
     let shape_if = |has_records: bool| if has_records { records.clone() } else { Shape::UNKNOWN };
     let scope = expected.declare(None, Bound::Value(shape_if(subject.is_argument)));
     expected.visit(tree.root, scope, &shape_if(!subject.is_argument));
-    expected.read.into_iter().map(String::from).filter(|name| !tree.asked_keys.contains(name)).collect()
+    expected
 }
 
 /// The latest binding in scope, by its place in [`Expected::bindings`].
@@ -54,6 +68,7 @@ struct Expected<'t> {
     counts_changed: bool,
     read: Vec<&'t str>,
     set: Vec<&'t str>,
+    assigned: Vec<&'t str>,
     /// Each with the scope that it was added to.
     bindings: Vec<(Bound, Scope)>,
     /// The calls that are being looked into. One that is met again is recursive.
@@ -135,6 +150,9 @@ impl<'t> Expected<'t> {
             Node::Call { function, up, arguments } => self.call(id, *function, *up, arguments, scope, input),
             Node::Native(_, arguments) => {
                 self.visit_all(arguments, scope, input);
+                if tree.builtin_names.get(&id).is_some_and(|name| name == "delpaths") {
+                    self.items_of(arguments[0]).iter().for_each(|path| self.note_literal_path(*path, input));
+                }
                 self.builtin(id, input).unwrap_or_default()
             }
             other => {
@@ -155,7 +173,10 @@ impl<'t> Expected<'t> {
                 let inner = self.fold(fold, scope, input);
                 self.visit(*extract, inner, &Shape::UNKNOWN);
             }
-            Node::GetPath(path) => _ = self.visit(*path, scope, input),
+            Node::GetPath(path) => {
+                self.visit(*path, scope, input);
+                self.note_literal_path(*path, input);
+            }
             Node::Range { from, to } => _ = self.visit_all(&[*from, *to], scope, input),
             Node::Substitute { pattern, flags, replacement } => {
                 self.visit_all(&[*pattern, *flags], scope, input);
@@ -255,9 +276,13 @@ impl<'t> Expected<'t> {
                 Node::Access { target, step: Step::Field(name), is_optional }
                     if matches!(tree[*target], Node::Identity) || self.is_each(*target) && *input != Shape::RECORD =>
                 {
-                    if must_exist && self.counts_changed && !is_optional {
+                    if self.counts_changed && !is_optional {
                         let whole = self.visit(*target, scope, input);
-                        self.field(&whole, name);
+                        if must_exist {
+                            self.field(&whole, name);
+                        } else if whole == Shape::RECORD {
+                            self.assigned.push(name);
+                        }
                     }
                     self.set.push(name);
                     return true;
@@ -297,6 +322,22 @@ impl<'t> Expected<'t> {
             _ => None,
         };
         keys.map(|keys| self.set.extend(keys)).is_some()
+    }
+
+    /// Notes the field with which a path such as `["a", 0]` starts.
+    fn note_literal_path(&mut self, path: NodeId, input: &Shape) {
+        if let Some(first) = self.items_of(path).first().filter(|_| self.counts_changed) {
+            self.part(input, *first);
+        }
+    }
+
+    /// The items of an array of literals. Any other node has none.
+    fn items_of(&self, id: NodeId) -> &'t [NodeId] {
+        let tree = self.tree;
+        match &tree[id] {
+            Node::Constant(index) if let Constant::Array(items) = &tree.constants[*index] => items,
+            _ => &[],
+        }
     }
 
     /// Gives the scope of the update.

@@ -59,6 +59,11 @@ impl Program {
         limits::with_stack(|| expected::of(&self.tree, subject, true))
     }
 
+    /// The fields that the filter sets in the record itself, whether or not that has them.
+    pub fn assigned_fields_of(&self, subject: Subject) -> Vec<String> {
+        limits::with_stack(|| expected::assigned(&self.tree, subject))
+    }
+
     /// Each name that the filter spells, as a field or as a string.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tree.nodes.iter().filter_map(|node| match node {

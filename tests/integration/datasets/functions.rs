@@ -121,10 +121,27 @@ fn a_mistyped_column_is_refused_within_functions_and_after_changes() {
         "[.] | del(.[].prcie)",
         ".prcie |= tostring",
         ".prcie.net += 1",
+        r#"getpath(["prcie", 0])"#,
+        r#"delpaths([["id"], ["prcie"]])"#,
         ". as $row | reduce 1 as $n (0; $row.prcie)",
     ] {
         workspace.run(job(csv(), filter, json!({}))).assert_failed("InvalidSpec", "reads the field \"prcie\"");
     }
+}
+
+#[test]
+fn a_column_that_was_to_be_overwritten_does_not_stay_beside_a_mistyped_one() {
+    let rows = ("a.csv", "id,email\n1,a@example.com\n");
+    for filter in [".Email = null", r#".emial = "redacted""#] {
+        let ran = workspace(&[rows]).run(job(csv(), filter, json!({})));
+        ran.assert_failed("InvalidSpec", "leave the column \"email\" as it is");
+    }
+    let cases = [
+        (".email = null", r#"{"id":"1","email":null}"#),
+        (".Email = .email | del(.email)", r#"{"id":"1","Email":"a@example.com"}"#),
+        (".Email? = 1 | .emails = 2 | length", "4"),
+    ];
+    assert_answers(rows, "csv", &cases);
 }
 
 #[test]

@@ -97,6 +97,27 @@ fn folder_is_no_column(setting: &str, field: &str) -> Error {
     Error::new(Reason::InvalidSpec, message)
 }
 
+fn added_beside(setting: &str, field: &str, column: &str) -> Error {
+    let message = format!(
+        "{setting} sets the field {field:?}, and so would add it and leave the column {column:?} as it is. Mend the name, \
+         or put `?` after it to add a column"
+    );
+    Error::new(Reason::InvalidSpec, message)
+}
+
+/// Whether the names differ only in case, in spaces around them, or in the order of two neighbouring letters.
+fn is_slip_for(field: &str, column: &str) -> bool {
+    let shared = field.bytes().zip(column.bytes()).take_while(|(own, other)| own == other).count();
+    let is_swapped = match (&field.as_bytes()[shared..], &column.as_bytes()[shared..]) {
+        ([a, b, rest @ ..], [c, d, others @ ..]) => {
+            [a, b] == [d, c] && rest == others && a.is_ascii_alphabetic() && b.is_ascii_alphabetic()
+        }
+        _ => false,
+    };
+    // Short names such as `xy` and `yx` are often both meant.
+    is_swapped && field.len() > 3 || is_spelt_alike(field, column)
+}
+
 /// Whether all records of a source have the same fields.
 fn has_columns(spec: &MapJobSpec) -> bool {
     spec.input.database.is_some() || spec.input.files.as_ref().is_some_and(FileInput::has_columns)
@@ -109,6 +130,8 @@ pub(super) struct FilterCheck<'p> {
     setting: &'static str,
     /// The fields that the filter cannot do without.
     expected: Vec<String>,
+    /// The fields that it sets, if records have columns.
+    assigned: Vec<String>,
     has_columns: bool,
     /// Whether another file may have a column that this one lacks. Planning has then looked for it.
     may_differ: bool,
@@ -119,7 +142,9 @@ impl<'p> FilterCheck<'p> {
     pub(super) fn new(program: &'p Program, setting: &'static str, subject: Subject, spec: &MapJobSpec) -> Self {
         let expected = program.expected_fields_of(subject);
         let may_differ = spec.input.files.as_ref().is_some_and(has_columns_by_file);
-        Self { program, setting, expected, has_columns: has_columns(spec), may_differ, checked: None }
+        let has_columns = has_columns(spec);
+        let assigned = if has_columns { program.assigned_fields_of(subject) } else { Vec::new() };
+        Self { program, setting, expected, assigned, has_columns, may_differ, checked: None }
     }
 
     /// Looks at the first record of each source.
@@ -144,9 +169,15 @@ impl<'p> FilterCheck<'p> {
         // JSON may leave out any key, but one that a folder of the file has is surely meant to come from there.
         let is_folder = |field: &str| hive::folders_of(&origin.source).any(|(key, _)| key == field);
         let fields: Vec<_> = self.expected.iter().filter(|field| self.has_columns || is_folder(field)).collect();
-        let Some(columns) = (if fields.is_empty() { Some(Vec::new()) } else { columns() }) else { return Ok(()) };
+        let needs_none = fields.is_empty() && self.assigned.is_empty();
+        let Some(columns) = (if needs_none { Some(Vec::new()) } else { columns() }) else { return Ok(()) };
         self.checked = Some(origin.clone());
         let is_unread = |column: &str| self.program.names().all(|name| name != column);
+        for field in self.assigned.iter().filter(|field| !columns.contains(field)) {
+            if let Some(column) = columns.iter().find(|column| is_slip_for(field, column) && is_unread(column)) {
+                return Err(added_beside(self.setting, field, column).about(&origin.source));
+            }
+        }
         for field in fields.into_iter().filter(|field| !columns.contains(field)) {
             let alike = columns.iter().find(|column| is_spelt_alike(column, field) && is_unread(column));
             if alike.is_none() && !self.has_columns {
