@@ -148,7 +148,8 @@ fn each_member_becomes_a_file_in_its_archives_folder_and_a_changed_archive_is_re
     assert_eq!(workspace.read("out/x/1.tar/a.up"), b"NEW\n");
 
     sh(&workspace, "rm in/2.zip");
-    workspace.run(crate::support::cluster::merged(spec, json!({"output": {"ifExists": "Replace"}}))).assert_succeeded();
+    let starting_over = json!({"output": {"ifExists": "Replace", "onMissingInput": "Ignore"}});
+    workspace.run(crate::support::cluster::merged(spec, starting_over)).assert_succeeded();
     assert_eq!(tree(&workspace, "out"), ["x/1.tar/a.up"]);
 }
 

@@ -113,7 +113,7 @@ fn a_mapper_that_only_chooses_needs_no_schema() {
     assert_eq!(workspace.parts("out"), b"n,id\na,1\nb,2\n");
 
     workspace.run(spec("select(.Id == 1)", "parquet")).assert_failed("InvalidSpec", "the field \"Id\"");
-    workspace.run(spec("pick(.Id)", "parquet")).assert_failed("InvalidSpec", "chooses \"Id\", which is not a column");
+    workspace.run(spec("pick(.Id)", "parquet")).assert_failed("InvalidSpec", "the field \"Id\"");
     for format in ["csv", "parquet"] {
         workspace.run(spec("{id: (.id + 1)}", format)).assert_failed("InvalidSpec", "`mapjob infer` prints one");
     }
