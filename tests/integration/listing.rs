@@ -198,32 +198,17 @@ fn an_empty_object_does_not_hide_the_folder_of_its_name() {
 }
 
 #[test]
-fn the_output_of_a_job_that_has_not_finished_is_refused_until_exclude_names_its_marker() {
-    for (marker, record) in [("_temporary", "0/part-2"), ("_mapjob", "owner/1.json")] {
-        let records = ["in", "done"].map(|folder| format!("{folder}/{marker}/{record}"));
-        let names = ["in/part-0", "in/day=1/part-1", "in/other/a", "done/a", "done/_SUCCESS", &records[0], &records[1]];
-        for place in Place::both(&names) {
-            for path in ["in", "in/part-*", "in/day=1/", "i*"] {
-                place
-                    .run(path, &["_*"])
-                    .assert_failed("InvalidSpec", &format!("add \"{marker}\" to input.files.exclude"));
-            }
-            assert_eq!(place.read("in", &[marker]), "in/day=1/part-1 in/other/a in/part-0");
-            assert_eq!(place.read("in/other", &[]), "in/other/a");
-            assert_eq!(place.read("done", &[]), "done/a");
+fn the_output_of_a_hadoop_job_that_has_not_finished_is_refused_until_exclude_names_its_marker() {
+    let unfinished = ["in/part-0", "in/day=1/part-1", "in/other/a", "in/_temporary/0/part-2"];
+    let finished = ["done/a", "done/_SUCCESS", "done/_temporary/0/part-2"];
+    for place in Place::both(&[&unfinished[..], &finished].concat()) {
+        for path in ["in", "in/part-*", "in/day=1/", "i*"] {
+            place.run(path, &["_*"]).assert_failed("InvalidSpec", "add \"_temporary\" to input.files.exclude");
         }
+        assert_eq!(place.read("in", &["_temporary"]), "in/day=1/part-1 in/other/a in/part-0");
+        assert_eq!(place.read("in/other", &[]), "in/other/a");
+        assert_eq!(place.read("done", &[]), "done/a");
     }
-}
-
-#[test]
-fn an_incremental_job_follows_the_output_of_one_that_has_not_finished() {
-    let place = Place::local(&["in/part-0", "in/_mapjob/owner/1.json"]);
-    let mut job = place.job("in", &[], "out");
-    job["incremental"] = json!({});
-    place.workspace.run(job.clone()).assert_succeeded();
-    place.workspace.write("in/part-1", "later\n");
-    place.workspace.run(job).assert_succeeded();
-    assert_eq!(place.workspace.parts("out"), b"in/part-0\nlater\n");
 }
 
 #[test]

@@ -29,8 +29,8 @@ pub use self::journal::{EarlierJournals, JournalFolder};
 pub use self::ledger::{BadRecordsFile, Increment, PlanSummary, RunLedger, Slot, Tally};
 pub use self::outages::OutageWatch;
 pub use self::output::{
-    Counted, Destination, Emit, MapOutput, NameTemplate, OutputMeter, PendingSplit, Settled, SharedUpload, connect,
-    copy_all, with_its_folders,
+    Counted, Destination, Emit, MapOutput, NameTemplate, OutputFolder, OutputMeter, OutputState, PendingSplit,
+    Published, Settled, SharedUpload, connect, copy_all, is_bad_records_name, is_named_as_part, with_its_folders,
 };
 pub use self::removes::Removes;
 pub use self::run::{Foresight, Input, Run, foresee};

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use mapjob_connectors::{LocalStore, Location, Store};
+use mapjob_connectors::{LocalStore, Location, Store, volume_folder};
 use mapjob_model::spec::{FileInput, MapJobSpec, StoreAccess};
 use mapjob_model::{Error, Reason, Result};
 
@@ -35,6 +35,16 @@ impl Stores {
                 Err(Error::new(Reason::InvalidSpec, format!("{path} is on a volume, which a job only reads")))
             }
             location => self.open(path, location).await,
+        }
+    }
+
+    /// As [`Self::folder`], for one that is only read, and so may be on a volume.
+    pub async fn input_folder(&self, path: &str) -> Result<Arc<dyn Store>> {
+        match (Location::parse(path)?, &self.job.access) {
+            (Location { is_on_volume: true, bucket: Some(claim), key, .. }, Access::Host) => {
+                Ok(Arc::new(LocalStore::new(volume_folder(claim)?.join(key))))
+            }
+            (location, _) => self.open(path, location).await,
         }
     }
 

@@ -97,6 +97,8 @@ reasons! {
         "Let the input settle, then start over: into files with `ifExists: Replace`, and into a table after emptying it. With `incremental`, set its `onChange` or `onRename`.";
     InputMissing, FailJob, "`Replace` would remove output that was made of input which the job no longer reads.",
         "Restore that input or widen the paths, or write elsewhere. To lose that output, set `output.onMissingInput: Ignore`, as `trigger --start-over --force` does.";
+    InputIncomplete, FailJob, "An input folder is the output of a job that has not finished, and no job is at work on it.",
+        "Finish that job with `rerun` or `ifExists: Resume`, then raise `rerun`. To read its files as they are, add `_mapjob` to `input.files.exclude`.";
     LateRows, FailJob, "Rows have appeared below the cursor's mark, where no run reads them.",
         "Set a `lag` that covers the delay and start over, or set `incremental.onLateRows: Ignore` to go on without them.";
     CorruptInput, Never, "A file is damaged, incomplete or not in the stated format.",

@@ -52,7 +52,7 @@ impl Run {
     pub async fn open_telling(job: &Job, snapshot: Option<&str>, waiting: &Waiting) -> Result<Self> {
         let job = Arc::new(job.clone());
         if job.spec.incremental.is_none() {
-            return Self::open_with(&job, &*input::for_job(&job, snapshot)?, snapshot).await;
+            return Self::open_with(&job, &*input::for_planning(&job, snapshot, waiting)?, snapshot).await;
         }
         check_settings(&job)?;
         let input = input::incremental_for_job(&job, Some(waiting))?;

@@ -189,3 +189,24 @@ fn an_operator_that_may_read_no_secret_runs_a_job_from_s3_to_s3() {
     named.succeeds();
     assert_eq!(named.parts(), input);
 }
+
+#[test]
+fn the_operator_and_a_planning_pod_wait_for_the_job_that_writes_the_input() {
+    let namespace = Namespace::new();
+    let input = namespace.lines(1);
+    let first = namespace.submit("first", json!({"suspend": true}));
+    wait_for("the first job's ledger", || namespace.bucket.keys("first/_mapjob/owner/").pop());
+    let readers = [("by-operator", false), ("by-pod", true)].map(|(name, in_pod)| {
+        let files = json!({"paths": [namespace.bucket.url("first/")]});
+        namespace.submit(name, json!({"input": {"files": files, "planInPod": in_pod}}))
+    });
+    for reader in &readers {
+        let status = reader.until("the wait", |status| status["reason"] == "WaitingForInput");
+        assert!(status["message"].as_str().unwrap().contains(&format!("{}/first", namespace.name)), "{status}");
+    }
+    first.edit(json!({"suspend": false}));
+    for reader in &readers {
+        reader.succeeds();
+        assert_eq!(reader.parts(), input);
+    }
+}

@@ -1,10 +1,12 @@
 //! `publish: AtEnd`: what readers see of an output while it is rebuilt, and after a rebuild that fails.
 
 mod conditions;
+mod followers;
 mod in_place;
 mod increments;
 mod partitions;
 mod plans;
+mod readers;
 mod rebuilds;
 mod starting_over;
 mod store;

@@ -35,6 +35,9 @@ pub struct History {
     pub authors: Vec<Author>,
     /// See [`crate::ledger::Slot::rows_have_key`].
     pub rows_have_key: Option<bool>,
+    /// The latest run that mapped a changed file again, and so replaced files of the output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub replaced_in: Option<u64>,
     /// No page is older than this.
     pub renewed: Option<Timestamp>,
     /// A [`MappedFile`] for the URL of each file that a committed split read, or for the id of each committed custom split.
@@ -91,6 +94,12 @@ pub struct OutputFile {
     /// How many records it holds. Earlier releases kept none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub records: Option<u64>,
+    /// The number of the run that wrote it, which is 0 for a plain run. Earlier releases kept none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<u64>,
+    /// Whether a later run has removed it, since its input changed.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_replaced: bool,
 }
 
 impl History {

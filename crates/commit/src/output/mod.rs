@@ -25,9 +25,9 @@ pub use self::committer::{
 };
 pub use self::counted::{Counted, OutputMeter};
 pub use self::destination::{Destination, Settled};
-pub use self::files::{FileOutputCommitter, replaced_partitions};
+pub use self::files::{FINISHED, FileOutputCommitter, OutputFolder, OutputState, Published, replaced_partitions};
 pub use self::handle::Output;
-pub use self::names::{NameTemplate, first_run_after, with_its_folders};
+pub use self::names::{NameTemplate, first_run_after, is_bad_records_name, is_named_as_part, with_its_folders};
 #[cfg(feature = "databases")]
 pub use self::table::TableOutputCommitter;
 pub use self::uploads::{SharedUpload, copy_all};

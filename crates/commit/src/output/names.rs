@@ -65,9 +65,19 @@ pub fn is_part_name(key: &str, total: u32) -> bool {
 
 /// Whether an incremental run could have written a part of this name.
 pub fn is_incremental_part_name(key: &str) -> bool {
-    let Some((run, rest)) = key.strip_prefix(PART).and_then(|rest| rest.split_once('-')) else { return false };
+    !key.contains('/') && run_of_part(key).is_some()
+}
+
+/// The incremental run that would give a part this name, in whatever folder.
+pub fn run_of_part(key: &str) -> Option<u64> {
+    let (run, rest) = key.rsplit('/').next()?.strip_prefix(PART)?.split_once('-')?;
     let is_part_of = |total| is_part_name(&format!("{PART}{rest}"), total);
-    run.len() == RUN_WIDTH && run.parse::<u64>().is_ok() && [100_000, SplitSet::MAX_SPLITS].into_iter().any(is_part_of)
+    run.parse().ok().filter(|_| run.len() == RUN_WIDTH && [100_000, SplitSet::MAX_SPLITS].into_iter().any(is_part_of))
+}
+
+/// Whether the file's name starts as those of parts do, in whatever folder.
+pub fn is_named_as_part(key: &str) -> bool {
+    key.rsplit('/').next().is_some_and(|name| name.starts_with(PART))
 }
 
 /// Several jobs may keep their bad records in one folder, so the names tell the run.

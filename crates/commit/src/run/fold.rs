@@ -44,6 +44,7 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
         pages,
         writes_files,
         author,
+        run: owner.incremental.map_or(0, |run| run.number),
         cut_by: ledger.owner.settings.of_cuts(),
         file: None,
         inputs: BTreeMap::new(),
@@ -98,6 +99,7 @@ struct Fold<'a> {
     pages: &'a Pages,
     writes_files: bool,
     author: usize,
+    run: u64,
     cut_by: String,
     /// The file whose ranges are coming, and whether one of them is committed.
     file: Option<(String, MappedFile, bool)>,
@@ -107,7 +109,8 @@ struct Fold<'a> {
 
 impl Fold<'_> {
     fn add_outputs(&mut self, split: &InputSplit, written: &[CommittedFile]) {
-        let output = |file: &CommittedFile| OutputFile { records: Some(file.records), ..OutputFile::default() };
+        let run = Some(self.run);
+        let output = |file: &CommittedFile| OutputFile { records: Some(file.records), run, ..OutputFile::default() };
         self.outputs.extend(written.iter().map(|file| (file.name.to_string(), output(file))));
         let Extent::Files(ranges) = &split.extent else { return };
         let made = outputs_by_name(ranges, written);
@@ -169,7 +172,13 @@ impl Fold<'_> {
             } else {
                 // With `format: file`, the new output has taken the old one's place.
                 let own: HashSet<_> = file.outputs.iter().flatten().collect();
-                self.folded.replaced.extend(earlier.outputs.into_iter().flatten().filter(|name| !own.contains(name)));
+                for name in earlier.outputs.into_iter().flatten().filter(|name| !own.contains(name)) {
+                    self.outputs
+                        .entry(name.clone())
+                        .or_insert(OutputFile { is_replaced: true, ..OutputFile::default() });
+                    self.folded.replaced.push(name);
+                }
+                history.replaced_in = Some(self.run);
             }
         }
         inputs.values_mut().for_each(|file| drop(file.outputs.take_if(|outputs| outputs.len() > MAX_OUTPUTS)));

@@ -9,6 +9,7 @@ use mapjob_model::{Reason, Result};
 
 use crate::history::{History, Pages, epoch_of};
 use crate::ledger::{IncrementalRun, RunLedger};
+use crate::output::FINISHED;
 
 pub async fn prune(ledger: &RunLedger, keeps_journal: bool) -> Result<()> {
     let Some(own) = ledger.owner.incremental else { return Ok(()) };
@@ -20,6 +21,8 @@ pub async fn prune(ledger: &RunLedger, keeps_journal: bool) -> Result<()> {
         // A page of a later epoch may belong to a history that is not stored yet.
         Some(epoch) => epoch < ledger.owner.since && !in_use.contains(name),
         None if name.starts_with(crate::journal::ROOT) => !keeps_journal,
+        // Only the run's end knows which of these marks is the last.
+        None if name.starts_with(FINISHED) => false,
         // The gaps that such a note tells of are now this run's.
         None if TableOutput::is_load_note(name) => false,
         None => IncrementalRun::number_in(name).is_none_or(|number| number < own.number),

@@ -14,6 +14,7 @@ use super::listing::{Budget, Listing, Sieve};
 use super::packing::Packing;
 use super::split_files::{SplitFile, SplitFiles};
 use super::{columns, csv_layouts, csv_start, empty, hints, listing, new_files, pushdown};
+use crate::waiting::Waiting;
 
 pub(crate) struct FileInputFormat {
     job: Arc<Job>,
@@ -24,6 +25,7 @@ pub(crate) struct FileInputFormat {
     selection: Option<Arc<Selection>>,
     /// What the plan's notes are to tell of.
     explained: Pushdown,
+    waiting: Option<Waiting>,
 }
 
 impl FileInputFormat {
@@ -38,6 +40,7 @@ impl FileInputFormat {
             spec,
             stores: Arc::new(stores),
             explained: Pushdown::default(),
+            waiting: None,
         })
     }
 
@@ -47,12 +50,18 @@ impl FileInputFormat {
         Self { explained, ..self }
     }
 
+    /// Makes planning wait for the jobs that write the input, if it is given a place to tell of that.
+    #[must_use]
+    pub fn waiting(self, waiting: Option<&Waiting>) -> Self {
+        Self { waiting: waiting.cloned(), ..self }
+    }
+
     async fn list(&self, sieve: Option<&Sieve>) -> Result<Listing> {
         let budget = match self.job.access {
             Access::Host => Budget::own(),
             Access::Tenant { .. } => Budget::shared(),
         };
-        listing::list(&self.job.spec, &self.spec, &self.stores, &budget, sieve).await
+        listing::list(&self.job, &self.spec, &self.stores, &budget, sieve, self.waiting.as_ref()).await
     }
 
     /// An incremental run passes what the `earlier` ones did, and their columns, to which its own are added.

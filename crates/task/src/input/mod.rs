@@ -49,8 +49,15 @@ pub fn for_job(job: &Arc<Job>, snapshot: Option<&str>) -> Result<Arc<dyn InputFo
     }
 }
 
+/// The same, for planning a run. It tells in `waiting` of the jobs whose output it waits for.
+pub(crate) fn for_planning(job: &Arc<Job>, snapshot: Option<&str>, waiting: &Waiting) -> Result<Arc<dyn InputFormat>> {
+    if job.spec.input.files.is_none() {
+        return for_job(job, snapshot);
+    }
+    Ok(Arc::new(FileInputFormat::new(job.clone())?.waiting(Some(waiting))))
+}
+
 /// The same for an incremental job. With no place to tell of its `waiting`, its plans are only to be looked at.
-#[cfg_attr(not(feature = "databases"), expect(unused_variables))]
 pub(crate) fn incremental_for_job(job: &Arc<Job>, waiting: Option<&Waiting>) -> Result<Box<dyn IncrementalInput>> {
     if let Some(custom) = &job.spec.input.custom {
         return Ok(Box::new(CustomInputFormat::new(job.clone(), custom)?));
@@ -63,6 +70,6 @@ pub(crate) fn incremental_for_job(job: &Arc<Job>, waiting: Option<&Waiting>) -> 
         })),
         #[cfg(not(feature = "databases"))]
         Some(_) => Err(mapjob_model::Error::left_out("databases", "databases")),
-        None => Ok(Box::new(FileInputFormat::new(job.clone())?)),
+        None => Ok(Box::new(FileInputFormat::new(job.clone())?.waiting(waiting))),
     }
 }

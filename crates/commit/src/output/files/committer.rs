@@ -10,7 +10,7 @@ use mapjob_model::{Error, Reason, Result};
 use super::dataset::DatasetUploads;
 use super::earlier_runs::EarlierRuns;
 use super::inventory::{self, Inventory, OldFile};
-use super::{existing, in_place, manifest};
+use super::{existing, finished_runs, in_place, manifest, nesting};
 use crate::history::{History, OutputFile, Pages};
 use crate::job::Job;
 use crate::ledger::{FolderLedger, PublicationState, Replaces, RunLedger, Slot, StoredPlan, encode};
@@ -151,7 +151,7 @@ impl OutputCommitter for FileOutputCommitter {
 
     /// Claiming the output tries the store.
     async fn check_output(&self) -> Result<()> {
-        Ok(())
+        nesting::check(&self.job, &self.folder).await
     }
 
     async fn check_existing(&self, replacement: Option<Replacement<'_>>) -> Result<Replaced> {
@@ -211,6 +211,8 @@ impl OutputCommitter for FileOutputCommitter {
         check: Check<'_>,
     ) -> Result<RunLedger> {
         check_distinct(committed.files.iter().map(|file| &*file.name))?;
+        // The publication takes away the `_SUCCESS` that tells which run finished last.
+        finished_runs::last_before(&*self.folder, ledger).await?;
         let replaces = ledger.owner.replaces();
         let mut old = Inventory::default();
         if replaces != Replaces::Nothing {

@@ -5,11 +5,13 @@ use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
-use mapjob_connectors::{Listed, Store};
+use mapjob_connectors::{Fill, Listed, Store};
 use mapjob_model::{Error, Reason, Result};
 use serde_json::{Value, json};
 
+use super::finished_runs;
 use super::inventory::OldFile;
+use super::stored_manifest::StoredManifest;
 use crate::ledger::{RunLedger, Start, StoredPlan, VERSION};
 use crate::output::committer::{Committed, CommittedFile};
 use crate::output::names::SUCCESS;
@@ -54,18 +56,31 @@ fn common_start<'a>(one: &'a str, other: &str) -> &'a str {
     &one[..one.floor_char_boundary(length)]
 }
 
-/// Publishes `_SUCCESS` as a part is published, so that an operator that has lost the output cannot. `kept` are the
-/// parts of partitions that the run has not replaced.
+/// Declares the run finished. `kept` are the parts of partitions that it has not replaced.
 pub async fn publish(
     folder: &Arc<dyn Store>,
     ledger: &RunLedger,
     plan: &StoredPlan,
     committed: Committed,
-    kept: Vec<OldFile>,
+    mut kept: Vec<OldFile>,
     gaps: &[u32],
 ) -> Result<()> {
-    let fields = fields(ledger, plan, &committed, gaps).await?;
-    let staged = folder.stage(SUCCESS, Box::new(move |to| write(to, &fields, &committed.files, &kept))).await?;
+    kept.extend(finished_runs::unlisted(&**folder, ledger, &committed.files).await?);
+    let incremental = ledger.owner.incremental;
+    let is_idle = incremental.is_some() && plan.record.summary.splits == 0 && kept.is_empty();
+    if !is_idle || StoredManifest::find(&**folder).await?.is_none_or(|last| last.has_mapper_text) {
+        let fields = fields(ledger, plan, &committed, gaps).await?;
+        upload(folder, ledger, Box::new(move |to| write(to, &fields, &committed.files, &kept))).await?;
+    }
+    match incremental {
+        Some(run) => finished_runs::mark(ledger, run.number).await,
+        None => Ok(()),
+    }
+}
+
+/// Publishes `_SUCCESS` as a part is published, so that an operator that has lost the output cannot.
+async fn upload(folder: &Arc<dyn Store>, ledger: &RunLedger, contents: Fill) -> Result<()> {
+    let staged = folder.stage(SUCCESS, contents).await?;
     ledger.check().await?;
     if !folder.publish(&staged).await? {
         return Err(Error::new(Reason::StoreUnreachable, format!("the upload of {} was lost", folder.url(SUCCESS))));

@@ -4,10 +4,16 @@ mod committer;
 mod dataset;
 mod earlier_runs;
 mod existing;
+mod finished_runs;
 mod in_place;
 mod inventory;
 mod manifest;
+mod nesting;
 mod partitions;
+mod published;
+mod stored_manifest;
 
 pub use self::committer::FileOutputCommitter;
+pub use self::finished_runs::FINISHED;
 pub use self::partitions::replaced_partitions;
+pub use self::published::{OutputFolder, OutputState, Published};

@@ -132,6 +132,19 @@ impl Pattern {
         extension.contains(char::is_uppercase) && self.matches(&format!("{stem}{}", extension.to_lowercase()))
     }
 
+    /// Whether a file in `folder` could match. [`Self::may_match_below`] is quicker, and goes only by the depth.
+    pub fn reaches_into(&self, folder: &str) -> bool {
+        let mut parts = self.text.split('/');
+        for name in folder.split_terminator('/') {
+            match parts.next().map(|part| glob(part, "").ok().filter(|_| !part.contains("**"))) {
+                Some(Some(part)) if part.is_match(name) => {}
+                Some(Some(_)) => return false,
+                _ => break,
+            }
+        }
+        true
+    }
+
     pub fn may_match_below(&self, folder: &str) -> bool {
         self.text.contains("**")
             || folder.matches('/').count() <= self.text.matches('/').count()

@@ -1,4 +1,4 @@
-//! Refusing the files of a table, or of a job that has not finished.
+//! Refusing the files of a table, or of another program's job that has not finished.
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
@@ -25,7 +25,7 @@ impl TablesAbove {
     /// planning does not wait for it.
     pub async fn look_above(&self, store: &dyn Store, folder: &str, with_own: bool) -> Result<()> {
         let mut questions = Vec::new();
-        for root in roots(folder).filter(|root| (with_own || root.len() < folder.len()) && !is_partition(root)) {
+        for root in roots(folder).filter(|root| with_own || root.len() < folder.len()) {
             if let Entry::Vacant(entry) = self.found().entry(store.url(root)) {
                 entry.insert(Vec::new());
                 questions.push(self.look_at(store, root));
@@ -35,13 +35,16 @@ impl TablesAbove {
     }
 
     async fn look_at(&self, store: &dyn Store, root: &str) -> Result<()> {
-        let folders = match store.few_folders(root).await {
-            Err(error) if error.reason == Reason::AccessDenied => return Ok(()),
-            folders => folders?,
-        };
         let mut possible = Marker::ALL.to_vec();
-        if let Some(folders) = folders {
-            possible.retain(|marker| folders.contains(&format!("{root}{}/", marker.folder())));
+        if is_partition(root) {
+            possible = vec![Marker::MapJobLedger];
+        } else {
+            match store.few_folders(root).await {
+                Ok(Some(folders)) => possible.retain(|marker| folders.contains(&format!("{root}{}/", marker.folder()))),
+                Ok(None) => {}
+                Err(error) if error.reason == Reason::AccessDenied => return Ok(()),
+                Err(error) => return Err(error),
+            }
         }
         let answers = futures::future::join_all(possible.iter().map(|marker| probe(store, root, *marker))).await;
         for (marker, answer) in possible.into_iter().zip(answers) {
@@ -50,6 +53,14 @@ impl TablesAbove {
             }
         }
         Ok(())
+    }
+
+    /// The URLs of those of `folder` and above it that have a MapJob's ledger, each with whether `folder` lies aside from
+    /// its partitions.
+    pub fn ledgers(&self, store: &dyn Store, folder: &str) -> Vec<(String, bool)> {
+        let mut all: Vec<_> = roots(folder).map(|root| (store.url(root), lies_aside(folder, root))).collect();
+        all.retain(|(url, _)| self.found().get(url).is_some_and(|found| found.contains(&Marker::MapJobLedger)));
+        all
     }
 
     fn found(&self) -> MutexGuard<'_, HashMap<String, Vec<Marker>>> {
@@ -63,7 +74,13 @@ fn roots(folder: &str) -> impl Iterator<Item = &str> {
     top.into_iter().chain(folder.match_indices('/').map(|(slash, _)| &folder[..=slash]))
 }
 
-/// A folder such as `day=1/` lies within a table, and a job may have thousands of them in its paths.
+/// Whether `folder` is neither `root` nor one of its partitions.
+fn lies_aside(folder: &str, root: &str) -> bool {
+    !folder[root.len()..].split_terminator('/').all(|part| part.contains('='))
+}
+
+/// A folder such as `day=1/` lies within a table, and a job may have thousands of them in its paths. It may be one
+/// MapJob's whole output.
 fn is_partition(root: &str) -> bool {
     root.rsplit('/').nth(1).is_some_and(|name| name.contains('='))
 }
@@ -84,10 +101,11 @@ pub(super) async fn check(
     all: &[Matched],
     filter: &Filter,
     tables: &TablesAbove,
-    is_incremental: bool,
 ) -> Result<Vec<String>> {
     let mut asked = HashSet::new();
     let candidates = paths.iter().zip(all).flat_map(|(path, matched)| candidates(path, matched, tables));
+    // A MapJob's output is read through its ledger.
+    let candidates = candidates.filter(|one| one.marker != Marker::MapJobLedger);
     let candidates = candidates.filter(|one| asked.insert((one.store.url(&one.root), one.marker)));
     let candidates: Vec<_> = candidates.collect();
     let answers = futures::stream::iter(0..candidates.len()).map(|at| confirm(&candidates[at]));
@@ -96,9 +114,7 @@ pub(super) async fn check(
     let (mut notes, mut noted) = (Vec::new(), HashSet::new());
     for (Candidate { path, store, root, marker, .. }, _) in candidates.iter().zip(answers).filter(|(_, holds)| *holds) {
         let url = store.url(root);
-        // A MapJob's parts are whole, so a later run can take those that are yet to come.
-        let is_followed = is_incremental && *marker == Marker::MapJobLedger;
-        if !is_followed && !filter.excludes_by_name(&url, marker.folder()) {
+        if !filter.excludes_by_name(&url, marker.folder()) {
             return Err(marker.refusal(path, &url));
         }
         let (what, fault) = marker.meaning();
@@ -118,7 +134,7 @@ fn candidates<'a>(path: &'a str, matched: &'a Matched, tables: &TablesAbove) -> 
     for root in roots(folder).filter(|_| markers.is_walked) {
         let mut found = tables.found().get(&store.url(root)).cloned().unwrap_or_default();
         // A job writes only into its folder and its partitions, so its marker says nothing of other folders there.
-        if !folder[root.len()..].split_terminator('/').all(|part| part.contains('=')) {
+        if lies_aside(folder, root) {
             found.retain(|marker| !marker.is_of_a_job());
         }
         above.extend(found.into_iter().map(|marker| (root.to_owned(), marker, "", true)));
@@ -166,10 +182,10 @@ async fn probe(store: &dyn Store, root: &str, marker: Marker) -> Result<bool> {
             }
             Ok(false)
         }
-        Marker::HadoopAttempts | Marker::MapJobLedger => {
-            // A folder of bad records has `_mapjob/` too, but no owner.
-            let proof = if marker == Marker::MapJobLedger { format!("{folder}owner/") } else { folder };
-            Ok(store.has_folder(&proof).await? && store.head(&format!("{root}_SUCCESS")).await?.is_none())
+        // A folder of bad records has `_mapjob/` too, but no owner.
+        Marker::MapJobLedger => store.has_folder(&format!("{folder}owner/")).await,
+        Marker::HadoopAttempts => {
+            Ok(store.has_folder(&folder).await? && store.head(&format!("{root}_SUCCESS")).await?.is_none())
         }
     }
 }

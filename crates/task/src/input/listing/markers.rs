@@ -85,8 +85,10 @@ pub struct Markers {
 
 impl Markers {
     /// Takes the name of any object or folder of the walk, wanted or not. A folder's name ends with a slash.
-    pub fn observe(&mut self, name: &str) {
+    /// Returns the folder of a MapJob's ledger, if the name is the first that lies in it.
+    pub fn observe<'a>(&mut self, name: &'a str) -> Option<&'a str> {
         let mut start = 0;
+        let mut with_ledger = None;
         for end in memchr::memchr_iter(b'/', name.as_bytes()) {
             let (root, part, rest) = (&name[..start], &name[start..end], &name[end + 1..]);
             start = end + 1;
@@ -99,8 +101,10 @@ impl Markers {
                     || is_iceberg_manifest(rest))
             {
                 self.seen.insert(self.last.insert((root.into(), marker)).clone());
+                with_ledger = with_ledger.or((marker == Marker::MapJobLedger).then_some(root));
             }
         }
+        with_ledger
     }
 }
 

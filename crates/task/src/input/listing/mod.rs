@@ -9,12 +9,13 @@ mod marked_folders;
 mod markers;
 mod matched;
 mod sieve;
+mod upstream;
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use futures::{StreamExt, TryStreamExt};
-use mapjob_commit::Stores;
+use mapjob_commit::{Job, Stores};
 use mapjob_connectors::{Listed, Location, Object, Store};
 use mapjob_model::spec::{FileInput, Format, IfExists, MapJobSpec};
 use mapjob_model::{Error, Reason, Result, clip_start};
@@ -27,6 +28,11 @@ use self::marked_folders::TablesAbove;
 pub(super) use self::markers::{Marker, Markers};
 pub(super) use self::matched::{File, Matched};
 pub(super) use self::sieve::{Sieve, Sifted};
+use self::upstream::{Gate, Upstream};
+use crate::waiting::Waiting;
+
+/// A listing is made again when it meets another job's output, and when that job moves on meanwhile.
+const MOST_LISTINGS: u32 = 20;
 
 pub(super) struct Listing {
     pub matched: Vec<Matched>,
@@ -56,21 +62,47 @@ impl Intake<'_> {
     }
 }
 
-/// Lists every path within `budget`. With a `sieve`, only the files that it lets through are kept.
+/// Lists every path within `budget`. With a `sieve`, only the files that it lets through are kept. With a place to
+/// tell of its `waiting`, it waits for the jobs that write the input.
 pub(super) async fn list(
+    job: &Job,
+    input: &FileInput,
+    stores: &Stores,
+    budget: &Budget,
+    sieve: Option<&Sieve>,
+    waiting: Option<&Waiting>,
+) -> Result<Listing> {
+    let mut upstream = Upstream::new(job, stores, waiting);
+    for _ in 0..MOST_LISTINGS {
+        let listing = list_once(&job.spec, input, stores, budget, sieve, &upstream).await;
+        if upstream.confirms().await? {
+            return listing;
+        }
+        drop(listing);
+        upstream.read_news().await?;
+    }
+    let message = format!(
+        "other jobs have changed their output during each of {MOST_LISTINGS} listings of input.files.paths; run this \
+         job after them, or exclude their folders"
+    );
+    Err(Error::new(Reason::InputChanged, message))
+}
+
+async fn list_once(
     spec: &MapJobSpec,
     input: &FileInput,
     stores: &Stores,
     budget: &Budget,
     sieve: Option<&Sieve>,
+    upstream: &Upstream<'_>,
 ) -> Result<Listing> {
     let reservation = budget.reserve();
-    match list_paths(spec, input, stores, &reservation, sieve).await {
+    match list_paths(spec, input, stores, &reservation, sieve, upstream).await {
         Err(_) if reservation.was_crowded_out() => drop(reservation),
         listed => return listed.map(|(matched, sifted)| Listing { matched, sifted, reservation }),
     }
     let reservation = budget.reserve_all().await;
-    let (matched, sifted) = list_paths(spec, input, stores, &reservation, sieve).await?;
+    let (matched, sifted) = list_paths(spec, input, stores, &reservation, sieve, upstream).await?;
     reservation.shrink();
     Ok(Listing { matched, sifted, reservation })
 }
@@ -90,13 +122,25 @@ async fn list_paths(
     stores: &Stores,
     room: &Reservation,
     sieve: Option<&Sieve>,
+    upstream: &Upstream<'_>,
 ) -> Result<(Vec<Matched>, Sifted)> {
     let own_outputs = own_outputs(spec)?;
     let (filter, tables) = (Filter::new(&input.exclude, own_outputs.clone())?, TablesAbove::default());
     let intake = |place| sieve.map_or(Intake::All(room), |sieve| Intake::Sieve(sieve, place));
-    let list = |(place, path)| list_path(String::as_str(path), &filter, &tables, stores, intake(place));
+    let list = |(place, path)| list_path(String::as_str(path), &filter, &tables, upstream, stores, intake(place));
     let listings: Vec<_> = input.paths.iter().enumerate().map(list).collect();
-    let listing = futures::stream::iter(listings).buffered(16).try_collect();
+    let listing = async {
+        let all: Vec<Matched> = futures::stream::iter(listings).buffered(16).try_collect().await?;
+        // Paths share what is known of the folders above them, so only now is all of that in.
+        for matched in all.iter().filter(|matched| matched.markers.is_walked) {
+            meet_ledgers_above(&*matched.store, &matched.folder, &tables, upstream);
+        }
+        if upstream.has_news() {
+            Err(Error::new(Reason::InputChanged, "the listing is to be made again"))
+        } else {
+            Ok(all)
+        }
+    };
     let (mut all, sifted): (Vec<Matched>, _) = match sieve {
         Some(sieve) => sieve.sift(listing, stores, room).await?,
         None => (listing.await?, Sifted::default()),
@@ -109,7 +153,11 @@ async fn list_paths(
             return Err(Error::new(Reason::InvalidSpec, message));
         }
     }
-    let mut notes = marked_folders::check(&input.paths, &all, &filter, &tables, sieve.is_some()).await?;
+    if let Some(sieve) = sieve {
+        sieve.check_none_is_replaced(upstream, &filter, &all, &sifted).await?;
+    }
+    let mut notes = marked_folders::check(&input.paths, &all, &filter, &tables).await?;
+    notes.extend(upstream.note());
     if all.len() > 1 {
         let mut seen = HashSet::new();
         for matched in &mut all {
@@ -136,11 +184,18 @@ async fn list_paths(
     Ok((all, sifted))
 }
 
+fn meet_ledgers_above(store: &dyn Store, folder: &str, tables: &TablesAbove, upstream: &Upstream<'_>) {
+    for (url, is_from_aside) in tables.ledgers(store, folder) {
+        upstream.meet(url, is_from_aside);
+    }
+}
+
 /// A path is an object if there is one, else a folder if there is one, else a glob.
 async fn list_path(
     path: &str,
     filter: &Filter,
     tables: &TablesAbove,
+    upstream: &Upstream<'_>,
     stores: &Stores,
     intake: Intake<'_>,
 ) -> Result<Matched> {
@@ -185,16 +240,17 @@ async fn list_path(
             let (folder, pattern) = key.split_at(literal_length(&*store, key).await?);
             let pattern = (!pattern.is_empty()).then(|| Pattern::new(pattern, "input.files.paths")).transpose()?;
             matched = in_folder(folder)?;
-            walk(&mut matched, pattern.as_ref(), filter, tables, intake).await?;
+            walk(&mut matched, pattern.as_ref(), filter, tables, upstream, intake).await?;
         }
     }
-    if matched.listed == 0 {
+    if matched.listed == 0 && !upstream.has_news() {
         head?;
         // The files of earlier runs may have been deleted, and new ones may be yet to come.
         if matches!(intake, Intake::Sieve(..)) {
             return Ok(matched);
         }
         let why = match matched.passed_over {
+            _ if !matched.notes.is_empty() => matched.notes.join("; "),
             0 if key.contains("!/") => "give the archive's own path, and choose from it with `members`".into(),
             0 => "check its spelling".into(),
             n => format!("{n} were passed over, being excluded or having names that start with _ or ."),
@@ -228,6 +284,7 @@ async fn walk(
     pattern: Option<&Pattern>,
     filter: &Filter,
     tables: &TablesAbove,
+    upstream: &Upstream<'_>,
     intake: Intake<'_>,
 ) -> Result<()> {
     let (store, folder) = (matched.store.clone(), matched.folder.clone());
@@ -245,12 +302,22 @@ async fn walk(
             hidden_data = Some(name.to_owned());
         }
     };
+    let is_reached =
+        |root: &str| root.is_empty() || !unwanted(root) && pattern.is_none_or(|pattern| pattern.reaches_into(root));
+    let mut gate = Gate::new(upstream, pattern.is_none());
     let mut outcome = Ok(());
-    let mut visit = |entry| {
+    let mut visit = |entry: Listed| {
+        let (Listed::Folder(key) | Listed::Object(Object { key, .. })) = &entry;
+        if let Some(root) = matched.markers.observe(&key[folder.len()..]).filter(|root| is_reached(root))
+            && upstream.meet(format!("{folder_url}{root}"), false)
+            && root.is_empty()
+        {
+            // The walk's own folder is an output, so the rest of it would be listed for nothing.
+            return ControlFlow::Break(());
+        }
         match entry {
             Listed::Folder(key) => {
                 let name = &key[folder.len()..];
-                matched.markers.observe(name);
                 let reached = pattern.is_none_or(|pattern| pattern.may_match_below(name));
                 let passed_over = reached && unwanted(name);
                 if passed_over {
@@ -261,7 +328,6 @@ async fn walk(
             }
             Listed::Object(object) => {
                 let name = &object.key[folder.len()..];
-                matched.markers.observe(name);
                 let marker = object.size == 0 && (object.key.ends_with('/') || name.ends_with("_$folder$"));
                 match pattern.is_none_or(|pattern| pattern.matches(name)) {
                     true if marker || unwanted(name) => {
@@ -270,7 +336,10 @@ async fn walk(
                             pass_over(name);
                         }
                     }
-                    true => outcome = intake.add(matched, &folder_url, &object),
+                    true => match gate.admits(&folder_url, name) {
+                        Ok(true) => outcome = intake.add(matched, &folder_url, &object),
+                        left_out => outcome = left_out.map(drop),
+                    },
                     false if pattern.is_some_and(|pattern| pattern.misses_by_case(name)) && !unwanted(name) => {
                         outcome = Err(missed_by_case(&format!("{folder_url}{name}"), "input.files.paths"));
                     }
@@ -283,7 +352,11 @@ async fn walk(
     let start = pattern.map_or("", Pattern::start);
     let prefix = format!("{folder}{start}");
     // A walk that starts as a glob does cannot see its own folder's markers.
-    let above = tables.look_above(&*store, &folder, !start.is_empty());
+    let above = async {
+        tables.look_above(&*store, &folder, !start.is_empty()).await?;
+        meet_ledgers_above(&*store, &folder, tables, upstream);
+        Result::<_>::Ok(())
+    };
     let (irregular, looked) = futures::join!(store.list_with_irregular(&prefix, &mut visit), above);
     let irregular = irregular?;
     looked?;
@@ -296,5 +369,9 @@ async fn walk(
         special.map(|key| format!("pipes, sockets and devices are passed over, such as {}", clip_start(key, 300))),
     );
     matched.hidden_data = hidden_data.map(|name| format!("{folder_url}{name}"));
-    outcome
+    outcome?;
+    if !upstream.has_news() {
+        matched.notes.extend(gate.close()?);
+    }
+    Ok(())
 }

@@ -3,14 +3,15 @@
 mod compressed;
 mod nested_outputs;
 mod renamed;
+mod replaced;
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::task::Poll;
 
-use mapjob_commit::{Done, MappedFile, StoredFile, Stores};
+use mapjob_commit::{Done, MappedFile, StoredFile, Stores, is_named_as_part};
 use mapjob_connectors::Object;
 use mapjob_formats::ReadOptions;
 use mapjob_mapper::internal::lock;
@@ -22,6 +23,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::budget::Reservation;
 use super::filter::Filter;
 use super::matched::{File, Matched};
+use super::upstream::Upstream;
 
 /// A batch that came in order lies in a few pages of the history. Any other may lie in all, so it is made larger.
 const SORTED_BATCH: usize = 20_000;
@@ -76,6 +78,8 @@ pub struct Sifted {
     pub ignored: Option<String>,
     /// The first of those that is partly committed.
     pub ignored_partial: Option<String>,
+    /// For each folder in which such files are named as parts: one of them.
+    ignored_parts: BTreeMap<String, String>,
     /// The files that the last run left partly committed, and that no path matches now.
     pub vanished: BTreeSet<String>,
     /// A file that seems to have been renamed, and the URL under which it was mapped.
@@ -186,6 +190,18 @@ impl Sieve {
         Ok(())
     }
 
+    /// Refuses to go on if parts of another job's output were read, and that job has replaced them.
+    pub(super) async fn check_none_is_replaced(
+        &self,
+        upstream: &Upstream<'_>,
+        filter: &Filter,
+        all: &[Matched],
+        sifted: &Sifted,
+    ) -> Result<()> {
+        let ignores = self.rules.incremental.on_change == OnChange::Ignore;
+        replaced::check(&self.rules.done, upstream, filter, all, &sifted.ignored_parts, ignores).await
+    }
+
     /// Refuses to go on with a part of a file's records, unless the job says that it may.
     fn check_vanished(&self, vanished: &BTreeSet<String>) -> Result<()> {
         if self.rules.incremental.on_change == OnChange::Ignore || self.spec.max_failed_splits.of(u32::MAX) > 0 {
@@ -284,6 +300,9 @@ impl Rules {
             ),
             OnChange::Ignore => {
                 sifted.ignored.get_or_insert_with(|| file.name().into());
+                if let Some((folder, _)) = file.name().rsplit_once('/').filter(|_| is_named_as_part(file.name())) {
+                    sifted.ignored_parts.insert(folder.into(), file.name().into());
+                }
                 if !mapped.missing.is_empty() {
                     sifted.ignored_partial.get_or_insert_with(|| file.name().into());
                 }

@@ -1,0 +1,234 @@
+//! A job's output folder as the next job sees it: the files that finished runs have published. Nothing is written.
+
+use std::sync::Arc;
+
+use futures::TryStreamExt;
+use jiff::{SignedDuration, Timestamp};
+use mapjob_connectors::{Object, Store};
+use mapjob_model::task::JobId;
+use mapjob_model::{Error, Extent, Reason, Result};
+
+use super::finished_runs::{marks, writer_of};
+use super::stored_manifest::{Names, StoredManifest};
+use crate::history::{History, OutputFile, Pages};
+use crate::ledger::{FolderLedger, Ledger, Owner, PublicationState, Replaces, RunLedger, Slot, StoredPlan};
+use crate::output::names::{SUCCESS, is_named_as_part, run_of_part};
+
+/// A run is closed both when it has failed and when it is about to write `_SUCCESS`. It counts as ending for so long: if
+/// it lacks splits, if it has them all, and further for each split.
+const ENDING_WITH_GAPS: SignedDuration = SignedDuration::from_secs(2);
+const ENDING_WHOLE: SignedDuration = SignedDuration::from_secs(30);
+const ENDING_PER_SPLIT: SignedDuration = SignedDuration::from_millis(10);
+
+/// A folder with a ledger, at one moment.
+pub struct OutputFolder {
+    folder: Arc<dyn Store>,
+    /// `None` if there is no ledger after all.
+    ledger: Option<RunLedger>,
+    success: Option<Object>,
+}
+
+pub enum OutputState {
+    /// No job owns the folder.
+    Unowned,
+    /// Another program has written its `_SUCCESS`, which names no parts.
+    DeclaredWhole,
+    Published(Published),
+    /// No finished run stands behind its files.
+    Incomplete {
+        who: String,
+        is_at_work: bool,
+    },
+}
+
+pub struct Published {
+    /// The owning job, for messages.
+    pub who: String,
+    /// Whether a later run has begun to add files, and has not finished.
+    pub has_unfinished_run: bool,
+    /// Whether the last run replaced only the partitions that it wrote, and did not make them of the others.
+    pub replaced_partitions: bool,
+    names: Names,
+    /// Of an incremental output: the last run that finished, and the last that began.
+    runs: Option<(u64, u64)>,
+    /// It stays the same for as long as files are only added.
+    generation: String,
+}
+
+impl Published {
+    /// Names are relative to the folder.
+    pub fn contains(&self, name: &str) -> bool {
+        self.names.contains(name)
+    }
+
+    /// Whether the name is that of a part of a later run than those that have finished.
+    pub fn is_to_come(&self, name: &str) -> bool {
+        self.runs.zip(run_of_part(name)).is_some_and(|((finished, _), run)| run > finished)
+    }
+
+    /// Whether a file that the folder once held has been replaced. One that was only deleted is still on record.
+    pub fn has_replaced(&self, name: &str) -> bool {
+        let may_be_unfinished = match run_of_part(name) {
+            Some(run) => self.runs.is_some_and(|(finished, begun)| finished < run && run <= begun),
+            None => self.has_unfinished_run && !self.names.has_parts,
+        };
+        let could_be_own = is_named_as_part(name) || !self.names.has_parts;
+        could_be_own && !may_be_unfinished && !self.contains(name)
+    }
+
+    /// Whether every file of the `earlier` view is still as it was.
+    pub fn only_adds_to(&self, earlier: &Self) -> bool {
+        self.generation == earlier.generation
+    }
+}
+
+impl OutputFolder {
+    pub async fn open(folder: Arc<dyn Store>) -> Result<Self> {
+        let ledger = Arc::new(FolderLedger(folder.clone()));
+        let owner = ledger.find_owner(&JobId::default(), None).await?;
+        let success = folder.head(SUCCESS).await?;
+        Ok(Self { folder, ledger: owner.map(|owner| RunLedger::new(ledger, owner)), success })
+    }
+
+    pub async fn reopen(&self) -> Result<Self> {
+        Self::open(self.folder.clone()).await
+    }
+
+    /// Whether no run has begun, ended or been published between the two.
+    pub fn is_same(&self, other: &Self) -> bool {
+        self.version() == other.version()
+    }
+
+    fn version(&self) -> (Option<&bytes::Bytes>, Option<&str>) {
+        (self.ledger.as_ref().map(|ledger| &ledger.owner.stored), self.success.as_ref().map(|object| &*object.etag))
+    }
+
+    /// It changes whenever the owner's run commits a split or moves on.
+    pub async fn progress(&self) -> Result<(u64, usize)> {
+        let Some(ledger) = &self.ledger else { return Ok((0, 0)) };
+        Ok((ledger.owner.epoch, count_slots(ledger).await?))
+    }
+
+    /// Whether the owner's run names its files after its input, and so may write to any folder below its own.
+    pub async fn has_whole_files(&self) -> Result<bool> {
+        let Some(ledger) = &self.ledger else { return Ok(false) };
+        let Some(plan) = ledger.plan().await?.filter(|plan| plan.summary.splits > 0) else { return Ok(false) };
+        let first = StoredPlan::new(plan).split(ledger, 0).await?;
+        Ok(matches!(first.extent, Extent::Files(files) if files.iter().any(|file| file.output.is_some())))
+    }
+
+    /// The folder's state, and the moment that it is true of. A run may move on while its records are read.
+    pub async fn state(mut self) -> Result<(Self, OutputState)> {
+        loop {
+            let state = self.read_state().await;
+            if let Ok(published @ OutputState::Published(_)) = state {
+                return Ok((self, published));
+            }
+            let now = self.reopen().await?;
+            if now.is_same(&self) {
+                // A record that is missing is put down to a later owner, and there is none.
+                let lost = || Error::new(Reason::LedgerUnreadable, "a record of its ledger is gone");
+                let state = state.map_err(|error| if error.reason == Reason::Superseded { lost() } else { error })?;
+                return Ok((self, state));
+            }
+            self = now;
+        }
+    }
+
+    async fn read_state(&self) -> Result<OutputState> {
+        let Some(ledger) = &self.ledger else { return Ok(OutputState::Unowned) };
+        let owner = &ledger.owner;
+        let mut manifest = None;
+        if let Some(success) = &self.success {
+            manifest = StoredManifest::read(&*self.folder, success).await?;
+            if manifest.is_none() && owner.closed {
+                return Ok(OutputState::DeclaredWhole);
+            }
+        }
+        let is_own = manifest.as_ref().is_some_and(|manifest| manifest.job == owner.job);
+        let is_publishing = owner.is(PublicationState::Decided) && !is_own;
+        let published = match owner.shown().filter(|_| !is_publishing) {
+            Some(shown) if shown.incremental.is_some() => of_history(&ledger.of(shown), manifest).await?,
+            Some(shown) => manifest.map(|manifest| self.of_manifest(shown, manifest)),
+            None => None,
+        };
+        let Some(mut published) = published else {
+            let is_at_work = is_publishing || !owner.closed || is_ending(ledger).await?;
+            return Ok(OutputState::Incomplete { who: owner.who(), is_at_work });
+        };
+        published.names.sort();
+        Ok(OutputState::Published(published))
+    }
+
+    /// A plain run takes `_SUCCESS` away before it changes anything, so that lists exactly what the folder holds.
+    fn of_manifest(&self, shown: &Owner, manifest: StoredManifest) -> Published {
+        Published {
+            who: shown.who(),
+            has_unfinished_run: false,
+            replaced_partitions: shown.replaces() == Replaces::Partitions && !shown.is_in_place(),
+            names: manifest.parts,
+            runs: None,
+            generation: self.version().1.unwrap_or_default().into(),
+        }
+    }
+}
+
+async fn of_history(shown: &RunLedger, manifest: Option<StoredManifest>) -> Result<Option<Published>> {
+    let owner = &shown.owner;
+    let Some(own) = owner.incremental else { return Ok(None) };
+    // A run that starts over has the `_SUCCESS` of the history before it for a moment.
+    let is_of_history = |manifest: &StoredManifest| {
+        manifest.job.uid == owner.job.uid || own.history.is_some() && manifest.run <= own.number
+    };
+    let manifest = manifest.filter(is_of_history);
+    let listed = manifest.as_ref().map(|manifest| manifest.run);
+    let marked = marks(shown).await?.into_iter().filter(|run| *run <= own.number).max();
+    let Some(finished) = listed.max(marked) else { return Ok(None) };
+    let history = match History::after(shown).await? {
+        Some(history) => history,
+        None if owner.closed && finished < own.number && maps_again(shown).await? => return Ok(None),
+        None => History::before(shown).await?,
+    };
+    // Files of finished runs are gone, and those that take their place are not published.
+    if history.replaced_in > Some(finished) {
+        return Ok(None);
+    }
+    let mut names = manifest.map(|manifest| manifest.parts).unwrap_or_default();
+    let pages = Pages::stored(shown);
+    let mut outputs = history.outputs.by_page::<OutputFile>(&pages);
+    while let Some(page) = outputs.try_next().await? {
+        for (name, _) in page.iter().filter(|(name, file)| writer_of(name, file).is_some_and(|run| run <= finished)) {
+            names.push(name);
+        }
+    }
+    Ok(Some(Published {
+        who: owner.who(),
+        has_unfinished_run: finished < own.number || !owner.closed,
+        replaced_partitions: false,
+        names,
+        runs: Some((finished, own.number)),
+        generation: format!("{} {:?}", owner.run, history.replaced_in),
+    }))
+}
+
+/// Whether the run has changed input, whose old parts it may remove as it ends.
+async fn maps_again(ledger: &RunLedger) -> Result<bool> {
+    let increment = ledger.plan().await?.and_then(|plan| plan.summary.increment);
+    Ok(increment.and_then(|increment| increment.status.files).is_some_and(|files| files.changed > 0))
+}
+
+async fn count_slots(ledger: &RunLedger) -> Result<usize> {
+    Ok(ledger.store().names(&ledger.owner.run, &ledger.scoped(Slot::FOLDER)).await?.len())
+}
+
+async fn is_ending(closed: &RunLedger) -> Result<bool> {
+    let owner = &closed.owner;
+    // Each of these states is reached only once the run has come to its end.
+    if owner.closed_at.is_some() || owner.is_discarded() {
+        return Ok(false);
+    }
+    let Some(splits) = closed.plan().await?.map(|plan| plan.summary.splits) else { return Ok(false) };
+    let slots = count_slots(closed).await?;
+    let least = if slots < splits as usize { ENDING_WITH_GAPS } else { ENDING_WHOLE };
+    Ok(Timestamp::now().duration_since(owner.time).abs() < least + ENDING_PER_SPLIT * slots as i32)
+}
