@@ -7,6 +7,7 @@ mod address;
 mod backend;
 mod catalog;
 mod connect;
+mod create;
 mod database;
 mod dialect;
 mod failure;
@@ -24,8 +25,9 @@ mod table;
 mod values;
 mod watch;
 
+pub use create::{NewTable, TableDesign};
 pub use database::Database;
 pub use input::{
-    Overlap, Snapshot, TableIncrement, TablePlan, open_reader, plan, plan_increment, recut, resolved_name,
+    Overlap, Snapshot, TableIncrement, TablePlan, design_of, open_reader, plan, plan_increment, recut, resolved_name,
 };
 pub use output::{TableName, TableOutput, TableWriter};

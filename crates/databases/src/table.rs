@@ -33,6 +33,10 @@ pub(crate) struct Column {
     pub limit: Limit,
     /// PostgreSQL: the type in which to stage it.
     pub stage_type: String,
+    /// Its type as the server spells it. It is empty for text and bytes of any length in the result of a MySQL query.
+    pub declared: String,
+    /// MySQL: that of a table's column of text.
+    pub collation: String,
 }
 
 /// How a column is selected.
@@ -58,8 +62,20 @@ pub(crate) enum Fill {
 
 impl Column {
     pub fn new(name: String, sql: String, kind: Kind) -> Self {
-        let (form, fill, limit, stage_type) = (Form::AsIs, Fill::Null, Limit::None, String::new());
-        Self { name, sql, kind, form, orderable: true, nullable: true, hidden: false, fill, limit, stage_type }
+        Self {
+            name,
+            sql,
+            kind,
+            form: Form::AsIs,
+            orderable: true,
+            nullable: true,
+            hidden: false,
+            fill: Fill::Null,
+            limit: Limit::None,
+            stage_type: String::new(),
+            declared: String::new(),
+            collation: String::new(),
+        }
     }
 
     /// Whether it is hidden and holds nothing that a user stored: it is computed, or is the key that MySQL adds to a

@@ -45,11 +45,12 @@ pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv, unprove
 pub use self::dataset::{DatasetFile, DatasetFiles, open_dataset};
 pub use self::file_columns::FileColumns;
 pub use self::json::{is_ambiguous_document, is_document_text, rows_as_json, unquote};
+pub use self::marks::Mark;
 pub use self::opening::Opening;
 pub use self::options::ReadOptions;
 pub use self::projection::is_spelt_alike;
 pub use self::read::{cut, inspect_columns, open_reader};
-pub use self::schema::infer_schema;
+pub use self::schema::{declared_fields, infer_schema};
 pub use self::source::Source;
 pub use self::write::open_writer;
 pub use self::write_options::WriteOptions;

@@ -5,7 +5,7 @@ use arrow_schema::Field;
 pub(crate) const EXTENSION: &str = "ARROW:extension:name";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub enum Mark {
     Uuid,
     Json,
     Enum,

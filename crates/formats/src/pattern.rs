@@ -11,7 +11,7 @@ use regex::{CaptureLocations, Regex};
 use crate::error::corrupt;
 use crate::json::write_optional;
 use crate::projection::Column;
-use crate::{ReadOptions, Shape, encoding, typed};
+use crate::{FileColumns, ReadOptions, Shape, encoding, typed};
 
 pub(crate) struct PatternRows {
     regex: Regex,
@@ -22,6 +22,12 @@ pub(crate) struct PatternRows {
     typed: Option<(SchemaRef, Vec<StringBuilder>)>,
     not_utf8: String,
     pub is_ruled_out: bool,
+}
+
+pub(crate) fn inspect_columns(options: &ReadOptions, regex: &Regex, path: &str) -> Result<FileColumns> {
+    let names: Vec<_> = regex.capture_names().flatten().collect();
+    let schema = typed::schema_of_strings(&options.projection.arrange(path, &names)?);
+    Ok(FileColumns { schema, has_rows: true, row_groups: 1, ruled_out: 0 })
 }
 
 impl PatternRows {

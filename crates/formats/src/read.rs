@@ -103,14 +103,14 @@ pub fn open_reader(
     Ok(Box::new(Named { reader: open().map_err(|error| naming(error, name))?, name: name.into() }))
 }
 
-/// Reads the head of a CSV file or the footer of a Parquet file. It blocks, and fails only if the store does: a file
-/// that tells nothing gives `None`, and is left to fail as a split.
+/// Reads the head of a CSV file, the footer of a Parquet file or the groups of `pattern`. It blocks, and fails only if
+/// the store does: a file that tells nothing gives `None`, and is left to fail as a split.
 pub fn inspect_columns(options: &ReadOptions, name: &str, source: Arc<dyn Source>) -> Result<Option<FileColumns>> {
     let inspected = match options.files.format {
         Format::Csv => crate::csv::inspect_columns(options, name, &*source),
         #[cfg(feature = "parquet")]
         Format::Parquet => ParquetReader::inspect(options, name, source).map(Some),
-        _ => Ok(None),
+        _ => options.pattern.as_ref().map(|regex| crate::pattern::inspect_columns(options, regex, name)).transpose(),
     };
     inspected.or_else(|error| match error.reason {
         Reason::CorruptInput | Reason::LimitExceeded => Ok(None),

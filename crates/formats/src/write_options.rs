@@ -5,7 +5,7 @@ use mapjob_model::{Error, Reason, Result, clip_end};
 
 use crate::csv::check_separator;
 use crate::error::{bad_output, first_repeat};
-use crate::schema::Kind;
+use crate::schema::{Kind, parse_columns};
 
 /// The settings of `output.files` that writers need, checked.
 #[derive(Clone, Debug)]
@@ -39,14 +39,7 @@ impl WriteOptions {
             return Err(Error::left_out("Parquet", "parquet"));
         }
         check_separator(files.csv.separator).map_err(|why| invalid(format!(".csv.separator: {why}")))?;
-        if let Some(name) = first_repeat(files.schema.iter().map(|column| column.name.as_str())) {
-            return Err(invalid(format!(".schema: {name:?} is listed twice")));
-        }
-        let columns = files.schema.iter().enumerate().map(|(index, column)| match column.kind.parse() {
-            Ok(kind) => Ok((column.name.clone(), kind)),
-            Err(why) => Err(invalid(format!(".schema[{index}].type: {why}"))),
-        });
-        let columns: Vec<_> = columns.collect::<Result<_>>()?;
+        let columns = parse_columns("output.files", &files.schema)?;
         // Whether a Python mapper gives typed rows is known only once it is loaded.
         let is_python = spec.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some());
         if format == Format::Parquet && columns.is_empty() && !spec.keeps_input_types() && !is_python {

@@ -2,7 +2,7 @@
 
 use mapjob_model::Predicate;
 
-use crate::node::{Literal, Node, NodeId, Tree};
+use crate::node::{Literal, Node, NodeId, Step, Tree};
 use crate::{Program, limits, parse, predicate};
 
 /// A filter made of `select`, `del`, `pick` and objects such as `{id, sum: .total}`, joined by `|`.
@@ -12,6 +12,8 @@ pub struct Choice {
     /// Where this is decided for a record, it says what `test` would.
     pub predicate: Predicate,
     pub steps: Vec<ColumnStep>,
+    /// Whether a record may be kept more than once, as by `select(.tags[] == "new")`.
+    pub may_repeat: bool,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -31,13 +33,48 @@ impl Choice {
             let others = stages.iter().filter(|stage| !is_select(stage));
             let steps = others.map(|stage| column_step(&tree, *stage)).collect::<Option<_>>()?;
             let Some(last) = stages.iter().rposition(is_select) else {
-                return Some(Self { test: None, predicate: Predicate::Constant(true), steps });
+                return Some(Self { test: None, predicate: Predicate::Constant(true), steps, may_repeat: false });
             };
             let leading = predicate::of_leading_selects(&tree).filter(|_| stages[..last].iter().all(is_select));
+            let may_repeat = stages
+                .iter()
+                .filter_map(|stage| tree.as_select(*stage))
+                .any(|test| !has_one_result(&tree, test, true, 0));
             let end = tree.add(Node::Literal(Literal::Null));
             tree.root = stages[..=last].iter().rfold(end, |rest, stage| tree.add(Node::Pipe(*stage, rest)));
-            Some(Self { test: Some(Program::of(tree)), predicate: leading.unwrap_or(Predicate::Opaque), steps })
+            Some(Self {
+                test: Some(Program::of(tree)),
+                predicate: leading.unwrap_or(Predicate::Opaque),
+                steps,
+                may_repeat,
+            })
         })
+    }
+}
+
+/// Whether a node is sure to give at most one result, if `parameters` says the same of those of its function.
+fn has_one_result(tree: &Tree, id: NodeId, parameters: bool, depth: usize) -> bool {
+    const MAX_DEPTH: usize = 200;
+    let all = |ids: &[NodeId]| ids.iter().all(|id| has_one_result(tree, *id, parameters, depth + 1));
+    match tree[id] {
+        _ if depth > MAX_DEPTH => false,
+        Node::Identity | Node::Empty | Node::Literal(_) | Node::Constant(_) | Node::Environment => true,
+        Node::Variable { .. } | Node::Array(_) => true,
+        Node::Parameter { .. } => parameters,
+        Node::Access { target, step: Step::Field(_), .. } => all(&[target]),
+        Node::Access { target, step: Step::Index(key), .. } => all(&[target, key]),
+        Node::Access { target, step: Step::Slice(from, to), .. } => all(&[target, from, to]),
+        Node::Pipe(left, right) | Node::Alternative(left, right) | Node::Binary(left, _, right) => all(&[left, right]),
+        Node::Try { body, handler } => all(&[body, handler]),
+        Node::Bind { source, body, .. } => all(&[source, body]),
+        Node::If { condition, then, otherwise } => all(&[condition, then, otherwise]),
+        Node::Native(_, ref arguments) => all(arguments),
+        Node::Call { function, ref arguments, .. } => match tree.builtin_names.get(&id).map(String::as_str) {
+            Some("any" | "all" | "IN" | "first" | "isempty") => true,
+            Some(_) => has_one_result(tree, tree.functions[function], all(arguments), depth + 1),
+            None => false,
+        },
+        _ => false,
     }
 }
 

@@ -32,6 +32,9 @@ pub struct Plan {
     pub notes: Vec<String>,
     #[doc(hidden)]
     pub columns: InputColumns,
+    /// For a job that creates its table: the columns of all files together, whether or not those differ.
+    #[doc(hidden)]
+    pub all_columns: InputColumns,
 }
 
 pub type Splits<'a> = Box<dyn Iterator<Item = InputSplit> + Send + 'a>;
@@ -59,7 +62,13 @@ impl Plan {
 
     #[doc(hidden)]
     pub fn from_source(source: impl SplitSource + 'static) -> Self {
-        Self { source: Box::new(source), passed_over: 0, notes: Vec::new(), columns: InputColumns::default() }
+        Self {
+            source: Box::new(source),
+            passed_over: 0,
+            notes: Vec::new(),
+            columns: InputColumns::default(),
+            all_columns: InputColumns::default(),
+        }
     }
 
     /// The splits, in order.

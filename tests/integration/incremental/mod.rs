@@ -1,5 +1,6 @@
 //! Incremental jobs under `mapjob run`.
 
+mod added_columns;
 mod changes;
 mod cursors;
 mod earlier_outputs;

@@ -2,6 +2,7 @@
 
 mod commits;
 mod connections;
+mod creating;
 mod examples;
 mod hidden_input;
 mod loading;

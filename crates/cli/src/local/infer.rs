@@ -1,3 +1,4 @@
+use std::cell::Cell;
 use std::io::{BufWriter, Read, Seek};
 
 use mapjob_model::spec::{EnvVar, FileInput, Format, MapJobSpec};
@@ -14,7 +15,11 @@ const INFERRING: &str = "MAPJOB_INFERRING";
 
 pub async fn infer(job: &JobFile, limit: Option<u64>, json: bool) -> Done {
     // The job's own output may lack the very schema that is asked for. Nothing is written to this one.
+    let section = Cell::new("files");
     let to_lines = |spec: &mut MapJobSpec| {
+        if spec.output.database.is_some() {
+            section.set("database");
+        }
         spec.incremental = None;
         if let Some(mapper) = spec.mapper.as_mut().filter(|mapper| mapper.python.is_some()) {
             mapper.env.push(EnvVar { name: INFERRING.into(), value: Some("1".into()), value_from: None });
@@ -41,7 +46,8 @@ pub async fn infer(job: &JobFile, limit: Option<u64>, json: bool) -> Done {
     }
     let records = count(counters.input_records, "record");
     show::note(format!(
-        "These types hold the rows of the first {records}. Check them, and put them under output.files."
+        "These types hold the rows of the first {records}. Check them, and put them under output.{}.",
+        section.get()
     ));
     if json {
         return show::json(&json!({"schema": columns}));

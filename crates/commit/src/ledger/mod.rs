@@ -1,5 +1,6 @@
 //! The ledger: a job's records, kept in its output. `docs/architecture.md` gives their names and forms.
 
+mod columns;
 mod encoding;
 mod folder;
 mod mapper;

@@ -5,6 +5,7 @@ use mapjob_model::spec::{Format, MapJobSpec};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::columns::{self, Column, FoundBy};
 use super::mapper::reference;
 use crate::job::Job;
 
@@ -17,6 +18,10 @@ const SOURCE_TABLE: &str = "source.table";
 const SOURCE_SECRETS: &str = "source.secrets";
 /// A digest has this field only for a history other than `default`.
 const HISTORY_NAME: &str = "incremental.name";
+
+const SCHEMA: &str = "output.files.schema";
+/// The columns of a `schema` in full, and not as a digest, so that a later job can tell what it adds to them.
+const COLUMNS: &str = "output.columns";
 
 /// A digest has each of these only if its job set it, so that the digests of other jobs stay those of earlier releases.
 const IF_SET: [&str; 10] = [
@@ -67,7 +72,7 @@ const OF_READING: [&str; 5] =
 const OF_ROWS: [&str; 3] = ["input.database.url", "input.database.where", "input.database.columns"];
 
 /// The settings that all incremental runs into one output share. The others apply to new input only.
-const LASTING: [&str; 17] = [
+const LASTING: [&str; 16] = [
     "input.files",
     "input.custom",
     "input.limit",
@@ -81,7 +86,6 @@ const LASTING: [&str; 17] = [
     "input.database.columns",
     "output.files.format",
     "output.files.compression",
-    "output.files.schema",
     "output.files.name",
     "output.files.csv",
     "output.files.partitionBy",
@@ -176,6 +180,9 @@ impl SettingsDigest {
                 "maxFileSize": files.max_file_size.map(|size| size.0),
             });
             digest.add("output.files", fields);
+            if !schema.is_empty() {
+                digest.0.insert(COLUMNS.into(), json!(schema).to_string());
+            }
         }
         Ok(digest)
     }
@@ -213,6 +220,8 @@ impl SettingsDigest {
                 "input.database.table" => self.has_source_of(later) != Some(true),
                 // Each Parquet file names its own codec.
                 "output.files.compression" => !self.is("output.files.format", &json!(Format::Parquet)),
+                // Their digest is compared.
+                COLUMNS => false,
                 HISTORY_NAME => self.0.contains_key("incremental"),
                 _ => true,
             }
@@ -246,7 +255,7 @@ impl SettingsDigest {
     }
 
     /// The first setting by which the incremental job `later` cannot add to what a run with these settings wrote.
-    pub fn first_lasting_difference(&self, later: &Self) -> Option<&'static str> {
+    pub fn first_lasting_difference(&self, later: &Self) -> Option<String> {
         let by_output: &[_] = match self.writes_files() {
             // A table has its own columns, but the records of parts follow the format that they were read in.
             true => &["input.files.format", "input.custom.format"],
@@ -254,13 +263,39 @@ impl SettingsDigest {
             false => &OF_COMMAND,
         };
         let mut names = LASTING.into_iter().chain(by_output.iter().copied());
-        names.find(|name| self.differs(later, name)).map(in_words)
+        let setting = names.find(|name| self.differs(later, name)).map(|name| in_words(name).into());
+        setting.or_else(|| self.first_change_of_columns(later))
     }
 
     /// The first setting by which the partitions that `later` writes would not fit beside these.
-    pub fn first_difference_in_layout(&self, later: &Self) -> Option<&'static str> {
+    pub fn first_difference_in_layout(&self, later: &Self) -> Option<String> {
         let layout = ["output.files.partitionBy", "output.files.format", "output.files.csv"];
-        layout.into_iter().find(|name| self.differs(later, name))
+        let setting = layout.into_iter().find(|name| self.differs(later, name)).map(String::from);
+        // Parts that take their columns from the input may well have those that another job declares.
+        let are_declared = [self, later].iter().all(|settings| !settings.is(SCHEMA, &json!([])));
+        setting.or_else(|| self.first_change_of_columns(later).filter(|_| are_declared))
+    }
+
+    /// How the `schema` of `later` differs from this one, other than by added columns.
+    fn first_change_of_columns(&self, later: &Self) -> Option<String> {
+        if !self.differs(later, SCHEMA) {
+            return None;
+        }
+        let Some(later) = later.columns().filter(|_| !self.is(SCHEMA, &json!([]))) else { return Some(SCHEMA.into()) };
+        let Some(earlier) = self.columns().or_else(|| columns::with_digest(self.0.get(SCHEMA)?, &later)) else {
+            return Some(format!("{SCHEMA}, in more than columns that are added at its end,"));
+        };
+        let has_no_header = |separator: u8| self.is("output.files.csv", &json!([char::from(separator), false]));
+        let found_by = match self.is("output.files.format", &json!(Format::Csv)) {
+            false => FoundBy::Name,
+            true if (0..128).any(has_no_header) => FoundBy::Place,
+            true => FoundBy::NameInOrder,
+        };
+        columns::first_change(&earlier, &later, found_by)
+    }
+
+    fn columns(&self) -> Option<Vec<Column>> {
+        serde_json::from_str(self.0.get(COLUMNS)?).ok()
     }
 
     /// The first setting by which `later` would find other records in the same archive or custom split.

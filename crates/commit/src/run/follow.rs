@@ -250,7 +250,7 @@ impl Follower<'_> {
                        another output";
             return Some(self.refuse(owner, why));
         }
-        let why: String = match owner.settings.first_lasting_difference(self.settings)? {
+        let why: String = match owner.settings.first_lasting_difference(self.settings)?.as_str() {
             "input.files" | "input.custom" => "it had another kind of input. Choose another output".into(),
             "input.limit" => "it was a trial with `input.limit`. Choose another output".into(),
             "incremental.cursor" if owner.incremental.is_none() => {

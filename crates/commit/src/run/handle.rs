@@ -35,6 +35,8 @@ impl Run {
         expect::validate(&job.spec.output.expect)?;
         let committer = output::connect(job).await?;
         committer.check_output().await?;
+        #[cfg(feature = "databases")]
+        super::dropped_table::check(job, &committer.output().ledger).await?;
         committer.output().bad_records.check().await?;
         Self::open_on(job, committer, input, snapshot).await
     }
@@ -46,6 +48,7 @@ impl Run {
         snapshot: Option<&str>,
     ) -> Result<Self> {
         let mut planner = Planner::new(job, input, snapshot);
+        planner.is_for_run = true;
         let ledger = claim::claim(job, &committer, &mut planner).await?;
         if !ledger.owner.closed && ledger.start().await?.is_none() {
             setup::setup(job, &committer, &ledger, &mut planner).await?;

@@ -2,6 +2,8 @@
 
 mod claim;
 mod commits;
+#[cfg(feature = "databases")]
+mod dropped_table;
 mod end;
 mod expect;
 mod fold;
@@ -10,6 +12,8 @@ mod foresight;
 mod handle;
 mod loads;
 mod missing_input;
+#[cfg(feature = "databases")]
+mod new_table;
 mod plan;
 mod prune;
 mod replacement;

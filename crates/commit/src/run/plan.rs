@@ -30,13 +30,15 @@ pub struct Planner<'a> {
     job: &'a Job,
     input: Input<'a>,
     pub snapshot: Option<&'a str>,
+    /// Whether a run follows, for which planning may create the output table. Else it only tells what it would do.
+    pub is_for_run: bool,
     done: Option<Done>,
     planned: Option<(Plan, PlanRecord)>,
 }
 
 impl<'a> Planner<'a> {
     pub fn new(job: &'a Job, input: Input<'a>, snapshot: Option<&'a str>) -> Self {
-        Self { job, input, snapshot, done: None, planned: None }
+        Self { job, input, snapshot, is_for_run: false, done: None, planned: None }
     }
 
     /// Has the next plan leave out what is `done`.
@@ -47,9 +49,19 @@ impl<'a> Planner<'a> {
     pub async fn plan(&mut self) -> Result<&(Plan, PlanRecord)> {
         let planned = match self.planned.take() {
             Some(planned) => planned,
-            None => self.plan_anew().await?,
+            None => self.with_table(self.plan_anew().await?).await?,
         };
         Ok(self.planned.insert(planned))
+    }
+
+    #[cfg_attr(not(feature = "databases"), expect(unused_mut))]
+    async fn with_table(&self, (plan, mut record): (Plan, PlanRecord)) -> Result<(Plan, PlanRecord)> {
+        #[cfg(feature = "databases")]
+        {
+            let note = super::new_table::prepare(self.job, &plan, self.done.as_ref(), self.is_for_run).await?;
+            record.summary.notes.extend(note);
+        }
+        Ok((plan, record))
     }
 
     pub async fn into_plan(mut self) -> Result<(Plan, PlanRecord)> {

@@ -33,6 +33,10 @@ pub async fn setup(
             committer.output().abort_uploads(ledger).await?;
         }
     }
+    // Planning makes the table, which may have been dropped since, and adds what a new job's `schema` has gained.
+    if job.spec.output.creates_table() && !is_complete && (inherited.committed.is_empty() || job.id.rerun == 0) {
+        planner.plan().await?;
+    }
     let new_plan = if plan.is_none() { Some(&planner.plan().await?.0) } else { None };
     committer.setup_job(ledger, JobSetup { new_plan, is_complete }).await?;
     let outdated =

@@ -4,6 +4,7 @@ mod blocks;
 mod bounds;
 mod clock;
 mod cursor;
+mod design;
 mod dive;
 mod guard;
 mod look;
@@ -27,6 +28,7 @@ mod writers;
 
 pub(crate) use bounds::guard_of;
 pub use cursor::{TableIncrement, plan_increment};
+pub use design::design_of;
 pub(crate) use guard::{Guard, Tracking};
 pub use name::resolved_name;
 pub use overlap::Overlap;

@@ -8,8 +8,11 @@ use crate::session::{ResultColumns, Session};
 use crate::table::{Column, Fill, Index, Storage, Table};
 use crate::values::Limit;
 
+/// The comment of a column of text that holds documents. MySQL's own JSON would round their numbers.
+pub(crate) const JSON_TEXT: &str = "MapJob: JSON text";
+
 pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<Table>> {
-    let shown = match session.run(&format!("SHOW COLUMNS FROM {sql}")).await {
+    let shown = match session.run(&format!("SHOW FULL COLUMNS FROM {sql}")).await {
         Err(failure) if failure.class == Class::NoTable => return Ok(None),
         shown => shown?.rows,
     };
@@ -19,13 +22,15 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
     };
     let Facts { resolved, storage, transactional, checks } = facts(session, &sql).await?;
     for (column, row) in columns.iter_mut().zip(&shown) {
-        let extra = row.text(5).to_ascii_uppercase();
-        column.nullable = row.text(2) != "NO" || storage == Storage::Opaque;
+        let extra = row.text(6).to_ascii_uppercase();
+        column.declared = row.text(1).into();
+        column.collation = row.text(2).into();
+        column.nullable = row.text(3) != "NO" || storage == Storage::Opaque;
         column.hidden = extra.contains("INVISIBLE");
         column.limit = Limit::of(Engine::MySql, row.text(1));
         column.fill = if extra.contains("VIRTUAL") || extra.contains("STORED") {
             Fill::Generated
-        } else if row.0[4].is_some() || extra.contains("AUTO_INCREMENT") {
+        } else if row.0[5].is_some() || extra.contains("AUTO_INCREMENT") {
             Fill::Default
         } else {
             Fill::Null
@@ -35,7 +40,7 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
             column.kind = Kind::Uuid;
         } else if matches!(row.text(1), "inet4" | "inet6") {
             column.kind = Kind::Token;
-        } else if checks.contains(&format!("json_valid({})", column.sql)) {
+        } else if checks.contains(&format!("json_valid({})", column.sql)) || row.text(8) == JSON_TEXT {
             (column.kind, column.orderable) = (Kind::Json, false);
         }
     }

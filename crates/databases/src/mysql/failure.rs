@@ -50,7 +50,7 @@ fn from_server(error: &ServerError) -> Failure {
             error.code,
             1038 | 1052 | 1111 | 1193 | 1241 | 1242 | 1267 | 1290 | 1356 | 1364 | 1449 | 1665 | 1836
         )
-        || matches!(error.code, 1048 | 1153 | 1451 | 1452 | 3819 | 4025);
+        || matches!(error.code, 1048 | 1153 | 1451 | 1452 | 3750 | 3819 | 4025);
     let words = if safe { clip_end(&error.message, 400).to_owned() } else { wording(error) };
     let mut failure = Failure::new(reason, class, format!("{words} (error {})", error.code));
     // The message ends `for column 'mapjob_c1' at row 3`.

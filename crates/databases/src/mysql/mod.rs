@@ -5,7 +5,7 @@ mod failure;
 mod link;
 mod types;
 
-pub(crate) use catalog::table;
+pub(crate) use catalog::{JSON_TEXT, table};
 pub(crate) use link::Link;
 
 /// Fixes the text of values, and lifts the timeouts that would take a slow mapper for a dead client.

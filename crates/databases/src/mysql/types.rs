@@ -42,5 +42,45 @@ pub(super) fn column(field: &mysql_async::Column) -> Column {
         && field.column_type() != MYSQL_TYPE_GEOMETRY;
     let name = field.name_str().into_owned();
     let form = if cast.is_empty() { Form::AsIs } else { Form::Suffix(cast) };
-    Column { form, orderable, ..Column::new(name.clone(), Engine::MySql.identifier(&name), kind) }
+    Column {
+        form,
+        orderable,
+        declared: declared(field),
+        ..Column::new(name.clone(), Engine::MySql.identifier(&name), kind)
+    }
+}
+
+/// The type that the server gives the column of a result. The labels of an ENUM, and the collation, are not told.
+fn declared(field: &mysql_async::Column) -> String {
+    use ColumnType::*;
+    /// Longer text is given no length, since the lengths of a row's columns may add up to only 65,535 bytes.
+    const LONGEST: u32 = 255;
+    let is_unsigned = field.flags().contains(ColumnFlags::UNSIGNED_FLAG);
+    let number = |name: &str| format!("{name}{}", if is_unsigned { " unsigned" } else { "" });
+    let length = field.column_length();
+    let decimals = u32::from(field.decimals());
+    let is_binary = field.character_set() == BINARY_CHARACTER_SET;
+    match field.column_type() {
+        MYSQL_TYPE_TINY => number("tinyint"),
+        MYSQL_TYPE_SHORT => number("smallint"),
+        MYSQL_TYPE_INT24 => number("mediumint"),
+        MYSQL_TYPE_LONG => number("int"),
+        MYSQL_TYPE_LONGLONG => number("bigint"),
+        MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
+            let digits = length.saturating_sub(u32::from(!is_unsigned) + u32::from(decimals > 0));
+            format!("decimal({},{decimals})", digits.clamp(decimals.clamp(1, 65), 65))
+        }
+        MYSQL_TYPE_YEAR => "year".into(),
+        MYSQL_TYPE_BIT => format!("bit({length})"),
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => format!("datetime({})", decimals.min(6)),
+        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => format!("timestamp({})", decimals.min(6)),
+        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => format!("time({})", decimals.min(6)),
+        MYSQL_TYPE_JSON => "json".into(),
+        MYSQL_TYPE_GEOMETRY => "geometry".into(),
+        MYSQL_TYPE_STRING | MYSQL_TYPE_VAR_STRING if is_binary && length <= LONGEST => format!("varbinary({length})"),
+        MYSQL_TYPE_STRING | MYSQL_TYPE_VAR_STRING if !is_binary && length / 4 <= LONGEST => {
+            format!("varchar({})", length / 4)
+        }
+        _ => String::new(),
+    }
 }

@@ -10,6 +10,7 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
+use crate::create::Rounding;
 use crate::dialect::Engine;
 use crate::kind::Kind;
 use crate::table::{Fill, Table};
@@ -38,6 +39,7 @@ pub(super) struct Batcher {
     pub changes: Changes,
     /// Keys that need not be columns.
     pub optional_keys: Vec<String>,
+    rounding: Rounding,
     /// The current line's JSON for each column, as a range of the line.
     cells: Vec<Option<Range<usize>>>,
     layout: Layout,
@@ -53,7 +55,7 @@ pub(super) struct Batch {
 }
 
 impl Batcher {
-    pub fn new(engine: Engine, table: Table, on_conflict: OnConflict) -> Self {
+    pub fn new(engine: Engine, table: Table, on_conflict: OnConflict, rounding: Rounding) -> Self {
         let updates = on_conflict == OnConflict::Update;
         let implied = table.columns.iter().map(|column| column.fill == Fill::Null && column.nullable && !updates);
         let width = table.columns.len();
@@ -68,6 +70,7 @@ impl Batcher {
             batch: Batch::default(),
             changes: Changes::default(),
             optional_keys: Vec::new(),
+            rounding,
             cells: vec![None; width],
             layout: Vec::new(),
             text: Vec::new(),
@@ -143,6 +146,7 @@ impl Batcher {
             let refuse = |misfit| format!("column {:?}: {misfit}", column.name);
             let has_value = FromJson(engine).write(&column.kind, json, &mut self.text).map_err(refuse)?;
             if has_value && let Some(how) = column.limit.change(&column.kind, json, &self.text).map_err(refuse)? {
+                self.rounding.check(column, how)?;
                 self.changes.add(self.lines, column, how);
             }
             // MariaDB always does this, and MySQL does unless `explicit_defaults_for_timestamp` is on.

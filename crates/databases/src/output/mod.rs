@@ -16,6 +16,7 @@ use std::time::Duration;
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 
+use crate::create::{Rounding, name_to_be};
 use crate::database::Database;
 use crate::dialect::Engine;
 use crate::failure::{Class, Outcome};
@@ -43,28 +44,49 @@ struct Shared {
     database: Database,
     table: String,
     on_conflict: OnConflict,
+    /// Whether planning creates the table, so that it may be absent until then.
+    create: bool,
+    rounding: Rounding,
     idle: Mutex<Option<Session>>,
 }
 
 impl TableOutput {
     pub fn new(database: Database, output: &DatabaseOutput) -> Self {
         let (table, on_conflict) = (output.table.clone(), output.on_conflict);
-        Self(Arc::new(Shared { database: database.for_writing(), table, on_conflict, idle: Mutex::default() }))
+        Self(Arc::new(Shared {
+            database: database.for_writing(),
+            table,
+            on_conflict,
+            create: output.create,
+            rounding: Rounding::of(output),
+            idle: Mutex::default(),
+        }))
     }
 
     /// Checks that the table can take rows as the job asks, and creates the ledger if it is absent.
     pub async fn prepare(&self) -> Result<()> {
+        if self.name_to_be().await?.is_some() {
+            return self.create_ledger().await;
+        }
         let mut session = self.borrow().await?;
         let rehearse = async {
             let table = self.open_stage(&mut session).await?;
             moves::rehearse(&mut session, &table, self.0.on_conflict).await
         };
-        rehearse.await.map_err(|failure| self.about(failure.error))?;
+        rehearse.await.map_err(|mut failure| {
+            if failure.class == Class::NoTable {
+                failure.error.message += ", or set `create: true` in output.database";
+            }
+            self.about(failure.error)
+        })?;
         self.close_stage(session).await;
         self.create_ledger().await
     }
 
     pub async fn has_rows(&self) -> Result<bool> {
+        if self.name_to_be().await?.is_some() {
+            return Ok(false);
+        }
         let mut session = self.borrow().await?;
         let look = async {
             let table = catalog::table(&mut session, &self.0.table, false).await?;
@@ -77,6 +99,9 @@ impl TableOutput {
 
     /// Whether the table has a unique key that it does not fill in by itself, as it does a serial one.
     pub async fn has_key_without_default(&self) -> Result<bool> {
+        if self.name_to_be().await?.is_some() {
+            return Ok(false);
+        }
         let mut session = self.borrow().await?;
         let table = catalog::table(&mut session, &self.0.table, false).await;
         let table = table.map_err(|failure| self.about(failure.error))?;
@@ -86,7 +111,25 @@ impl TableOutput {
 
     /// The table that the job names.
     pub async fn name(&self) -> Result<TableName> {
-        self.look_up(&self.0.table).await?.map_err(|absent| self.about(absent))
+        match self.name_to_be().await? {
+            Some(name) => Ok(name),
+            None => self.look_up(&self.0.table).await?.map_err(|absent| self.about(absent)),
+        }
+    }
+
+    /// `None` unless the table is absent, and the job is to create it.
+    pub async fn name_to_be(&self) -> Result<Option<TableName>> {
+        if !self.0.create {
+            return Ok(None);
+        }
+        let mut session = self.borrow().await?;
+        let name = match catalog::table(&mut session, &self.0.table, false).await {
+            Err(failure) if failure.class == Class::NoTable => name_to_be(&mut session, &self.0.table).await.map(Some),
+            found => found.map(|_| None),
+        };
+        let name = name.map_err(|failure| self.about(failure.error))?;
+        self.give_back(session);
+        Ok(name.map(|(schema, table)| TableName { schema, table }))
     }
 
     /// The table that `spelling` would mean in a job, if any.

@@ -73,7 +73,7 @@ impl TableWriter {
     fn new(output: TableOutput, mut session: Session, backend: Backend, table: Table) -> Self {
         // Loading and moving take as long as the rows need. The server bounds waits for locks.
         session.deadline = None;
-        let batcher = Batcher::new(output.engine(), table, output.0.on_conflict);
+        let batcher = Batcher::new(output.engine(), table, output.0.on_conflict, output.0.rounding);
         Self { output, runtime: Handle::current(), backend, batcher, guard: None, state: State::Ready(session) }
     }
 

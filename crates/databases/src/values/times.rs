@@ -75,11 +75,13 @@ pub(super) fn time_of_day(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
     Ok(())
 }
 
-/// MySQL's TIME, from a duration as Parquet input and Python's results spell it.
+/// MySQL's TIME, from a duration as PostgreSQL, Parquet input and Python's results spell it.
 pub(super) fn mysql_time(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
     let sign = if text.starts_with("PT-") { "-" } else { "" };
+    // PostgreSQL puts the sign before each part.
+    let length = if sign.is_empty() { text.into() } else { text.replace('-', "") };
     let length: jiff::SignedDuration =
-        text.replacen("PT-", "PT", 1).parse().map_err(|_| "the value is not a duration, such as PT90S or 00:01:30")?;
+        length.parse().map_err(|_| "the value is not a duration, such as PT90S or 00:01:30")?;
     out.extend_from_slice(sign.as_bytes());
     mapjob_text::time::write_time(out, length.as_secs(), length.subsec_nanos().into());
     Ok(())

@@ -1,4 +1,4 @@
-//! The types of `output.files.schema`.
+//! The types of an output's `schema`.
 
 mod infer;
 mod kind;
@@ -7,4 +7,6 @@ mod values;
 
 pub use self::infer::infer_schema;
 pub(crate) use self::kind::Kind;
+pub use self::syntax::declared_fields;
+pub(crate) use self::syntax::parse_columns;
 pub(crate) use self::values::Value;

@@ -3,7 +3,9 @@
 use std::fmt;
 use std::str::FromStr;
 
-use mapjob_model::clip_end;
+use arrow_schema::Fields;
+use mapjob_model::spec::Column;
+use mapjob_model::{Error, Reason, clip_end};
 
 use super::kind::Kind;
 use crate::error::first_repeat;
@@ -28,6 +30,24 @@ const NAMED: [(&str, Kind); 18] = [
     ("binary", Kind::Binary),
     ("json", Kind::Json),
 ];
+
+/// The columns of the `schema` of `section`, such as `output.files`.
+pub(crate) fn parse_columns(section: &str, schema: &[Column]) -> Result<Vec<(String, Kind)>, Error> {
+    let invalid = |message: String| Error::new(Reason::InvalidSpec, format!("{section}.schema{message}"));
+    if let Some(name) = first_repeat(schema.iter().map(|column| column.name.as_str())) {
+        return Err(invalid(format!(": {name:?} is listed twice")));
+    }
+    let parse = |(index, column): (usize, &Column)| match column.kind.parse() {
+        Ok(kind) => Ok((column.name.clone(), kind)),
+        Err(why) => Err(invalid(format!("[{index}].type: {why}"))),
+    };
+    schema.iter().enumerate().map(parse).collect()
+}
+
+/// The columns of the `schema` of `section`, with Arrow's types.
+pub fn declared_fields(section: &str, schema: &[Column]) -> Result<Fields, Error> {
+    Ok(parse_columns(section, schema)?.iter().map(|(name, kind)| kind.field(name)).collect())
+}
 
 impl FromStr for Kind {
     type Err = String;

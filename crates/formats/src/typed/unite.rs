@@ -93,6 +93,17 @@ impl Union {
         self.encode(fields)
     }
 
+    /// The columns of one table for all files, even if they have no rows.
+    pub fn of_one_table(&self) -> Result<InputColumns> {
+        if let Some(difference) = self.difference.as_ref().filter(|_| self.is_unrelated) {
+            return Err(corrupt(format!("{difference}. Narrow `paths`, or declare `output.database.schema`")));
+        }
+        match (&self.first, &self.without_rows) {
+            (None, Some(only)) => self.encode(only.fields().clone()),
+            _ => self.so_far(),
+        }
+    }
+
     fn encode(&self, fields: Fields) -> Result<InputColumns> {
         let mut columns = InputColumns {
             united: fields.iter().map(|field| field.name().clone()).collect(),
@@ -114,7 +125,7 @@ impl Union {
             if let Some((known, other)) = others.find(|(known, _)| of.fields().find(known.name()).is_none()) {
                 return Err(corrupt(format!(
                     "{other} has a column {:?} and {file} has {name:?}, which may be the same. Rename \
-                     one in a mapper, and declare `output.files.schema`",
+                     one in a mapper, and declare the output's `schema`",
                     clip_end(known.name(), 100)
                 )));
             }
@@ -133,7 +144,7 @@ impl Union {
                     if self.added.iter().any(|added| added == name) { " (a folder gives a string)" } else { "" };
                 return Err(corrupt(format!(
                     "column {name:?} is {} in {other} and {} in {file}{of_folder}, and no type holds both. Leave it out of \
-                     `columns`, or declare `output.files.schema`",
+                     `columns`, or declare the output's `schema`",
                     clip_end(known.trim(), 200),
                     clip_end(new.trim(), 200)
                 )));

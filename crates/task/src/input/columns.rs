@@ -107,19 +107,44 @@ pub(super) async fn unite(
     if !may_differ || !spec.keeps_input_columns() || !has_several {
         return Ok(None);
     }
-    let mut union = Union::new(has_types, planned.folders.iter().chain(&input.path_column).cloned().collect());
-    earlier.iter().try_for_each(|earlier| union.add_earlier(earlier))?;
-    let most = if spec.input.limit.is_some() { TRIAL_FILES } else { usize::MAX };
-    let options = ReadOptions::planned(input, planned)?;
-    let mut inspected =
-        inspect(options.clone(), Box::new(files().take(most))).chain(inspect_archives(options, packing, most));
-    while let Some((url, columns)) = inspected.try_next().await? {
-        columns.map_or(Ok(()), |columns| union.add(&url, columns))?;
-    }
+    let union = union_of(spec, input, packing, planned, has_types, earlier.as_deref()).await?;
     if let Some(earlier) = earlier {
         *earlier = union.so_far()?;
     }
     union.finish(planned)
+}
+
+/// The columns of all files together, if the job makes those of its table from them.
+pub(super) async fn of_new_table(
+    spec: &MapJobSpec,
+    input: &FileInput,
+    packing: &Packing,
+    planned: &InputColumns,
+) -> Result<InputColumns> {
+    if !spec.output.database.as_ref().is_some_and(|table| table.create && table.schema.is_empty()) {
+        return Ok(InputColumns::default());
+    }
+    union_of(spec, input, packing, planned, input.format == Format::Parquet, None).await?.of_one_table()
+}
+
+async fn union_of(
+    spec: &MapJobSpec,
+    input: &FileInput,
+    packing: &Packing,
+    planned: &InputColumns,
+    has_types: bool,
+    earlier: Option<&InputColumns>,
+) -> Result<Union> {
+    let mut union = Union::new(has_types, planned.folders.iter().chain(&input.path_column).cloned().collect());
+    earlier.iter().try_for_each(|earlier| union.add_earlier(earlier))?;
+    let most = if spec.input.limit.is_some() { TRIAL_FILES } else { usize::MAX };
+    let options = ReadOptions::planned(input, planned)?;
+    let files = packing.plain_files().filter(|(_, file)| file.size > 0).take(most);
+    let mut inspected = inspect(options.clone(), Box::new(files)).chain(inspect_archives(options, packing, most));
+    while let Some((url, columns)) = inspected.try_next().await? {
+        columns.map_or(Ok(()), |columns| union.add(&url, columns))?;
+    }
+    Ok(union)
 }
 
 /// Each file's URL, with what its header or footer tells, in order.

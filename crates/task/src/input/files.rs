@@ -90,6 +90,7 @@ impl FileInputFormat {
             super::filter_fields::check(&self.job.spec, &self.spec, &packing, &planned).await?;
         }
         notes.extend(columns::unite(&self.job.spec, &self.spec, &packing, &mut planned, earlier).await?);
+        let all_columns = columns::of_new_table(&self.job.spec, &self.spec, &packing, &planned).await?;
         notes.extend(pushdown::notes(&self.spec, &packing, &planned, self.explained.clone()).await?);
         notes.extend(hints::notes(&self.job.spec, &self.spec, &packing, &planned.folders));
         let is_empty = self.spec.format != Format::File && packing.files().all(|(_, file)| file.size == 0);
@@ -99,6 +100,7 @@ impl FileInputFormat {
             Plan::from_source(packing)
         };
         (plan.passed_over, plan.columns) = (passed_over, planned);
+        plan.all_columns = all_columns;
         plan.notes.extend(notes);
         Ok(plan)
     }

@@ -1,0 +1,14 @@
+//! `create: true`: makes the output table, and adds the columns that it lacks.
+
+mod design;
+mod names;
+mod rounding;
+mod server;
+mod statement;
+mod table;
+mod types;
+
+pub use design::TableDesign;
+pub(crate) use names::name_to_be;
+pub(crate) use rounding::Rounding;
+pub use table::NewTable;
