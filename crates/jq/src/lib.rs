@@ -36,6 +36,7 @@ mod parse;
 mod path;
 mod predicate;
 mod program;
+mod reads;
 mod shape;
 mod stop;
 #[cfg(test)]
@@ -50,4 +51,5 @@ pub use expected::Subject;
 pub use host::Host;
 pub use limits::with_stack;
 pub use program::Program;
+pub use reads::PathStep;
 pub use value::text::replace_malformed;

@@ -5,6 +5,7 @@ mod blame;
 mod journal;
 mod kinds;
 mod next_run;
+mod non_answers;
 mod python;
 mod rate;
 mod recipes;

@@ -49,6 +49,8 @@ pub(super) struct Batch {
     pub times_asked_again: u32,
     /// The kind of its latest refusal.
     pub last_refusal: Option<u64>,
+    /// Whether that was a 2xx, so that its next request needs a new `Idempotency-Key`.
+    pub has_spent_key: bool,
 }
 
 impl Batch {

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
-use mapjob_mapper::internal::{ANSWERED, REFUSED, lock};
+use mapjob_mapper::internal::{REFUSED, lock};
 use mapjob_model::{Reason, Result};
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
@@ -121,7 +121,7 @@ impl Shared {
     fn save(&self, call: &Call, outcome: &Outcome) {
         let Some(journal) = &self.caller.meter.journal else { return };
         match &outcome.reply {
-            Ok(reply) => journal.put(&call.key, &[&[ANSWERED], reply.as_bytes()].concat()),
+            Ok(reply) => self.caller.keep(call, reply),
             Err(_) if call.batch.members.len() > 1 => journal.put(&call.key, &[REFUSED]),
             Err(_) if !self.caller.reporter.allows_bad_records() => journal.put(&call.key, &FAILS_JOB),
             Err(_) => {}

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use mapjob_mapper::internal::{CallKey, Meter, lock};
+use mapjob_mapper::internal::{ANSWERED, CallKey, Meter, lock};
 use mapjob_mapper::{Reporter, TaskContext};
 use mapjob_model::outage::{Trusted, Wait};
 use mapjob_model::{Error, Reason, Result, clip_end};
@@ -127,7 +127,7 @@ impl Caller {
         while self.wait_for_turn().await {
             let sent_at = Instant::now();
             let trouble = match self.send(call, &mut tries).await? {
-                Verdict::Answer(reply) => {
+                Verdict::Answer(reply, _) => {
                     self.service.health().note_answer(sent_at, tries.failures, call.batch.last_refusal);
                     return Ok(Some(Outcome { reply: Ok(reply), ended_at: Instant::now() }));
                 }
@@ -187,11 +187,13 @@ impl Caller {
                 }
             }
             Meaning::Conflict if tries.conflicts >= retries.min(MOST_CONFLICTS.0) => {
-                return Ok(Some(Trouble { meaning: Meaning::Refused, ..trouble }));
+                let meaning = call.signs(422, &trouble.complaint.detail, &self.service.http).meaning();
+                return Ok(Some(Trouble { meaning, ..trouble }));
             }
             Meaning::Busy if tries.conflicts >= MOST_CONFLICTS.1 => return Err(self.give_up(&trouble, call, tries)),
             Meaning::Conflict | Meaning::Busy => {
-                self.back_off(&trouble, tries.conflicts, tries).await;
+                let pause = trouble.pause.unwrap_or_default().min(BACKOFF.1);
+                futures::join!(self.back_off(&trouble, tries.conflicts, tries), self.sleep(pause));
                 tries.conflicts += 1;
             }
             Meaning::Unavailable if tries.failures >= retries => return Err(self.give_up(&trouble, call, tries)),
@@ -331,18 +333,21 @@ impl Caller {
                 return trouble(Meaning::Unavailable, &error);
             }
         };
-        if let Verdict::Answer(reply) = &verdict
-            && let Some(trouble) = self.check.trouble(reply, call)?
+        // A reply is worth keeping also if the check of it is at fault.
+        if let Verdict::Answer(reply, manner) = &verdict
+            && let Some(trouble) = self.check.trouble(reply, *manner, call).inspect_err(|_| self.keep(call, reply))?
         {
-            // A service that honours the key would give the same reply again.
-            tries.idempotency_key = fastrand::u128(..).to_le_bytes();
-            verdict = Verdict::Trouble(trouble);
+            let has_spent_key = trouble.meaning != Meaning::Busy;
+            if has_spent_key {
+                tries.idempotency_key = fastrand::u128(..).to_le_bytes();
+            }
+            verdict = Verdict::Trouble(Trouble { has_spent_key, ..trouble });
         }
         match &verdict {
             Verdict::Trouble(Trouble { meaning: Meaning::Throttled | Meaning::Exhausted, .. }) => {
                 self.reporter.count(|counters| counters.calls.throttled += 1);
             }
-            Verdict::Answer(_) | Verdict::Trouble(Trouble { meaning: Meaning::Refused | Meaning::Doubtful, .. }) => {
+            Verdict::Answer(..) | Verdict::Trouble(Trouble { meaning: Meaning::Refused | Meaning::Doubtful, .. }) => {
                 self.reporter.count(|counters| counters.calls.record_latency(started.elapsed()));
                 self.meter.limiter.iter().for_each(|limiter| limiter.note_answer());
                 self.service.health().end_throttling();
@@ -350,6 +355,11 @@ impl Caller {
             _ => {}
         }
         Ok(verdict)
+    }
+
+    /// Puts a reply into the journal.
+    pub fn keep(&self, call: &Call, reply: &str) {
+        self.meter.journal.iter().for_each(|journal| journal.put(&call.key, &[&[ANSWERED], reply.as_bytes()].concat()));
     }
 
     fn log_now_and_then(&self, doing: &str, complaint: &Complaint) {
@@ -378,6 +388,13 @@ impl Caller {
         if !trouble.words.is_empty() {
             more += &format!("; it says \"{}\"", trouble.words);
         }
+        more += match self.service.http.batch_size {
+            _ if !self.service.health().has_answered => "",
+            1 => {
+                ". If it fails on this record alone, leave the record out with `select` in mapper.http.body or urlFrom"
+            }
+            _ => ". If it fails on this batch alone, find the record with batchSize: 1, and leave it out of the input",
+        };
         self.failure(Reason::ServiceUnreachable, trouble, &more)
     }
 

@@ -1,15 +1,19 @@
 //! The jq filters of `mapper.http`: from a record to its request, and from a reply to the output.
 
-use std::collections::BTreeSet;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use mapjob_jq::{Evaluator, Failure, Host, Program, Subject};
 use mapjob_mapper::{Origin, Records, Reporter, TaskContext};
-use mapjob_model::spec::Http;
+use mapjob_model::spec::{Format, Http};
 use mapjob_model::{Error, Reason, Result};
+use memchr::memmem;
 
+use super::answers::Answers;
 use super::batch::Batch;
+use super::mistyped::mistyped_field;
+use super::paths::Path;
 use super::reply::{Complaint, detail};
 use super::service::Service;
 use super::unescaped::has_unescaped_value;
@@ -27,8 +31,9 @@ pub(super) struct Programs {
     body: Program,
     pub result: Program,
     pub retry_if: Option<Program>,
+    pub answers: Answers,
     /// The fields that `result` reads, and that no reply has had yet.
-    unseen_fields: Mutex<BTreeSet<String>>,
+    unseen_fields: Mutex<Vec<Path>>,
 }
 
 impl Programs {
@@ -44,15 +49,14 @@ impl Programs {
                 .map_err(|why| if Program::compile_with_argument(filter, other).is_ok() { advice.into() } else { why })
         };
         let result = on_reply(&http.result).map_err(invalid(RESULT))?;
-        // An error is rightly absent from every reply.
-        let unseen_fields =
-            result.expected_fields().iter().filter(|name| !name.starts_with("error")).cloned().collect();
+        let answers = Answers::new(&result);
         Ok(Self {
             url_from: http.url_from.as_deref().map(Program::compile).transpose().map_err(invalid(URL_FROM))?,
             body: Program::compile(&http.body).map_err(invalid(BODY))?,
             result,
             retry_if: http.retry_if.as_deref().map(on_reply).transpose().map_err(invalid(RETRY_IF))?,
-            unseen_fields: Mutex::new(unseen_fields),
+            unseen_fields: Mutex::new(answers.paths.clone()),
+            answers,
         })
     }
 }
@@ -70,6 +74,10 @@ pub(super) struct Filters<'p> {
     body: Option<Evaluator<'p>>,
     result: Evaluator<'p>,
     checks: Vec<FilterCheck<'p>>,
+    /// The filters that make requests of JSON lines, until the first records have been looked at.
+    unchecked: Vec<(&'p Program, &'static str, Subject)>,
+    /// What to fail with if a request has a null.
+    mistyped: Option<Error>,
     unseen_fields: UnseenFields<'p>,
     are_lines: bool,
     uses_record: bool,
@@ -93,7 +101,13 @@ impl<'p> Filters<'p> {
             (Some(&programs.result), RESULT, of_argument),
             (programs.retry_if.as_ref(), RETRY_IF, of_argument),
         ];
+        let is_jsonl = task.spec.input.files.as_ref().is_some_and(|files| files.format == Format::Jsonl);
+        let of_requests = checked.into_iter().filter(|(.., subject)| is_jsonl && !subject.is_argument);
         Self {
+            unchecked: of_requests
+                .filter_map(|(program, setting, subject)| Some((program?, setting, subject)))
+                .collect(),
+            mistyped: None,
             service,
             reporter: &task.reporter,
             url_from: url_from.map(evaluator),
@@ -115,6 +129,10 @@ impl<'p> Filters<'p> {
 
     /// Refuses a column that is mistyped, before a request is paid for with null in its place.
     pub fn check(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
+        let mut unchecked = self.unchecked.drain(..).filter(|_| !self.service.has_mapped.load(Relaxed));
+        let found =
+            unchecked.find_map(|(program, setting, subject)| mistyped_field(program, setting, subject, records));
+        self.mistyped = self.mistyped.take().or(found);
         self.checks.iter_mut().try_for_each(|check| check.check(origin, records, self.reporter))
     }
 
@@ -142,7 +160,11 @@ impl<'p> Filters<'p> {
             let text = (!self.service.sends_json()).then(|| serde_json::from_slice::<String>(&json).ok()).flatten();
             body = text.map_or(json, String::into_bytes);
         }
-        Ok(Some((path.unwrap_or_else(|| self.path.clone()), body.into())))
+        let path = path.unwrap_or_else(|| self.path.clone());
+        match &self.mistyped {
+            Some(error) if has_null(path.as_bytes()) || has_null(&body) => Err(Fault::Fatal(error.clone())),
+            _ => Ok(Some((path, body.into()))),
+        }
     }
 
     /// Fills `lines` with what `result` makes of a reply.
@@ -155,12 +177,19 @@ impl<'p> Filters<'p> {
             lines.push(b'\n');
             if lines.len() > mapjob_mapper::internal::MAX_HELD { Err("gave more than 256Mi") } else { Ok(()) }
         });
-        ran.map_err(|failure| host.fault(RESULT, failure, Some(reply)))?;
-        self.unseen_fields.compare(reply, lines);
-        Ok(())
+        match &ran {
+            Ok(()) if !lines.is_empty() && !has_null(lines) => self.unseen_fields.clear(),
+            Ok(()) => self.unseen_fields.compare(reply),
+            // This spares the halving of a batch that has failed for want of a field.
+            Err(Failure::BadRecord { detail, .. }) if batch.members.len() > 1 && detail.contains("null") => {
+                self.unseen_fields.compare(reply);
+            }
+            Err(_) => {}
+        }
+        ran.map_err(|failure| host.fault(RESULT, failure, Some(reply)))
     }
 
-    /// Call it after the split's last reply.
+    /// Call it when no further reply is to come that could have a field.
     pub fn finish(&self) -> Result<()> {
         let Some(field) = self.unseen_fields.first() else { return Ok(()) };
         let message = format!(
@@ -176,6 +205,10 @@ impl<'p> Filters<'p> {
     {
         Surroundings::of(batch, self.reporter, self.are_lines)
     }
+}
+
+fn has_null(json: &[u8]) -> bool {
+    memmem::find(json, b"null").is_some()
 }
 
 pub(super) struct Surroundings<'a> {

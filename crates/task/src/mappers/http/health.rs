@@ -30,6 +30,10 @@ pub(super) struct Health {
     pub lasting_refusals: HashSet<u64>,
     /// When each record was refused over which an attempt has failed for want of proof.
     pub unproven: HashMap<CallKey, Instant>,
+    /// Whether `retryIf` has got through a reply without an error.
+    pub has_retry_if_worked: bool,
+    /// The calls on whose replies it has failed until then.
+    pub retry_if_failures: HashSet<CallKey>,
     throttled_since: Option<Instant>,
 }
 

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 
 use self::Meaning::{Busy, Conflict, Denied, Doubtful, Exhausted, Failed, Forbidden, Refused, Throttled, Unavailable};
-use self::Sign::{Any, OwnUrl, Pause, Words};
+use self::Sign::{All, Any, OwnUrl, Pause, Wordless, Words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Meaning {
@@ -17,7 +17,7 @@ pub(super) enum Meaning {
     Forbidden,
     /// The service is still at work on an earlier try of the same request.
     Busy,
-    /// The same if this is a repeat. Else the request clashes with what the service holds.
+    /// The same if this is a repeat. Else the request clashes with what the service holds, and then counts as a 422.
     Conflict,
     /// The service is at fault.
     Unavailable,
@@ -37,7 +37,41 @@ enum Sign {
     OwnUrl,
     /// The reply has one of these, in any case and with `_` for a space, and does not merely quote the request.
     Words(&'static [&'static str]),
+    Wordless,
+    All(&'static [Sign]),
 }
+
+const NOTHING_FOUND: &[&str] =
+    &["not found", "notfound", "nothing found", "no result", "zero results", "no match", "no such", "not exist"];
+/// What may run out. A record may be about these too, so they only cast doubt on a refusal.
+const OF_ACCOUNT: &[&str] =
+    &["quota", "credit", "balance", "wallet", "billing", "subscription", "trial", "plan ", " plan", " left", "upgrade"];
+const OWN_ACCOUNT: &[&str] =
+    &["your quota", "your credits", "your balance", "your wallet", "your subscription", "your trial", "your plan"];
+const RUN_OUT: &[&str] = &["is empty", "exhausted", "used up", "depleted", "run out", "left on", " ended", "expired"];
+/// How services say what is wrong with a request.
+const OF_RECORD: &[&str] = &[
+    "valid",
+    "required",
+    "missing",
+    "must ",
+    "should ",
+    "cannot ",
+    "could not",
+    "unable",
+    "unknown",
+    "unsupported",
+    "unprocessable",
+    "malformed",
+    "too long",
+    "too short",
+    "too large",
+    "empty",
+    "exist",
+    "already",
+    "duplicate",
+    "conflict",
+];
 
 /// What the table goes by.
 pub(super) struct Signs<'a> {
@@ -60,6 +94,7 @@ const TABLE: &[(&[RangeInclusive<u16>], Sign, Meaning)] = &[
     // Gemini, whose quotas have names such as `GenerateRequestsPerDayPerProject`, and Google Maps
     (&[200..=499], Words(&["perdayper", "enable billing", "over daily limit"]), Exhausted),
     (&[200..=499], Words(&["no credit", "out of credit", "insufficient credit", "insufficient balance"]), Exhausted),
+    (&[200..=499], All(&[Words(OWN_ACCOUNT), Words(RUN_OUT)]), Exhausted),
     // OpenAI, for a request that is larger than a whole minute's allowance
     (&[429..=429], Words(&["request too large"]), Refused),
     (&[429..=429, 529..=529], Any, Throttled),
@@ -77,8 +112,13 @@ const TABLE: &[(&[RangeInclusive<u16>], Sign, Meaning)] = &[
     (&[200..=200], Words(&["request denied"]), Denied),
     (&[409..=409], Words(&["idempoten", "in progress"]), Busy),
     (&[409..=409], Any, Conflict),
+    (&[404..=404, 410..=410], All(&[OwnUrl, Words(NOTHING_FOUND)]), Refused),
+    (&[404..=404, 410..=410, 422..=422], Words(OF_ACCOUNT), Doubtful),
     (&[404..=404, 410..=410], OwnUrl, Refused),
-    (&[413..=414, 422..=422], Any, Refused),
+    (&[413..=414], Any, Refused),
+    (&[422..=422], Wordless, Refused),
+    (&[422..=422], Words(NOTHING_FOUND), Refused),
+    (&[422..=422], Words(OF_RECORD), Refused),
     (&[200..=400], Words(&["too long", "context length", "context size", "content policy", "content filter"]), Refused),
     (&[200..=200, 500..=500], Any, Failed),
     (&[408..=408, 425..=425, 501..=599], Any, Unavailable),
@@ -87,16 +127,26 @@ const TABLE: &[(&[RangeInclusive<u16>], Sign, Meaning)] = &[
 impl Signs<'_> {
     pub fn meaning(&self) -> Meaning {
         let text = plain(self.text.as_bytes());
+        let mut rows = TABLE.iter().filter(|(statuses, ..)| statuses.iter().any(|range| range.contains(&self.status)));
+        rows.find(|(_, sign, _)| self.show(sign, &text)).map_or(Doubtful, |(.., meaning)| *meaning)
+    }
+
+    fn show(&self, sign: &Sign, text: &str) -> bool {
         let is_quoted = |words: &str| self.request.iter().any(|part| plain(part).contains(words));
-        let is_shown = |sign: &Sign| match sign {
+        match sign {
             Any => true,
             Pause => self.has_pause,
             OwnUrl => self.has_own_url,
             Words(all) => all.iter().any(|words| text.contains(words) && !is_quoted(words)),
-        };
-        let mut rows = TABLE.iter().filter(|(statuses, ..)| statuses.iter().any(|range| range.contains(&self.status)));
-        rows.find(|(_, sign, _)| is_shown(sign)).map_or(Doubtful, |(.., meaning)| *meaning)
+            Wordless => !text.contains(char::is_alphabetic),
+            All(signs) => signs.iter().all(|sign| self.show(sign, text)),
+        }
     }
+}
+
+pub(super) fn tells_of_nothing_found(text: &str) -> bool {
+    let text = plain(text.as_bytes());
+    NOTHING_FOUND.iter().any(|words| text.contains(words)) || text.starts_with("no ") && text.contains(" found")
 }
 
 fn plain(text: &[u8]) -> String {

@@ -3,6 +3,7 @@
 //! The attempt's thread runs the filters and writes the output ([`session`]). One more thread does all network work of
 //! the process ([`dispatcher`]), and puts each reply into the journal as it arrives.
 
+mod answers;
 mod batch;
 mod body;
 mod connections;
@@ -12,6 +13,9 @@ mod exchange;
 mod filters;
 mod health;
 mod meaning;
+mod mistyped;
+mod notice;
+mod paths;
 mod reply;
 mod reply_check;
 mod saved_calls;

@@ -38,11 +38,23 @@ pub(super) struct Trouble {
     pub pause: Option<Duration>,
     /// Whether a server has said that the service is away, which shows that the address is right.
     pub is_announced: bool,
+    /// Whether a service that honours the `Idempotency-Key` would give the same 2xx again.
+    pub has_spent_key: bool,
+}
+
+/// What a 2xx tells beside its value. The journal does not keep it.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Manner {
+    /// It has no body, and its status does not say so.
+    pub is_empty: bool,
+    /// Its status is 202.
+    pub is_accepted: bool,
+    pub pause: Option<Duration>,
 }
 
 pub(super) enum Verdict {
     /// One JSON value.
-    Answer(String),
+    Answer(String, Manner),
     Redirect {
         location: String,
         as_get: bool,
@@ -72,7 +84,15 @@ impl Verdict {
         let trouble = |meaning, error: String| Self::Trouble(Trouble::new(meaning, error, ""));
         match bytes.map(|bytes| bytes.map(String::from_utf8)) {
             Ok(Some(Ok(text))) => {
-                body::json(text, &head.headers).map_or_else(|flaw| trouble(Meaning::Failed, flaw.into()), Self::Answer)
+                let manner = Manner {
+                    is_empty: status != StatusCode::NO_CONTENT && text.trim().is_empty(),
+                    is_accepted: status == StatusCode::ACCEPTED,
+                    pause: head.headers.contains_key(RETRY_AFTER).then(|| pause(&head.headers, "")).flatten(),
+                };
+                match body::json(text, &head.headers) {
+                    Ok(reply) => Self::Answer(reply, manner),
+                    Err(flaw) => trouble(Meaning::Failed, flaw.into()),
+                }
             }
             Ok(Some(Err(_))) => trouble(Meaning::Refused, "the reply is not UTF-8 text".into()),
             Ok(None) => {
@@ -94,6 +114,7 @@ impl Trouble {
             words,
             pause: None,
             is_announced: false,
+            has_spent_key: false,
         }
     }
 

@@ -4,15 +4,17 @@ use std::sync::Arc;
 
 use mapjob_jq::{Evaluator, Failure, Program};
 use mapjob_mapper::{Reporter, TaskContext};
-use mapjob_model::Result;
 use mapjob_model::spec::MapJobSpec;
+use mapjob_model::{Error, Reason, Result};
 use memchr::memmem;
 use serde_json::{Map, Value};
 
 use super::batch::Call;
 use super::filters::{Programs, RETRY_IF, Surroundings};
+use super::health::STREAK;
 use super::meaning::Meaning;
-use super::reply::{Trouble, message};
+use super::paths::{Presence, has_content, presence, spell};
+use super::reply::{Manner, Trouble, message};
 use super::service::Service;
 use crate::mappers::{RecordKind, jq_check};
 
@@ -44,31 +46,63 @@ impl ReplyCheck {
         }
     }
 
-    /// `None` for an answer. It fails if `retryIf` uses a cell in a way that would give a wrong result.
-    pub fn trouble(&self, reply: &str, call: &Call) -> Result<Option<Trouble>> {
-        let by_filter =
-            self.programs.retry_if.as_ref().map_or(Ok(None), |filter| self.run_retry_if(filter, reply, call))?;
-        Ok(by_filter.or_else(|| self.reported_failure(reply, call)).or_else(|| self.blocked_prompt(reply)))
-    }
-
-    fn run_retry_if(&self, filter: &Program, reply: &str, call: &Call) -> Result<Option<Trouble>> {
+    /// `None` for an answer. It fails if `retryIf` is at fault.
+    pub fn trouble(&self, reply: &str, manner: Manner, call: &Call) -> Result<Option<Trouble>> {
+        let own = || {
+            let trouble = self.reported_failure(reply, call).or_else(|| self.blocked_prompt(reply));
+            trouble.or_else(|| self.programs.answers.trouble(reply, manner, call, &self.service.http))
+        };
+        let Some(filter) = &self.programs.retry_if else { return Ok(own()) };
         let record = call.batch.json(self.are_lines, self.service.http.batch_size > 1);
         let host = Surroundings::of(&call.batch, &self.reporter, self.are_lines);
         let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned())
             .with_cells(jq_check::cells(filter, &self.spec));
         let stop_if_true = |result: &[u8]| if matches!(result, b"false" | b"null") { Ok(()) } else { Err(()) };
-        Ok(match evaluator.run_with_argument(reply, &record, &host, stop_if_true) {
+        match evaluator.run_with_argument(reply, &record, &host, stop_if_true) {
             Err(Failure::Emit(())) => {
-                Some(Trouble::new(Meaning::Failed, "mapper.http.retryIf holds for the reply", reply))
+                Ok(Some(Trouble::new(Meaning::Failed, "mapper.http.retryIf holds for the reply", reply)))
             }
-            Err(Failure::BadRecord { detail, .. }) => {
-                let detail = format!("{detail}; the reply was {reply}");
-                Some(Trouble::new(Meaning::Failed, "mapper.http.retryIf failed on the reply", &detail))
-            }
-            Err(Failure::Doubtful(doubt)) => return Err(host.refusal(RETRY_IF, &doubt)),
+            Err(Failure::BadRecord { detail, .. }) => match own() {
+                None => self.after_error(filter, &detail, reply, call).map(Some),
+                trouble => Ok(trouble),
+            },
+            Err(Failure::Doubtful(doubt)) => Err(host.refusal(RETRY_IF, &doubt)),
             // If the attempt is stopping, the next one judges the saved reply.
-            Ok(()) | Err(Failure::Cancelled) => None,
-        })
+            Ok(()) | Err(Failure::Cancelled) => {
+                self.service.health().has_retry_if_worked = true;
+                Ok(own())
+            }
+        }
+    }
+
+    /// An error of `retryIf` counts against the reply, unless the reply is plainly good or no reply has got through.
+    fn after_error(&self, filter: &Program, detail: &str, text: &str, call: &Call) -> Result<Trouble> {
+        let trouble = Trouble::new(
+            Meaning::Failed,
+            "mapper.http.retryIf failed on the reply",
+            &format!("{detail}; the reply was {text}"),
+        );
+        let reply = serde_json::from_str::<Value>(text).unwrap_or_default();
+        let needed = &self.programs.answers.paths;
+        let is_whole = !needed.is_empty() && needed.iter().all(|path| presence(&reply, path) == Presence::Filled);
+        let lacked = filter.expected_paths().into_iter().find(|path| presence(&reply, path) == Presence::Missing);
+        let mut health = self.service.health();
+        if !health.has_retry_if_worked {
+            health.retry_if_failures.insert(call.key);
+        }
+        let fault = match lacked.filter(|_| is_whole && detail.contains("null")) {
+            Some(path) => format!(
+                "failed on a reply that has all that result reads, but not the field {:?}. Put `// \"\"` or another \
+                 default after that",
+                spell(&path)
+            ),
+            None if !health.has_retry_if_worked && health.retry_if_failures.len() >= STREAK => {
+                format!("failed on each of the first {STREAK} replies. Mend it so that it is false for a good one")
+            }
+            None => return Ok(trouble),
+        };
+        tracing::warn!("{}: {}", trouble.complaint.error, trouble.complaint.detail);
+        Err(Error::new(Reason::InvalidSpec, format!("{RETRY_IF} {fault}; the log has the error")))
     }
 
     /// Gemini gives its reason in place of the content.
@@ -134,13 +168,4 @@ impl ReplyCheck {
 
 fn has_members(value: &Value) -> bool {
     (value.is_object() || value.is_array()) && has_content(value)
-}
-
-fn has_content(value: &Value) -> bool {
-    match value {
-        Value::Null => false,
-        Value::Array(items) => !items.is_empty(),
-        Value::Object(fields) => !fields.is_empty(),
-        _ => true,
-    }
 }

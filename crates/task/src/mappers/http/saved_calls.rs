@@ -47,6 +47,7 @@ impl<'a> SavedCalls<'a> {
         let key = batch.members.iter().fold(request, with_place).key();
         // A row that a later incremental run reads again is a new matter, though its request be an old one.
         let idempotency_key = match self.meter.first_run {
+            _ if batch.has_spent_key => fastrand::u128(..).to_le_bytes(),
             0 => key,
             run => CallDigest::default().and(key).and(run.to_le_bytes()).key(),
         };

@@ -90,6 +90,7 @@ impl Suspects {
             health.note_refusal();
         }
         suspect.batch.last_refusal = Some(suspect.trouble.kind());
+        suspect.batch.has_spent_key = suspect.trouble.has_spent_key;
         self.size += suspect.batch.size();
         self.held.push_back(suspect);
     }

@@ -1,7 +1,10 @@
 //! One attempt's records on their way to the service, and its replies on their way to the output.
 
 mod blame;
+mod unread;
 
+use std::collections::VecDeque;
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
@@ -17,7 +20,7 @@ use super::batch::{Batch, Call, Member};
 use super::dispatcher::Dispatcher;
 use super::exchange::Caller;
 use super::filters::{Fault, Filters, Programs};
-use super::reply::Complaint;
+use super::reply::{Complaint, Manner};
 use super::reply_check::ReplyCheck;
 use super::saved_calls::SavedCalls;
 use super::service::Service;
@@ -66,6 +69,10 @@ pub(super) struct Session<'a, 'w> {
     first_failures: Option<u64>,
     /// On how many replies to a single record `result` has failed.
     failed_results: u64,
+    /// The batches on whose replies it has failed, while it has not yet worked on any.
+    unread: VecDeque<Batch>,
+    /// The records of the one that is being halved all the same.
+    probed: Range<u64>,
     /// How many suspects have been blamed.
     blamed: u64,
     lines: Vec<u8>,
@@ -100,6 +107,8 @@ impl<'a, 'w> Session<'a, 'w> {
             keeps_files_apart: filters.any(|filter| filter.contains("input_filename")),
             first_failures: Some(0),
             failed_results: 0,
+            unread: VecDeque::new(),
+            probed: 0..0,
             lines: Vec::new(),
         })
     }
@@ -204,7 +213,10 @@ impl<'a, 'w> Session<'a, 'w> {
             }
             self.release_outlived()?;
             reporter.set_backlog(self.backlog);
-            if !must_wait(self) {
+            if self.halve_unread()? {
+                continue;
+            }
+            if !must_wait(self) && self.unread.is_empty() {
                 return Ok(());
             }
             if self.open.0 == 0 && self.judge()? {
@@ -232,10 +244,11 @@ impl<'a, 'w> Session<'a, 'w> {
         let call = self.saved.call(batch, path, body);
         let saved = self.saved.get(&call)?;
         let check = &self.dispatcher.caller().check;
-        let mut answers = saved.replies.iter().filter_map(|reply| match check.trouble(reply, &call) {
-            Ok(Some(_)) => None,
-            judged => Some(judged.map(|_| reply)),
-        });
+        let mut answers =
+            saved.replies.iter().filter_map(|reply| match check.trouble(reply, Manner::default(), &call) {
+                Ok(Some(_)) => None,
+                judged => Some(judged.map(|_| reply)),
+            });
         if let Some(reply) = answers.next().transpose()? {
             self.task.reporter.count(|counters| counters.calls.reused += 1);
             self.service.health().has_answered = true;
@@ -256,15 +269,7 @@ impl<'a, 'w> Session<'a, 'w> {
         self.suspects.note_answer(&batch);
         match self.filters.results(&batch, reply, &mut self.lines) {
             Ok(()) => self.release(&batch, true),
-            // The job fails whichever record it is, and the halves would be paid for again.
-            Err(Fault::Bad(mut complaint)) if batch.members.len() > 1 && !self.task.reporter.allows_bad_records() => {
-                complaint.error += &format!(", for the batch of {} records that starts here", batch.members.len());
-                self.pass_over(&batch, complaint)
-            }
-            Err(Fault::Bad(complaint)) => {
-                self.failed_results += u64::from(batch.members.len() == 1);
-                self.narrow(batch, complaint)
-            }
+            Err(Fault::Bad(complaint)) => self.cope_with_failed_result(batch, complaint),
             Err(Fault::Fatal(error)) => Err(error),
         }
     }
