@@ -29,5 +29,6 @@ pub use create::{NewTable, TableDesign};
 pub use database::Database;
 pub use input::{
     Overlap, Snapshot, TableIncrement, TablePlan, design_of, open_reader, plan, plan_increment, recut, resolved_name,
+    updates_in_place,
 };
-pub use output::{TableName, TableOutput, TableWriter};
+pub use output::{Commit, Publication, Removal, StagedRun, StagedSplit, TableName, TableOutput, TableWriter};

@@ -67,6 +67,7 @@ fn replace_updates_the_rows_of_a_changed_file_and_a_table_starts_over_only_where
     assert_eq!(db.sql("SELECT * FROM sink"), ["1|newer"]);
 
     let again = merged(spec(json!({"output": {"ifExists": "Replace"}})), into_table(json!({})));
+    db.sql("INSERT INTO sink VALUES (2, 'theirs'), (3, 'theirs')");
     db.workspace.run(again.clone()).assert_failed("OutputExists", "empty the table first");
     db.sql("TRUNCATE sink");
     db.workspace.run(again).assert_succeeded();

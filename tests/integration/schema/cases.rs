@@ -89,7 +89,7 @@ pub const WRONG: &[(&str, &str)] = &[
     ("input: {files: null, database: {url: 'mysql://db/s', table: t, consistency: Snapshot}}", "consistency"),
     ("input: {FROM_TABLE, splits: 2, rowsPerSplit: 10}}", "spec.input.database.splits"),
     ("input: {files: null, database: {secretName: db, query: 'select 1', splits: 4}}", "splitBy"),
-    ("output: {TO_TABLE}, ifExists: Replace}", "spec.output.ifExists"),
+    ("output: {TO_TABLE}, ifExists: Replace, publish: EachSplit}", "spec.output.publish"),
     ("output: {ifExists: Append}", "spec.output.ifExists"),
     // Settings that could not apply
     ("incremental: {onLateRows: Ignore}", "spec.incremental.onLateRows"),

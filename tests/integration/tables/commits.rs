@@ -37,7 +37,9 @@ fn staged(output: &TableOutput, attempt: u32) -> TableWriter {
 }
 
 fn commit(writer: TableWriter) -> Result<bool> {
-    RUNTIME.block_on(writer.commit("run", OWNER, "receipt/0", b"{}", |_| unreachable!("no trigger drops a row")))
+    let claim =
+        mapjob_databases::Commit { run: "run", owner: OWNER, name: "receipt/0", receipt: b"{}", ..Default::default() };
+    RUNTIME.block_on(writer.commit(&claim, |_| unreachable!("no trigger drops a row")))
 }
 
 fn rows(db: &Db) -> Vec<String> {

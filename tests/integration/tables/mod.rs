@@ -10,6 +10,7 @@ mod locks;
 mod losses;
 mod managed;
 mod own_table;
+mod publishing;
 mod reading;
 pub mod relay;
 mod runs;

@@ -288,9 +288,15 @@ fn on_conflict_lets_a_load_or_a_start_over_come_again_only_if_the_rows_carry_the
             let names = |input: &str| db.sql(&format!("SELECT name FROM {prefix}_{input}")).concat();
             for input in ["keyed", "keyless"] {
                 db.sql(&format!("CREATE TABLE {prefix}_{input} (id serial PRIMARY KEY, name text)"));
-                run(input, "Fail").assert_succeeded();
             }
+            run("keyed", "Fail").assert_succeeded();
             run("keyed", again).assert_succeeded();
+            if on_conflict == "Update" {
+                run("keyless", "Fail").assert_failed("BadOutput", "the records set none of (id)");
+                assert_eq!([names("keyed"), names("keyless")], ["a", ""]);
+                continue;
+            }
+            run("keyless", "Fail").assert_succeeded();
             run("keyless", again).assert_failed("OutputExists", "ifExists: Append");
             assert_eq!([names("keyed"), names("keyless")], ["a", "a"]);
             run("keyless", "Append").assert_succeeded();

@@ -31,6 +31,9 @@ pub struct History {
     /// The counters of the latest run that committed a split.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub counters: Option<Counters>,
+    /// See [`Self::records`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub output_records: Option<u64>,
     /// Who has committed splits.
     pub authors: Vec<Author>,
     /// See [`crate::ledger::Slot::rows_have_key`].
@@ -142,6 +145,11 @@ impl History {
     /// Stores this as what [`Self::after`] gives, unless another was stored first. Returns the one that stands.
     pub async fn store(self, closed: &RunLedger) -> Result<Self> {
         closed.unscoped().write_once(&Pages::root_name(closed.owner.closing_epoch()), self).await
+    }
+
+    /// How many records all of its runs have written. Earlier releases did not count them.
+    pub fn records(&self) -> Option<u64> {
+        self.output_records.or((!self.has_commits).then_some(0))
     }
 
     pub fn page_names(&self) -> impl Iterator<Item = &str> {

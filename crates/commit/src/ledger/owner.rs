@@ -118,10 +118,14 @@ impl Owner {
     }
 
     fn sealed(self) -> Result<Self> {
+        Self { time: Timestamp::now(), ..self }.encoded()
+    }
+
+    fn encoded(self) -> Result<Self> {
         let is_one_of_several = self.incremental.is_some_and(|run| run.is_one_of_several);
         let needs_latest = is_one_of_several || self.publication.is_some() || self.discarded_run.is_some();
         let version = if needs_latest { LATEST_VERSION } else { VERSION };
-        Self::decode(encode_as(version, &Self { time: Timestamp::now(), ..self })?)
+        Self::decode(encode_as(version, &self)?)
     }
 
     /// The owner of a new run. Its name follows from the job, so that two operators that race make the same one.
@@ -172,10 +176,32 @@ impl Owner {
 
     /// The same new owner, of a run that no one sees until it is published. Until then they see that of `before`.
     pub fn staging(self, replaces: Replaces, is_in_place: bool, before: Option<&Self>) -> Result<Self> {
-        let state = PublicationState::Staged;
-        let publication = Some(Publication { state, replaces, is_in_place, splits: 0, inventory: None });
+        let publication = Some(Publication { is_in_place, ..Publication::new(PublicationState::Staged, replaces) });
         let before = before.filter(|before| !before.is(PublicationState::Discarded)).cloned().map(Box::new);
         Self { publication, before, ..self }.sealed()
+    }
+
+    /// See [`Publication::own_rows`].
+    pub fn with_own_rows(mut self, rows: Option<u64>) -> Result<Self> {
+        self.publication.iter_mut().for_each(|publication| publication.own_rows = rows);
+        self.sealed()
+    }
+
+    /// What is left of a run once another has replaced its table's rows. It keeps its time, so the other is the later.
+    pub fn replaced(&self) -> Result<Self> {
+        let incremental = self.incremental.zip(self.last_run());
+        Self {
+            epoch: self.epoch + 1,
+            closed: true,
+            input_sample: Vec::new(),
+            file_sample: Vec::new(),
+            summary: None,
+            incremental: incremental.map(|(run, number)| IncrementalRun { number, history: None, ..run }),
+            publication: Some(Publication::new(PublicationState::Replaced, self.replaces())),
+            before: None,
+            ..self.clone()
+        }
+        .encoded()
     }
 
     /// The closed owner in its next `state`, with any other `change` to its publication.
@@ -215,7 +241,9 @@ impl Owner {
     }
 
     pub fn is_discarded(&self) -> bool {
-        self.is(PublicationState::Discarding) || self.is(PublicationState::Discarded)
+        [PublicationState::Discarding, PublicationState::Discarded, PublicationState::Replaced]
+            .iter()
+            .any(|state| self.is(*state))
     }
 
     pub fn replaces(&self) -> Replaces {
@@ -228,7 +256,11 @@ impl Owner {
 
     /// The owner of the run whose output readers see.
     pub fn shown(&self) -> Option<&Self> {
-        if self.is_unpublished() || self.is_discarded() { self.before.as_deref() } else { Some(self) }
+        if self.is_unpublished() || self.is_discarded() {
+            self.before.as_deref().and_then(Self::shown)
+        } else {
+            Some(self)
+        }
     }
 
     /// It names the history that the closed run leaves.

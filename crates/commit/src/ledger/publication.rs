@@ -1,6 +1,6 @@
 //! The part of an owner's record that says whether readers see its run, under `publish: AtEnd`.
 
-use mapjob_model::spec::{IfExists, MapJobSpec};
+use mapjob_model::spec::{IfExists, MapJobSpec, OnConflict, Publish};
 use serde::{Deserialize, Serialize};
 
 /// Every change of it raises the epoch. So of a decision to publish and one to discard, only one is ever taken.
@@ -18,6 +18,15 @@ pub struct Publication {
     /// The files of earlier runs, for as long as some are still to be removed or to be listed.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub inventory: Option<InventoryId>,
+    /// Of a start over into a table: how many rows that had, which were all of the history that is given up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub own_rows: Option<u64>,
+}
+
+impl Publication {
+    pub fn new(state: PublicationState, replaces: Replaces) -> Self {
+        Self { state, replaces, is_in_place: false, splits: 0, inventory: None, own_rows: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,6 +43,8 @@ pub enum PublicationState {
     Discarding,
     /// Nothing is left of it, and there was no run before it to take its place.
     Discarded,
+    /// As `Discarded`, since another run has replaced all rows of its table. Any run may come to this.
+    Replaced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,8 +56,13 @@ pub enum Replaces {
 
 impl Replaces {
     pub fn of(spec: &MapJobSpec) -> Self {
+        // A start over into a table removes no rows where it can find them again, or adds its own split by split.
+        let keeps_rows = spec.incremental.is_some()
+            && spec.output.database.as_ref().is_some_and(|table| {
+                table.on_conflict != OnConflict::Fail || spec.output.publish == Some(Publish::EachSplit)
+            });
         match spec.output.if_exists {
-            _ if spec.output.database.is_some() => Self::Nothing,
+            _ if keeps_rows => Self::Nothing,
             IfExists::Replace => Self::Everything,
             IfExists::ReplacePartitions => Self::Partitions,
             IfExists::Fail | IfExists::Resume | IfExists::Append => Self::Nothing,

@@ -12,6 +12,7 @@ use mapjob_model::task::{JobId, Ticket};
 use mapjob_model::{Result, SplitSet};
 
 use super::owner::Owner;
+use super::publication::{PublicationState, Replaces};
 use super::records::Slot;
 use super::settings::SettingsDigest;
 use super::store::{Ledger, NameTest};
@@ -43,6 +44,9 @@ pub trait LedgerTable: Send + Sync {
 
     /// Deletes all of the run but its owner.
     async fn trim(&self, run: &str) -> Result<()>;
+
+    /// Tells the output's readers that the run has no gap. Fails as `Superseded` unless `owner` owns it.
+    async fn end_load(&self, owner: &Owner) -> Result<()>;
 
     /// Writes whoever owns the run.
     async fn put_unfenced(&self, run: &str, name: &str, value: Bytes) -> Result<()>;
@@ -78,10 +82,14 @@ impl Match {
             return Some(Self::Own);
         }
         let same_name = (&owner.job.namespace, &owner.job.name) == (&job.namespace, &job.name);
+        // Of a discarded run, nothing is left to go on with but its wish to replace the rows.
+        if owner.is_discarded() && owner.replaces() == Replaces::Nothing {
+            return None;
+        }
         match (owner.settings.first_difference(resumes?).is_none(), same_name) {
             (true, true) => Some(Self::SettingsAndName),
             (true, false) => Some(Self::Settings),
-            (false, true) => Some(Self::NameOnly),
+            (false, true) => (!owner.is(PublicationState::Replaced)).then_some(Self::NameOnly),
             (false, false) => None,
         }
     }
@@ -132,6 +140,11 @@ impl Ledger for TableLedger {
             let tie = Match::of(&owner, &own.job, resumes.then_some(&own.settings));
             if owner.is_discarded() {
                 return false;
+            }
+            // Of two runs that replace the rows, the later must have discarded the earlier.
+            if own.replaces() == Replaces::Everything {
+                let rebuilds = owner.is_unpublished() && owner.replaces() == Replaces::Everything;
+                return rebuilds || tie == Some(Match::Own);
             }
             tie > Some(Match::NameOnly) || !examined.contains(stored) && (tie.is_some() || may_repeat(&own, &owner))
         };

@@ -30,6 +30,8 @@ pub use self::handle::Output;
 pub use self::names::{NameTemplate, first_run_after, is_bad_records_name, is_named_as_part, with_its_folders};
 #[cfg(feature = "databases")]
 pub use self::table::TableOutputCommitter;
+#[cfg(all(test, feature = "databases"))]
+pub use self::table::{Staging, stem};
 pub use self::uploads::{SharedUpload, copy_all};
 use crate::job::Job;
 

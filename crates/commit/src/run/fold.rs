@@ -38,6 +38,8 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
     if !history.committed.is_empty() {
         history.counters = Some(committed.tally.counters.clone());
     }
+    history.output_records =
+        history.records().map(|earlier| earlier.saturating_add(committed.tally.counters.output_records));
     history.rows_have_key = all_have_key(history.rows_have_key, committed.rows_have_key);
     let mut fold = Fold {
         folded: Folded { history: History { mapper, partial: Vec::new(), ..history }, replaced: Vec::new() },

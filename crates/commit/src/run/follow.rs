@@ -12,11 +12,11 @@ use mapjob_model::{Error, Reason, Result, SplitSet};
 use super::commits::{self, draft_history, has_commits};
 use super::plan::Planner;
 use super::sharing::{self, Found};
-use super::{end, replacement, staging};
+use super::{end, loads, replacement, staging};
 use crate::history::{Done, History, Pages};
 use crate::job::Job;
 use crate::ledger::{IncrementalRun, MapperDigest, Owner, Replaces, RunLedger, SettingsDigest, Start, superseded};
-use crate::output::{Destination, EarlierRows, Output, OutputCommitter, first_run_after};
+use crate::output::{Destination, EarlierRows, Output, OutputCommitter, Replaced, first_run_after};
 
 pub struct Follower<'a> {
     pub job: &'a Job,
@@ -80,8 +80,10 @@ impl Follower<'_> {
         let done = self.first_run(&found).await?;
         let run = IncrementalRun { number: done.run, history: None, is_one_of_several: found.is_one_of_several };
         planner.follow(done);
+        let mut replaced = Replaced::default();
         if self.starts_over() {
-            self.check_start_over(&found, planner).await?;
+            replaced = self.check_start_over(&found, planner).await?;
+            staging::displace_rivals(self.job, self.committer).await?;
         }
         let planned = planner.plan().await?;
         self.displace_unpublished(&found).await?;
@@ -90,17 +92,18 @@ impl Follower<'_> {
         first.started_over_by = self.starts_over().then(|| self.job.id.uid.clone());
         first.run =
             found.run.or(self.discarded(found.owner.as_ref()).map(|owner| owner.run.clone())).unwrap_or(first.run);
-        let mut first = first.incremental(run)?;
-        if staging::is_wanted(spec, &planned.1.summary) {
-            first = first.staging(Replaces::of(spec), false, found.owner.as_ref())?;
-        }
+        let first = staging::first_of_history(spec, planned, replaced, first.incremental(run)?, found.owner.as_ref())?;
         Ok((found.owner, first))
     }
 
     /// Refuses to lose or to double what the output holds. Nothing is written.
-    pub async fn check_start_over(&self, found: &Found, planner: &mut Planner<'_>) -> Result<()> {
-        replacement::check(self.job, &**self.committer, found.owner.as_ref(), planner).await?;
-        self.check_rows_may_come_again(found.owner.as_ref().and_then(Owner::shown)).await
+    pub async fn check_start_over(&self, found: &Found, planner: &mut Planner<'_>) -> Result<Replaced> {
+        let replaced = replacement::check(self.job, &**self.committer, found.owner.as_ref(), planner).await?;
+        let displaced = found.owner.as_ref().and_then(Owner::shown);
+        if !loads::replaces_own_rows(&**self.committer, displaced, replaced).await? {
+            self.check_rows_may_come_again(displaced).await?;
+        }
+        Ok(replaced)
     }
 
     /// Fails as `Superseded` if there was such a run, since the output then has another owner.
@@ -168,6 +171,7 @@ impl Follower<'_> {
     async fn first_run(&self, found: &Found) -> Result<Done> {
         if !self.starts_over() {
             self.committer.check_existing(None).await?;
+            loads::check_not_replaced(&**self.committer, found.owner.as_ref()).await?;
             self.check_other_runs(found).await?;
         }
         // A run's number keeps its records apart from those of the runs that have the same name.
@@ -177,7 +181,7 @@ impl Follower<'_> {
         Ok(self.done(last.unwrap_or(0) + 1, History::default(), pages))
     }
 
-    /// Starting over removes no row of a table. `displaced` is the owner of the history that is given up.
+    /// For a start over that removes no row of a table. `displaced` is the owner of the history that is given up.
     async fn check_rows_may_come_again(&self, displaced: Option<&Owner>) -> Result<()> {
         if self.output().writes_files() {
             return Ok(());

@@ -71,7 +71,7 @@ async fn next_run(job: &Arc<Job>, doer: &mut Cow<'_, Job>, planner: &mut Planner
     planner.follow(follower.foresee(&found).await?);
     planner.plan().await?;
     Ok(match follower.starts_over() {
-        true => follower.check_start_over(&found, planner).await,
+        true => follower.check_start_over(&found, planner).await.map(drop),
         false => replacement::note_changed_files(doer, committer.output(), planner).await,
     })
 }

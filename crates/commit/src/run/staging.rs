@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use futures::TryStreamExt;
 use mapjob_mapper::Plan;
-use mapjob_model::spec::{MapJobSpec, OnChange, Publish};
+use mapjob_model::spec::{IfExists, MapJobSpec, OnChange, Publish};
 use mapjob_model::{Reason, Result, SplitSet};
 
 use super::end;
@@ -15,8 +15,8 @@ use crate::output::{Destination, OutputCommitter, Replaced, Replacement};
 
 /// Whether a new run with this plan is seen only once it is whole.
 pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
-    let replaces = Replaces::of(spec) != Replaces::Nothing;
-    if spec.output.database.is_some() || plan.increment.is_some() && plan.splits == 0 && !replaces {
+    let replaces = matches!(spec.output.if_exists, IfExists::Replace | IfExists::ReplacePartitions);
+    if plan.increment.is_some() && plan.splits == 0 && !replaces {
         return false;
     }
     let files = plan.increment.as_ref().and_then(|increment| increment.status.files);
@@ -25,6 +25,35 @@ pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
     match spec.output.publish {
         Some(publish) => publish == Publish::AtEnd,
         None => replaces || maps_again || !spec.output.expect.is_empty(),
+    }
+}
+
+/// The first `owner` of a history, as that of a staged run if it is to be one. It takes the place of the one `before`.
+pub fn first_of_history(
+    spec: &MapJobSpec,
+    (plan, record): &(Plan, PlanRecord),
+    replaced: Replaced,
+    owner: Owner,
+    before: Option<&Owner>,
+) -> Result<Owner> {
+    if !is_wanted(spec, &record.summary) || updates_its_input(plan) {
+        return Ok(owner);
+    }
+    if spec.output.database.is_none() {
+        return owner.staging(Replaces::of(spec), false, before);
+    }
+    // A table that is empty now has no rows of the history. Any that it has by the end are those of others.
+    let replaces = replaced.records.map_or(Replaces::Nothing, |_| Replaces::Everything);
+    owner.staging(replaces, false, before)?.with_own_rows(replaced.records)
+}
+
+/// Such a job commits each split against the rows as it has read them, so a start over is not staged by default.
+fn updates_its_input(plan: &Plan) -> bool {
+    let first = plan.splits().next().map(|split| split.extent);
+    match first {
+        #[cfg(feature = "databases")]
+        Some(mapjob_model::Extent::Table(range)) => mapjob_databases::updates_in_place(&range),
+        _ => false,
     }
 }
 
@@ -124,6 +153,11 @@ pub async fn discard(committer: &dyn OutputCommitter, unpublished: &RunLedger) -
     let mut names = ledger.store().names(&owner.run, &if is_rebuild { String::new() } else { owner.scope() }).await?;
     names.retain(|name| is_rebuild || !name.starts_with(crate::journal::ROOT));
     ledger.check().await?;
-    ledger.store().delete(&owner.run, &names).await?;
+    match ledger.store().delete(&owner.run, &names).await {
+        Err(error) if error.reason == Reason::AccessDenied => {
+            tracing::warn!(%error, "the records of a discarded run stay in the ledger");
+        }
+        deleted => deleted?,
+    }
     ledger.advance(owner.rolled_back()?).await.map(drop)
 }

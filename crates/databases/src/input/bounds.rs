@@ -45,6 +45,11 @@ pub(crate) fn guard_of(range: &TableRange) -> Result<Option<Guard>> {
     Ok(Bounds::load(range)?.guard)
 }
 
+/// Whether the range is of a job that updates the table which it reads.
+pub fn updates_in_place(range: &TableRange) -> bool {
+    matches!(guard_of(range), Ok(Some(Guard::InPlace { .. })))
+}
+
 impl Bounds {
     pub fn whole(key: &[Column]) -> Self {
         let key = key.iter().map(|column| column.name.clone()).collect();

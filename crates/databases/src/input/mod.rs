@@ -27,6 +27,7 @@ mod window;
 mod writers;
 
 pub(crate) use bounds::guard_of;
+pub use bounds::updates_in_place;
 pub use cursor::{TableIncrement, plan_increment};
 pub use design::design_of;
 pub(crate) use guard::{Guard, Tracking};

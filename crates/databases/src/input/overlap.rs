@@ -17,13 +17,15 @@ use crate::database::Database;
 use crate::failure::Outcome;
 use crate::lineage::{Lineage, family, mysql_entry};
 use crate::session::Session;
-use crate::table::{Column, QualifiedName, Table};
+use crate::table::{Column, Fill, QualifiedName, Table};
 
 pub struct Overlap {
     output: Database,
     is_snapshot: bool,
     writes: Writes,
     doubt: Doubt,
+    /// Whether the input is all of the output, as it is now.
+    is_whole: bool,
 }
 
 /// What a refusal adds where it is only assumed that the job reads its output.
@@ -122,7 +124,33 @@ impl Overlap {
                  take `consistency: Snapshot` out, which such a job does not need",
             ));
         }
-        Ok(writes.map(|writes| Self { output: output_database, is_snapshot, writes, doubt }))
+        let Sides { source, table, .. } = &sides;
+        let is_read = |column: &Column| source.columns.iter().any(|read| read.name == column.name);
+        let is_whole = kinship == Kinship::Same
+            && !is_snapshot
+            && source.filter.is_none()
+            && source.table.resolved == table.resolved
+            && table
+                .columns
+                .iter()
+                .all(|column| is_read(column) || column.fill == Fill::Generated || column.is_servers_own());
+        Ok(writes.map(|writes| Self { output: output_database, is_snapshot, writes, doubt, is_whole }))
+    }
+
+    /// Refuses to replace the table by a job that does not read all of it.
+    pub fn check_may_replace(&self) -> Result<()> {
+        if self.is_whole {
+            return Ok(());
+        }
+        Err(self.doubt.add_to(refusal(
+            "the job replaces the table that it reads, and would lose what it does not read; read the `table` itself \
+             from its primary, with no `where`, `columns` or snapshot, and have the mapper drop rows",
+        )))
+    }
+
+    /// Whether it changes the rows that it reads, rather than add others.
+    pub fn updates(&self) -> bool {
+        matches!(self.writes, Writes::Updates { .. })
     }
 
     /// Refuses the plan, or leaves in each of its ranges what the commit must do. `high` is an incremental run's mark.

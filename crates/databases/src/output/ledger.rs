@@ -7,7 +7,7 @@ use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::{SHORT_DEADLINE, Session};
 
-const OWNER: &str = "owner";
+pub(super) const OWNER: &str = "owner";
 const LOCK: &str = "lock";
 
 const CREATE_POSTGRES: &str = "CREATE TABLE IF NOT EXISTS mapjob_ledger (run text COLLATE \"C\", \
@@ -29,6 +29,16 @@ impl TableOutput {
     /// The `owner` values of the runs that start with `run_prefix`.
     pub async fn owners(&self, run_prefix: &str) -> Result<Vec<Vec<u8>>> {
         self.values(&self.owner_rows(run_prefix)).await
+    }
+
+    /// The names of the runs that start with one of `run_prefixes`.
+    pub(super) async fn runs(&self, run_prefixes: &[String]) -> Result<Vec<String>> {
+        let mut runs = Vec::new();
+        for prefix in run_prefixes {
+            let sql = format!("SELECT run FROM mapjob_ledger WHERE {} ORDER BY run", self.owner_rows(prefix));
+            runs.extend(self.select(&sql).await?);
+        }
+        Ok(runs)
     }
 
     /// The distinct starts, `length` characters long, of the names of all runs.
@@ -102,8 +112,7 @@ impl TableOutput {
     /// Deletes all of the run but its owner.
     pub async fn trim(&self, run: &str) -> Result<()> {
         let mut session = self.begin().await?;
-        let sql = format!("DELETE FROM mapjob_ledger WHERE run = {} AND name <> '{OWNER}'", self.engine().literal(run));
-        session.run(&sql).await.map_err(about_ledger)?;
+        session.run(&trim(self.engine(), run)).await.map_err(about_ledger)?;
         self.end(session).await
     }
 
@@ -196,10 +205,37 @@ impl TableOutput {
 /// Fails unless `owner` owns the run, and keeps that so until the transaction ends.
 pub(super) async fn check_owner(session: &mut Session, run: &str, owner: &[u8]) -> Outcome<()> {
     let shared = session.engine().pick("FOR SHARE", "LOCK IN SHARE MODE");
-    if lock_owner(session, run, shared).await?.as_deref() != Some(owner) {
+    lock_owner_as(session, run, owner, shared).await
+}
+
+/// The same, with this kind of lock.
+pub(super) async fn lock_owner_as(session: &mut Session, run: &str, owner: &[u8], lock: &str) -> Outcome<()> {
+    if lock_owner(session, run, lock).await?.as_deref() != Some(owner) {
         return Err(Error::new(Reason::Superseded, "the job has ended, or another job took over its run").into());
     }
     Ok(())
+}
+
+/// The owners of these runs, which no one else can write or commit under until the transaction ends.
+pub(super) async fn lock_owners(session: &mut Session, runs: &[String]) -> Outcome<Vec<(String, Vec<u8>)>> {
+    let mut owners = Vec::new();
+    for run in runs {
+        owners.extend(lock_owner(session, run, "FOR UPDATE").await?.map(|owner| (run.clone(), owner)));
+    }
+    Ok(owners)
+}
+
+/// How many of the run's values have names from `first` to before `end`.
+pub(super) async fn count_between(session: &mut Session, run: &str, first: &str, end: &str) -> Outcome<u64> {
+    let [run, first, end] = [run, first, end].map(|text| session.engine().literal(text));
+    session
+        .count(&format!("SELECT count(*) FROM mapjob_ledger WHERE run = {run} AND name >= {first} AND name < {end}"))
+        .await
+}
+
+/// The statement that deletes all of a run but its owner.
+pub(super) fn trim(engine: Engine, run: &str) -> String {
+    format!("DELETE FROM mapjob_ledger WHERE run = {} AND name <> '{OWNER}'", engine.literal(run))
 }
 
 async fn lock_owner(session: &mut Session, run: &str, lock: &str) -> Outcome<Option<Vec<u8>>> {

@@ -3,11 +3,16 @@
 mod batch;
 mod before;
 mod changes;
+mod early;
 mod in_place;
 mod ledger;
 mod load_note;
 mod moves;
 mod name;
+mod order;
+mod publication;
+mod replace;
+mod staging;
 mod writer;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -24,7 +29,9 @@ use crate::session::{SHORT_DEADLINE, Session};
 use crate::table::{Fill, Table};
 use crate::{catalog, mysql, postgres};
 pub use name::TableName;
-pub use writer::TableWriter;
+pub use publication::{Publication, Removal};
+pub use staging::StagedRun;
+pub use writer::{Commit, StagedSplit, TableWriter};
 
 /// How long the server lets a client that holds locks stay silent. It bounds the harm of a frozen attempt.
 const SILENCE_SECONDS: u32 = 10;
@@ -173,7 +180,8 @@ impl TableOutput {
         let mut session = Session::connect(&self.0.database).await?;
         if self.engine() == Engine::MySql {
             let settings = format!(
-                "{}, sql_mode = '{MYSQL_MODE}', lock_wait_timeout = {LOCK_SECONDS}; \
+                "{}, sql_mode = '{MYSQL_MODE}', lock_wait_timeout = {LOCK_SECONDS}, \
+                 group_concat_max_len = 1073741824; \
                  /*!50708 SET max_execution_time = 0 */ /*M! SET max_statement_time = 0 */; \
                  SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
                 mysql::SETTINGS
@@ -190,9 +198,9 @@ impl TableOutput {
         self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(session);
     }
 
-    /// Finds the table and makes an empty stage for it. On PostgreSQL that starts the attempt's one transaction,
-    /// since a pooler keeps a temporary table no longer; on MySQL the stage is filled outside of any.
-    async fn open_stage(&self, session: &mut Session) -> Outcome<Table> {
+    /// On PostgreSQL this starts an attempt's one transaction, since a pooler keeps a temporary table no longer. On MySQL
+    /// the stage is filled outside of any.
+    async fn begin_attempt(&self, session: &mut Session) -> Outcome<()> {
         if self.engine() == Engine::Postgres {
             // With the year first, a date such as 01/02/2026 is refused instead of guessed at.
             // The transaction id tells an incremental job that reads this table that the transaction will write.
@@ -201,7 +209,12 @@ impl TableOutput {
                 .run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {}", self.lock_timeout(LOCK_SECONDS)))
                 .await?;
         }
-        session.watch_locks().await?;
+        session.watch_locks().await
+    }
+
+    /// Finds the table and makes an empty stage for it.
+    async fn open_stage(&self, session: &mut Session) -> Outcome<Table> {
+        self.begin_attempt(session).await?;
         let table = catalog::table(session, &self.0.table, false).await?;
         if !table.transactional {
             let need =
@@ -214,7 +227,7 @@ impl TableOutput {
             let why = "onConflict: Update needs a primary key or unique index to find the row by";
             return Err(Error::new(Reason::InvalidSpec, why).into());
         }
-        session.run(&moves::create_stage(self.engine(), &table)).await?;
+        session.run(&moves::create_like_stage(self.engine(), &table, None)).await?;
         Ok(table)
     }
 

@@ -3,12 +3,13 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use mapjob_model::spec::OnConflict;
+use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason};
 
 use super::batch::{Batcher, Layout};
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
+use crate::fragment;
 use crate::session::Session;
 use crate::table::{Column, Fill, Table};
 
@@ -21,17 +22,20 @@ pub(super) const ROW: &str = "mapjob_row";
 /// With more statements than this, an index costs less than their scans.
 const FEW_STEPS: usize = 8;
 
-/// The stage has the table's types, so a value is checked as it arrives, but none of its constraints.
-pub(super) fn create_stage(engine: Engine, table: &Table) -> String {
+/// The stage has the table's types, so a value is checked as it arrives, but none of its constraints. With a `lasting`
+/// name it is an ordinary table.
+pub(super) fn create_like_stage(engine: Engine, table: &Table, lasting: Option<&str>) -> String {
     let columns = table.columns.iter().enumerate();
+    let create = lasting.map_or(format!("TEMPORARY TABLE {STAGE}"), |name| format!("TABLE IF NOT EXISTS {name}"));
     match engine {
         Engine::Postgres => format!(
-            "CREATE TEMPORARY TABLE {STAGE} (number bigint, layout int, {}) ON COMMIT DROP",
-            list(columns.map(|(at, column)| format!("{STAGE_COLUMN}{at} {}", column.stage_type)))
+            "CREATE {create} (number bigint, layout bigint, {}) {}",
+            list(columns.map(|(at, column)| format!("{STAGE_COLUMN}{at} {}", column.stage_type))),
+            lasting.map_or("ON COMMIT DROP", |_| "")
         ),
         // The outer join makes every column nullable.
         Engine::MySql => format!(
-            "CREATE TEMPORARY TABLE {STAGE} (number bigint NOT NULL DEFAULT 0 PRIMARY KEY, layout int) ENGINE = InnoDB \
+            "CREATE {create} (number bigint NOT NULL DEFAULT 0 PRIMARY KEY, layout bigint) ENGINE = InnoDB \
              SELECT {} FROM (SELECT 1) AS one LEFT JOIN {} AS model ON FALSE LIMIT 0",
             list(columns.map(|(at, column)| format!("model.{} AS {STAGE_COLUMN}{at}", column.sql))),
             table.sql
@@ -68,10 +72,18 @@ pub(super) enum Method {
     UpdateIfDifferent,
 }
 
+impl Method {
+    pub fn outside(engine: Engine, input: &DatabaseInput) -> Result<Self, Error> {
+        let filter = fragment::enclose(engine, input.filter.as_deref().unwrap_or("TRUE"));
+        filter.map(Self::InsertOutside).map_err(|why| Error::new(Reason::QueryFailed, format!("`where` {why}")))
+    }
+}
+
 /// The statements that move a stage's rows, as if one by one in the order of their records.
 pub(super) struct Moves<'a> {
     insert: Insert<'a>,
     method: Method,
+    carries_key: bool,
     /// A layout, and the condition that picks its rows for one statement.
     steps: Vec<(Layout, String)>,
 }
@@ -113,7 +125,7 @@ impl<'a> Moves<'a> {
         if steps.len() > FEW_STEPS {
             session.run(&format!("CREATE INDEX mapjob_layout ON {} (layout)", insert.from)).await?;
         }
-        Ok(Self { insert, method, steps })
+        Ok(Self { insert, method, carries_key: carried.is_some(), steps })
     }
 
     pub fn table(&self) -> &Table {
@@ -123,6 +135,15 @@ impl<'a> Moves<'a> {
     /// Where the rows are taken from. A row whose layout is -1 is not moved.
     pub fn stage(&self) -> &'static str {
         self.insert.from
+    }
+
+    /// Whether the records set a unique key.
+    pub fn carries_key(&self) -> bool {
+        self.carries_key
+    }
+
+    pub fn steps(&self) -> &[(Layout, String)] {
+        &self.steps
     }
 
     /// The columns by which a record finds its row.
@@ -230,7 +251,7 @@ impl<'a> Moves<'a> {
 
     /// `None` if the records set only their key.
     fn update(&self, layout: &Layout, mut rows: String) -> Option<String> {
-        let Insert { engine, table, from, .. } = self.insert;
+        let Insert { engine, table, .. } = self.insert;
         let updated = Some(self.insert.updated(layout)).filter(|updated| !updated.is_empty())?;
         let pairs = || updated.iter().map(|&at| (&table.columns[at].sql, format!("s.{STAGE_COLUMN}{at}")));
         if matches!(self.method, Method::UpdateIfDifferent) {
@@ -243,17 +264,23 @@ impl<'a> Moves<'a> {
             });
             rows += &format!(" AND NOT ({})", is_same.collect::<Vec<_>>().join(" AND "));
         }
+        Some(self.set(pairs().collect(), &rows))
+    }
+
+    /// The statement that gives columns their `values`, in the rows that those of the stage find which meet `rows`.
+    pub fn set(&self, values: Vec<(&String, String)>, rows: &str) -> String {
+        let Insert { engine, table, from, .. } = self.insert;
         let (table, same_key) = (&table.sql, self.same_key());
-        Some(match engine {
+        match engine {
             Engine::Postgres => {
-                let set = list(pairs().map(|(column, value)| format!("{column} = {value}")));
+                let set = list(values.iter().map(|(column, value)| format!("{column} = {value}")));
                 format!("UPDATE {table} AS {ROW} SET {set} FROM {from} AS s WHERE {same_key} AND {rows}")
             }
             Engine::MySql => {
-                let set = list(pairs().map(|(column, value)| format!("{ROW}.{column} = {value}")));
+                let set = list(values.iter().map(|(column, value)| format!("{ROW}.{column} = {value}")));
                 format!("UPDATE {from} AS s STRAIGHT_JOIN {table} AS {ROW} ON {same_key} SET {set} WHERE {rows}")
             }
-        })
+        }
     }
 }
 

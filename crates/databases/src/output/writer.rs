@@ -13,11 +13,12 @@ use tokio::time::{sleep, timeout};
 use super::batch::{Batch, Batcher};
 use super::in_place::InPlace;
 use super::moves::{Method, Moves, STAGE};
-use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, ledger, load_note};
+use super::order::Order;
+use super::staging::{Keep, StagedRun};
+use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, early, ledger, load_note};
 use crate::backend::Backend;
-use crate::dialect::Engine;
+use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
-use crate::fragment;
 use crate::input::{Guard, guard_of};
 use crate::kind::Kind;
 use crate::session::Session;
@@ -26,7 +27,7 @@ use crate::table::Table;
 /// Well within MySQL's smallest usual `max_allowed_packet`.
 const BATCH_SIZE: usize = 1 << 20;
 /// Splits that update the same rows in another order deadlock, and the loser need not run its mapper again.
-const DEADLOCK_TRIES: u32 = 5;
+pub(super) const DEADLOCK_TRIES: u32 = 5;
 /// How long to spend on finding the record that a constraint refused.
 const SEARCH_TIME: Duration = Duration::from_secs(30);
 
@@ -50,13 +51,35 @@ enum State {
     Failed(Error),
 }
 
-/// What the last step writes to the ledger.
-struct Claim<'a> {
-    run: &'a str,
-    owner: &'a [u8],
-    name: &'a str,
-    receipt: &'a [u8],
-    amend: &'a mut (dyn FnMut(Warning) -> Result<Vec<u8>> + Send),
+/// What the last step writes to the ledger, and where it puts the rows.
+#[derive(Default)]
+pub struct Commit<'a> {
+    pub run: &'a str,
+    pub owner: &'a [u8],
+    pub name: &'a str,
+    pub receipt: &'a [u8],
+    pub split: u32,
+    /// What the names of the run's values start with, and those of its receipts, which sort by split.
+    pub scope: &'a str,
+    pub receipts: &'a str,
+    /// Set if the rows wait for the job's end.
+    pub staged: Option<StagedSplit<'a>>,
+}
+
+pub struct StagedSplit<'a> {
+    pub run: StagedRun<'a>,
+    /// Whether the run is to take the place of the table's rows.
+    pub replaces: bool,
+}
+
+type Amend<'a> = &'a mut (dyn FnMut(Warning) -> Result<Vec<u8>> + Send);
+
+/// What the last step does with the rows.
+enum Step {
+    Move,
+    UpdateInPlace(InPlace),
+    /// There is nothing to keep of a split that has no rows.
+    Stage(Option<Keep>),
 }
 
 impl TableOutput {
@@ -112,10 +135,7 @@ impl TableWriter {
     /// If moving the rows gives a warning, `amend` returns the receipt to keep instead.
     pub async fn commit(
         self,
-        run: &str,
-        owner: &[u8],
-        name: &str,
-        receipt: &[u8],
+        claim: &Commit<'_>,
         mut amend: impl FnMut(Warning) -> Result<Vec<u8>> + Send,
     ) -> Result<bool> {
         let Self { output, backend, batcher, guard, state, .. } = self;
@@ -124,9 +144,8 @@ impl TableWriter {
             State::Failed(error) => return Err(error),
             _ => return Err(output.about(Error::new(Reason::BadOutput, "its rows were not all written"))),
         };
-        let mut claim = Claim { run, owner, name, receipt, amend: &mut amend };
         session.backend = Some(backend);
-        let committed = commit(&output, &mut session, &batcher, guard.as_ref(), &mut claim).await;
+        let committed = commit(&output, &mut session, &batcher, guard.as_ref(), claim, &mut amend).await;
         let committed = committed.map_err(|failure| output.about(failure.error))?;
         session.deadline = Some(output.0.database.login.connect_timeout);
         if committed && output.engine() == Engine::Postgres {
@@ -223,29 +242,51 @@ fn blame(table: &Table, numbers: &[u64], failure: Failure) -> Error {
     }
 }
 
+/// Records that set no unique key would only ever be added, however often they came.
+fn check_has_key(staged: &Batcher) -> Result<()> {
+    let Batcher { table, seen, .. } = staged;
+    if table.unique_keys().any(|key| key.iter().all(|&at| seen[at])) {
+        return Ok(());
+    }
+    let keys = table.unique_keys().map(|key| format!("({})", list(key.iter().map(|&at| &table.columns[at].name))));
+    let why = format!(
+        "onConflict: Update finds a row by a unique key, and the records set none of {}; have them carry one, make a \
+         unique index on columns that they set, or take onConflict out to only add rows",
+        list(keys)
+    );
+    Err(Error::new(Reason::BadOutput, why))
+}
+
 async fn prepare<'a>(
+    output: &TableOutput,
     session: &mut Session,
     staged: &'a Batcher,
-    on_conflict: OnConflict,
     guard: Option<&(Guard, DatabaseInput)>,
-) -> Outcome<(Moves<'a>, Option<InPlace>)> {
+    claim: &Commit<'_>,
+) -> Outcome<(Moves<'a>, Step)> {
+    let on_conflict = output.0.on_conflict;
+    if on_conflict == OnConflict::Update && guard.is_none() && staged.rows > 0 {
+        check_has_key(staged)?;
+    }
+    if let Some(StagedSplit { run, replaces }) = &claim.staged {
+        let is_outside_input = guard.is_some() && !replaces;
+        let keep = Keep::prepare(output, session, staged, (run, claim.split), is_outside_input).await?;
+        return Ok((Moves::prepare(session, staged, on_conflict, Method::Insert).await?, Step::Stage(keep)));
+    }
     let method = match guard {
         None => Method::Insert,
         Some((guard, _)) if matches!(guard, Guard::InPlace { .. }) != (on_conflict == OnConflict::Update) => {
             let why = "the job writes the table that it reads, and was planned with another onConflict; restore it";
             return Err(Error::new(Reason::InvalidSpec, why).into());
         }
-        Some((Guard::WhereLeavesOut, input)) => {
-            let filter = fragment::enclose(session.engine(), input.filter.as_deref().unwrap_or("TRUE"));
-            Method::InsertOutside(filter.map_err(|why| Error::new(Reason::QueryFailed, format!("`where` {why}")))?)
-        }
+        Some((Guard::WhereLeavesOut, input)) => Method::outside(session.engine(), input)?,
         Some((Guard::InPlace { tracking: None, .. }, _)) => Method::Update,
         Some((Guard::InPlace { .. }, _)) => Method::UpdateIfDifferent,
     };
     let moves = Moves::prepare(session, staged, on_conflict, method).await?;
-    let Some((Guard::InPlace { key, split_key, tracking }, input)) = guard else { return Ok((moves, None)) };
+    let Some((Guard::InPlace { key, split_key, tracking }, input)) = guard else { return Ok((moves, Step::Move)) };
     let in_place = InPlace::prepare(session, &moves, input, key, split_key, tracking.as_ref()).await?;
-    Ok((moves, Some(in_place)))
+    Ok((moves, Step::UpdateInPlace(in_place)))
 }
 
 async fn commit(
@@ -253,9 +294,10 @@ async fn commit(
     session: &mut Session,
     staged: &Batcher,
     guard: Option<&(Guard, DatabaseInput)>,
-    claim: &mut Claim<'_>,
+    claim: &Commit<'_>,
+    amend: Amend<'_>,
 ) -> Outcome<bool> {
-    let (moves, in_place) = prepare(session, staged, output.0.on_conflict, guard).await?;
+    let (moves, step) = prepare(output, session, staged, guard, claim).await?;
     let engine = output.engine();
     // On PostgreSQL the stage lives in the transaction, so only what follows the savepoint may be undone.
     let begin = format!("{}; {}", output.guard(), engine.pick("SAVEPOINT last_step", moves.mysql_begin()));
@@ -263,23 +305,16 @@ async fn commit(
     session.run(&begin).await?;
     let mut tries = 1;
     loop {
-        match last_step(output, session, (&moves, in_place.as_ref()), staged, guard.is_some(), claim).await {
+        match last_step(output, session, (&moves, &step), staged, guard.is_some(), claim, amend).await {
             Err(failure) if failure.class == Class::Deadlock && tries < DEADLOCK_TRIES => tries += 1,
             // Starting again lets a job that wants to take the run over get its turn.
             Err(failure) if failure.class == Class::LockTimeout && output.0.database.outages.are_waited_for() => {
                 sleep(Duration::from_secs(1)).await;
             }
             Err(failure) if failure.is_about_data() => {
-                let search = async {
-                    session.run(restart).await?;
-                    culprit(session, &moves, staged.lines, &failure).await
-                };
-                let number = timeout(SEARCH_TIME, search).await.ok().and_then(Result::ok).flatten();
-                let mut error = Error::new(Reason::BadOutput, failure.error.message);
-                if failure.class == Class::Duplicate && output.0.on_conflict == OnConflict::Fail {
-                    error.message += "; set onConflict to Ignore or Update to allow that";
-                }
-                return Err(error.about(number.map_or("a record".into(), |number| format!("record {number}"))).into());
+                let number = find_culprit(session, restart, &moves, staged, &failure).await;
+                let record = number.map(|number| format!("record {number}"));
+                return Err(blame_record(failure, output.0.on_conflict, record));
             }
             outcome => return outcome,
         }
@@ -290,10 +325,11 @@ async fn commit(
 async fn last_step(
     output: &TableOutput,
     session: &mut Session,
-    (moves, in_place): (&Moves<'_>, Option<&InPlace>),
+    (moves, step): (&Moves<'_>, &Step),
     staged: &Batcher,
     is_own_input: bool,
-    claim: &mut Claim<'_>,
+    claim: &Commit<'_>,
+    amend: Amend<'_>,
 ) -> Outcome<bool> {
     session.run(&output.lock_timeout(COMMIT_WAIT.as_secs())).await?;
     ledger::check_owner(session, claim.run, claim.owner).await?;
@@ -303,14 +339,33 @@ async fn last_step(
     }
     session.run(&output.lock_timeout(LOCK_SECONDS)).await?;
     let (table, rows) = (&output.0.table, staged.rows);
-    let not_stored = match in_place {
-        Some(in_place) => (in_place.run(session, moves, staged.lines).await? > 0).then(|| {
+    let not_stored = match step {
+        Step::Stage(None) => None,
+        Step::Stage(Some(keep)) => {
+            let on_conflict = output.0.on_conflict;
+            let replaces = claim.staged.as_ref().is_some_and(|staged| staged.replaces);
+            if let Some((number, failure)) =
+                early::refused_record(session, moves, staged, on_conflict, replaces).await?
+            {
+                return Err(blame_record(failure, on_conflict, Some(format!("record {number}"))));
+            }
+            keep.run(session, claim.run).await.map(|()| None)?
+        }
+        Step::UpdateInPlace(in_place) => (in_place.run(session, moves, staged.lines).await? > 0).then(|| {
             format!(
                 "some records found no row in table {table}: it has been deleted since it was read, or the mapper gave \
                  a new key. A job that updates the table that it reads adds no row"
             )
         }),
-        None => {
+        Step::Move if output.0.on_conflict == OnConflict::Update && moves.carries_key() => {
+            let order = Order { moves, run: claim.run, scope: claim.scope };
+            order.move_rows(session, claim.split, staged.lines).await?;
+            if ledger::count_between(session, claim.run, claim.receipts, claim.name).await? < claim.split.into() {
+                order.note(session, &claim.split.to_string()).await?;
+            }
+            None
+        }
+        Step::Move => {
             let added = moves.run(session, 1..=staged.lines).await?;
             (output.0.on_conflict == OnConflict::Fail && added < rows).then(|| {
                 format!(
@@ -321,15 +376,39 @@ async fn last_step(
         }
     };
     if let Some(message) = not_stored {
-        let receipt = (claim.amend)(Warning::new("RowsNotStored", message))?;
+        let receipt = amend(Warning::new("RowsNotStored", message))?;
         ledger::insert(session, claim.run, claim.name, &receipt, true).await?;
     }
-    if in_place.is_none() {
+    if matches!(step, Step::Move) {
         load_note::write(session, claim.run, staged, is_own_input).await?;
     }
     // PostgreSQL answers COMMIT in an aborted transaction with a quiet rollback, but refuses the SELECT.
     session.run("SELECT 1; COMMIT").await?;
     Ok(true)
+}
+
+/// The error for a record that the table has refused.
+pub(super) fn blame_record(failure: Failure, on_conflict: OnConflict, record: Option<String>) -> Failure {
+    let mut error = Error::new(Reason::BadOutput, failure.error.message);
+    if failure.class == Class::Duplicate && on_conflict == OnConflict::Fail {
+        error.message += "; set onConflict to Ignore or Update to allow that";
+    }
+    error.about(record.unwrap_or("a record".into())).into()
+}
+
+/// The record that a move has failed on, if it is found in time. `undo` is SQL that takes the move back.
+pub(super) async fn find_culprit(
+    session: &mut Session,
+    undo: &str,
+    moves: &Moves<'_>,
+    staged: &Batcher,
+    failure: &Failure,
+) -> Option<u64> {
+    let search = async {
+        session.run(undo).await?;
+        culprit(session, moves, staged.lines, failure).await
+    };
+    timeout(SEARCH_TIME, search).await.ok()?.ok()?
 }
 
 /// Finds by halving the first record at which the move fails as it did. Nothing here is committed.

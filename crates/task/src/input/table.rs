@@ -4,9 +4,9 @@ use async_trait::async_trait;
 use mapjob_commit::{Done, Increment, IncrementalInput, Job};
 use mapjob_databases::{Database, Overlap, TableIncrement, TablePlan};
 use mapjob_mapper::{Block, InputFormat, Origin, Piece, Pieces, Plan, Reading, RecordReader, Shape, ValueType};
-use mapjob_model::spec::DatabaseInput;
+use mapjob_model::spec::{DatabaseInput, IfExists, Publish};
 use mapjob_model::status::IncrementalStatus;
-use mapjob_model::{Extent, InputSplit, Reason, Result};
+use mapjob_model::{Error, Extent, InputSplit, Reason, Result};
 use tokio::runtime::Handle;
 
 use super::empty;
@@ -51,7 +51,22 @@ impl TableInputFormat {
             Err(error) if error.reason == Reason::SecretMissing => return Ok(None),
             written => written?,
         };
-        Overlap::find((database, &self.spec), (&written, output), spec.incremental.as_ref()).await
+        // The committer looks after a job that replaces what it reads.
+        if spec.output.if_exists == IfExists::Replace && spec.incremental.is_none() {
+            return Ok(None);
+        }
+        let overlap = Overlap::find((database, &self.spec), (&written, output), spec.incremental.as_ref()).await?;
+        if spec.output.publish != Some(Publish::AtEnd) && spec.output.expect.is_empty() {
+            return Ok(overlap);
+        }
+        if overlap.as_ref().is_some_and(Overlap::updates) {
+            let why = "`publish: AtEnd` and `expect` do not apply to a job that updates the table that it reads, whose \
+                       splits must each meet their rows as they read them; take those out, or rewrite the whole table \
+                       with `ifExists: Replace`";
+            return Err(Error::new(Reason::InvalidSpec, why));
+        }
+        // No split sees the rows of another, but the next incremental run does.
+        Ok(overlap.filter(|_| spec.incremental.is_some()))
     }
 }
 

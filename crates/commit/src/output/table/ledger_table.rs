@@ -91,6 +91,10 @@ impl LedgerTable for ServerLedgerTable {
         self.table.trim(run).await
     }
 
+    async fn end_load(&self, owner: &Owner) -> Result<()> {
+        self.table.end_load(&owner.run, &owner.stored).await
+    }
+
     async fn put_unfenced(&self, run: &str, name: &str, value: Bytes) -> Result<()> {
         self.table.put_unfenced(run, name, &value).await
     }

@@ -1,6 +1,7 @@
 //! Keeping a run from adding to a table what an earlier one has added.
 
 mod openings;
+mod starting_over;
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -9,11 +10,12 @@ use mapjob_model::spec::IfExists;
 use mapjob_model::{Error, Extent, FileRange, Reason, Result, clip_start};
 
 use self::openings::Openings;
+pub use self::starting_over::{check_not_replaced, replaces_own_rows};
 use super::commits;
 use crate::digest;
 use crate::history::{History, MappedFile, Pages};
 use crate::job::Job;
-use crate::ledger::{Owner, PlanRecord, RunLedger, SettingsDigest};
+use crate::ledger::{Owner, PlanRecord, Replaces, RunLedger, SettingsDigest};
 use crate::output::{EarlierRows, OutputCommitter};
 
 /// A finished load keeps only its owner. These few digests in it find a later load that has much of the same input.
@@ -40,7 +42,7 @@ pub async fn found(
         };
         first = first.with_samples(inputs, described)?;
     }
-    if job.spec.output.if_exists != IfExists::Append {
+    if job.spec.output.if_exists != IfExists::Append && first.replaces() == Replaces::Nothing {
         examined = ledger.owners().await?;
         check_is_new(job, committer, &first, &examined, planned).await?;
     }
@@ -85,7 +87,7 @@ async fn check_is_new(
     for (place, (earlier, rewritten)) in same.iter().enumerate() {
         let rows = commits::rows(earlier).await?;
         // A run that was killed stays open. One that a later load has followed is taken to be such.
-        let are_coming = place == 0 && !earlier.owner.closed;
+        let are_coming = place == 0 && !earlier.owner.closed || rows.exist && earlier.owner.is_unpublished();
         if rows.exist || are_coming {
             let doubles = committer.would_double(EarlierRows { have_key: rows.have_key, are_coming }).await?;
             return match rewritten {

@@ -86,13 +86,18 @@ impl Coordinator {
         match stage.kind {
             Kind::Parts => {}
             Kind::WholeFiles | Kind::Partitions => spec["input"]["files"]["format"] = "file".into(),
-            Kind::Table => spec["output"] = json!({"database": {"table": "t"}, "ifExists": if_exists}),
+            Kind::Table => {
+                // A load of files would read their starts.
+                spec["input"] = json!({"custom": {"command": ["read"]}});
+                spec["output"] = json!({"database": {"table": "t"}, "ifExists": if_exists});
+            }
         }
         if stage.growth.is_some() {
             spec["incremental"] = json!({});
         }
         let is_at_end = match stage.publishing {
             Publishing::EachSplit => false,
+            Publishing::Either if stage.kind == Kind::Table && if_exists == "Replace" => true,
             Publishing::Either => if_exists == "ReplacePartitions" || stage.one_in(2),
             Publishing::AtEnd => true,
         };
@@ -152,7 +157,8 @@ impl Coordinator {
         };
         // It is never connected to, since simulated attempts stage their own rows.
         let table = TableOutput::new(Database::new(Some("postgres://nobody@127.0.0.1:1/none"), None).unwrap(), spec);
-        Arc::new(TableOutputCommitter::new(&job, spec, table, Arc::new(Table(network)), bad_records))
+        let server = Arc::new(Table(network));
+        Arc::new(TableOutputCommitter::new(&job, spec, table, server.clone(), server, bad_records))
     }
 
     /// Runs the job, and returns its run if it succeeded. An `impatient` one may give up on splits, or on the job.

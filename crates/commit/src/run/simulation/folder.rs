@@ -27,7 +27,7 @@ pub struct Folder {
 }
 
 /// The last owner that was `job`, or an earlier rerun of it.
-fn last_owner(state: &State, job: &JobId) -> Option<Owner> {
+fn last_owner(state: &State, job: &JobId) -> Option<Arc<Owner>> {
     state.owners().find(|owner| owner.job.uid == job.uid && owner.job.rerun <= job.rerun)
 }
 

@@ -8,6 +8,7 @@ use super::actors::contents;
 use super::folder::OUTPUT;
 use super::network::{MANIFEST, State};
 use crate::ledger::PublicationState;
+use crate::output::stem;
 
 /// Other programs' uploads, named much as a job's are.
 pub const FOREIGN_UPLOADS: [&str; 3] = ["out/part-99999", "out/other/whole-0a", "bad/bad-00000000-00000.jsonl"];
@@ -52,6 +53,19 @@ fn check_manifest(state: &State, manifest: &Value) -> Result<(), String> {
         }
     }
     unlisted.keys().next().map_or(Ok(()), |key| Err(format!("{key} lies beside a _SUCCESS that does not list it")))
+}
+
+/// Where every job publishes at its end: a table has all rows of a run or none, and is never empty again.
+pub fn check_whole_table(state: &State, splits: usize) -> Result<(), String> {
+    let is_whole = |run: &String| state.rows.iter().filter(|row| row.0 == *run).count() == splits;
+    let holds = state.rows.iter().all(|row| is_whole(&row.0)) && state.has_published != state.rows.is_empty();
+    if holds { Ok(()) } else { Err(format!("readers see the rows {:?}", state.rows)) }
+}
+
+/// After a job has ended in calm, a staging table is left only to a run that can still be published.
+pub fn check_swept(state: &State) -> Result<(), String> {
+    let is_needed = |name: &String| state.table_owners().any(|owner| owner.is_unpublished() && stem(&owner) == *name);
+    state.staging.keys().find(|name| !is_needed(name)).map_or(Ok(()), |name| Err(format!("the table {name} is left")))
 }
 
 /// Where every job publishes at its end: only a publication that is under way changes what readers see.

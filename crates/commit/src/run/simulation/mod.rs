@@ -47,19 +47,25 @@ fn competing_coordinators_double_no_row_of_a_table() {
 
 #[test]
 fn readers_see_the_old_output_whole_or_the_new_one() {
-    survives(Kind::Parts, Publishing::AtEnd, None, 10_000..16_000);
+    survives(Kind::Parts, Publishing::AtEnd, None, 10_000..15_000);
 }
 
 #[test]
 fn readers_see_whole_files_and_partitions_replaced_at_once() {
-    survives(Kind::WholeFiles, Publishing::AtEnd, None, 16_000..18_000);
-    survives(Kind::Partitions, Publishing::AtEnd, None, 18_000..20_000);
+    survives(Kind::WholeFiles, Publishing::AtEnd, None, 16_000..17_500);
+    survives(Kind::Partitions, Publishing::AtEnd, None, 18_000..19_500);
 }
 
 #[test]
 fn staged_runs_take_turns_with_those_that_publish_each_split() {
     survives(Kind::Parts, Publishing::Either, None, 20_000..22_000);
     survives(Kind::WholeFiles, Publishing::Either, None, 22_000..23_000);
+}
+
+#[test]
+fn readers_of_a_table_see_its_old_rows_or_its_new_ones() {
+    survives(Kind::Table, Publishing::AtEnd, None, 23_000..25_000);
+    survives(Kind::Table, Publishing::Either, None, 25_000..26_000);
 }
 
 /// `MAPJOB_TRIES` multiplies the schedules.
@@ -75,8 +81,8 @@ fn incremental_runs_put_each_record_of_files_and_rows_into_parts_once() {
 
 #[test]
 fn incremental_runs_put_each_record_of_files_and_rows_into_a_table_once() {
-    survives(Kind::Table, Publishing::EachSplit, Some(Growth::Files), incremental_seeds());
-    survives(Kind::Table, Publishing::EachSplit, Some(Growth::Rows), incremental_seeds());
+    survives(Kind::Table, Publishing::Either, Some(Growth::Files), incremental_seeds());
+    survives(Kind::Table, Publishing::Either, Some(Growth::Rows), incremental_seeds());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! What the servers hold, and how requests reach them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::cell::RefCell;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::task::Poll;
 
@@ -38,6 +39,10 @@ pub struct State {
     pub ledger_rows: BTreeMap<(String, String), Bytes>,
     /// The output table: the run and the split of each row, or an incremental job's record.
     pub rows: Vec<(String, u32)>,
+    /// The rows of each staging table.
+    pub staging: BTreeMap<String, Vec<(String, u32)>>,
+    /// Whether a run has put its staged rows into the table.
+    pub has_published: bool,
     /// For incremental jobs: the version and the size of each input file or row, by name.
     pub input: BTreeMap<String, (u32, u64)>,
     /// Rises with each change of a file that readers see.
@@ -56,6 +61,7 @@ pub struct State {
     pub uploads_begun: u64,
     /// Whether each request to the bucket is printed as it arrives.
     pub is_traced: bool,
+    decoded: RefCell<HashMap<Bytes, Arc<Owner>>>,
 }
 
 impl State {
@@ -67,9 +73,20 @@ impl State {
     }
 
     /// The folder's owners, the latest first.
-    pub fn owners(&self) -> impl Iterator<Item = Owner> {
+    pub fn owners(&self) -> impl Iterator<Item = Arc<Owner>> {
         let records = self.objects.range("out/_mapjob/owner/".to_owned().."out/_mapjob/owner0".to_owned()).rev();
-        records.map(|(_, record)| Owner::decode(record.bytes.clone()).unwrap())
+        records.map(|(_, record)| self.decode(&record.bytes))
+    }
+
+    /// The owners of the table's runs.
+    pub fn table_owners(&self) -> impl Iterator<Item = Arc<Owner>> {
+        self.ledger_rows.iter().filter(|((_, name), _)| name == "owner").map(|(_, stored)| self.decode(stored))
+    }
+
+    /// The checks ask for the same few owners at every step.
+    fn decode(&self, stored: &Bytes) -> Arc<Owner> {
+        let mut decoded = self.decoded.borrow_mut();
+        decoded.entry(stored.clone()).or_insert_with(|| Arc::new(Owner::decode(stored.clone()).unwrap())).clone()
     }
 
     pub fn has_staged(&self) -> bool {

@@ -5,11 +5,13 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use mapjob_connectors::Staged;
-use mapjob_model::Result;
+use mapjob_databases::Removal;
+use mapjob_model::{Error, Reason, Result};
 
+use super::invariants::UNEXPECTED;
 use super::network::{Network, State};
-use crate::ledger::{LedgerTable, Owner, OwnerTest, RunLedger, Slot, encode, superseded};
-use crate::output::PendingSplit;
+use crate::ledger::{LedgerTable, Owner, OwnerTest, Replaces, RunLedger, Slot, encode, superseded};
+use crate::output::{PendingSplit, Staging, stem};
 
 pub struct Table(pub Arc<Network>);
 
@@ -22,11 +24,13 @@ fn owners(state: &State, run_prefix: &str) -> Vec<Vec<u8>> {
     rows.map(|(_, value)| value.to_vec()).collect()
 }
 
+fn check_owner(state: &State, owner: &Owner) -> Result<()> {
+    if state.ledger_rows.get(&key(&owner.run, "owner")) == Some(&owner.stored) { Ok(()) } else { Err(superseded()) }
+}
+
 /// Writes a row while `owner` owns its run.
 fn put(state: &mut State, owner: &Owner, name: &str, value: Bytes, overwrite: bool) -> Result<bool> {
-    if state.ledger_rows.get(&key(&owner.run, "owner")) != Some(&owner.stored) {
-        return Err(superseded());
-    }
+    check_owner(state, owner)?;
     let is_written = overwrite || !state.ledger_rows.contains_key(&key(&owner.run, name));
     if is_written {
         state.ledger_rows.insert(key(&owner.run, name), value);
@@ -85,11 +89,12 @@ impl LedgerTable for Table {
         let first = first.clone();
         let found = move |state: &mut State| {
             let others = owners(state, "");
+            let adds = first.replaces() == Replaces::Nothing;
             let is_founded =
                 (state.founds_blindly || !others.iter().any(|other| is_rival(other))) && swap(state, None, first);
             // All simulated jobs have the same input and mapper.
             let is_open = |other: &Vec<u8>| !Owner::decode(other.clone().into()).unwrap().closed;
-            if is_founded && (!state.rows.is_empty() || others.iter().any(is_open)) {
+            if is_founded && adds && (!state.rows.is_empty() || others.iter().any(is_open)) {
                 state.misdeed = Some("a job founded a run beside one that loads the same rows".into());
             }
             is_founded
@@ -100,6 +105,11 @@ impl LedgerTable for Table {
     async fn trim(&self, run: &str) -> Result<()> {
         let run = run.to_owned();
         self.0.send_once(move |state| state.ledger_rows.retain(|key, _| key.0 != run || key.1 == "owner")).await
+    }
+
+    async fn end_load(&self, owner: &Owner) -> Result<()> {
+        let owner = owner.clone();
+        self.0.send_once(move |state| check_owner(state, &owner)).await?
     }
 
     async fn put_unfenced(&self, _: &str, _: &str, _: Bytes) -> Result<()> {
@@ -121,6 +131,69 @@ impl LedgerTable for Table {
     }
 }
 
+#[async_trait]
+impl Staging for Table {
+    async fn create(&self, owner: &Owner) -> Result<()> {
+        let owner = owner.clone();
+        let create = move |state: &mut State| {
+            check_owner(state, &owner)?;
+            state.staging.entry(stem(&owner)).or_default();
+            Ok(())
+        };
+        self.0.send_once(create).await?
+    }
+
+    async fn stems(&self, _: &str) -> Result<Vec<String>> {
+        self.0.send_once(|state| state.staging.keys().cloned().collect()).await
+    }
+
+    async fn remove(&self, stem: &str) -> Result<()> {
+        let stem = stem.to_owned();
+        self.0.send_once(move |state| drop(state.staging.remove(&stem))).await
+    }
+
+    async fn rows_to_replace(&self) -> Result<u64> {
+        self.0.send_once(|state| state.rows.len() as u64).await
+    }
+
+    async fn publish(&self, owner: &Owner, next: &Owner, _: bool, removal: Option<Removal<'_>>) -> Result<()> {
+        // The request may outlive its sender, so it carries what the sender would answer, and holds only if that stands.
+        let mut successors = Vec::new();
+        let others = owners(&self.0.state(), "");
+        if let Some(removal) = &removal {
+            (removal.check)(self.rows_to_replace().await?)?;
+            for other in others.iter().filter(|other| **other != owner.stored) {
+                successors.extend((removal.supersede)(other)?.map(|next| Owner::decode(next.into()).unwrap()));
+            }
+        }
+        let (owner, next, replaces) = (owner.clone(), next.clone(), removal.is_some());
+        let publish = move |state: &mut State| {
+            check_owner(state, &owner)?;
+            if replaces && owners(state, "") != others {
+                return Err(Error::new(Reason::DatabaseBusy, "the other runs have changed"));
+            }
+            let rebuilds = |other: &Owner| other.is_unpublished() && other.replaces() == Replaces::Everything;
+            if replaces && state.table_owners().filter(|other| rebuilds(other)).count() > 1 {
+                state.misdeed = Some("two rebuilds were under way at once".into());
+            }
+            if owner.job.name == UNEXPECTED {
+                state.misdeed = Some("a run was published against `expect`".into());
+            }
+            for successor in successors {
+                state.ledger_rows.retain(|key, _| key.0 != successor.run);
+                state.ledger_rows.insert(key(&successor.run, "owner"), successor.stored);
+            }
+            state.rows.retain(|_| !replaces);
+            state.rows.extend(state.staging.get(&stem(&owner)).cloned().unwrap_or_default());
+            state.has_published = true;
+            state.version += 1;
+            swap(state, Some(owner.stored), next);
+            Ok(())
+        };
+        self.0.send_once(publish).await?
+    }
+}
+
 /// A split's one row, staged. An incremental job's holds its record and its source.
 pub struct PendingRow(pub Arc<Network>, pub Option<(String, u32)>);
 
@@ -135,7 +208,11 @@ impl PendingSplit for PendingRow {
         let row = self.1.clone().unwrap_or((owner.run.clone(), slot.receipt.split));
         let commit = move |state: &mut State| -> Result<bool> {
             let is_claimed = put(state, &owner, &name, value, false)?;
-            state.rows.extend(is_claimed.then_some(row));
+            let rows = match owner.is_unpublished() {
+                true => state.staging.entry(stem(&owner)).or_default(),
+                false => &mut state.rows,
+            };
+            rows.extend(is_claimed.then_some(row));
             Ok(is_claimed)
         };
         self.0.send_once(commit).await?

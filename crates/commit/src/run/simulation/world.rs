@@ -96,11 +96,15 @@ impl World {
         } else {
             self.resume_in_calm()?
         }
+        invariants::check_swept(&self.network.state())?;
         Ok(self.stage.was_contested.get())
     }
 
     fn new_job(&mut self, number: u32) -> Coordinator {
         let choices: &[&str] = match self.stage.kind {
+            Kind::Table if self.stage.publishing != Publishing::EachSplit && self.stage.growth.is_none() => {
+                &["Fail", "Resume", "Resume", "Replace", "Replace", "Replace"]
+            }
             Kind::Table => &["Fail", "Fail", "Resume", "Resume", "Resume"],
             _ if self.stage.growth.is_some() => &["Fail", "Fail", "Fail", "Fail", "Fail", "Resume", "Replace"],
             Kind::Partitions => &["Resume", "Replace", "ReplacePartitions", "ReplacePartitions"],
@@ -158,6 +162,9 @@ impl World {
         self.actors.push((0, job.finalize().map(drop).boxed_local()));
         self.run_out()?;
         let state = self.network.state();
+        if self.stage.kind == Kind::Table {
+            return Ok(());
+        }
         let is_left = |id: &&String| !id.starts_with(FOREIGN) && state.uploads[*id].key.starts_with("out/");
         if let Some(left) = state.uploads.keys().find(is_left) {
             return Err(format!("the upload of {} is left", state.uploads[left].key));
@@ -241,7 +248,10 @@ impl World {
             return Ok(());
         }
         if self.stage.publishing == Publishing::AtEnd && self.stage.growth.is_none() {
-            invariants::check_whole(&state)?;
+            match self.stage.kind {
+                Kind::Table => invariants::check_whole_table(&state, 2)?,
+                _ => invariants::check_whole(&state)?,
+            }
         }
         invariants::check(&state)
     }

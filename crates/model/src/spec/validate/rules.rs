@@ -347,9 +347,12 @@ fn output() -> Vec<Rule> {
         size("output.files.maxFileSize"),
         separator("output.files.csv.separator"),
         refuse(
-            "output.ifExists",
-            Set("output.database") & Is("output.ifExists", "Replace".into()) & !Set("incremental"),
-            "Replace does not apply to a table, which is appended to; empty the table yourself, or use onConflict",
+            "output.publish",
+            Set("output.database")
+                & Is("output.ifExists", "Replace".into())
+                & Is("output.publish", "EachSplit".into())
+                & !Set("incremental"),
+            "must be AtEnd with Replace into a table, whose rows are replaced by one transaction",
         ),
         refuse(
             "output.ifExists",
@@ -366,11 +369,6 @@ fn output() -> Vec<Rule> {
             Is("output.publish", "EachSplit".into())
                 & (Set("output.expect") | Is("output.ifExists", "ReplacePartitions".into())),
             "must be AtEnd with expect or ReplacePartitions, which need the whole output before any of it is seen",
-        ),
-        refuse(
-            "output.publish",
-            Set("output.database") & (Is("output.publish", "AtEnd".into()) | Set("output.expect")),
-            "AtEnd and expect apply to a folder only",
         ),
     ]
 }

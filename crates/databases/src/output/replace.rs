@@ -1,0 +1,268 @@
+//! Removing a table's rows in the transaction that adds the new ones.
+//!
+//! They are deleted, since an older snapshot would see a table that was truncated or swapped as empty. Where a foreign
+//! key or a trigger would take a DELETE for the end of a row, a row whose key comes again is updated instead.
+
+use std::collections::BTreeMap;
+
+use mapjob_model::{Error, Reason, Result};
+
+use super::TableOutput;
+use super::batch::Batcher;
+use super::moves::{Moves, ROW};
+use crate::catalog;
+use crate::dialect::{Engine, list};
+use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
+use crate::input::digest;
+use crate::lineage::family;
+use crate::session::Session;
+use crate::table::{Fill, Table};
+
+/// The number of the first record for each row that stays.
+const KEPT: &str = "mapjob_kept";
+
+/// A foreign key that points at the table.
+struct Reference {
+    name: String,
+    /// The table that has it.
+    from: String,
+    is_own: bool,
+    /// The condition that joins that table, as `child`, to this one, as [`ROW`].
+    join: String,
+    /// The columns of this table that it points at.
+    columns: Vec<String>,
+}
+
+pub(super) struct Replace<'a> {
+    moves: &'a Moves<'a>,
+    references: Vec<Reference>,
+    is_by_key: bool,
+    /// Conditions on [`ROW`], each of which holds for some of the rows that go.
+    going: Vec<String>,
+}
+
+impl<'a> Replace<'a> {
+    /// Does all that can be done before any lock is taken.
+    pub async fn prepare(session: &mut Session, moves: &'a Moves<'a>, staged: &Batcher) -> Outcome<Self> {
+        let table = moves.table();
+        let references = references(session, table).await?;
+        let is_watched = references.iter().any(|key| !key.is_own) || has_delete_trigger(session, table).await?;
+        let is_by_key = is_watched && moves.carries_key();
+        if !is_by_key {
+            return Ok(Self { moves, references, is_by_key, going: vec!["TRUE".into()] });
+        }
+        let (stage, own_key) = (moves.stage(), moves.same_key());
+        let mut going = vec![format!("NOT EXISTS (SELECT 1 FROM {stage} AS s WHERE {own_key})")];
+        for (place, key) in table.unique_keys().filter(|key| key.iter().all(|&at| staged.seen[at])).enumerate() {
+            let columns = list(key.iter().map(|at| format!("{STAGE_COLUMN}{at}")));
+            session.run(&format!("CREATE INDEX mapjob_key{place} ON {stage} ({columns})")).await?;
+            // A row that holds another record's unique value is in its way, and is added anew.
+            let same = key.iter().map(|&at| format!("{ROW}.{} = s.{STAGE_COLUMN}{at}", table.columns[at].sql));
+            let same = same.collect::<Vec<_>>().join(" AND ");
+            if same != own_key {
+                going.push(format!("EXISTS (SELECT 1 FROM {stage} AS s WHERE {same} AND ({own_key}) IS NOT TRUE)"));
+            }
+        }
+        Ok(Self { moves, references, is_by_key, going })
+    }
+
+    /// Leaves in the table only new rows, and in the stage only the records that are still to be moved. The table must
+    /// be locked, and have `rows` rows.
+    pub async fn run(&self, session: &mut Session, rows: u64) -> Outcome<()> {
+        let engine = session.engine();
+        let table = &self.moves.table().sql;
+        for going in &self.going {
+            let any = format!("SELECT 1 FROM {table} AS {ROW} WHERE {going} LIMIT 1");
+            if rows == 0 || session.first(&any).await?.is_none() {
+                continue;
+            }
+            self.check_no_children(session, going).await?;
+            let delete = format!("DELETE {} FROM {table} AS {ROW} WHERE {going}", engine.pick("", ROW));
+            // MySQL checks row by row, so a table whose rows refer to each other could not be emptied.
+            if engine == Engine::MySql && !self.is_by_key && self.references.iter().any(|key| key.is_own) {
+                session.run(&format!("SET foreign_key_checks = 0; {delete}; SET foreign_key_checks = 1")).await?;
+            } else {
+                session.run(&delete).await?;
+            }
+            if session.first(&any).await?.is_some() {
+                return Err(refusal("a trigger or rule keeps its old rows from being deleted; disable that"));
+            }
+        }
+        if self.is_by_key { self.update_kept(session).await } else { Ok(()) }
+    }
+
+    async fn check_no_children(&self, session: &mut Session, going: &str) -> Outcome<()> {
+        let table = &self.moves.table().sql;
+        for Reference { name, from, join, .. } in self.references.iter().filter(|key| self.is_by_key || !key.is_own) {
+            let child = format!("SELECT 1 FROM {table} AS {ROW} JOIN {from} AS child ON {join} WHERE {going} LIMIT 1");
+            // A policy could hide the children. With this setting it fails the query instead.
+            let unfiltered = format!("SET LOCAL row_security = off; {child}; SET LOCAL row_security = on");
+            if session.first(session.engine().pick(&unfiltered, &child)).await?.is_some() {
+                let way = match self.is_by_key {
+                    true => "keep those rows in the output, with their unique values",
+                    false => "have the records carry the table's key, so that their rows stay",
+                };
+                return Err(refusal(&format!(
+                    "rows of {from} refer to rows that would be removed, by the foreign key {name}; delete them first, \
+                     or {way}"
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Makes each row that stays what its first record would have inserted. It keeps an id that the table gave it.
+    async fn update_kept(&self, session: &mut Session) -> Outcome<()> {
+        let engine = session.engine();
+        let (table, stage, same_key) = (self.moves.table(), self.moves.stage(), self.moves.same_key());
+        let kept = format!(
+            "CREATE TEMPORARY TABLE {KEPT} {} AS SELECT min(s.number) AS number \
+             FROM {stage} AS s JOIN {} AS {ROW} ON {same_key} GROUP BY {}",
+            engine.pick("ON COMMIT DROP", "(number bigint NOT NULL PRIMARY KEY) ENGINE = InnoDB"),
+            table.sql,
+            self.moves.staged_key()
+        );
+        session.run(&kept).await?;
+        session.run(&engine.pick(format!("ANALYZE {KEPT}"), "DO 0".into())).await?;
+        let is_id = |at: usize| {
+            let is_referred_to = self.references.iter().any(|key| key.columns.contains(&table.columns[at].name));
+            let is_primary = table.unique_keys().next().is_some_and(|key| key.contains(&at));
+            table.columns[at].fill == Fill::Default && (is_primary || is_referred_to)
+        };
+        let is_kept = format!("s.number IN (SELECT number FROM {KEPT})");
+        for (layout, rows) in self.moves.steps() {
+            let value = |at: usize| match table.columns[at].fill {
+                Fill::Generated | Fill::Identity => None,
+                _ if layout[at] => Some((&table.columns[at].sql, format!("s.{STAGE_COLUMN}{at}"))),
+                _ => (!is_id(at)).then(|| (&table.columns[at].sql, "DEFAULT".into())),
+            };
+            let values: Vec<_> = (0..layout.len()).filter_map(value).collect();
+            if !values.is_empty() {
+                session.run(&self.moves.set(values, &format!("{rows} AND {is_kept}"))).await?;
+            }
+        }
+        session.run(&format!("UPDATE {stage} AS s SET layout = -1 WHERE {is_kept}")).await.map(drop)
+    }
+}
+
+fn refusal(why: &str) -> Failure {
+    Failure::new(Reason::OutputExists, Class::Other, format!("its rows cannot be replaced: {why}"))
+}
+
+/// The condition that a PostgreSQL table's number is that of `table`, or of one that shares its rows.
+async fn is_in_family(session: &mut Session, table: &Table) -> Outcome<String> {
+    let engine = session.engine();
+    let members = family(session, &table.resolved.clone().unwrap_or_default()).await?;
+    let number = |(schema, name): &(String, String)| engine.literal(&engine.qualified(schema, name)) + "::regclass";
+    Ok(format!("IN ({})", list(members.iter().map(number))))
+}
+
+async fn references(session: &mut Session, table: &Table) -> Outcome<Vec<Reference>> {
+    let engine = session.engine();
+    let own = table.resolved.clone().unwrap_or_default();
+    let sql = match engine {
+        Engine::Postgres => format!(
+            "SELECT conname, nspname, relname, child.attname, parent.attname \
+             FROM pg_constraint JOIN pg_class ON pg_class.oid = conrelid \
+             JOIN pg_namespace ON pg_namespace.oid = relnamespace CROSS JOIN unnest(conkey, confkey) AS pair (own, other) \
+             JOIN pg_attribute AS child ON (child.attrelid, child.attnum) = (conrelid, pair.own) \
+             JOIN pg_attribute AS parent ON (parent.attrelid, parent.attnum) = (confrelid, pair.other) \
+             WHERE contype = 'f' AND conparentid = 0 AND confrelid {}",
+            is_in_family(session, table).await?
+        ),
+        Engine::MySql => format!(
+            "SELECT constraint_name, table_schema, table_name, column_name, referenced_column_name \
+             FROM information_schema.key_column_usage WHERE referenced_table_schema = {} AND referenced_table_name = {}",
+            engine.literal(&own.0),
+            engine.literal(&own.1)
+        ),
+    };
+    let mut references = BTreeMap::new();
+    for row in session.run(&sql).await?.rows {
+        let (name, from) = (engine.identifier(row.text(0)), engine.qualified(row.text(1), row.text(2)));
+        let is_own = from == engine.qualified(&own.0, &own.1);
+        let new = Reference { name, from, is_own, join: "TRUE".into(), columns: Vec::new() };
+        let key = references.entry((new.from.clone(), new.name.clone())).or_insert(new);
+        key.join +=
+            &format!(" AND child.{} = {ROW}.{}", engine.identifier(row.text(3)), engine.identifier(row.text(4)));
+        key.columns.push(row.text(4).into());
+    }
+    Ok(references.into_values().collect())
+}
+
+async fn has_delete_trigger(session: &mut Session, table: &Table) -> Outcome<bool> {
+    let engine = session.engine();
+    let (schema, name) = table.resolved.clone().unwrap_or_default();
+    let sql = match engine {
+        Engine::Postgres => format!(
+            "SELECT 1 FROM pg_trigger WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgtype & 8 <> 0 AND tgrelid {}",
+            is_in_family(session, table).await?
+        ),
+        Engine::MySql => format!(
+            "SELECT 1 FROM information_schema.triggers WHERE event_manipulation = 'DELETE' \
+             AND event_object_schema = {} AND event_object_table = {}",
+            engine.literal(&schema),
+            engine.literal(&name)
+        ),
+    };
+    Ok(session.first(&sql).await?.is_some())
+}
+
+/// Fails if the user could remove only some of the rows, or none.
+pub(super) async fn check_may_delete(session: &mut Session, table: &Table) -> Outcome<()> {
+    let engine = session.engine();
+    let is_filtered = format!("SELECT 1 WHERE row_security_active({})", engine.literal(&table.sql));
+    if engine == Engine::Postgres && session.first(&is_filtered).await?.is_some() {
+        let why = "row-level security hides rows from this user, which `ifExists: Replace` would leave; connect as the \
+                   table's owner, or as a user with BYPASSRLS";
+        return Err(Error::new(Reason::AccessDenied, why).into());
+    }
+    session.run(&format!("EXPLAIN DELETE FROM {}", table.sql)).await.map(drop)
+}
+
+/// The number of the table's rows, and a sum of their digests.
+pub(super) async fn checksum(session: &mut Session, table: &Table) -> Outcome<String> {
+    let engine = session.engine();
+    let start = format!("left({}, 15)", digest(engine, table.columns.iter().map(|column| &column.sql)));
+    let number =
+        engine.pick(format!("('x' || {start})::bit(60)::bigint"), format!("CAST(CONV({start}, 16, 10) AS UNSIGNED)"));
+    let row = session.first(&format!("SELECT count(*), sum({number}) FROM {}", table.sql)).await?;
+    Ok(row.map(|row| format!("{} {}", row.text(0), row.text(1))).unwrap_or_default())
+}
+
+impl TableOutput {
+    /// The number of the table's rows. Fails if the user may not replace them.
+    pub async fn rows_to_replace(&self) -> Result<u64> {
+        if self.name_to_be().await?.is_some() {
+            return Ok(0);
+        }
+        let mut session = self.borrow().await?;
+        let count = async {
+            let table = self.begin_on_table(&mut session).await?;
+            check_may_delete(&mut session, &table).await?;
+            session.count(&format!("SELECT count(*) FROM {}", table.sql)).await
+        };
+        let rows = count.await.map_err(|failure| self.about(failure.error))?;
+        self.close_stage(session).await;
+        Ok(rows)
+    }
+
+    /// A text that changes with any of the table's rows.
+    pub async fn checksum(&self) -> Result<String> {
+        let mut session = self.borrow().await?;
+        let sum = async {
+            let table = self.begin_on_table(&mut session).await?;
+            checksum(&mut session, &table).await
+        };
+        let sum = sum.await.map_err(|failure| self.about(failure.error))?;
+        self.close_stage(session).await;
+        Ok(sum)
+    }
+
+    /// Readies the session for a scan of the table, which takes as long as its rows need.
+    async fn begin_on_table(&self, session: &mut Session) -> Outcome<Table> {
+        self.begin_attempt(session).await?;
+        session.deadline = None;
+        catalog::table(session, &self.0.table, false).await
+    }
+}
