@@ -106,6 +106,22 @@ fn the_staged_runs_of_every_format_version_are_resumed_or_discarded() {
     }
 }
 
+#[test]
+fn the_outputs_of_every_format_version_are_read_through_their_ledgers() {
+    for (kind, folder) in [("", "out/"), ("-incremental", "files/")] {
+        for stored in versions(kind) {
+            let db = Db::new(Server::Postgres);
+            let bucket = restore(&serde_json::from_str(&stored).unwrap(), &db);
+            let input = json!({"files": {"paths": [bucket.url(folder)], "secretName": "s3"}});
+            let read = |to: &str| db.workspace.run(json!({"input": input, "output": {"files": {"path": to}}}));
+            read("whole").assert_succeeded();
+            assert_eq!(db.workspace.parts("whole"), bucket.parts(folder));
+            bucket.delete(&format!("{folder}_SUCCESS"));
+            read("unfinished").assert_failed("InputIncomplete", "has ended");
+        }
+    }
+}
+
 pub fn text(value: &Value) -> String {
     value.as_str().unwrap().to_owned()
 }
