@@ -121,11 +121,8 @@ impl Driver {
         let committed = stored.map_or_else(SplitSet::default, |state| state.committed);
         let discard = attached.run.discard(&committed);
         // The output has just answered, and a staged run of many files takes long to finish or to remove.
-        Ok(if attached.run.is_staged() {
-            discard.await?
-        } else {
-            timeout_at(deadline, discard).await.map_err(late)??
-        })
+        let outcome = if attached.run.is_staged() { Ok(discard.await) } else { timeout_at(deadline, discard).await };
+        Ok(outcome.map_err(late)??)
     }
 }
 
