@@ -57,8 +57,11 @@ fn check_manifest(state: &State, manifest: &Value) -> Result<(), String> {
 
 /// Where every job publishes at its end: a table has all rows of a run or none, and is never empty again.
 pub fn check_whole_table(state: &State, splits: usize) -> Result<(), String> {
+    if state.publishers.iter().any(|name| name == UNEXPECTED) {
+        return Err("a run was published against `expect`".into());
+    }
     let is_whole = |run: &String| state.rows.iter().filter(|row| row.0 == *run).count() == splits;
-    let holds = state.rows.iter().all(|row| is_whole(&row.0)) && state.has_published != state.rows.is_empty();
+    let holds = state.rows.iter().all(|row| is_whole(&row.0)) && state.publishers.is_empty() == state.rows.is_empty();
     if holds { Ok(()) } else { Err(format!("readers see the rows {:?}", state.rows)) }
 }
 

@@ -65,6 +65,10 @@ fn staged_runs_take_turns_with_those_that_publish_each_split() {
 #[test]
 fn readers_of_a_table_see_its_old_rows_or_its_new_ones() {
     survives(Kind::Table, Publishing::AtEnd, None, 23_000..25_000);
+}
+
+#[test]
+fn staged_loads_take_turns_with_those_that_publish_each_split() {
     survives(Kind::Table, Publishing::Either, None, 25_000..26_000);
 }
 

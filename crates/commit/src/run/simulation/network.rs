@@ -41,8 +41,8 @@ pub struct State {
     pub rows: Vec<(String, u32)>,
     /// The rows of each staging table.
     pub staging: BTreeMap<String, Vec<(String, u32)>>,
-    /// Whether a run has put its staged rows into the table.
-    pub has_published: bool,
+    /// The names of the jobs that have put staged rows into the table.
+    pub publishers: Vec<String>,
     /// For incremental jobs: the version and the size of each input file or row, by name.
     pub input: BTreeMap<String, (u32, u64)>,
     /// Rises with each change of a file that readers see.

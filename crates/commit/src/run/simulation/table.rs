@@ -8,7 +8,6 @@ use mapjob_connectors::Staged;
 use mapjob_databases::Removal;
 use mapjob_model::{Error, Reason, Result};
 
-use super::invariants::UNEXPECTED;
 use super::network::{Network, State};
 use crate::ledger::{LedgerTable, Owner, OwnerTest, Replaces, RunLedger, Slot, encode, superseded};
 use crate::output::{PendingSplit, Staging, stem};
@@ -176,16 +175,13 @@ impl Staging for Table {
             if replaces && state.table_owners().filter(|other| rebuilds(other)).count() > 1 {
                 state.misdeed = Some("two rebuilds were under way at once".into());
             }
-            if owner.job.name == UNEXPECTED {
-                state.misdeed = Some("a run was published against `expect`".into());
-            }
             for successor in successors {
                 state.ledger_rows.retain(|key, _| key.0 != successor.run);
                 state.ledger_rows.insert(key(&successor.run, "owner"), successor.stored);
             }
             state.rows.retain(|_| !replaces);
             state.rows.extend(state.staging.get(&stem(&owner)).cloned().unwrap_or_default());
-            state.has_published = true;
+            state.publishers.push(owner.job.name.clone());
             state.version += 1;
             swap(state, Some(owner.stored), next);
             Ok(())
