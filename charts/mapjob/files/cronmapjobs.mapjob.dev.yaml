@@ -1680,11 +1680,11 @@ spec:
                     - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.csv) && has(self.output.files.csv.separator) && self.output.files.csv.separator.matches(\"[\\\\x00\\\"\\\\r\\\\n]|[^\\\\x00-\\\\x7f]\"))"
                       fieldPath: .output.files.csv.separator
                       message: must be one ASCII character other than a quote or a line end
-                    - rule: "!(((has(self.output) && has(self.output.database)) && (has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"Replace\")) && !(has(self.incremental)))"
-                      fieldPath: .output.ifExists
+                    - rule: "!((((has(self.output) && has(self.output.database)) && (has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"Replace\")) && (has(self.output) && has(self.output.publish) && self.output.publish == \"EachSplit\")) && !(has(self.incremental)))"
+                      fieldPath: .output.publish
                       message: >-
-                        Replace does not apply to a table, which is appended to; empty the table
-                        yourself, or use onConflict
+                        must be AtEnd with Replace into a table, whose rows are replaced by one
+                        transaction
                     - rule: "!((has(self.output) && has(self.output.files)) && (has(self.output) && has(self.output.ifExists) && self.output.ifExists == \"Append\"))"
                       fieldPath: .output.ifExists
                       message: Append applies to a table only; to add to a folder, set incremental
@@ -1696,9 +1696,6 @@ spec:
                       message: >-
                         must be AtEnd with expect or ReplacePartitions, which need the whole output
                         before any of it is seen
-                    - rule: "!((has(self.output) && has(self.output.database)) && ((has(self.output) && has(self.output.publish) && self.output.publish == \"AtEnd\") || (has(self.output) && has(self.output.expect) && size(self.output.expect) > 0)))"
-                      fieldPath: .output.publish
-                      message: AtEnd and expect apply to a folder only
                     - rule: "!((has(self.incremental) && has(self.incremental.onChange) && self.incremental.onChange != \"Fail\") && !(has(self.input) && has(self.input.files)))"
                       fieldPath: .incremental.onChange
                       message: applies to files only; a cursor that rises with each change covers rows
