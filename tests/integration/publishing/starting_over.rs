@@ -61,7 +61,10 @@ fn input_that_is_renamed_changed_or_left_to_a_later_run_is_not_missing() {
     let workspace = with_days(3);
     std::fs::rename(workspace.path().join("in/1/log"), workspace.path().join("in/1/moved")).unwrap();
     workspace.write("in/2/log", "two\n");
-    workspace.run(starting_over(json!({"incremental": {"maxFiles": 1}}))).assert_succeeded();
+    let one_file = starting_over(json!({"incremental": {"maxFiles": 1}}));
+    workspace.run(one_file.clone()).assert_failed("OutputExists", "maxFiles leaves 2 of the files");
+    assert_eq!(lines(&workspace), ["1", "2", "3"]);
+    workspace.run(merged(one_file, json!({"output": {"publish": "EachSplit"}}))).assert_succeeded();
     workspace.run(incremental("Fail", json!({}))).assert_succeeded();
     assert_eq!(lines(&workspace), ["3", "new-1", "two"]);
 }

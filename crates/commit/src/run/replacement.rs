@@ -2,12 +2,12 @@
 
 use futures::{StreamExt, TryStreamExt};
 use mapjob_model::spec::OnChange;
-use mapjob_model::{Extent, Result};
+use mapjob_model::{Error, Extent, Reason, Result};
 
 use super::plan::Planner;
 use super::{expect, missing_input, staging};
 use crate::job::Job;
-use crate::ledger::{Owner, Replaces};
+use crate::ledger::{Owner, PlanSummary, Replaces};
 use crate::output::{Output, OutputCommitter, Replaced};
 use crate::removes::{Removes, Scope};
 
@@ -34,9 +34,24 @@ pub async fn check(
     });
     // A rewrite in place makes the output again from the output itself.
     if replaces == Replaces::Everything && !in_place && expect::has_records(replaced) {
+        check_takes_all(job, output, &planner.plan().await?.1.summary)?;
         missing_input::check(job, output, found, planner).await?;
     }
     Ok(replaced)
+}
+
+/// Refuses to publish the first files of a start-over as if they were the whole output.
+fn check_takes_all(job: &Job, output: &Output, plan: &PlanSummary) -> Result<()> {
+    let left = plan.file_counts().map_or(0, |files| files.left);
+    if left == 0 || !staging::is_wanted(&job.spec, plan) {
+        return Ok(());
+    }
+    let message = format!(
+        "starting over would replace all of {} by a part of it, since incremental.maxFiles leaves {left} of the files to \
+         later runs; take `maxFiles` out for this run, or set `output.publish: EachSplit` to rebuild over several runs",
+        output.name
+    );
+    Err(Error::new(Reason::OutputExists, message))
 }
 
 /// For an incremental run that goes on from a history: the parts that `onChange: Replace` removes.
