@@ -34,8 +34,10 @@ pub struct Removal<'a> {
     /// The runs whose names start with one of these are superseded.
     pub run_prefixes: &'a [String],
     /// The owner that takes the place of a superseded one, unless that is to stay.
-    pub supersede: &'a (dyn Fn(&[u8]) -> Result<Option<Vec<u8>>> + Sync),
+    pub supersede: Supersede<'a>,
 }
+
+type Supersede<'a> = &'a (dyn Fn(&[u8]) -> Result<Option<Vec<u8>>> + Sync);
 
 impl TableOutput {
     /// All or nothing. Fails as `Superseded` unless the run's owner still owns it.
