@@ -125,6 +125,8 @@ reasons! {
         "Read its stderr, replay the split with `mapjob run --split`, fix the mapper or allow `badRecords.max`, then raise `rerun`.";
     ServiceUnreachable, Counted, "The service of `mapper.http` did not answer, or kept failing.",
         "The job waits while it fails on all requests. Check the url, DNS, TLS, network policies and the service's health, or raise `retries` or `timeout`; then raise `rerun`.";
+    RequestRefused, Counted, "The service of `mapper.http` refused a request, and nothing shows whether the record or the account is at fault.",
+        "Read the service's words. Top up the account, mend the request, or leave the record out in `mapper.http.body`; then raise `rerun`.";
     ProgressTimeout, Counted, "The mapper, or the command of a custom input, read, wrote and reported nothing for `progressTimeout`.",
         "Print `reporter:status:` lines during long work, or raise `progressTimeout`.";
     OOMKilled, Counted, "The task ran out of memory.",

@@ -67,7 +67,7 @@ fn an_incremental_run_that_gets_no_answer_commits_nothing() {
     }
     let (service, credit) = on_credit(0, "call sales");
     let job = Job::new(&service, numbered(0..15)).allowing_bad_records().with(incremental);
-    job.run().assert_failed("MapperFailed", "and the account");
+    job.run().assert_failed("RequestRefused", "and the account");
     credit.store(15, SeqCst);
     assert_eq!(job.output().0, numbered(0..15));
 }
@@ -229,7 +229,7 @@ fn an_account_that_runs_dry_for_the_last_few_records_makes_no_bad_one() {
                 let (service, credit) = on_credit(records - unpaid, "call sales");
                 let job = Job::new(&service, numbered(0..records)).allowing_bad_records();
                 let job = job.with(json!({"outageTimeout": "1s"}));
-                let reason = if unpaid == 1 || unpaid == records { "MapperFailed" } else { "OutageTimeout" };
+                let reason = if unpaid == 1 || unpaid == records { "RequestRefused" } else { "OutageTimeout" };
                 for _ in 0..2 {
                     job.run().assert_failed(reason, "call sales");
                 }
@@ -266,7 +266,7 @@ fn a_service_that_fails_from_the_last_request_on_makes_no_bad_record() {
             move |call| if calls.fetch_add(1, SeqCst) < 9 { Reply::json(&call.body) } else { Reply::status(500) },
         );
     let job = Job::new(&service, numbered(0..10)).http(json!({"retries": 0})).allowing_bad_records();
-    job.run().assert_failed("MapperFailed", "no later answer shows that the record is at fault");
+    job.run().assert_failed("RequestRefused", "no later answer shows that the record is at fault");
 }
 
 #[test]

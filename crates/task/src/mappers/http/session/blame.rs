@@ -165,7 +165,7 @@ impl Session<'_, '_> {
             trouble.quoted(),
             clip_end(key, 100)
         );
-        self.service.error(Reason::MapperFailed, &message)
+        self.service.error(Reason::RequestRefused, &message)
     }
 
     fn blame_all(&mut self) -> Result<()> {
