@@ -104,6 +104,9 @@ impl Planning<'_> {
         };
         let high = new.as_ref().map(|new| new.high.clone());
         self.move_mark(&mut look, mark, new).await?;
+        if let Some(mark) = mark {
+            self.check_not_refilled(&mut look, mark, &rise.origins).await?;
+        }
 
         let mut own_writes = None;
         if let Some(overlap) = self.overlap {
@@ -229,6 +232,19 @@ impl Planning<'_> {
                 "rows with {:?} at or below {low} have appeared since a run read up to that value ({late} or more), \
                  and no run reads them. Raise incremental.lag, or choose a cursor that rises as a row enters the \
                  input. {START_OVER}",
+                look.cursor.name
+            ))?;
+        }
+        Ok(())
+    }
+
+    async fn check_not_refilled(&mut self, look: &mut Look, mark: &mut Mark, origins: &[Origin]) -> Outcome<()> {
+        let is_refilled = mark.renew_witnesses(look, origins, self.overlap.is_some()).await?;
+        if let Some(low) = self.low.filter(|_| is_refilled) {
+            self.on_late_rows(format!(
+                "the rows with {:?} at or below {low} are not those that earlier runs have read, as when a table is \
+                 emptied and its numbering begins again, and no run reads them. If they were only updated, nothing is \
+                 missing. {START_OVER}",
                 look.cursor.name
             ))?;
         }

@@ -4,15 +4,20 @@
 //! them would grow with the table. So the newest are listed, and all are counted in ever wider bands.
 
 mod census;
+mod generation;
 mod roll;
+mod witnesses;
 
 use mapjob_model::spec::OnLateRows;
 use serde::{Deserialize, Serialize};
 
 use self::census::{Band, census};
 use self::roll::{RECENT_ROWS, Roll};
+use self::witnesses::Witnesses;
+use super::clock::Clock;
 use super::look::Look;
 use crate::failure::Outcome;
+use crate::table::Origin;
 
 /// A band holds up to one row for each so many above it, so the number of bands grows with the logarithm of the rows.
 const NARROWNESS: u64 = 2;
@@ -26,6 +31,8 @@ pub(super) struct Mark {
     bands: Vec<Band>,
     #[serde(default)]
     roll: Option<Roll>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    witnesses: Option<Witnesses>,
     /// A mark of format version 1 has, in place of both, the number of rows in `[watched_from, high]`.
     #[serde(default, skip_serializing)]
     watched_rows: Option<u64>,
@@ -97,6 +104,25 @@ impl Mark {
             OnLateRows::Ignore => self.watch_recent(),
         }
         Ok(entered.max(strangers))
+    }
+
+    /// Takes new witnesses. Returns whether other rows have the numbers that the earlier ones had.
+    pub async fn renew_witnesses(
+        &mut self,
+        look: &mut Look,
+        origins: &[Origin],
+        has_own_writes: bool,
+    ) -> Outcome<bool> {
+        // A clock does not begin again.
+        if Clock::fits(&look.cursor.kind) {
+            return Ok(false);
+        }
+        let earlier = self.witnesses.take();
+        let later = self.witnesses.insert(Witnesses::take(look, origins, &self.high).await?);
+        match earlier {
+            Some(earlier) => earlier.are_replaced(look, later, has_own_writes).await,
+            None => Ok(false),
+        }
     }
 
     /// Counts the bands anew. Returns the fewest rows that can have entered them.

@@ -111,6 +111,81 @@ fn a_mark_of_format_version_1_goes_on_and_then_covers_all_rows() {
     }
 }
 
+/// A statement that adds rows whose names start with `name`.
+fn fill(name: &str, rows: u32) -> String {
+    let values: Vec<_> = (1..=rows).map(|n| format!("('{name}{n}', {n})")).collect();
+    format!("INSERT INTO source (name, v) VALUES {}", values.join(", "))
+}
+
+#[test]
+fn a_table_that_is_emptied_and_filled_past_the_mark_fails_the_run() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        let create = "CREATE TABLE source (id serial PRIMARY KEY, name text, v int)";
+        db.sql(&format!("{create}; {}", fill("mon", 2)));
+        let run = |changes| db.workspace.run(of_table(merged(by(&db, "id"), changes), json!({})));
+        run(json!({})).assert_succeeded();
+        db.sql(&format!("TRUNCATE source {}; {}", server.pick("RESTART IDENTITY", ""), fill("tue", 3)));
+        run(json!({})).assert_failed("LateRows", "at or below 2 are not those that earlier runs have read");
+        assert_eq!(ids(&db), ["1", "2"]);
+        run(json!({"onLateRows": "Ignore"})).assert_succeeded();
+        assert_nothing_new(&run(json!({})));
+
+        let by_hand = server.pick("SELECT setval('source_id_seq', 1, false)", "ALTER TABLE source AUTO_INCREMENT = 1");
+        for (day, emptied) in [(3, format!("DROP TABLE source; {create}")), (4, format!("TRUNCATE source; {by_hand}"))]
+        {
+            let mark = mark_after(&db, &Value::Null).unwrap();
+            db.sql(&format!("{emptied}; {}; UPDATE source SET v = v + {day}00", fill(&format!("day{day}-"), 50)));
+            assert_eq!(mark_after(&db, &mark).unwrap_err().reason, Reason::LateRows, "{emptied}");
+        }
+    }
+}
+
+#[test]
+fn rows_that_are_updated_moved_or_loaded_again_as_they_were_are_not_late() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql(&format!("CREATE TABLE source (id serial PRIMARY KEY, name text, v int); {}", fill("a", 50)));
+        // MySQL keeps the time of a table's creation in whole seconds.
+        std::thread::sleep(std::time::Duration::from_millis(server.pick(0, 1100)));
+        let mut mark = mark_after(&db, &Value::Null).unwrap();
+        let rewrite = server.pick("VACUUM FULL source", "OPTIMIZE TABLE source");
+        let truncate = format!("TRUNCATE source {}", server.pick("RESTART IDENTITY", ""));
+        for statements in [
+            &["UPDATE source SET v = -v", rewrite][..],
+            &["UPDATE source SET name = concat(name, 'x'), v = v - 1"],
+            &["UPDATE source SET name = concat('a', id), v = id"],
+            &[&truncate, &fill("a", 60)],
+            &["UPDATE source SET name = 'other', v = 0 WHERE id > 30", rewrite],
+            &["ALTER TABLE source DROP COLUMN name, ADD COLUMN added int DEFAULT 1", rewrite],
+        ] {
+            statements.iter().for_each(|statement| drop(db.sql(statement)));
+            mark = mark_after(&db, &mark).unwrap_or_else(|error| panic!("{statements:?}: {error}"));
+        }
+        assert_eq!(mark["high"], "60");
+
+        // Another server has other files, and some rows have changed meanwhile.
+        mark["witnesses"]["generation"] = json!({"storage": "0", "sequences": "0", "created": "0"});
+        db.sql("UPDATE source SET v = 7 WHERE id > 50");
+        assert!(mark_after(&db, &mark).is_ok());
+    }
+}
+
+#[test]
+fn a_refill_is_told_from_an_update_by_the_cells_where_the_server_shows_no_more() {
+    let rows = "INSERT INTO source VALUES (1, 'a1', 1), (2, 'a2', 2), (3, 'a3', 3)";
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql(&format!("CREATE TABLE source (id int PRIMARY KEY, name text, v int); {rows}"));
+        let mut mark = mark_after(&db, &Value::Null).unwrap();
+        mark["witnesses"]["generation"] = json!({});
+        db.sql("UPDATE source SET v = -v");
+        assert!(mark_after(&db, &mark).is_ok());
+        db.sql("DELETE FROM source; INSERT INTO source VALUES (1, 'b1', 11), (2, 'b2', 12), (10, 'b10', 20)");
+        assert_eq!(mark_after(&db, &mark).unwrap_err().reason, Reason::LateRows);
+    }
+}
+
 #[test]
 fn a_numbering_that_begins_again_fails_the_run_and_a_deleted_last_row_does_not() {
     for server in Server::ENGINES {
