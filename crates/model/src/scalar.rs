@@ -1,5 +1,7 @@
 //! How a column's value compares with another: in jq's order, except that timestamps compare as times.
 
+mod spelled;
+
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
@@ -70,6 +72,20 @@ const NUMBERS_AS_TEXT: Doubt = Doubt {
     what: "numbers as text",
     advice: "There \"10\" comes before \"9\". Convert both with `tonumber`; to mean the order of text, write `[.a] < [.b]`",
 };
+const AMOUNTS_AS_TEXT: Doubt = Doubt {
+    what: "formatted numbers as text",
+    advice: "There \"1,200\" comes before \"500\". Convert them, as in `(.n | gsub(\",\"; \"\") | tonumber) > 500`, or with \
+             `sub(\",\"; \".\")` for a decimal comma; to mean the order of text, write `[.a] < [.b]`",
+};
+const DATES_AS_TEXT: Doubt = Doubt {
+    what: "dates as text",
+    advice: "There \"12/31/2025\" comes after \"01/01/2026\". Convert them, as in `(.day | strptime(\"%m/%d/%Y\") | \
+             strftime(\"%Y-%m-%d\")) >= \"2026-01-01\"`; to mean the order of text, write `[.a] < [.b]`",
+};
+const ZERO_AS_TEXT: Doubt = Doubt {
+    what: "the string \"0\" with a boolean, or takes it as a condition",
+    advice: "To jq every string is true. Write `.flag == \"1\"`, or `.flag != null` to test for a value",
+};
 
 impl Scalar<'_> {
     /// `None` where only the numbers' own digits can tell.
@@ -99,7 +115,10 @@ impl Scalar<'_> {
     pub fn doubt(&self, other: &Scalar<'_>, accepts: Accepts) -> Option<&'static Doubt> {
         match (self, other) {
             (Self::Text(left), Scalar::Text(right)) if accepts.is_ordered() => {
-                let by_value = number(left)?.partial_cmp(&number(right)?)?;
+                let Some((first, second)) = number(left).zip(number(right)) else {
+                    return doubt_of_spelling(left, right, accepts);
+                };
+                let by_value = first.partial_cmp(&second)?;
                 // Floats cannot tell long ids apart, and the text of two that are equally long can.
                 let is_tie = by_value.is_eq() && left.len() == right.len();
                 (!is_tie && accepts.holds(by_value) != accepts.holds(left.cmp(right))).then_some(&NUMBERS_AS_TEXT)
@@ -123,7 +142,11 @@ impl Scalar<'_> {
         match self {
             Self::Null => true,
             Self::Bool(_) | Self::Int(_) | Self::Float(_) => false,
-            Self::Text(text) => !(timestamp::starts_as_one(text) || accepts.is_ordered() && number(text).is_some()),
+            Self::Text(text) => {
+                let is_other_date = || !timestamp::starts_with_date(text) && spelled::date(text).is_some();
+                let is_value = number(text).is_some() || spelled::amount(text).is_some() || is_other_date();
+                !(timestamp::starts_as_one(text) || accepts.is_ordered() && is_value)
+            }
         }
     }
 
@@ -137,6 +160,20 @@ impl Scalar<'_> {
     }
 }
 
+/// Whether two formatted numbers, or two dates, may have another order than their text.
+fn doubt_of_spelling(left: &[u8], right: &[u8], accepts: Accepts) -> Option<&'static Doubt> {
+    if timestamp::starts_with_date(left) && timestamp::starts_with_date(right) {
+        return None;
+    }
+    let differs = |order: Ordering| accepts.holds(order) != accepts.holds(left.cmp(right));
+    if let Some(first) = spelled::amount(left) {
+        return spelled::orders(first, spelled::amount(right)?).any(differs).then_some(&AMOUNTS_AS_TEXT);
+    }
+    // Within one day, the time that follows decides.
+    let mut orders = spelled::orders(spelled::date(left)?, spelled::date(right)?).filter(|order| order.is_ne());
+    orders.any(differs).then_some(&DATES_AS_TEXT)
+}
+
 /// Text that is no number is rightly unequal to one.
 fn doubt_beside_number(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> {
     match text {
@@ -148,6 +185,7 @@ fn doubt_beside_number(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> 
 fn doubt_beside_boolean(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> {
     let is_false = text.eq_ignore_ascii_case(b"false");
     match accepts.is_ordered() {
+        true if text == b"0" => Some(&ZERO_AS_TEXT),
         true => is_false.then_some(&FALSE_AS_TEXT),
         false => (is_false || text.eq_ignore_ascii_case(b"true")).then_some(&STRING_AND_BOOLEAN),
     }

@@ -9,6 +9,7 @@ mod jsonl;
 mod output;
 mod peers;
 pub mod recipes;
+mod spellings;
 mod types;
 mod uniting;
 
