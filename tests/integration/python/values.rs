@@ -103,6 +103,30 @@ fn a_table_passes_through_unchanged() {
 }
 
 #[test]
+fn a_date_column_takes_no_time_with_an_offset_though_it_is_midnight_in_utc() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql(&format!("CREATE TABLE t (day date, at {})", server.pick("timestamp", "datetime")));
+        let load = |column: &str, time: &str| {
+            db.workspace.write("in", time);
+            let source =
+                format!("import datetime\ndef map(line): return dict({column}=datetime.datetime.fromisoformat(line))");
+            let mapper = json!({ "python": { "source": source, "interpreter": OLDEST.path() } });
+            let input = json!({ "files": { "paths": ["in"], "format": "lines" } });
+            db.workspace.run(json!({ "input": input, "mapper": mapper, "output": Db::spec(json!({ "table": "t" })) }))
+        };
+        for time in ["2026-03-01T19:00:00-05:00", "2026-03-02T00:00:00+01:00"] {
+            let ran = load("day", time);
+            assert!(ran.code == 1 && ran.to_string().contains("which a date cannot hold"), "{ran}");
+        }
+        load("day", "2026-03-05T00:00:00+00:00").assert_succeeded();
+        load("at", "2026-03-01T19:00:00-05:00").assert_succeeded();
+        assert_eq!(db.sql("SELECT day FROM t WHERE at IS NULL"), ["2026-03-05"]);
+        assert_eq!(db.sql("SELECT at FROM t WHERE day IS NULL"), ["2026-03-02 00:00:00"]);
+    }
+}
+
+#[test]
 fn json_is_read_as_json_loads_reads_it() {
     let rows = "{\"v\": NaN, \"w\": [Infinity, -Infinity, -1], \"s\": \"NaN \\\" \\udcb2\"}\n";
     let source = "def map(row): return [ascii(row), row]";

@@ -30,7 +30,7 @@ class Results:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.body = io.BytesIO()
-        self.dump = Pickler(self.body).dump
+        self.dump = Pickler(self.body, settings.output_has_types).dump
 
     def add(self, result: object) -> None:
         if type(result) is dict:

@@ -80,8 +80,9 @@ TIMES = {datetime.time, datetime.datetime, datetime.timedelta}
 class Pickler(pickle.Pickler):
     """Pickles JSON's own types in C, and puts in the place of any other what the manual says that it becomes."""
 
-    def __init__(self, file: IO[bytes]) -> None:
+    def __init__(self, file: IO[bytes], may_fill_dates: bool) -> None:
         super().__init__(file, protocol=3)
+        self.may_fill_dates = may_fill_dates
         self.fast = True
         # A function in the memo is written as its number, which saves an import and a lookup at each use.
         self.memo = {id(marker): (number, marker) for number, marker in enumerate(MARKERS, 1)}
@@ -95,6 +96,8 @@ class Pickler(pickle.Pickler):
         # PyPy's pickler asks about JSON's own types too.
         if kind in PICKLED_AS_THEY_ARE or value is bytearray:
             return NotImplemented
+        if self.may_fill_dates and isinstance(value, datetime.datetime) and would_pass_for_date(value):
+            return as_it_is, (value.isoformat(),)
         if kind in TIMES:
             return as_it_is, (spell_time(value),)
         if value is set or value is frozenset:
@@ -184,6 +187,13 @@ def plain(value: Any) -> object:
     if not isinstance(value, type) and hasattr(value, "tolist"):
         return value.tolist()
     raise BadResult(f"a value of type {type(value).__name__} has no JSON form")
+
+
+def would_pass_for_date(value: datetime.datetime) -> bool:
+    """Whether it is midnight in UTC, but not in its own zone. Without its offset, a date column would take it."""
+    if value.tzinfo is None or not value.utcoffset():
+        return False
+    return value.astimezone(datetime.timezone.utc).time() == datetime.time()
 
 
 def spell_time(value: datetime.date | datetime.time | datetime.timedelta) -> str:
