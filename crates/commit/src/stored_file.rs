@@ -1,5 +1,7 @@
 //! One version of an input file, as readers take it.
 
+mod first_records;
+
 use std::io::{self, Read};
 use std::ops::Range;
 use std::sync::Arc;
@@ -8,6 +10,7 @@ use mapjob_connectors::{Object, Store};
 use mapjob_formats::{Opening, ReadOptions, Source};
 use mapjob_model::Result;
 
+pub use self::first_records::FirstRecords;
 use crate::stores::Stores;
 
 pub struct StoredFile {
@@ -21,10 +24,25 @@ impl StoredFile {
         Ok(Self { store, object: Object { key: location.key.into(), size, etag: etag.into(), may_be_archived: false } })
     }
 
+    /// The file that is at `url` now. One that the job can no longer reach counts as gone, as when its bucket was deleted
+    /// after a move.
+    pub async fn find(stores: &Stores, url: &str) -> Result<Option<Self>> {
+        let head = async {
+            let (store, location) = stores.root(url).await?;
+            store.head(location.key).await.map(|found| found.map(|object| Self { store, object }))
+        };
+        match head.await {
+            Err(error) if error.is_transient() => Err(error),
+            found => Ok(found.ok().flatten()),
+        }
+    }
+
     /// `None` if the file has no records to give. One that cannot be read is left to fail as a split.
-    pub async fn opening(self, options: ReadOptions) -> Result<Option<Opening>> {
+    pub async fn first_records(self, options: ReadOptions) -> Result<Option<FirstRecords>> {
         let url = self.store.url(&self.object.key);
-        let read = tokio::task::spawn_blocking(move || Opening::read(&options, &url, Arc::new(self)));
+        let read = tokio::task::spawn_blocking(move || {
+            Opening::read(&options, &url, Arc::new(self)).map(|opening| opening.as_ref().map(FirstRecords::of))
+        });
         read.await.map_err(io::Error::other)?.or_else(|error| if error.is_transient() { Err(error) } else { Ok(None) })
     }
 }

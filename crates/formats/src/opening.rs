@@ -1,4 +1,4 @@
-//! A few bytes of a file, by which it is known again after it has grown, or was written anew with the same records.
+//! The first records of a file, by which it is known again after it has grown, or was written anew with the same records.
 
 use std::io::Read;
 use std::ops::Range;
@@ -12,12 +12,19 @@ use crate::window::Window;
 use crate::{ReadOptions, Source, archive_name, inspect_columns};
 
 const LENGTH: usize = 64 << 10;
+const MOST_PIECES: usize = 4000;
+/// Only this share of both identifies a file, so that it is found below records that were put on top of it.
+const SHARE: usize = 4;
+const TAR_BLOCK: usize = 512;
 
-pub enum Opening {
-    /// The first bytes of a file that grows at its end, unpacked. It would still start with `lasting` of them.
-    Start { bytes: Vec<u8>, lasting: usize },
-    /// The size and both ends of any other file.
-    Ends(Vec<u8>),
+/// It is the same in every compression, and with every kind of line end.
+pub struct Opening {
+    /// A CSV file's, or else empty.
+    pub header: Vec<u8>,
+    /// Lines, the parts of JSON between commas, or a tar's blocks. A file that cannot grow has one: its size and both ends.
+    pub pieces: Vec<Vec<u8>>,
+    /// How many of them identify the file, and would still be its first if it grew. At least one.
+    pub lasting: usize,
 }
 
 impl Opening {
@@ -34,23 +41,51 @@ impl Opening {
         if matches!(format, Format::Parquet | Format::File) {
             return Self::ends(&*source);
         }
-        let bytes = Window::open_start(options, name, &*source, LENGTH as u64)?.peek(LENGTH + 1)?.to_vec();
-        if format == Format::Csv && bytes.len() > LENGTH && !bytes.contains(&b'\n') {
-            // All of it may be the header, which other rows would have too.
-            return Self::ends(&*source);
+        let mut window = Window::open_start(options, name, &*source, LENGTH as u64)?;
+        let bytes = window.peek(LENGTH + 1)?;
+        match Self::of_text(options, &bytes[..bytes.len().min(LENGTH)]) {
+            // All of it is the header, which other rows would have too.
+            None if bytes.len() > LENGTH => Self::ends(&*source),
+            opening => Ok(opening),
         }
-        let text = &bytes[..bytes.len().min(LENGTH)];
-        // An array's closing bracket moves as it grows.
-        let unclosed = text.trim_ascii_end().strip_suffix(b"]").filter(|_| format == Format::Json);
-        let text = unclosed.map_or(text, <[u8]>::trim_ascii_end);
-        let lasting = text.len();
-        Ok((!matches!(text.trim_ascii(), b"" | b"[")).then_some(Self::Start { bytes, lasting }))
+    }
+
+    fn of_text(options: &ReadOptions, text: &[u8]) -> Option<Self> {
+        let is_json = options.files.format == Format::Json;
+        let delimiter = options.files.delimiter.as_ref().and_then(|delimiter| delimiter.bytes().last());
+        let is_end = |byte: &u8| matches!(byte, b'\n' | b'\r') || Some(*byte) == delimiter || is_json && *byte == b',';
+        let mut text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        if is_json {
+            // An array's closing bracket moves as it grows.
+            text = text.trim_ascii().strip_prefix(b"[").map_or(text, |items| items.strip_suffix(b"]").unwrap_or(items));
+        }
+        let mut pieces = text.split(is_end).map(<[u8]>::trim_ascii).filter(|piece| !piece.is_empty());
+        let has_header = options.files.format == Format::Csv && options.files.csv.header;
+        let header = if has_header { pieces.next()? } else { &[] };
+        let mut opening = Self::of_pieces(header, pieces)?;
+        // Its writer may be in the middle of the last line. But the others must say enough without it.
+        let may_be_cut = !is_json && !text.last().is_some_and(is_end);
+        if may_be_cut && opening.lasting == opening.pieces.len() && opening.lasting > 2 {
+            opening.lasting -= 1;
+        }
+        Some(opening)
+    }
+
+    fn of_pieces<'a>(header: &[u8], pieces: impl Iterator<Item = &'a [u8]>) -> Option<Self> {
+        let pieces: Vec<_> = pieces.take(MOST_PIECES).map(<[u8]>::to_vec).collect();
+        let mut length = 0;
+        let fits = |piece: &&Vec<u8>| {
+            length += piece.len();
+            length <= LENGTH / SHARE
+        };
+        let lasting = pieces.iter().take_while(fits).count().clamp(1, MOST_PIECES / SHARE);
+        (!pieces.is_empty()).then(|| Self { header: header.to_vec(), pieces, lasting })
     }
 
     /// New members take the place of the closing zeros.
     fn of_tar(source: Arc<dyn Source>) -> Result<Option<Self>> {
         let bytes = start_of_tar(source, LENGTH)?;
-        Ok(bytes.iter().rposition(|byte| *byte != 0).map(|last| Self::Start { bytes, lasting: last + 1 }))
+        Ok(Self::of_pieces(&[], bytes.chunks(TAR_BLOCK).filter(|block| block.iter().any(|byte| *byte != 0))))
     }
 
     fn ends(source: &dyn Source) -> Result<Option<Self>> {
@@ -58,29 +93,7 @@ impl Opening {
         let head_end = size.min(LENGTH as u64);
         let tail_start = size.saturating_sub(LENGTH as u64).max(head_end);
         let parts = [size.to_le_bytes().to_vec(), stored(source, 0..head_end)?, stored(source, tail_start..size)?];
-        Ok(Some(Self::Ends(parts.concat())))
-    }
-
-    /// What to ask [`Self::first`] for, of this file and of its later versions.
-    pub fn length(&self) -> usize {
-        match self {
-            Self::Start { lasting, .. } => *lasting,
-            Self::Ends(bytes) => bytes.len(),
-        }
-    }
-
-    /// Two versions of a file that agree in this start with the same records.
-    pub fn first(&self, length: usize) -> Option<&[u8]> {
-        match self {
-            Self::Start { bytes, .. } => {
-                let (start, rest) = bytes.split_at_checked(length)?;
-                // A lone record `1` with no line end is not the start of a file whose first record is `12`.
-                let is_word = |byte: Option<&u8>| byte.is_some_and(u8::is_ascii_alphanumeric);
-                let is_one_record = length < LENGTH && memchr::memchr_iter(b'\n', start).nth(1).is_none();
-                (!(is_one_record && is_word(start.last()) && is_word(rest.first()))).then_some(start)
-            }
-            Self::Ends(bytes) => Some(bytes),
-        }
+        Ok(Some(Self { header: Vec::new(), pieces: vec![parts.concat()], lasting: 1 }))
     }
 }
 

@@ -212,13 +212,13 @@ fn a_plain_load_and_an_incremental_job_do_not_add_each_others_files() {
     add_ids(&db.workspace, "in/a", &[1]);
     add_ids(&db.workspace, "in/b", &[2]);
     run("backfill", &once("in/a")).assert_succeeded();
-    run("hourly", &from("in")).assert_failed("OutputExists", "\"backfill\" has loaded this input");
+    run("hourly", &from("in")).assert_failed("OutputExists", "in/a into sink");
     let hourly = merged(from("in"), json!({"input": {"files": {"exclude": ["a"]}}}));
     run("hourly", &hourly).assert_succeeded();
-    run("again", &once("in/b")).assert_failed("OutputExists", "\"hourly\" keeps loading this input");
+    run("again", &once("in/b")).assert_failed("OutputExists", "\"hourly\" keeps loading");
     add_ids(&db.workspace, "in/c", &[3]);
     run("early", &once("in/c")).assert_succeeded();
-    run("hourly", &hourly).assert_failed("OutputExists", "\"early\" has loaded this input");
+    run("hourly", &hourly).assert_failed("OutputExists", "in/c into sink");
     assert_eq!(ids(&db), "1 2 3");
 }
 

@@ -13,6 +13,7 @@ mod own_table;
 mod publishing;
 mod reading;
 pub mod relay;
+mod repeats;
 mod runs;
 pub mod server;
 pub mod snapshots;

@@ -76,6 +76,9 @@ pub struct MappedFile {
     /// A place in [`History::authors`].
     #[serde(default, skip_serializing_if = "is_first")]
     pub author: usize,
+    /// A digest of its first records, if the run that planned it read them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_records: Option<String>,
 }
 
 fn is_first(place: &usize) -> bool {

@@ -67,12 +67,11 @@ pub struct Owner {
     pub stored: Bytes,
 }
 
-/// What a later version of a loaded file has too, if it starts with the same records.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+/// A loaded file, as a later load knows it again.
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct SampledFile {
-    /// A digest of its URL, and of the settings that choose what is read of it.
-    pub name: String,
-    /// See [`mapjob_formats::Opening::first`], of whose bytes `digest` is made.
+    pub url: String,
+    /// These two are of its [`crate::stored_file::FirstRecords`].
     pub length: usize,
     pub digest: String,
 }

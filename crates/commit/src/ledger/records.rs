@@ -53,6 +53,28 @@ pub struct Increment {
     /// Whether the next run takes over the uncommitted splits as they are, since a journal holds replies for them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_splits: bool,
+    /// By URL: digests of the first records of some of the new files.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub first_records: BTreeMap<String, String>,
+    /// By URL: the files that are passed over for their first records. The history takes them in as mapped, so that later
+    /// runs need not read those again.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub renamed: BTreeMap<String, RenamedFile>,
+}
+
+/// The version of a file whose records were mapped under another name, and the place of the author who mapped them.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RenamedFile {
+    pub size: u64,
+    pub etag: String,
+    pub author: usize,
+}
+
+impl Increment {
+    /// Adds to [`Self::renamed`].
+    pub fn pass_over(&mut self, url: String, size: u64, etag: String, author: usize) {
+        self.renamed.insert(url, RenamedFile { size, etag, author });
+    }
 }
 
 /// A plan without its splits, which are stored in chunks.

@@ -335,7 +335,7 @@ async fn check_continues(
         let advice = match output.writes_files() {
             _ if owner.is_unpublished() => "to keep the splits that are mapped",
             true => "set `incremental: {}` to map only the new ones",
-            false => "empty the table and run the job without `Resume`",
+            false => "run the job without `Resume` on only the new ones, or on all once the table is empty",
         };
         let why = &format!("{change}; restore them, {advice}");
         return refuse(Reason::InputChanged, why);

@@ -41,6 +41,10 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
     history.output_records =
         history.records().map(|earlier| earlier.saturating_add(committed.tally.counters.output_records));
     history.rows_have_key = all_have_key(history.rows_have_key, committed.rows_have_key);
+    let increment = plan.summary.increment.clone().unwrap_or_default();
+    let renamed = increment.renamed.into_iter().map(|(url, file)| {
+        (url, MappedFile { size: file.size, etag: file.etag, author: file.author, ..MappedFile::default() })
+    });
     let mut fold = Fold {
         folded: Folded { history: History { mapper, partial: Vec::new(), ..history }, replaced: Vec::new() },
         pages,
@@ -49,7 +53,8 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
         run: owner.incremental.map_or(0, |run| run.number),
         cut_by: ledger.owner.settings.of_cuts(),
         file: None,
-        inputs: BTreeMap::new(),
+        inputs: renamed.collect(),
+        first_records: increment.first_records,
         outputs: BTreeMap::new(),
     };
     let plan = StoredPlan::new(plan);
@@ -106,6 +111,7 @@ struct Fold<'a> {
     /// The file whose ranges are coming, and whether one of them is committed.
     file: Option<(String, MappedFile, bool)>,
     inputs: BTreeMap<String, MappedFile>,
+    first_records: BTreeMap<String, String>,
     outputs: BTreeMap<String, OutputFile>,
 }
 
@@ -158,6 +164,7 @@ impl Fold<'_> {
         if has_commit {
             file.cut_by = (!file.missing.is_empty()).then(|| self.cut_by.clone());
             file.author = self.author;
+            file.first_records = self.first_records.remove(&path);
             self.inputs.insert(path, file);
         }
     }
@@ -170,6 +177,7 @@ impl Fold<'_> {
         for (url, earlier) in known {
             let Some(file) = inputs.get_mut(&url) else { continue };
             if (earlier.size, &earlier.etag) == (file.size, &file.etag) {
+                file.first_records = file.first_records.take().or(earlier.first_records);
                 file.outputs = earlier.outputs.zip(file.outputs.take()).map(|(earlier, own)| [earlier, own].concat());
             } else {
                 // With `format: file`, the new output has taken the old one's place.

@@ -43,7 +43,7 @@ pub(super) fn increment(input: &FileInput, all: &[Matched], sifted: &Sifted, don
             )
         }));
     }
-    Ok(Increment { status, warnings, folders: local_folders(input, all, done)?, ..Increment::default() })
+    Ok(Increment { status, warnings, folders: local_folders(input, all, done)?, ..sifted.increment.clone() })
 }
 
 /// A mistyped path must not empty the output.

@@ -2,20 +2,21 @@
 
 mod compressed;
 mod nested_outputs;
+mod on_rename;
 mod renamed;
 mod replaced;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Mutex;
 use std::task::Poll;
 
-use mapjob_commit::{Done, MappedFile, StoredFile, Stores, is_named_as_part};
+use mapjob_commit::{Done, Increment, MappedFile, Stores, is_named_as_part};
 use mapjob_connectors::Object;
 use mapjob_formats::ReadOptions;
 use mapjob_mapper::internal::lock;
-use mapjob_model::spec::{Format, Incremental, MapJobSpec, OnChange, OnRename};
+use mapjob_model::spec::{Incremental, MapJobSpec, OnChange, OnRename};
 use mapjob_model::status::FileCounts;
 use mapjob_model::{Error, Reason, Result, clip_start};
 use tokio_util::task::AbortOnDropHandle;
@@ -82,8 +83,10 @@ pub struct Sifted {
     ignored_parts: BTreeMap<String, String>,
     /// The files that the last run left partly committed, and that no path matches now.
     pub vanished: BTreeSet<String>,
-    /// A file that seems to have been renamed, and the URL under which it was mapped.
-    renamed: Option<(String, String)>,
+    /// What the history is to learn of the files' first records.
+    pub increment: Increment,
+    /// The refusal of a file that seems to have been renamed.
+    renamed: Option<Error>,
 }
 
 impl Sieve {
@@ -151,43 +154,6 @@ impl Sieve {
             let (batch, so_far) = (std::mem::take(&mut *lock(&self.batch)).files, std::mem::take(&mut sifted));
             sifting = Some(AbortOnDropHandle::new(tokio::spawn(self.rules.clone().sift(batch, so_far))));
         }
-    }
-
-    /// Finds the files that were mapped under another name, and does as `onRename` says.
-    async fn sift_renamed(&self, stores: &Stores, sifted: &mut Sifted) -> Result<()> {
-        let on_rename = match self.rules.incremental.on_rename {
-            Some(stated) => stated,
-            // Each name has an output of its own, so nothing is there twice.
-            None if self.spec.output_format() == Some(Format::File) => OnRename::Map,
-            None => OnRename::Fail,
-        };
-        if on_rename == OnRename::Map || !self.rules.done.history.has_commits {
-            return Ok(());
-        }
-        sort_by_url(&mut sifted.taken);
-        let mut new = Vec::new();
-        for (place, candidate) in sifted.taken.iter().enumerate() {
-            new.extend((candidate.state != State::Partial).then_some((place, &candidate.file)));
-        }
-        let replaces_changed = self.rules.incremental.on_change == OnChange::Replace;
-        let pairs = renamed::earlier_names(&self.rules.done, stores, new, replaces_changed).await?;
-        let mut empty_versions = HashSet::new();
-        for (place, earlier) in pairs {
-            let Candidate { file, state, .. } = &mut sifted.taken[place];
-            if on_rename == OnRename::Ignore {
-                sifted.counts.done += u64::from(*state == State::New);
-                *state = State::Done;
-            } else if empty_versions.insert(file.etag().to_owned()) {
-                // Files with no records are often equal, and mapping one again adds nothing.
-                let stored = StoredFile::at(stores, file.name(), file.size, file.etag()).await?;
-                if stored.opening(self.options.clone()).await?.is_some() {
-                    sifted.renamed = Some((file.name().into(), earlier));
-                    break;
-                }
-            }
-        }
-        sifted.taken.retain(|candidate| candidate.state != State::Done);
-        Ok(())
     }
 
     /// Refuses to go on if parts of another job's output were read, and that job has replaced them.
@@ -331,15 +297,7 @@ fn sort_by_url(files: &mut Vec<Candidate>) {
 
 impl Sifted {
     pub fn check_none_is_renamed(&self) -> Result<()> {
-        let Some((url, earlier)) = &self.renamed else { return Ok(()) };
-        let message = format!(
-            "{} seems to be {} under a new name, and an earlier run has read that. To pass over such files, set \
-             `incremental.onRename: Ignore` or add them to input.files.exclude; if they are other files that happen to \
-             be equal, set `incremental.onRename: Map`",
-            clip_start(url, 300),
-            clip_start(earlier, 300)
-        );
-        Err(Error::new(Reason::InputChanged, message))
+        self.renamed.clone().map_or(Ok(()), Err)
     }
 
     /// Partly committed files come first, and then the others in input order.

@@ -1,10 +1,13 @@
-//! A file that was read may come back under a wholly new name, with the size and the ETag that it had.
+//! A file that was read may come back under a wholly new name: with the size and the ETag that it had, or at least with
+//! its first records.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 
 use futures::{StreamExt, TryStreamExt};
-use mapjob_commit::{Done, MappedFile, Stores};
+use mapjob_commit::{Done, MappedFile, StoredFile, Stores};
 use mapjob_connectors::Location;
+use mapjob_formats::ReadOptions;
 use mapjob_model::Result;
 
 use crate::input::listing::matched::File;
@@ -12,67 +15,126 @@ use crate::input::listing::matched::File;
 /// Each look for an object is a request, and an input may have any number of equal ones. So beyond one for each new
 /// object, only this many with its contents are looked for.
 const MOST_EQUAL_OBJECTS: usize = 16;
+/// A run reads the first records of so many of its files.
+const MOST_OPENED: usize = 256;
 const AT_ONCE: usize = 16;
 
-/// The new files that have one size and ETag.
+/// The new files that are alike.
 #[derive(Default)]
 struct Equals {
     /// The places of those that have no earlier name yet.
     places: Vec<usize>,
-    looks_left: usize,
+    looks: usize,
 }
 
-/// Pairs the places of `new` files with the URLs of equal ones that were mapped and are gone. With `replaces_changed`,
-/// a file whose name another has taken does not count, since its records leave the output.
-pub async fn earlier_names(
-    done: &Done,
-    stores: &Stores,
-    new: Vec<(usize, &File)>,
-    replaces_changed: bool,
-) -> Result<Vec<(usize, String)>> {
-    let mut equals = HashMap::<_, Equals>::new();
-    for (place, file) in new.into_iter().filter(|(_, file)| file.size > 0 && !file.etag().is_empty()) {
-        let equal = equals.entry((file.size, file.etag().to_owned())).or_default();
-        equal.places.push(place);
-        equal.looks_left = equal.places.len() + MOST_EQUAL_OBJECTS;
-    }
-    let mut pairs = Vec::new();
-    let mut pages = done.inputs();
-    while !equals.is_empty()
-        && let Some(page) = pages.try_next().await?
-    {
-        let mut suspects = Vec::new();
-        for (url, MappedFile { size, etag, .. }) in page {
-            let version = (size, etag);
-            if let Some(equal) = equals.get_mut(&version).filter(|equal| equal.looks_left > 0) {
-                equal.looks_left -= usize::from(Location::parse(&url)?.is_remote());
-                suspects.push((url, version));
-            }
+/// A new file's place, with the URL and the record of a file that was mapped and is gone.
+pub struct Pair {
+    pub place: usize,
+    pub url: String,
+    pub mapped: MappedFile,
+}
+
+/// Finds the earlier names of new files. A file that is gone is paired with at most one.
+pub struct Search<'a> {
+    pub done: &'a Done,
+    pub stores: &'a Stores,
+    pub options: &'a ReadOptions,
+    /// With this, a file whose name another has taken does not count, since its records leave the output.
+    pub replaces_changed: bool,
+    pub paired: HashSet<String>,
+}
+
+impl Search<'_> {
+    pub async fn by_version(&mut self, new: Vec<(usize, &File)>) -> Result<Vec<Pair>> {
+        let mut equals = HashMap::<_, Equals>::new();
+        for (place, file) in new.into_iter().filter(|(_, file)| file.size > 0 && !file.etag().is_empty()) {
+            equals.entry((file.size, file.etag().to_owned())).or_default().places.push(place);
         }
-        let look = |(url, version): (String, (u64, String))| async move {
-            let is_gone = version_at(stores, &url).await?.is_none_or(|now| now != version && !replaces_changed);
-            Result::<_>::Ok(is_gone.then_some((url, version)))
+        self.pair(equals, |mapped| Some((mapped.size, mapped.etag.clone()))).await
+    }
+
+    /// Reads the starts of some of the `new` files. Returns the pairs, and the digest of each by its place.
+    pub async fn by_first_records(&mut self, new: Vec<(usize, &File)>) -> Result<(Vec<Pair>, HashMap<usize, String>)> {
+        let (stores, options) = (self.stores, self.options);
+        let own = |(place, file): (usize, &File)| (place, file.name().to_owned(), file.size, file.etag().to_owned());
+        let chosen: Vec<_> = likely_to_grow(new).map(own).collect();
+        let read = |(place, url, size, etag): (usize, String, u64, String)| async move {
+            let stored = StoredFile::at(stores, &url, size, &etag).await?;
+            stored.first_records(options.clone()).await.map(|first| (place, first))
         };
-        let gone: Vec<_> = futures::stream::iter(suspects).map(look).buffered(AT_ONCE).try_collect().await?;
-        for (url, version) in gone.into_iter().flatten() {
-            let Some(equal) = equals.get_mut(&version) else { continue };
-            pairs.extend(equal.places.pop().map(|place| (place, url)));
-            if equal.places.is_empty() {
-                equals.remove(&version);
+        let mut opened = futures::stream::iter(chosen).map(read).buffered(AT_ONCE);
+        let mut digests = HashMap::new();
+        let mut equals = HashMap::<_, Equals>::new();
+        while let Some((place, first)) = opened.try_next().await? {
+            let Some(first) = first else { continue };
+            digests.insert(place, first.digest());
+            for digest in first.earlier_digests().filter(|_| self.done.history.has_commits) {
+                equals.entry(digest).or_default().places.push(place);
             }
         }
+        Ok((self.pair(equals, |mapped| mapped.first_records.clone()).await?, digests))
     }
-    Ok(pairs)
+
+    /// Reads through the history for files that are gone, and whose key is among the `equals`.
+    async fn pair<K: Eq + Hash>(
+        &mut self,
+        mut equals: HashMap<K, Equals>,
+        key_of: fn(&MappedFile) -> Option<K>,
+    ) -> Result<Vec<Pair>> {
+        let Self { done, stores, replaces_changed, .. } = *self;
+        let mut pairs = Vec::new();
+        let mut paired_places = HashSet::new();
+        let mut pages = done.inputs();
+        while !equals.is_empty()
+            && let Some(page) = pages.try_next().await?
+        {
+            let mut suspects = Vec::new();
+            for (url, mapped) in page {
+                let Some(equal) = key_of(&mapped).and_then(|key| equals.get_mut(&key)) else { continue };
+                if equal.looks < equal.places.len() + MOST_EQUAL_OBJECTS && !self.paired.contains(&url) {
+                    equal.looks += usize::from(Location::parse(&url)?.is_remote());
+                    suspects.push((url, mapped));
+                }
+            }
+            let look = |(url, mapped): (String, MappedFile)| async move {
+                let has_changed = |now: StoredFile| (now.object.size, &now.object.etag) != (mapped.size, &mapped.etag);
+                let is_gone =
+                    StoredFile::find(stores, &url).await?.is_none_or(|now| has_changed(now) && !replaces_changed);
+                Result::<_>::Ok(is_gone.then_some((url, mapped)))
+            };
+            let gone: Vec<_> = futures::stream::iter(suspects).map(look).buffered(AT_ONCE).try_collect().await?;
+            for (url, mapped) in gone.into_iter().flatten() {
+                let Some(key) = key_of(&mapped) else { continue };
+                let Some(equal) = equals.get_mut(&key) else { continue };
+                // A file that is paired needs no more looks.
+                equal.looks = equal.looks.saturating_sub(1);
+                let place = std::iter::from_fn(|| equal.places.pop()).find(|place| paired_places.insert(*place));
+                if equal.places.is_empty() {
+                    equals.remove(&key);
+                }
+                if let Some(place) = place {
+                    self.paired.insert(url.clone());
+                    pairs.push(Pair { place, url, mapped });
+                }
+            }
+        }
+        Ok(pairs)
+    }
 }
 
-/// A file that the job can no longer reach counts as gone, as when its bucket was deleted after a move.
-async fn version_at(stores: &Stores, url: &str) -> Result<Option<(u64, String)>> {
-    let head = async {
-        let (store, location) = stores.root(url).await?;
-        store.head(location.key).await
-    };
-    match head.await {
-        Err(error) if error.is_transient() => Err(error),
-        found => Ok(found.ok().flatten().map(|object| (object.size, object.etag))),
+/// A file that is still being written has a name unlike the others, such as `current.csv` or `7.csv.part`, or is the
+/// last of its kind. So these come first. `sorted` is in the order of the names.
+fn likely_to_grow(sorted: Vec<(usize, &File)>) -> impl Iterator<Item = (usize, &File)> {
+    let mut later_of_kind = HashMap::<_, usize>::new();
+    let mut chosen = BTreeMap::new();
+    for (place, file) in sorted.into_iter().rev().filter(|(_, file)| file.size > 0) {
+        let kind = file.name().rsplit(|letter: char| letter == '/' || letter.is_ascii_digit()).next();
+        let later = later_of_kind.entry(kind).or_default();
+        chosen.insert((*later, place), file);
+        *later += 1;
+        if chosen.len() > MOST_OPENED {
+            chosen.pop_last();
+        }
     }
+    chosen.into_iter().map(|((_, place), file)| (place, file))
 }

@@ -1,0 +1,128 @@
+//! What a run does with the files that were mapped under another name.
+
+use std::collections::HashSet;
+
+use mapjob_commit::{StoredFile, Stores};
+use mapjob_model::spec::{Format, OnChange, OnRename};
+use mapjob_model::{Error, Reason, Result, clip_start};
+
+use super::renamed::{Pair, Search};
+use super::{Candidate, Sieve, Sifted, State, sort_by_url};
+use crate::input::listing::matched::File;
+
+impl Sieve {
+    /// Finds the files that were mapped under another name, and does as `onRename` says.
+    pub(super) async fn sift_renamed(&self, stores: &Stores, sifted: &mut Sifted) -> Result<()> {
+        let on_rename = match self.rules.incremental.on_rename {
+            Some(stated) => stated,
+            // Each name has an output of its own, so nothing is there twice.
+            None if self.spec.output_format() == Some(Format::File) => OnRename::Map,
+            None => OnRename::Fail,
+        };
+        if on_rename == OnRename::Map {
+            return Ok(());
+        }
+        let replaces_changed = self.rules.incremental.on_change == OnChange::Replace;
+        let done = &self.rules.done;
+        let mut search = Search { done, stores, options: &self.options, replaces_changed, paired: HashSet::new() };
+        if done.history.has_commits {
+            self.sift_by_version(&mut search, on_rename, sifted).await?;
+        }
+        if sifted.renamed.is_none() {
+            sifted.keep_first(self.rules.most_files());
+            self.sift_by_first_records(&mut search, on_rename, sifted).await?;
+        }
+        Ok(())
+    }
+
+    async fn sift_by_version(&self, search: &mut Search<'_>, on_rename: OnRename, sifted: &mut Sifted) -> Result<()> {
+        let mut empty_versions = HashSet::new();
+        let pairs = search.by_version(sifted.unmapped()).await?;
+        for Pair { place, url: earlier, .. } in pairs {
+            let Candidate { file, state, .. } = &mut sifted.taken[place];
+            if on_rename == OnRename::Ignore {
+                sifted.counts.done += u64::from(*state == State::New);
+                *state = State::Done;
+            } else if empty_versions.insert(file.etag().to_owned()) {
+                // Files with no records are often equal, and mapping one again adds nothing.
+                let stored = StoredFile::at(search.stores, file.name(), file.size, file.etag()).await?;
+                if stored.first_records(self.options.clone()).await?.is_some() {
+                    sifted.renamed = Some(refusal(file.name(), &earlier));
+                    break;
+                }
+            }
+        }
+        sifted.taken.retain(|candidate| candidate.state != State::Done);
+        Ok(())
+    }
+
+    /// A file of another size has both changed and been renamed, so `onChange` has a say too.
+    async fn sift_by_first_records(
+        &self,
+        search: &mut Search<'_>,
+        on_rename: OnRename,
+        sifted: &mut Sifted,
+    ) -> Result<()> {
+        let (pairs, digests) = search.by_first_records(sifted.unmapped()).await?;
+        let by_url = |(place, digest): (usize, String)| (sifted.taken[place].file.name().to_owned(), digest);
+        sifted.increment.first_records = digests.into_iter().map(by_url).collect();
+        let on_change = self.rules.incremental.on_change;
+        for Pair { place, url: earlier, mapped } in pairs {
+            let Candidate { file, state, .. } = &mut sifted.taken[place];
+            let url = file.name();
+            let has_changed = file.size != mapped.size;
+            if has_changed && on_change == OnChange::Replace && !self.rules.writes_files {
+                // Its rows update those that it had.
+                continue;
+            }
+            if on_rename == OnRename::Fail || has_changed && on_change != OnChange::Ignore {
+                let refuse = if has_changed { refusal_of_changed } else { refusal };
+                sifted.renamed = Some(refuse(url, &earlier));
+                break;
+            }
+            if has_changed {
+                sifted.ignored.get_or_insert_with(|| url.into());
+            }
+            if std::mem::replace(state, State::Done) == State::New {
+                sifted.counts.changed += u64::from(has_changed);
+                sifted.counts.done += u64::from(!has_changed);
+                sifted.increment.pass_over(url.into(), mapped.size, file.etag().into(), mapped.author);
+            }
+        }
+        sifted.taken.retain(|candidate| candidate.state != State::Done);
+        Ok(())
+    }
+}
+
+impl Sifted {
+    /// The files of which no part is committed, with their places, in the order of their URLs.
+    fn unmapped(&mut self) -> Vec<(usize, &File)> {
+        sort_by_url(&mut self.taken);
+        let unmapped = self.taken.iter().enumerate().filter(|(_, candidate)| candidate.state != State::Partial);
+        unmapped.map(|(place, candidate)| (place, &candidate.file)).collect()
+    }
+}
+
+fn refusal(url: &str, earlier: &str) -> Error {
+    let message = format!(
+        "{} seems to be {} under a new name, and an earlier run has read that. To pass over such files, set \
+         `incremental.onRename: Ignore` or add them to input.files.exclude; if they are other files that happen to be \
+         equal, set `incremental.onRename: Map`",
+        clip_start(url, 300),
+        clip_start(earlier, 300)
+    );
+    Error::new(Reason::InputChanged, message)
+}
+
+fn refusal_of_changed(url: &str, earlier: &str) -> Error {
+    let message = format!(
+        "{} starts with the records that an earlier run read from {}, so it seems to be that file, changed and under a \
+         new name. To make the output anew from the files that are there now, start over with `output.ifExists: Replace` \
+         and `onMissingInput: Ignore`; to go on without what it has gained, exclude it, or set both incremental.onRename \
+         and onChange to Ignore; if it is another file, set `incremental.onRename: Map`. Exclude files that are still \
+         being written",
+        clip_start(url, 200),
+        clip_start(earlier, 200)
+    );
+    Error::new(Reason::InputChanged, message)
+}
