@@ -5,6 +5,7 @@ use std::process::Command;
 use serde_json::json;
 
 use crate::support::{Ran, Workspace, repository};
+use crate::tables::server::{Db, Server};
 
 /// Copies the examples, which the tests change.
 fn copy_examples(workspace: &Workspace) {
@@ -64,4 +65,29 @@ fn one_day_is_rebuilt_beside_the_other_and_a_customer_is_erased_from_both() {
     workspace.write("examples/publishing/orders/2026-03-01/orders.jsonl", corrected.to_string());
     run(&workspace, "A backfill", 0).assert_succeeded();
     assert_eq!(orders_by_day(&workspace), "6:01 5:02 ");
+}
+
+#[test]
+fn the_dimension_table_is_created_and_refreshed_and_outlasts_a_file_that_was_cut_short() {
+    Server::at_once(Server::ENGINES, |server| {
+        let db = Db::new(server);
+        copy_examples(&db.workspace);
+        db.workspace.write("shop.env", format!("uri={}\n", db.uri()));
+        let refresh = || run(&db.workspace, "Refreshing", 0);
+        let write = |rows: &str| {
+            db.workspace.write("examples/publishing/customers.csv", format!("id,name,country,since\n{rows}"))
+        };
+        refresh().assert_succeeded();
+        db.sql("CREATE VIEW shown AS SELECT id, concat(name, ' ', since) AS label FROM customers");
+        let shown = || db.sql("SELECT label FROM shown ORDER BY id");
+        let first = ["Ann Lee 2024-05-17", "Okafor, Ben 2025-11-02", "Zoë Vogel 2026-01-30"];
+        assert_eq!(shown(), first);
+
+        write("c-101,Ann Li,GB,2024-05-17\n");
+        refresh().assert_failed("ExpectationFailed", "");
+        assert_eq!(shown(), first);
+        write("c-101,Ann Li,GB,2024-05-17\nc-104,Raj Rao,IN,2026-03-01\n");
+        refresh().assert_succeeded();
+        assert_eq!(shown(), ["Ann Li 2024-05-17", "Raj Rao 2026-03-01"]);
+    });
 }
