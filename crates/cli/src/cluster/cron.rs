@@ -53,6 +53,10 @@ pub async fn trigger(cluster: &Cluster, name: &str, time: Option<&str>, starts_o
     }
     if starts_over {
         job.spec.output.if_exists = IfExists::Replace;
+        // A start-over replaces the whole output, so it must read all of the input.
+        if let Some(incremental) = &mut job.spec.incremental {
+            incremental.max_files = None;
+        }
     }
     let job = Job { types: job.types, metadata: job.metadata, spec: json!(job.spec), status: None };
     let job = cluster.ask(cluster.jobs().create(&PostParams::default(), &job)).await?;
