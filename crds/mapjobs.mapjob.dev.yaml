@@ -1228,7 +1228,7 @@ spec:
                         maxItems: 16
                     required:
                     - table
-                    description: An existing table of PostgreSQL, MySQL or MariaDB.
+                    description: A table of PostgreSQL, MySQL or MariaDB.
                     x-kubernetes-validations:
                     - rule: "has(self.url) ? has(oldSelf.url) && self.url == oldSelf.url : !has(oldSelf.url)"
                       fieldPath: .url

@@ -1104,7 +1104,7 @@ spec:
                                 maxItems: 16
                             required:
                             - table
-                            description: An existing table of PostgreSQL, MySQL or MariaDB.
+                            description: A table of PostgreSQL, MySQL or MariaDB.
                           ifExists:
                             type: string
                             enum:

@@ -38,7 +38,7 @@ impl Run {
         #[cfg(feature = "databases")]
         super::dropped_table::check(job, &committer.output().ledger).await?;
         committer.output().bad_records.check().await?;
-        Self::open_on(job, committer, input, snapshot).await
+        Box::pin(Self::open_on(job, committer, input, snapshot)).await
     }
 
     pub(super) async fn open_on(
@@ -49,9 +49,10 @@ impl Run {
     ) -> Result<Self> {
         let mut planner = Planner::new(job, input, snapshot);
         planner.is_for_run = true;
-        let ledger = claim::claim(job, &committer, &mut planner).await?;
+        // These futures are large, and a build that is not optimised copies each onto the stack of every caller.
+        let ledger = Box::pin(claim::claim(job, &committer, &mut planner)).await?;
         if !ledger.owner.closed && ledger.start().await?.is_none() {
-            setup::setup(job, &committer, &ledger, &mut planner).await?;
+            Box::pin(setup::setup(job, &committer, &ledger, &mut planner)).await?;
         }
         Self::attach(job, committer, ledger).await
     }
@@ -253,7 +254,7 @@ impl Run {
         let mut closed = self.fence().await?;
         loop {
             let epoch = closed.ledger.owner.epoch;
-            let outcome = step(closed).await;
+            let outcome = Box::pin(step(closed)).await;
             if !outcome.as_ref().is_err_and(|error| error.reason == Reason::Superseded) {
                 return outcome;
             }

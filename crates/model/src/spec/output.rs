@@ -10,7 +10,7 @@ pub struct Output {
     /// A folder in S3, or a local one under `mapjob run`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub files: Option<FileOutput>,
-    /// An existing table of PostgreSQL, MySQL or MariaDB.
+    /// A table of PostgreSQL, MySQL or MariaDB.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub database: Option<DatabaseOutput>,
     /// What to do when the output was used before. `Resume` runs only the splits that the earlier job left.
