@@ -23,6 +23,10 @@ fn follow(workspace: &Workspace, on_change: &str) -> Ran {
     workspace.run(reader("out", "copy", json!({"incremental": {"onChange": on_change}})))
 }
 
+fn follow_anew(workspace: &Workspace, path: &str) -> Ran {
+    workspace.run(reader(path, "copy", json!({"incremental": {}, "output": {"ifExists": "Replace"}})))
+}
+
 fn copied(workspace: &Workspace) -> Vec<String> {
     lines_of(&visible(workspace, "copy"))
 }
@@ -107,6 +111,8 @@ fn parts_that_were_read_and_then_replaced_are_never_mapped_twice() {
                 ran.assert_failed("InputChanged", "start over");
             }
             assert_eq!(copied(&workspace), ["a", "b", "c"]);
+            follow_anew(&workspace, "out").assert_succeeded();
+            assert_eq!(copied(&workspace), ["a", "b", "c"]);
         }
     }
     // More parts, which `Replace` can follow.
@@ -137,6 +143,7 @@ fn a_part_that_was_replaced_for_a_changed_file_is_a_change_and_a_deleted_one_is_
     workspace.write("in/b", "b\nmore\n");
     run().assert_succeeded();
     follow(&workspace, "Fail").assert_failed("InputChanged", "part-00000001-00001");
+    follow_anew(&workspace, "out").assert_failed("InputMissing", "1 input that");
     let start_over = json!({"incremental": {}, "output": {"ifExists": "Replace", "onMissingInput": "Ignore"}});
     workspace.run(reader("out", "copy", start_over)).assert_succeeded();
     assert_eq!(copied(&workspace), ["b", "c", "more"]);
@@ -167,5 +174,6 @@ fn a_new_partition_is_followed_and_a_replaced_one_is_a_change() {
     follow(&workspace, "Fail").assert_succeeded();
     write(&[(2, 2)]).assert_succeeded();
     follow(&workspace, "Fail").assert_failed("InputChanged", "day=2/part-00001");
+    follow_anew(&workspace, "out").assert_failed("InputMissing", "1 input that");
     assert_eq!(copied(&workspace), [r#"{"day":1,"id":1}"#, r#"{"day":2,"id":2}"#, r#"{"day":3,"id":3}"#]);
 }

@@ -72,3 +72,24 @@ fn partitions_go_only_beside_whole_ones_of_the_same_form() {
     write(&workspace, "ReplacePartitions", &[(3, 3)], json!({})).assert_failed("OutputExists", "history");
     assert_eq!(ids(&workspace), [4]);
 }
+
+#[test]
+fn a_stray_row_replaces_its_partition_only_if_the_job_says_so() {
+    let workspace = Workspace::new();
+    write(&workspace, "Fail", &[(1, 1), (1, 2), (1, 3)], json!({})).assert_succeeded();
+    let old = visible(&workspace, "out");
+    let run = |if_exists, conditions: &[&str]| {
+        write(&workspace, if_exists, &[(1, 4), (2, 5), (2, 6)], json!({"output": {"expect": conditions}}))
+    };
+    for conditions in [&[][..], &[".badRecords == 0", ".outputRecords > 2"]] {
+        run("ReplacePartitions", conditions).assert_failed("ExpectationFailed", "the 3 records of day=1 by 1");
+    }
+    run("ReplacePartitions", &[".outputRecords >= 0.9 * .previous.outputRecords"])
+        .assert_failed("ExpectationFailed", "in the partition day=1");
+    assert_eq!(visible(&workspace, "out"), old);
+    for meant in ["true", ".outputRecords >= 0.3 * .previous.outputRecords"] {
+        write(&workspace, "Replace", &[(1, 1), (1, 2), (1, 3)], json!({})).assert_succeeded();
+        run("ReplacePartitions", &[meant, ".outputRecords > 2"]).assert_succeeded();
+        assert_eq!(ids(&workspace), [4, 5, 6]);
+    }
+}

@@ -64,6 +64,8 @@ fn published_beside_staged(workspace: &Workspace) -> Vec<String> {
 fn an_empty_output_replaces_an_empty_one_and_any_other_if_the_job_says_so() {
     let workspace = with_output();
     let empty = json!({"mapper": {"grep": "nothing"}});
+    let unrelated = merged(empty.clone(), json!({"output": {"expect": [".badRecords == 0"]}}));
+    workspace.run(spec("Replace", unrelated)).assert_failed("ExpectationFailed", "empty");
     workspace.run(spec("Replace", merged(empty.clone(), json!({"output": {"expect": ["true"]}})))).assert_succeeded();
     assert_eq!(published(&workspace, "out"), [""; 0]);
     workspace.run(spec("Replace", empty)).assert_succeeded();

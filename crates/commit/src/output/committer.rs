@@ -80,7 +80,16 @@ pub struct Replaced {
     pub is_in_place: bool,
 }
 
-pub type Check<'a> = &'a (dyn Fn(Replaced) -> Result<()> + Sync);
+/// One of several partitions that a run writes, and what it takes the place of there.
+#[derive(Default)]
+pub struct ReplacedPartition<'a> {
+    pub name: &'a str,
+    pub records: u64,
+    pub bytes: u64,
+    pub replaced: Replaced,
+}
+
+pub type Check<'a> = &'a (dyn Fn(Replaced, &[ReplacedPartition<'_>]) -> Result<()> + Sync);
 
 /// What is known of the rows that an earlier run has made of the same input.
 #[derive(Clone, Copy)]
@@ -145,6 +154,8 @@ pub struct Committed {
     /// In the order of their splits.
     pub files: Vec<CommittedFile>,
     pub bad_records: Vec<BadRecordsFile>,
+    /// Whether a split has set records aside and kept no file of them.
+    pub has_dropped_records: bool,
     /// See [`mapjob_model::task::Receipt::mapper`].
     pub mappers: BTreeSet<Arc<str>>,
     pub warnings: Warnings,
@@ -168,6 +179,7 @@ impl Committed {
         let records = slot.records_of_files();
         let Slot { receipt, files, bad_records, rows_have_key, .. } = slot;
         self.rows_have_key = all_have_key(self.rows_have_key, rows_have_key);
+        self.has_dropped_records |= receipt.counters.bad_records > 0 && bad_records.is_none();
         self.bad_records.extend(bad_records);
         self.tally.add(&receipt);
         self.warnings.add_receipt(&receipt);

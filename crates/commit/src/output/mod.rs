@@ -21,11 +21,13 @@ use mapjob_model::{Error, Reason, Result};
 pub use self::bad_records::{BadRecordsOutput, Folders};
 pub use self::committer::{
     Committed, CommittedFile, EarlierRows, Emit, JobSetup, MapOutput, OutputCommitter, PendingSplit, Replaced,
-    Replacement,
+    ReplacedPartition, Replacement,
 };
 pub use self::counted::{Counted, OutputMeter};
 pub use self::destination::{Destination, Settled};
-pub use self::files::{FINISHED, FileOutputCommitter, OutputFolder, OutputState, Published, replaced_partitions};
+pub use self::files::{
+    FINISHED, FileOutputCommitter, OutputFolder, OutputState, Published, identity, replaced_partitions,
+};
 pub use self::handle::Output;
 pub use self::names::{NameTemplate, first_run_after, is_bad_records_name, is_named_as_part, with_its_folders};
 #[cfg(feature = "databases")]

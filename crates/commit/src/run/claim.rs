@@ -322,6 +322,9 @@ async fn check_continues(
     let Some(plan) = earlier.plan().await? else { return Ok(()) };
     // Its input is gone, or lies beside some of its output.
     if owner.is_in_place() && !owner.is_unpublished() {
+        if staging::has_other_mapper(job, owner) {
+            return refuse(Reason::OutputExists, "it has rewritten its input with another mapper; restore that");
+        }
         return Ok(());
     }
     // A rerun keeps its plan whatever has been added since; the reads still check each object's version.

@@ -14,7 +14,7 @@ use super::prune::prune;
 use super::{commits, expect};
 use crate::history::{History, Pages};
 use crate::ledger::{PublicationState, Tally, superseded};
-use crate::output::{Committed, Destination};
+use crate::output::{Committed, Destination, ReplacedPartition};
 
 /// Settles the run, and adds an incremental one to its history unless it is unpublished.
 pub async fn collect(closed: &Destination, settled: &SplitSet) -> Result<Committed> {
@@ -141,7 +141,9 @@ async fn publish(closed: &Destination, spec: &MapJobSpec, committed: &Committed)
     let ledger = &closed.ledger;
     let conditions = &spec.output.expect;
     let last = if conditions.is_empty() { None } else { commits::last_counters(ledger).await? };
-    let check = |replaced| expect::check(conditions, &committed.tally.counters, last.as_ref(), replaced);
+    let check = |replaced, partitions: &[ReplacedPartition<'_>]| {
+        expect::check(conditions, &committed.tally.counters, last.as_ref(), replaced, partitions)
+    };
     match closed.committer.publish_job(ledger, &closed.plan, committed, &check).await {
         Err(error) if error.reason == Reason::ExpectationFailed && ledger.owner.is(PublicationState::Staged) => {
             ledger.advance(ledger.owner.moved_to(PublicationState::Rejected, |_| {})?).await?;

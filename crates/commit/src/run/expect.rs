@@ -4,11 +4,13 @@ use mapjob_jq::{Condition, Field};
 use mapjob_model::{Counters, Error, Reason, Result};
 use serde_json::{Value, json};
 
-use crate::output::Replaced;
+use crate::output::{Replaced, ReplacedPartition};
 
 const PREVIOUS: &str = "previous";
 const USER: &str = "user";
 
+const CHANGE: &str = "change `output.expect`";
+const ALLOW: &str = "add the condition 'true' to `output.expect`";
 const CONTINUE: &str = "raise `rerun`, or continue a local run with `ifExists: Resume`";
 
 /// Refuses a condition that could not be checked, or that would hold or fail whatever the job does.
@@ -17,17 +19,35 @@ pub fn validate(conditions: &[String]) -> Result<()> {
 }
 
 /// For a run that no one sees yet. `last` are the counters of the run before, if there was one.
-pub fn check(conditions: &[String], counters: &Counters, last: Option<&Counters>, replaced: Replaced) -> Result<()> {
-    let writes_no_partition = replaced.kept_files > 0 && !replaced.is_in_place;
-    let (why, change) = match unmet(conditions, counters, &previous(last, replaced))? {
-        Some(why) => (why, "change `output.expect`"),
-        None if conditions.is_empty()
-            && counters.output_records == 0
-            && (has_records(replaced) || writes_no_partition) =>
-        {
-            ("the new output is empty, and the old one is not".into(), "set `output.expect: ['true']`")
+pub fn check(
+    conditions: &[String],
+    counters: &Counters,
+    last: Option<&Counters>,
+    replaced: Replaced,
+    partitions: &[ReplacedPartition<'_>],
+) -> Result<()> {
+    let mut allows_empty = false;
+    let mut comparisons = Vec::new();
+    for text in conditions {
+        let condition = compile(text)?;
+        allows_empty |= is_true(text) || condition.reads().any(is_size);
+        if compares_sizes(&condition) {
+            comparisons.push(text.clone());
         }
-        None => return Ok(()),
+    }
+    let writes_no_partition = replaced.kept_files > 0 && !replaced.is_in_place;
+    let is_emptied = counters.output_records == 0 && (has_records(replaced) || writes_no_partition);
+    let allows_shrinking = !comparisons.is_empty() || conditions.iter().any(|text| is_true(text));
+    let (why, change) = if let Some(why) = unmet(conditions, counters, &previous(last, replaced))? {
+        (why, CHANGE)
+    } else if is_emptied && !allows_empty {
+        ("the new output is empty, and the old one is not".into(), ALLOW)
+    } else if let Some(why) = unmet_in_partition(&comparisons, partitions)? {
+        (why, CHANGE)
+    } else if let Some(why) = shrunk_partition(partitions).filter(|_| !allows_shrinking) {
+        (why, ALLOW)
+    } else {
+        return Ok(());
     };
     let message = format!(
         "nothing was published: {why}. If the output is right, {change}; then {CONTINUE}, and nothing is mapped again. \
@@ -50,6 +70,44 @@ pub fn check_visible(conditions: &[String], counters: &Counters, last: Option<&C
 /// Files whose records were not counted may have some.
 pub fn has_records(replaced: Replaced) -> bool {
     replaced.records.map_or(replaced.files > 0, |records| records > 0)
+}
+
+fn is_true(condition: &str) -> bool {
+    condition.trim() == "true"
+}
+
+fn is_size(path: &[String]) -> bool {
+    matches!(path, [name] if name == "outputRecords" || name == "outputBytes")
+}
+
+/// Whether it compares the output's size with that of what is replaced, and reads nothing else.
+fn compares_sizes(condition: &Condition) -> bool {
+    let is_old_size = |path: &[String]| matches!(path, [first, rest @ ..] if first == PREVIOUS && is_size(rest));
+    condition.reads().any(is_size)
+        && condition.reads().any(is_old_size)
+        && condition.reads().all(|path| is_size(path) || is_old_size(path))
+}
+
+fn unmet_in_partition(comparisons: &[String], partitions: &[ReplacedPartition<'_>]) -> Result<Option<String>> {
+    for partition in partitions {
+        let counters =
+            Counters { output_records: partition.records, output_bytes: partition.bytes, ..Counters::default() };
+        if let Some(why) = unmet(comparisons, &counters, &previous(None, partition.replaced))? {
+            return Ok(Some(format!("in the partition {}, {why}", partition.name)));
+        }
+    }
+    Ok(None)
+}
+
+/// A few stray rows of another partition must not take the place of all of it.
+fn shrunk_partition(partitions: &[ReplacedPartition<'_>]) -> Option<String> {
+    partitions.iter().find_map(|ReplacedPartition { name, records, replaced, .. }| {
+        let old = replaced.records.filter(|old| 2 * records < *old)?;
+        Some(format!(
+            "the job writes several partitions, and would replace the {old} records of {name} by {records}; have the \
+             mapper leave out rows that have strayed from there, or read all of that partition's input"
+        ))
+    })
 }
 
 fn compile(text: &str) -> Result<Condition> {

@@ -11,6 +11,7 @@ use mapjob_model::{Error, Extent, Reason, Result, clip_start};
 
 use super::commits::draft_history;
 use super::plan::Planner;
+use super::replaced_input::ReplacedInput;
 use crate::digest;
 use crate::history::{MappedFile, Pages, without_codec_ending};
 use crate::job::Job;
@@ -33,11 +34,12 @@ pub async fn check(job: &Job, output: &Output, found: Option<&Owner>, planner: &
     let mut keepers = owners.iter().filter_map(Owner::shown).filter(|owner| takes_any || owner.incremental.is_some());
     let Some(first) = keepers.next() else { return Ok(()) };
     let (plan, record) = planner.plan().await?;
+    let mut replaced = ReplacedInput::new(job, plan);
     let leaves_files = record.summary.file_counts().is_some_and(|files| files.left > 0);
     let input = if leaves_files { Input::of(&planner.plan_without_max_files().await?) } else { Input::of(plan) };
     let mut missing = Missing::default();
     for owner in [first].into_iter().chain(keepers).collect::<Vec<_>>() {
-        missing.add(&RunLedger::new(output.ledger.clone(), owner.clone()), output, &input).await?;
+        missing.add(&RunLedger::new(output.ledger.clone(), owner.clone()), output, &input, &mut replaced).await?;
     }
     missing.refuse(output)
 }
@@ -88,7 +90,13 @@ struct Missing {
 
 impl Missing {
     /// A file that is gone counts as renamed if the input has one more with its size and ETag than the history accounts for.
-    async fn add(&mut self, earlier: &RunLedger, output: &Output, input: &Input) -> Result<()> {
+    async fn add(
+        &mut self,
+        earlier: &RunLedger,
+        output: &Output,
+        input: &Input,
+        replaced: &mut ReplacedInput,
+    ) -> Result<()> {
         let pages = Pages::draft(earlier);
         let history = draft_history(earlier, &pages, output.writes_files()).await?;
         let mut spare = input.versions.clone();
@@ -109,7 +117,7 @@ impl Missing {
         let mut mapped = history.inputs.by_page::<MappedFile>(&pages);
         while is_any_gone && let Some(page) = mapped.try_next().await? {
             for (key, file) in page {
-                if !input.has(&key) && !take(&file) && may_have_output(&file) {
+                if !input.has(&key) && !take(&file) && may_have_output(&file) && !replaced.contains(&key).await? {
                     self.count += 1;
                     self.first_names.extend((self.first_names.len() < NAMES_SHOWN).then_some(key));
                 }

@@ -16,6 +16,7 @@ mod missing_input;
 mod new_table;
 mod plan;
 mod prune;
+mod replaced_input;
 mod replacement;
 mod setup;
 mod sharing;

@@ -68,11 +68,15 @@ pub async fn check_replacement(
     committer.check_existing(Some(Replacement { replaces: Replaces::of(spec), plan, is_staged, had_owner })).await
 }
 
-/// Whether the job would go on with a run whose output was found wanting, and which another mapper made. Its splits are
-/// all committed, so the new mapper would never run.
+/// Whether the job would go on with another mapper's run, whose splits must not be kept. If its output was found wanting,
+/// they are all committed, so the new mapper would never run. In place, they would replace the only copy of their input.
 pub fn has_mended_mapper(job: &Job, earlier: &Owner) -> bool {
-    let mapper = MapperDigest::of(&job.spec);
-    earlier.is(PublicationState::Rejected) && earlier.mapper.as_ref().is_none_or(|own| !own.is_same(&mapper))
+    let needs_one_mapper = earlier.is(PublicationState::Rejected) || earlier.is_unpublished() && earlier.is_in_place();
+    needs_one_mapper && has_other_mapper(job, earlier)
+}
+
+pub fn has_other_mapper(job: &Job, earlier: &Owner) -> bool {
+    earlier.mapper.as_ref().is_none_or(|own| !own.is_same(&MapperDigest::of(&job.spec)))
 }
 
 /// The job as it begins anew, to do what the `earlier` run was to do.

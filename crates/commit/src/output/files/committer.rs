@@ -52,7 +52,11 @@ impl FileOutputCommitter {
     }
 
     fn write_parts(&self, number: &str, output: &dyn MapOutput) -> Result<PendingFiles> {
-        let options = WriteOptions::new(&self.job.spec)?.leaving_out(output.folder_columns());
+        let mut options = WriteOptions::new(&self.job.spec)?;
+        // The output's own folders may hold the only copy of a column.
+        if !in_place::names_output(&self.job.spec, &*self.folder) {
+            options = options.leaving_out(output.folder_columns());
+        }
         if options.divides() {
             let uploads = DatasetUploads::new(&*self.folder, number, options.extension(), output.meter());
             let mut writer =
@@ -234,11 +238,14 @@ impl OutputCommitter for FileOutputCommitter {
             old.0.retain(|file| file.folder.is_none());
             old.0.iter_mut().for_each(|file| file.may_stay = true);
         }
+        let mut partitions = Vec::new();
         if ledger.owner.is_in_place() {
             in_place::check_run(&*self.folder, ledger, plan, committed, &mut old).await?;
+        } else if replaces == Replaces::Partitions {
+            partitions = old.replaced_partitions(&committed.files);
         }
         let replaced = old.replaced(Inventory::stays(&committed.files));
-        check(Replaced { is_in_place: ledger.owner.is_in_place(), ..replaced })?;
+        check(Replaced { is_in_place: ledger.owner.is_in_place(), ..replaced }, &partitions)?;
         let inventory = Some(old.store(ledger).await?).filter(|_| replaces != Replaces::Nothing);
         let decided = ledger.owner.moved_to(PublicationState::Decided, |publication| {
             publication.splits = committed.tally.committed.len();

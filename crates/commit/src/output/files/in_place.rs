@@ -9,6 +9,7 @@ use mapjob_model::spec::MapJobSpec;
 use mapjob_model::{Error, Extent, Reason, Result};
 
 use super::existing::inputs;
+use super::in_place_columns;
 use super::inventory::{Inventory, OldFile};
 use crate::ledger::{Replaces, RunLedger, StoredPlan};
 use crate::output::committer::{Committed, Replacement};
@@ -16,7 +17,7 @@ use crate::output::handle::Output;
 use crate::output::names::SUCCESS;
 
 /// One spelling for each file, so that a link or a `..` does not hide that an input is an earlier output.
-fn identity(url: &str) -> PathBuf {
+pub fn identity(url: &str) -> PathBuf {
     if url.starts_with("s3://") { url.into() } else { std::fs::canonicalize(url).unwrap_or_else(|_| url.into()) }
 }
 
@@ -24,6 +25,12 @@ fn identity(url: &str) -> PathBuf {
 fn start_of(path: &str) -> PathBuf {
     let on_disk = Path::new(path).ancestors().find_map(|start| start.canonicalize().ok());
     on_disk.filter(|_| !path.contains("://")).unwrap_or_else(|| path.into())
+}
+
+/// Whether one of the job's paths lies in its output `folder`.
+pub fn names_output(spec: &MapJobSpec, folder: &dyn Store) -> bool {
+    let root = identity(&folder.url(""));
+    spec.input.files.iter().flat_map(|files| &files.paths).any(|path| start_of(path).starts_with(&root))
 }
 
 fn refusal(message: String) -> Error {
@@ -46,8 +53,7 @@ pub async fn check_plan(
         }
     }
     let root = identity(&folder.url(""));
-    let names_output =
-        spec.input.files.iter().flat_map(|files| &files.paths).any(|path| start_of(path).starts_with(&root));
+    let names_output = names_output(spec, folder);
     let may_read_parts = names_output && replacement.is_staged && spec.incremental.is_none();
     let mut read = HashSet::new();
     let mut stranger = None;
@@ -84,6 +90,14 @@ pub async fn check_plan(
     if replacement.replaces == Replaces::Everything {
         check_all_read(folder, old.parts(), &read)?;
     }
+    if spec.bad_records.max > 0 && spec.bad_records.path.is_none() {
+        let message = "the job rewrites its own input, so the bad records that it sets aside would be lost; set \
+                       `badRecords.path` to keep them, or have the mapper drop them and take out `badRecords.max`";
+        return Err(refusal(message.into()));
+    }
+    for file in old.parts().filter(|file| read.contains(&identity(&folder.url(&file.name)))) {
+        in_place_columns::check_read(spec, &replacement.plan.columns.folders, &file.name).map_err(refusal)?;
+    }
     Ok(true)
 }
 
@@ -113,6 +127,11 @@ pub async fn check_run(
                        fails, and continue the job";
         return Err(refusal(message.into()));
     }
+    if committed.has_dropped_records {
+        let message = "the job rewrites its own input, so the bad records that it has set aside would be lost; set \
+                       `badRecords.path`, and run the job anew";
+        return Err(refusal(message.into()));
+    }
     let mut read = HashSet::new();
     let mut splits = plan.splits(ledger);
     while let Some((_, split)) = splits.try_next().await? {
@@ -124,5 +143,7 @@ pub async fn check_run(
         file.may_stay &= !read.contains(&identity(&folder.url(&file.name)));
     }
     let stays = Inventory::stays(&committed.files);
-    check_all_read(folder, old.parts().filter(|file| !stays(file)), &read)
+    let going: Vec<_> = old.parts().filter(|file| !stays(file)).collect();
+    check_all_read(folder, going.iter().copied(), &read)?;
+    in_place_columns::check_written(&going, &committed.files).map_err(refusal)
 }

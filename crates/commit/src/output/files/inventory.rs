@@ -11,7 +11,7 @@ use mapjob_model::Result;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{FolderLedger, InventoryId, RunLedger};
-use crate::output::committer::{CommittedFile, Replaced};
+use crate::output::committer::{CommittedFile, Replaced, ReplacedPartition};
 use crate::output::names::with_its_folders;
 
 /// The start of the names of its records.
@@ -38,6 +38,15 @@ pub struct Inventory(pub Vec<OldFile>);
 
 fn partition_of(name: &str) -> &str {
     name.rsplit_once('/').map_or("", |(folder, _)| folder)
+}
+
+fn sum(files: &[&OldFile]) -> Replaced {
+    Replaced {
+        files: files.len() as u64,
+        bytes: Some(files.iter().map(|file| file.bytes).sum()),
+        records: files.iter().map(|file| file.records.or((file.bytes == 0).then_some(0))).sum(),
+        ..Replaced::default()
+    }
 }
 
 fn chunk_name(id: u32, chunk: u32) -> String {
@@ -93,14 +102,30 @@ impl Inventory {
 
     /// The sum of the parts that do not stay.
     pub fn replaced(&self, stays: impl Fn(&OldFile) -> bool) -> Replaced {
-        let going = || self.parts().filter(|file| !stays(file));
-        Replaced {
-            files: going().count() as u64,
-            bytes: Some(going().map(|file| file.bytes).sum()),
-            records: going().map(|file| file.records.or((file.bytes == 0).then_some(0))).sum(),
-            kept_files: self.parts().filter(|file| stays(file)).count() as u64,
-            is_in_place: false,
+        let (kept, going): (Vec<_>, Vec<_>) = self.parts().partition(|file| stays(file));
+        Replaced { kept_files: kept.len() as u64, ..sum(&going) }
+    }
+
+    /// The partitions whose parts the `written` ones replace. None if those are all of one, since the totals say that.
+    pub fn replaced_partitions<'a>(&self, written: &'a [CommittedFile]) -> Vec<ReplacedPartition<'a>> {
+        let mut partitions: BTreeMap<&str, (ReplacedPartition<'a>, Vec<&OldFile>)> = BTreeMap::new();
+        for file in written {
+            let name = partition_of(&file.name);
+            let (partition, _) = partitions.entry(name).or_default();
+            partition.name = name;
+            partition.records += file.records;
+            partition.bytes += file.bytes;
         }
+        if partitions.len() < 2 {
+            return Vec::new();
+        }
+        for file in self.parts() {
+            if let Some((_, old)) = partitions.get_mut(partition_of(&file.name)) {
+                old.push(file);
+            }
+        }
+        let replaced = partitions.into_values().filter(|(_, old)| !old.is_empty());
+        replaced.map(|(partition, old)| ReplacedPartition { replaced: sum(&old), ..partition }).collect()
     }
 
     pub async fn store(&self, ledger: &RunLedger) -> Result<InventoryId> {

@@ -6,6 +6,7 @@ mod earlier_runs;
 mod existing;
 mod finished_runs;
 mod in_place;
+mod in_place_columns;
 mod inventory;
 mod manifest;
 mod nesting;
@@ -15,5 +16,6 @@ mod stored_manifest;
 
 pub use self::committer::FileOutputCommitter;
 pub use self::finished_runs::FINISHED;
+pub use self::in_place::identity;
 pub use self::partitions::replaced_partitions;
 pub use self::published::{OutputFolder, OutputState, Published};

@@ -122,7 +122,7 @@ impl TableOutputCommitter {
                 );
                 return Err(Error::new(Reason::InputChanged, why));
             }
-            check(Replaced { records: Some(rows), is_in_place, ..Replaced::default() })
+            check(Replaced { records: Some(rows), is_in_place, ..Replaced::default() }, &[])
         };
         let checksum =
             if is_in_place { Some(ledger.read::<String>(CHECKSUM).await?.unwrap_or_default()) } else { None };
@@ -217,7 +217,7 @@ impl OutputCommitter for TableOutputCommitter {
         let has_gaps = splits < plan.record.summary.splits;
         let next = owner.moved_to(PublicationState::Published, |publication| publication.splits = splits)?;
         let published = if owner.replaces() == Replaces::Nothing {
-            check(Replaced::default())?;
+            check(Replaced::default(), &[])?;
             self.staging.publish(owner, &next, has_gaps, None).await
         } else {
             self.replace(ledger, &next, has_gaps, committed, check).await
