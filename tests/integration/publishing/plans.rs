@@ -5,6 +5,7 @@ use serde_json::{Value, json};
 use super::{partitions, shell, spec, visible, with_output};
 use crate::support::cluster::merged;
 use crate::support::{Ran, Workspace};
+use crate::tables::server::{Db, Server};
 
 /// The plan as JSON, once its text has been seen to say this, and the output to be as it was.
 #[track_caller]
@@ -51,8 +52,33 @@ fn a_plan_fails_as_the_rebuild_would() {
 #[test]
 fn a_plan_needs_no_access_to_the_output() {
     let workspace = with_output();
-    let output = json!({"database": {"secretName": "absent", "table": "rows"}, "ifExists": "Append"});
-    plan(&workspace, &json!({"input": {"files": {"paths": ["in"]}}, "output": output}), "Publishes each split");
+    let output = json!({"database": {"secretName": "absent", "table": "rows"}, "ifExists": "Replace"});
+    let job = json!({"input": {"files": {"paths": ["in"]}}, "output": output});
+    plan(&workspace, &job, "Note: what the job would remove is not known");
+}
+
+#[test]
+fn a_table_tells_its_rows_and_keeps_those_whose_input_is_gone() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE TABLE sink (id int PRIMARY KEY); INSERT INTO sink VALUES (7), (8), (9)");
+    let workspace = &db.workspace;
+    for id in [1, 2] {
+        workspace.write(&format!("in/{id}"), format!("{{\"id\":{id}}}\n"));
+    }
+    let output = merged(Db::spec(json!({"table": "sink"})), json!({"ifExists": "Replace"}));
+    let plain = json!({"input": {"files": {"paths": ["in"]}}, "output": output});
+    assert_eq!(plan(workspace, &plain, "all earlier output: 3 rows")["removes"]["rows"], 3);
+    assert!(db.sql("SELECT 1 FROM pg_tables WHERE tablename = 'mapjob_ledger'").is_empty());
+
+    db.sql("TRUNCATE sink");
+    let starting_over = merged(plain.clone(), json!({"incremental": {}}));
+    workspace.run(merged(starting_over.clone(), json!({"output": {"ifExists": "Fail"}}))).assert_succeeded();
+    std::fs::remove_file(workspace.path().join("in/1")).unwrap();
+    for job in [plain, starting_over.clone()] {
+        workspace.run(job).assert_failed("InputMissing", "in/1");
+    }
+    workspace.run(merged(starting_over, json!({"output": {"database": {"onConflict": "Update"}}}))).assert_succeeded();
+    assert_eq!(db.sql("SELECT id FROM sink ORDER BY id"), ["1", "2"]);
 }
 
 #[test]

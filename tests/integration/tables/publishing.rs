@@ -333,3 +333,74 @@ fn splits_that_update_the_same_rows_at_once_leave_those_of_the_last() {
         assert_eq!(db.sql("SELECT v, count(*) FROM t GROUP BY v"), ["7|200"]);
     });
 }
+
+#[test]
+fn a_value_that_other_rows_refer_to_stays_in_its_row() {
+    Server::at_once(Server::ALL, |server| {
+        for action in ["CASCADE", "SET NULL"] {
+            let db = Db::new(server);
+            db.sql("CREATE TABLE t (id int PRIMARY KEY, v varchar(9) UNIQUE)");
+            db.sql(&format!("CREATE TABLE child (v varchar(9), FOREIGN KEY (v) REFERENCES t (v) ON UPDATE {action})"));
+            db.sql("INSERT INTO t VALUES (1, 'DE'), (2, 'FR'); INSERT INTO child VALUES ('FR')");
+            for records in [r#"{"id":2,"v":"IT"}"#, r#"{"id":1,"v":"DE"} {"id":2}"#] {
+                db.workspace.run(replacing(&db, &[records])).assert_failed("OutputExists", "values that would change");
+            }
+            let twice = replacing(&db, &[r#"{"id":2,"v":"FR"}"#, r#"{"id":2,"v":"IT"}"#]);
+            let twice = with(&twice, json!({"database": {"onConflict": "Update"}}));
+            db.workspace.run(twice).assert_failed("OutputExists", "values that would change");
+            assert_eq!(rows(&db), ["1|DE", "2|FR"]);
+            db.workspace.run(replacing(&db, &[r#"{"id":1,"v":"AT"} {"id":2,"v":"FR"}"#])).assert_succeeded();
+            assert_eq!(rows(&db), ["1|AT", "2|FR"]);
+            assert_eq!(db.sql("SELECT * FROM child"), ["FR"]);
+        }
+    });
+}
+
+#[test]
+fn a_table_that_others_inherit_from_is_not_replaced() {
+    let db = with_rows(Server::Postgres);
+    db.sql("CREATE TABLE heir (extra text) INHERITS (t); INSERT INTO heir VALUES (9, 'old', 9, 'kept')");
+    db.workspace.run(replacing(&db, &NEW)).assert_failed("OutputExists", "heir INHERITS");
+    assert_eq!(db.sql("SELECT * FROM heir"), ["9|old|9|kept"]);
+    db.workspace.run(with(&replacing(&db, &NEW), json!({"database": {"table": "heir"}}))).assert_succeeded();
+    assert_eq!(db.sql("SELECT * FROM ONLY t ORDER BY id"), OLD);
+}
+
+#[test]
+fn resume_does_not_append_what_was_to_replace_the_rows() {
+    Server::at_once(Server::ENGINES, |server| {
+        let db = with_rows(server);
+        db.workspace.run(resuming(&job(&db, &[r#"{"id":8,"v":"a"}"#], json!({})))).assert_succeeded();
+        assert_eq!(rows(&db), ["1|old|1", "2|old|2", "8|a|7"]);
+
+        let db = with_rows(server);
+        std::fs::create_dir(db.workspace.path().join("late")).unwrap();
+        let job = merged(replacing(&db, &[]), json!({"input": {"files": {"paths": ["late"]}}}));
+        for _ in 0..2 {
+            db.workspace.run(job.clone()).assert_failed("NoInput", "");
+        }
+        db.workspace.write("late/0", NEW[1]);
+        db.workspace.run(resuming(&job)).assert_failed("OutputExists", "`ifExists: Replace` again");
+        assert_eq!(rows(&db), OLD);
+        db.workspace.run(job.clone()).assert_succeeded();
+        db.workspace.run(resuming(&job)).assert_succeeded();
+        assert_eq!(rows(&db), NEW_ROWS[1..]);
+        db.workspace.write("late/1", NEW[0]);
+        db.workspace.run(resuming(&job)).assert_failed("InputChanged", "start over with `ifExists: Replace`");
+    });
+}
+
+#[test]
+fn the_later_record_wins_an_update_after_an_incremental_run_has_failed() {
+    Server::at_once(Server::ENGINES, |server| {
+        let db = with_rows(server);
+        let splits = [r#"{"id":2,"v":"first"}"#, r#"{"id":2,"v":"second"}"#];
+        let job = job(&db, &splits, json!({"database": {"onConflict": "Update"}}));
+        let job = merged(job, json!({"incremental": {}, "parallelism": 2}));
+        let job = shell(&job, "if test -e mended; then cat; else grep second || { sleep 1; false; }; fi");
+        db.workspace.run(job.clone()).assert_failed("MapperFailed", "");
+        db.workspace.write("mended", "");
+        db.workspace.run(job).assert_succeeded();
+        assert_eq!(rows(&db), ["1|old|1", "2|second|2"]);
+    });
+}

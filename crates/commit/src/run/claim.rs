@@ -11,7 +11,7 @@ use mapjob_model::{Error, Reason, Result, SplitSet};
 use super::commits::has_commits;
 use super::follow::Follower;
 use super::plan::Planner;
-use super::{loads, replacement, staging};
+use super::{intent, loads, replacement, staging};
 use crate::job::Job;
 use crate::ledger::{Owner, Replaces, RunLedger, SettingsDigest, superseded};
 use crate::output::{Output, OutputCommitter};
@@ -161,6 +161,7 @@ async fn begin(
 ) -> Result<Option<Owner>> {
     let output = committer.output();
     let replaces = Replaces::of(&job.spec);
+    intent::check(job, &**committer).await?;
     let replaced = match replaces {
         Replaces::Nothing => committer.check_existing(None).await?,
         _ => replacement::check(job, &**committer, found.as_ref(), planner).await?,
@@ -298,7 +299,7 @@ async fn check_continues(
     let owner = &earlier.owner;
     let refuse = |reason, why: &str| {
         let Output { name, start_over_advice, .. } = output;
-        let advice = match owner.replaces().if_exists().filter(|_| owner.is_unpublished()) {
+        let advice = match owner.replaces().if_exists().filter(|_| owner.is_unpublished() || !output.writes_files()) {
             Some(if_exists) => &format!("start over with `ifExists: {if_exists:?}`"),
             None => *start_over_advice,
         };
@@ -338,6 +339,7 @@ async fn check_continues(
         let advice = match output.writes_files() {
             _ if owner.is_unpublished() => "to keep the splits that are mapped",
             true => "set `incremental: {}` to map only the new ones",
+            false if owner.replaces() != Replaces::Nothing => "to keep the rows as they are",
             false => "run the job without `Resume` on only the new ones, or on all once the table is empty",
         };
         let why = &format!("{change}; restore them, {advice}");

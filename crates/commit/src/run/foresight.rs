@@ -10,7 +10,7 @@ use mapjob_model::{Error, Reason, Result};
 
 use super::follow::Follower;
 use super::plan::{Input, Planner};
-use super::{claim, expect, replacement, staging};
+use super::{claim, expect, intent, replacement, staging};
 use crate::job::Job;
 use crate::ledger::{Owner, PlanSummary, Replaces, SettingsDigest};
 use crate::output::{self, OutputCommitter, replaced_partitions};
@@ -104,6 +104,7 @@ async fn check_unused(job: &Job, committer: &dyn OutputCommitter, found: Option<
     if found.is_some() && job.spec.output.if_exists == IfExists::Resume {
         return Ok(());
     }
+    intent::check(job, committer).await?;
     match (committer.check_existing(None).await, found) {
         (Err(error), Some(owner)) if error.reason == Reason::OutputExists => {
             Err(claim::already_used(committer.output(), owner))

@@ -7,7 +7,7 @@ use mapjob_model::task::{Receipt, Ticket};
 use mapjob_model::{InputSplit, Reason, Result, SplitSet};
 
 use super::plan::{Input, Planner};
-use super::{claim, end, expect, setup, staging};
+use super::{claim, end, expect, intent, setup, staging};
 use crate::job::Job;
 use crate::ledger::{PlanSummary, PublicationState, RunLedger, StoredPlan, Tally, superseded};
 use crate::output::{self, Destination, OutputCommitter, Settled};
@@ -35,6 +35,7 @@ impl Run {
         expect::validate(&job.spec.output.expect)?;
         let committer = output::connect(job).await?;
         committer.check_output().await?;
+        intent::note(job, committer.output()).await?;
         #[cfg(feature = "databases")]
         super::dropped_table::check(job, &committer.output().ledger).await?;
         committer.output().bad_records.check().await?;
@@ -51,6 +52,7 @@ impl Run {
         planner.is_for_run = true;
         // These futures are large, and a build that is not optimised copies each onto the stack of every caller.
         let ledger = Box::pin(claim::claim(job, &committer, &mut planner)).await?;
+        intent::clear(job, committer.output()).await?;
         if !ledger.owner.closed && ledger.start().await?.is_none() {
             Box::pin(setup::setup(job, &committer, &ledger, &mut planner)).await?;
         }

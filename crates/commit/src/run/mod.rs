@@ -10,6 +10,7 @@ mod fold;
 mod follow;
 mod foresight;
 mod handle;
+mod intent;
 mod loads;
 mod missing_input;
 #[cfg(feature = "databases")]

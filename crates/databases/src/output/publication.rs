@@ -97,6 +97,10 @@ impl TableOutput {
             }
             added => added?,
         };
+        // A second record of one key has updated its row again.
+        if let Some((_, replace)) = replace.as_ref().filter(|_| on_conflict == OnConflict::Update) {
+            replace.check_referred(session).await?;
+        }
         if on_conflict == OnConflict::Fail && added < staged.rows && replace.is_none() {
             tracing::warn!(
                 "the table took {added} of {} rows; a trigger or rule dropped or diverted the others",

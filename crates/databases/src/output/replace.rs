@@ -20,6 +20,8 @@ use crate::table::{Fill, Table};
 
 /// The number of the first record for each row that stays.
 const KEPT: &str = "mapjob_kept";
+/// For each foreign key: the keys of the rows that it refers to, and the values by which it does.
+const REFERRED: &str = "mapjob_referred";
 
 /// A foreign key that points at the table.
 struct Reference {
@@ -88,16 +90,67 @@ impl<'a> Replace<'a> {
                 return Err(refusal("a trigger or rule keeps its old rows from being deleted; disable that"));
             }
         }
-        if self.is_by_key { self.update_kept(session).await } else { Ok(()) }
+        if !self.is_by_key {
+            return Ok(());
+        }
+        self.note_referred(session).await?;
+        self.update_kept(session).await?;
+        self.check_referred(session).await
+    }
+
+    /// The foreign keys whose values an update by key can change. Each comes with the name of its temporary table, and
+    /// with the columns of the key and those that it points at.
+    fn changeable(&self, engine: Engine) -> Vec<(&Reference, String, Vec<String>)> {
+        let mut changeable = Vec::new();
+        for (place, reference) in self.references.iter().enumerate().filter(|_| self.is_by_key) {
+            if !reference.columns.iter().all(|name| self.moves.key().any(|column| column.name == *name)) {
+                let key = self.moves.key().map(|column| column.sql.clone());
+                let columns = key.chain(reference.columns.iter().map(|name| engine.identifier(name)));
+                changeable.push((reference, format!("{REFERRED}{place}"), columns.collect()));
+            }
+        }
+        changeable
+    }
+
+    async fn note_referred(&self, session: &mut Session) -> Outcome<()> {
+        let engine = session.engine();
+        for (Reference { from, join, .. }, referred, columns) in self.changeable(engine) {
+            let note = format!(
+                "CREATE TEMPORARY TABLE {referred} {} AS SELECT {} FROM {} AS {ROW} \
+                 WHERE EXISTS (SELECT 1 FROM {from} AS child WHERE {join})",
+                engine.pick("ON COMMIT DROP", "(number bigint NOT NULL AUTO_INCREMENT PRIMARY KEY) ENGINE = InnoDB"),
+                list(columns.iter().enumerate().map(|(at, column)| format!("{ROW}.{column} AS c{at}"))),
+                self.moves.table().sql
+            );
+            session.run(&unfiltered(engine, note)).await?;
+        }
+        Ok(())
+    }
+
+    /// Fails if a row has lost a value that others referred to, since `ON UPDATE` has then changed those too.
+    pub async fn check_referred(&self, session: &mut Session) -> Outcome<()> {
+        for (Reference { name, from, .. }, referred, columns) in self.changeable(session.engine()) {
+            let same = columns.iter().enumerate().map(|(at, column)| format!("{ROW}.{column} = noted.c{at}"));
+            let changed = format!(
+                "SELECT 1 FROM {referred} AS noted WHERE NOT EXISTS (SELECT 1 FROM {} AS {ROW} WHERE {}) LIMIT 1",
+                self.moves.table().sql,
+                same.collect::<Vec<_>>().join(" AND ")
+            );
+            if session.first(&changed).await?.is_some() {
+                return Err(refusal(&format!(
+                    "rows of {from} refer to values that would change, by the foreign key {name}; change or delete \
+                     them first, or keep those values in their rows"
+                )));
+            }
+        }
+        Ok(())
     }
 
     async fn check_no_children(&self, session: &mut Session, going: &str) -> Outcome<()> {
         let table = &self.moves.table().sql;
         for Reference { name, from, join, .. } in self.references.iter().filter(|key| self.is_by_key || !key.is_own) {
             let child = format!("SELECT 1 FROM {table} AS {ROW} JOIN {from} AS child ON {join} WHERE {going} LIMIT 1");
-            // A policy could hide the children. With this setting it fails the query instead.
-            let unfiltered = format!("SET LOCAL row_security = off; {child}; SET LOCAL row_security = on");
-            if session.first(session.engine().pick(&unfiltered, &child)).await?.is_some() {
+            if session.first(&unfiltered(session.engine(), child)).await?.is_some() {
                 let way = match self.is_by_key {
                     true => "keep those rows in the output, with their unique values",
                     false => "have the records carry the table's key, so that their rows stay",
@@ -143,6 +196,11 @@ impl<'a> Replace<'a> {
         }
         session.run(&format!("UPDATE {stage} AS s SET layout = -1 WHERE {is_kept}")).await.map(drop)
     }
+}
+
+/// A policy could hide a table's children. With this setting it fails the query instead.
+fn unfiltered(engine: Engine, query: String) -> String {
+    engine.pick(format!("SET LOCAL row_security = off; {query}; SET LOCAL row_security = on"), query)
 }
 
 fn refusal(why: &str) -> Failure {
@@ -208,7 +266,7 @@ async fn has_delete_trigger(session: &mut Session, table: &Table) -> Outcome<boo
     Ok(session.first(&sql).await?.is_some())
 }
 
-/// Fails if the user could remove only some of the rows, or none.
+/// Fails if the user could remove only some of the rows, or none, or if those of other tables would go too.
 pub(super) async fn check_may_delete(session: &mut Session, table: &Table) -> Outcome<()> {
     let engine = session.engine();
     let is_filtered = format!("SELECT 1 WHERE row_security_active({})", engine.literal(&table.sql));
@@ -216,6 +274,20 @@ pub(super) async fn check_may_delete(session: &mut Session, table: &Table) -> Ou
         let why = "row-level security hides rows from this user, which `ifExists: Replace` would leave; connect as the \
                    table's owner, or as a user with BYPASSRLS";
         return Err(Error::new(Reason::AccessDenied, why).into());
+    }
+    let heir = format!(
+        "SELECT inhrelid::regclass::text FROM pg_inherits JOIN pg_class ON pg_class.oid = inhrelid \
+         WHERE inhparent = {}::regclass AND NOT relispartition LIMIT 1",
+        engine.literal(&table.sql)
+    );
+    if engine == Engine::Postgres
+        && let Some(heir) = session.first(&heir).await?
+    {
+        return Err(refusal(&format!(
+            "the table {} INHERITS from it, and would be emptied too; replace each such table by its own name, or \
+             change rows where they are with `onConflict: Update`",
+            heir.text(0)
+        )));
     }
     session.run(&format!("EXPLAIN DELETE FROM {}", table.sql)).await.map(drop)
 }
