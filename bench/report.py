@@ -14,7 +14,8 @@ def row(result: Result) -> str:
         against = f"{result.peer} | {result.theirs:.2f} s | {result.ratio:.2f} | {result.limit:g} or more"
     else:
         against = f"| | | under {result.limit:g} {result.unit}"
-    ours = f"{result.ours:.{2 if result.unit == "s" else 0}f} {result.unit}"
+    digits = 2 if result.unit == "s" else 0
+    ours = f"{result.ours:.{digits}f} {result.unit}"
     work = result.work.replace("|", "\\|")
     return f"| {work} | {ours} | {against} | {'yes' if result.met else '**no**'} |"
 

@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use encoding_rs::{Decoder, DecoderResult, Encoding};
 
+pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
+
 /// Stands for a sequence that the encoding does not allow. UTF-8 never has this byte, so a reader can tell the record
 /// from one that holds a true U+FFFD, and makes it a bad record.
 pub(crate) const MALFORMED: u8 = 0xff;

@@ -10,12 +10,13 @@ use mapjob_model::spec::{Format, InputCompression, LoneCr};
 use mapjob_model::{Result, Warning};
 use memchr::{memchr, memchr_iter, memchr2, memmem, memrchr};
 
+use crate::encoding::BOM;
 use crate::encoding::{self, MALFORMED};
 use crate::error::corrupt;
 use crate::gathered::Gathered;
 use crate::json::{self, JsonRows};
 use crate::pattern::PatternRows;
-use crate::window::{BOM, Window};
+use crate::window::Window;
 use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Records, Shape};
 
 /// Whether two copies of `delimiter` can overlap. Where records end then depends on where the search began.

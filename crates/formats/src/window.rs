@@ -12,8 +12,6 @@ use crate::error::corrupt;
 use crate::signature::FIRST_BYTES;
 use crate::{Key, ReadOptions, Source, signature};
 
-pub(crate) const BOM: &[u8] = b"\xef\xbb\xbf";
-
 /// The least that is read past the range's end, where the store fetches on demand.
 const TAIL_READ: usize = 4 << 10;
 

@@ -4,7 +4,6 @@
 
 use std::collections::HashSet;
 
-use mapjob_databases::TableOutput;
 use mapjob_model::{Reason, Result};
 
 use crate::history::{History, Pages, epoch_of};
@@ -24,7 +23,8 @@ pub async fn prune(ledger: &RunLedger, keeps_journal: bool) -> Result<()> {
         // Only the run's end knows which of these marks is the last.
         None if name.starts_with(FINISHED) => false,
         // The gaps that such a note tells of are now this run's.
-        None if TableOutput::is_load_note(name) => false,
+        #[cfg(feature = "databases")]
+        None if mapjob_databases::TableOutput::is_load_note(name) => false,
         None => IncrementalRun::number_in(name).is_none_or(|number| number < own.number),
     };
     match ledger.prune(&is_needless).await {

@@ -2,7 +2,7 @@
 
 use mapjob_model::spec::CsvInput;
 
-use crate::window::BOM;
+use crate::encoding::BOM;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Dialect {

@@ -7,8 +7,9 @@ use super::quotes::{check_is_not_merged, quoted_line_end, unclosed_quote};
 use super::row::{Parsed, Parser, Row};
 use super::sample::SAMPLE_BYTES;
 use crate::ReadOptions;
+use crate::encoding::BOM;
 use crate::error::corrupt;
-use crate::window::{BOM, Window};
+use crate::window::Window;
 
 /// How many bytes to pass over before the window's first row.
 pub(super) fn bom_length(window: &Window) -> usize {

@@ -14,8 +14,9 @@ use super::row::Row;
 use super::sample::{SAMPLE_BYTES, SAMPLE_ROWS, Sample, USUAL_SEPARATORS};
 use super::{Dialect, directives};
 use crate::ReadOptions;
+use crate::encoding::BOM;
 use crate::error::corrupt;
-use crate::window::{BOM, Window};
+use crate::window::Window;
 
 const MAX_TITLES: usize = 50;
 

@@ -90,7 +90,7 @@ impl Text {
         }
         self.cells += 1;
         // Bare at the start of a file, this would be taken for a byte order mark.
-        let is_marked = self.cells == 1 && value.starts_with(crate::window::BOM);
+        let is_marked = self.cells == 1 && value.starts_with(crate::encoding::BOM);
         if !(always_quote || is_marked || value.iter().any(|&byte| self.needs_quotes[usize::from(byte)])) {
             return self.bytes.extend_from_slice(value);
         }

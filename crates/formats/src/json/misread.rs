@@ -4,8 +4,9 @@ use mapjob_model::Result;
 use memchr::memchr2;
 use serde::de::IgnoredAny;
 
+use crate::encoding::BOM;
 use crate::error::corrupt;
-use crate::window::{BOM, Window};
+use crate::window::Window;
 
 /// How much of a file shows whether its first value spans lines.
 const SAMPLE_BYTES: usize = 32 << 10;

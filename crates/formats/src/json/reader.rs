@@ -6,9 +6,10 @@ use mapjob_model::{Error, Result, Warning};
 use memchr::memchr2;
 
 use super::rows::{JsonRows, check_syntax, syntax_fault};
+use crate::encoding::BOM;
 use crate::error::corrupt;
 use crate::gathered::Gathered;
-use crate::window::{BOM, Window};
+use crate::window::Window;
 use crate::{BadRecord, Block, Key, ReadOptions, RecordReader};
 
 pub(crate) struct JsonReader {

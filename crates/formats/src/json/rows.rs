@@ -12,8 +12,8 @@ use serde::de::IgnoredAny;
 
 use super::objects::{SPANS_LINES, members};
 use super::{nan, scan, write_optional};
+use crate::encoding::BOM;
 use crate::projection::path_column_clash;
-use crate::window::BOM;
 use crate::{ReadOptions, encoding};
 
 /// Why `text` is not JSON, in words that do not quote it.
