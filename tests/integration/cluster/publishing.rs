@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::cluster::{HOLD, Job, Namespace, merged, shell};
+use crate::support::service::{Reply, Service};
 
 /// A job that replaces the output of the job `first`.
 fn rebuild<'a>(namespace: &'a Namespace, name: &str, changes: Value) -> Job<'a> {
@@ -17,26 +18,27 @@ fn a_rebuild_that_fails_in_each_way_leaves_the_old_output_and_a_rerun_publishes_
     let first = namespace.submit("first", json!({}));
     first.succeeds();
     let manifest = first.manifest();
-    let job = rebuild(
-        &namespace,
-        "second",
-        json!({ "mapper": { "command": ["no-such-program"], "image": shell("")["image"] } }),
-    );
-    job.fails("MapperNotFound", "");
-    for (rerun, script, reason) in [
-        (1, "cat >/dev/null", "ExpectationFailed"),
-        (2, "if then", "MapperFailed"),
-        (3, "sed s/line/third/; [ $split = 0 ]", "MapperFailed"),
+    let service = Service::for_pods(|_| Reply::status(401));
+    let job =
+        rebuild(&namespace, "second", json!({ "mapper": { "http": { "url": service.url, "body": "{line: .}" } } }));
+    job.fails("AccessDenied", "401");
+    for (rerun, mapper, reason) in [
+        (1, merged(shell(""), json!({ "command": ["no-such-program"] })), "MapperNotFound"),
+        (2, shell("cat >/dev/null"), "ExpectationFailed"),
+        (3, shell("if then"), "MapperFailed"),
+        (4, shell("sed s/line/kept/; [ $split = 0 ]"), "MapperFailed"),
     ] {
-        job.edit(json!({ "rerun": rerun, "mapper": shell(script) }));
+        let mut changes = json!({ "rerun": rerun, "mapper": mapper });
+        changes["mapper"]["http"] = Value::Null;
+        job.edit(changes);
         let status =
             job.until("the rerun's end", |status| status["observedRerun"] == rerun && status["phase"] == "Failed");
         assert_eq!(status["reason"], reason, "{status}");
         assert_eq!((first.parts(), first.manifest()), (input.clone(), manifest.clone()));
     }
-    job.edit(json!({ "rerun": 4, "mapper": shell("sed s/line/fourth/") }));
+    job.edit(json!({ "rerun": 5, "mapper": shell("sed s/line/mended/") }));
     job.until("success", |status| status["phase"] == "Succeeded");
-    assert_eq!(first.parts(), b"third 0\nfourth 1\n");
+    assert_eq!(first.parts(), b"kept 0\nmended 1\n");
     assert_eq!(namespace.bucket.unfinished_uploads(), [""; 0]);
     assert!(job.try_get().unwrap()["metadata"]["finalizers"].as_array().is_none_or(Vec::is_empty));
 }
