@@ -36,6 +36,13 @@ impl Counters {
     /// The most bytes in a counter's group and name together.
     pub const MAX_NAME: usize = 100;
 
+    /// As a condition of `output.expect` sees them: with `calls`, even if there were none.
+    pub fn figures(&self) -> serde_json::Value {
+        let mut figures = serde_json::json!(self);
+        figures["calls"] = serde_json::json!(self.calls);
+        figures
+    }
+
     /// Adds to a user counter. Returns false, and changes nothing, past the limits.
     pub fn increment(&mut self, group: &str, name: &str, by: i64) -> bool {
         if let Some(value) = self.user.get_mut(group).and_then(|names| names.get_mut(name)) {

@@ -1,13 +1,10 @@
 //! `output.expect`: the conditions that a run must meet before it is published.
 
-use mapjob_jq::{Condition, Field};
 use mapjob_model::{Counters, Error, Reason, Result};
 use serde_json::{Value, json};
 
+use super::conditions::{reads, unmet};
 use crate::output::{Replaced, ReplacedPartition};
-
-const PREVIOUS: &str = "previous";
-const USER: &str = "user";
 
 const CHANGE: &str = "change `output.expect`";
 const ALLOW: &str = "add the condition 'true' to `output.expect`";
@@ -15,7 +12,7 @@ const CONTINUE: &str = "raise `rerun`, or continue a local run with `ifExists: R
 
 /// Refuses a condition that could not be checked, or that would hold or fail whatever the job does.
 pub fn validate(conditions: &[String]) -> Result<()> {
-    conditions.iter().try_for_each(|text| compile(text).map(drop))
+    conditions.iter().try_for_each(|text| reads(text).map(drop))
 }
 
 /// For a run that no one sees yet. `last` are the counters of the run before, if there was one.
@@ -29,9 +26,9 @@ pub fn check(
     let mut allows_empty = false;
     let mut comparisons = Vec::new();
     for text in conditions {
-        let condition = compile(text)?;
-        allows_empty |= is_true(text) || condition.reads().any(is_size);
-        if compares_sizes(&condition) {
+        let paths = reads(text)?;
+        allows_empty |= is_true(text) || paths.iter().any(|path| is_size(path));
+        if compares_sizes(&paths) {
             comparisons.push(text.clone());
         }
     }
@@ -80,12 +77,12 @@ fn is_size(path: &[String]) -> bool {
     matches!(path, [name] if name == "outputRecords" || name == "outputBytes")
 }
 
-/// Whether it compares the output's size with that of what is replaced, and reads nothing else.
-fn compares_sizes(condition: &Condition) -> bool {
-    let is_old_size = |path: &[String]| matches!(path, [first, rest @ ..] if first == PREVIOUS && is_size(rest));
-    condition.reads().any(is_size)
-        && condition.reads().any(is_old_size)
-        && condition.reads().all(|path| is_size(path) || is_old_size(path))
+/// Whether a condition that reads these compares the output's size with that of what is replaced, and reads nothing else.
+fn compares_sizes(paths: &[Vec<String>]) -> bool {
+    let is_old_size = |path: &[String]| matches!(path, [first, rest @ ..] if first == "previous" && is_size(rest));
+    paths.iter().any(|path| is_size(path))
+        && paths.iter().any(|path| is_old_size(path))
+        && paths.iter().all(|path| is_size(path) || is_old_size(path))
 }
 
 fn unmet_in_partition(comparisons: &[String], partitions: &[ReplacedPartition<'_>]) -> Result<Option<String>> {
@@ -110,95 +107,12 @@ fn shrunk_partition(partitions: &[ReplacedPartition<'_>]) -> Option<String> {
     })
 }
 
-fn compile(text: &str) -> Result<Condition> {
-    Condition::compile(text, &field_at).map_err(|why| {
-        Error::new(Reason::InvalidSpec, format!("output.expect: `{text}` is not a valid condition: {why}"))
-    })
-}
-
-/// The counters as a condition sees them.
-fn figures_of(counters: &Counters) -> Value {
-    let mut figures = json!(counters);
-    figures["calls"] = json!(counters.calls);
-    figures
-}
-
-fn field_at(path: &[String]) -> Result<Field, String> {
-    let path: Vec<&str> = path.iter().map(String::as_str).collect();
-    let (name, above) = match path.strip_prefix(&[PREVIOUS]).unwrap_or(&path) {
-        [] | [USER] => return Ok(Field::Object),
-        [USER, _] => return Ok(Field::Group),
-        [USER, _, _] => return Ok(Field::Number),
-        [above @ .., name] => (name, above),
-    };
-    let all = figures_of(&Counters::default());
-    let siblings = above.iter().fold(&all, |figures, name| &figures[name]);
-    match siblings[name] {
-        Value::Number(_) => Ok(Field::Number),
-        Value::Object(_) => Ok(Field::Object),
-        _ => {
-            let known = siblings.as_object().into_iter().flatten().filter(|(_, value)| !value.is_array());
-            let names: Vec<_> = known.map(|(name, _)| name.as_str()).collect();
-            Err(format!(
-                "there is no counter .{}; choose from {}. The mapper's own are .user.GROUP.NAME",
-                path.join("."),
-                names.join(", ")
-            ))
-        }
-    }
-}
-
-/// Says which conditions do not hold, each with the figures that it reads.
-fn unmet(conditions: &[String], counters: &Counters, previous: &Value) -> Result<Option<String>> {
-    let mut all = figures_of(counters);
-    all[PREVIOUS] = previous.clone();
-    let mut failures = Vec::new();
-    for text in conditions {
-        let condition = compile(text)?;
-        let mut figures = all.clone();
-        let shown: Option<Vec<_>> = condition.reads().map(|path| read(&mut figures, path)).collect();
-        let Some(shown) = shown else { continue };
-        let verdict = match condition.holds(&figures.to_string()) {
-            Ok(true) => continue,
-            Ok(false) => "is false".into(),
-            Err(why) => format!("cannot be computed: {why}"),
-        };
-        let shown = if shown.is_empty() { String::new() } else { format!(" ({})", shown.join(", ")) };
-        failures.push(format!("`{text}` {verdict}{shown}"));
-    }
-    Ok((!failures.is_empty()).then(|| failures.join("; ")))
-}
-
-/// Describes the figure at `path`, unless it is not known. A user counter that was never raised is added as 0.
-fn read(figures: &mut Value, path: &[String]) -> Option<String> {
-    let mut figure = figures;
-    let mut is_users = false;
-    for name in path {
-        figure = if is_users { &mut figure[name] } else { figure.get_mut(name).filter(|found| !found.is_null())? };
-        is_users |= name == USER;
-    }
-    let shown = match field_at(path).ok()? {
-        Field::Object => "known".into(),
-        Field::Number if figure.is_null() => {
-            *figure = json!(0);
-            "0".into()
-        }
-        // In jq the sum of no numbers is null.
-        Field::Group if figure.is_null() => {
-            *figure = json!({"": 0});
-            "empty".into()
-        }
-        _ => figure.to_string(),
-    };
-    Some(format!(".{} is {shown}", path.join(".")))
-}
-
 /// What is replaced counts, where it is known, and else what the last run did.
 fn previous(last: Option<&Counters>, replaced: Replaced) -> Value {
     if replaced.files == 0 && replaced.kept_files > 0 {
         return Value::Null;
     }
-    let mut previous = last.map_or(Value::Null, figures_of);
+    let mut previous = last.map_or(Value::Null, Counters::figures);
     if replaced.files > 0 || replaced.records.is_some_and(|records| records > 0) {
         previous["outputRecords"] = json!(replaced.records);
         if let Some(bytes) = replaced.bytes {

@@ -2,6 +2,8 @@
 
 mod claim;
 mod commits;
+#[cfg_attr(not(feature = "jq"), path = "no_conditions.rs")]
+mod conditions;
 #[cfg(feature = "databases")]
 mod dropped_table;
 mod end;
