@@ -72,6 +72,73 @@ fn batches_span_files_and_a_record_that_is_no_json_is_in_none() {
     job("$record").run().assert_failed("InvalidSpec", "the array $records");
 }
 
+/// It scores each record or number of a batch with ten times the number.
+fn scorer() -> Service {
+    Service::start(|call| {
+        let body = call.json();
+        let items = body.get("input").unwrap_or(&body).as_array().unwrap().iter();
+        let numbers = items.map(|item| item.get("n").unwrap_or(item).as_u64().unwrap());
+        let data: Vec<_> = numbers.enumerate().map(|(i, n)| json!({"index": i, "n": n, "score": n * 10})).collect();
+        Reply::json(json!({ "data": data }))
+    })
+}
+
+fn in_batches(service: &Service, body: &str, result: &str) -> Job {
+    Job::new(service, numbered(0..9)).http(json!({"batchSize": 4, "body": body, "result": result}))
+}
+
+const BY_INDEX: &str = ".data[] | [$records[.index].n, .score]";
+
+#[test]
+fn answers_go_to_the_records_that_a_batch_has_sent() {
+    let service = scorer();
+    let odd = "map(select(.n % 2 == 1))";
+    let counted = format!("if (.data | length) != ($records | length) then error end | {BY_INDEX}");
+    for (body, result) in [
+        (odd, BY_INDEX),
+        (odd, &counted),
+        (odd, "[$records, .data] | transpose[] | [.[0].n, .[1].score]"),
+        (odd, ".data as $data | $records | to_entries[] | [.value.n, $data[.key].score]"),
+        (odd, "($records | map(.n)) as $ids | .data[] | [$ids[.index] // null, .score]"),
+        (odd, "def row($i): $records[$i]; .data[] | [row(.index).n, .score]"),
+        (odd, &format!("($records | {odd}) as $sent | .data[] | [$sent[.index].n, .score]")),
+        ("{size: length, input: [.[] | select(.n % 2 == 1) | .n]}", BY_INDEX),
+        ("map(.n) | map(if . % 2 == 0 then empty end) | {input: .}", BY_INDEX),
+        ("def odd: select(.n % 2 == 1); map(odd) | {ids: map(.n), input: .}", BY_INDEX),
+    ] {
+        assert_eq!(
+            in_batches(&service, body, result).output().0,
+            "[1,10]\n[3,30]\n[5,50]\n[7,70]\n",
+            "{body} {result}"
+        );
+    }
+}
+
+#[test]
+fn a_batch_that_is_reordered_must_be_joined_by_an_id() {
+    let service = scorer();
+    for body in [
+        "sort_by(-.n)",
+        "{input: map(.n) | unique}",
+        ".[1:]",
+        "del(.[] | select(.n == 1))",
+        "1 as $n | map(select(.n != $n))",
+        "{ids: map(.n), input: map(select(.n != 1))}",
+    ] {
+        in_batches(&service, body, BY_INDEX).run().assert_failed("InvalidSpec", "join by it in result");
+    }
+    assert_eq!(service.count(), 0);
+
+    let expected: String =
+        (0..9).map(|n| if n == 1 { "[1,null]\n".into() } else { format!("[{n},{}]\n", n * 10) }).collect();
+    let by_id = "INDEX(.data[]; .n) as $answers | $records[] | [.n, $answers[.n | tostring].score]";
+    for body in ["map(select(.n != 1))", "map(select(.n != 1)) | reverse"] {
+        assert_eq!(in_batches(&service, body, by_id).output().0, expected);
+    }
+    let by_id = "INDEX($records[]; .n) as $rows | .data[] | $rows[.n | tostring]";
+    assert_eq!(in_batches(&service, "reverse", by_id).output().0, numbered([3, 2, 1, 0, 7, 6, 5, 4, 8]));
+}
+
 #[test]
 fn a_records_text_cannot_leave_the_path_or_add_a_header() {
     let service = Service::start(|call| Reply::json(json!(call.target)));

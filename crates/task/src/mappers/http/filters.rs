@@ -13,6 +13,7 @@ use memchr::memmem;
 use super::answers::Answers;
 use super::batch::Batch;
 use super::mistyped::mistyped_field;
+use super::pairing;
 use super::paths::Path;
 use super::reply::{Complaint, detail};
 use super::service::Service;
@@ -29,6 +30,8 @@ pub(super) const RETRY_IF: &str = "mapper.http.retryIf";
 pub(super) struct Programs {
     url_from: Option<Program>,
     body: Program,
+    /// Gives the records that are sent, where `$records` must hold no others.
+    selection: Option<Program>,
     pub result: Program,
     pub retry_if: Option<Program>,
     pub answers: Answers,
@@ -53,6 +56,7 @@ impl Programs {
         Ok(Self {
             url_from: http.url_from.as_deref().map(Program::compile).transpose().map_err(invalid(URL_FROM))?,
             body: Program::compile(&http.body).map_err(invalid(BODY))?,
+            selection: pairing::selection(http, &result)?,
             result,
             retry_if: http.retry_if.as_deref().map(on_reply).transpose().map_err(invalid(RETRY_IF))?,
             unseen_fields: Mutex::new(answers.paths.clone()),
@@ -72,6 +76,7 @@ pub(super) struct Filters<'p> {
     reporter: &'p Reporter,
     url_from: Option<Evaluator<'p>>,
     body: Option<Evaluator<'p>>,
+    selection: Option<Evaluator<'p>>,
     result: Evaluator<'p>,
     checks: Vec<FilterCheck<'p>>,
     /// The filters that make requests of JSON lines, until the first records have been looked at.
@@ -112,6 +117,7 @@ impl<'p> Filters<'p> {
             reporter: &task.reporter,
             url_from: url_from.map(evaluator),
             body: body.map(evaluator),
+            selection: programs.selection.as_ref().map(evaluator),
             result: evaluator(&programs.result),
             checks: checked
                 .into_iter()
@@ -170,7 +176,11 @@ impl<'p> Filters<'p> {
     /// Fills `lines` with what `result` makes of a reply.
     pub fn results(&mut self, batch: &Batch, reply: &str, lines: &mut Vec<u8>) -> Result<(), Fault> {
         let (host, is_batch) = (self.host(batch), self.service.http.batch_size > 1);
-        let record = if self.uses_record { batch.json(self.are_lines, is_batch) } else { "null".into() };
+        let mut record = if self.uses_record { batch.json(self.are_lines, is_batch) } else { "null".into() };
+        if let Some(selection) = &mut self.selection {
+            let sent = host.only_result(selection, BODY, &record)?.unwrap_or_default();
+            record = String::from_utf8_lossy(&sent).into_owned().into();
+        }
         lines.clear();
         let ran = self.result.run_with_argument(reply, &record, &host, |line| {
             lines.extend_from_slice(line);

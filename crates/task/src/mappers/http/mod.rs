@@ -15,6 +15,7 @@ mod health;
 mod meaning;
 mod mistyped;
 mod notice;
+mod pairing;
 mod paths;
 mod reply;
 mod reply_check;
