@@ -81,7 +81,10 @@ fn the_same_mapper_keeps_its_committed_splits_and_bad_records_must_be_kept() {
     run("Resume", json!({"max": 5})).assert_failed("OutputExists", "run the job anew");
     run("Replace", json!({"max": 5, "path": "bad"})).assert_succeeded();
     assert_eq!(ids(&workspace), [1]);
-    assert_eq!(visible(&workspace, "bad").len(), 1);
+    let set_aside = visible(&workspace, "bad");
+    assert_eq!(set_aside.len(), 1);
+    run("Replace", json!({"max": 5, "path": "bad"})).assert_succeeded();
+    assert_eq!(visible(&workspace, "bad"), set_aside);
 }
 
 #[test]

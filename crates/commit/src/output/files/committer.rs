@@ -233,9 +233,11 @@ impl OutputCommitter for FileOutputCommitter {
             );
             return Err(Error::new(Reason::OutputExists, message));
         }
-        if replaces == Replaces::Partitions {
-            // A file of bad records belongs to no partition.
+        // A file of bad records belongs to no partition, and a rewrite in place cannot make it again.
+        if replaces == Replaces::Partitions || ledger.owner.is_in_place() {
             old.0.retain(|file| file.folder.is_none());
+        }
+        if replaces == Replaces::Partitions {
             old.0.iter_mut().for_each(|file| file.may_stay = true);
         }
         let mut partitions = Vec::new();
