@@ -336,7 +336,7 @@ async fn walk(
                             pass_over(name);
                         }
                     }
-                    true => match gate.admits(&folder_url, name) {
+                    true => match gate.admits(&folder_url, name, object.size) {
                         Ok(true) => outcome = intake.add(matched, &folder_url, &object),
                         left_out => outcome = left_out.map(drop),
                     },

@@ -29,7 +29,7 @@ impl<'a> Gate<'a> {
         Self { upstream, takes_all, read: HashSet::new(), strangers, held_back: 0, first_held_back: None }
     }
 
-    pub fn admits(&mut self, folder_url: &str, name: &str) -> Result<bool> {
+    pub fn admits(&mut self, folder_url: &str, name: &str, size: u64) -> Result<bool> {
         if self.upstream.has_news() {
             return Ok(false);
         }
@@ -65,7 +65,10 @@ impl<'a> Gate<'a> {
             "has not been published by a finished run yet"
         } else {
             source.has_strangers.store(true, Ordering::Relaxed);
-            self.strangers.entry(root.into()).or_insert_with(|| url.clone());
+            // An empty file adds no record to the output's.
+            if size > 0 {
+                self.strangers.entry(root.into()).or_insert_with(|| url.clone());
+            }
             return Ok(true);
         };
         self.held_back += 1;
