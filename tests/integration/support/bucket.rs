@@ -1,11 +1,11 @@
 use std::collections::BTreeSet;
-use std::sync::LazyLock;
+use std::sync::{LazyLock, Mutex};
 
 use aws_sdk_s3::Client;
 use aws_sdk_s3::config::{BehaviorVersion, Credentials, Region, RequestChecksumCalculation};
 use tokio::runtime::Runtime;
 
-use super::{is_part, setting, unique};
+use super::{is_part, setting, unique, wait_for};
 
 static RUNTIME: LazyLock<Runtime> =
     LazyLock::new(|| tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build().unwrap());
@@ -21,6 +21,9 @@ static CLIENT: LazyLock<Client> = LazyLock::new(|| {
         .request_checksum_calculation(RequestChecksumCalculation::WhenRequired);
     Client::from_conf(config.build())
 });
+
+/// The buckets of fixed names that tests have now.
+static TAKEN: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Waits on a runtime of its own, so that both plain and async tests may call it.
 fn wait<T: Send + 'static>(request: impl Future<Output = T> + Send + 'static) -> T {
@@ -45,9 +48,10 @@ impl Bucket {
         Self::create(unique("test"))
     }
 
-    /// It replaces any that an earlier run left.
+    /// It waits for any other test that has it, and replaces one that an earlier run left.
     pub fn named(name: &str) -> Self {
-        drop(Self { name: name.into() });
+        wait_for("the bucket", || TAKEN.lock().unwrap().insert(name.into()).then_some(()));
+        remove(name);
         Self::create(name.into())
     }
 
@@ -137,14 +141,18 @@ impl Bucket {
     }
 }
 
+fn remove(bucket: &str) {
+    // MinIO's own header, which removes a bucket with all that it holds.
+    let request = CLIENT.delete_bucket().bucket(bucket).customize();
+    let request = request.mutate_request(|http| drop(http.headers_mut().insert("x-minio-force-delete", "true")));
+    wait(request.send()).ok();
+}
+
 impl Drop for Bucket {
     fn drop(&mut self) {
         if !std::thread::panicking() {
-            // MinIO's own header, which removes a bucket with all that it holds.
-            let request = CLIENT.delete_bucket().bucket(&self.name).customize();
-            let request =
-                request.mutate_request(|http| drop(http.headers_mut().insert("x-minio-force-delete", "true")));
-            wait(request.send()).ok();
+            remove(&self.name);
         }
+        TAKEN.lock().unwrap().remove(&self.name);
     }
 }
