@@ -1,13 +1,14 @@
 //! The ledger of file output, under `_mapjob/`.
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use mapjob_connectors::Store;
+use mapjob_connectors::{Listed, Store};
 use mapjob_model::task::{JobId, Ticket};
 use mapjob_model::{Error, Reason, Result, SplitSet};
 
@@ -23,6 +24,8 @@ const OWNERS: &str = "_mapjob/owner/";
 /// The records of so many epochs are kept, so that one is still there when whoever listed it comes to read it.
 const EPOCHS_KEPT: u64 = if cfg!(test) { 2 } else { 8 };
 const REQUESTS_AT_ONCE: usize = 32;
+/// Records are read ahead up to about this size. A slot that names a thousand files has a third of it.
+const BYTES_AHEAD: u64 = 1 << 20;
 
 pub struct FolderLedger(pub Arc<dyn Store>);
 
@@ -37,6 +40,23 @@ impl FolderLedger {
     /// The run and the name of the record at `key`.
     pub fn parse_key(key: &str) -> Option<(&str, &str)> {
         key.strip_prefix(Self::RUNS)?.strip_suffix(".json")?.split_once('/')
+    }
+
+    /// The sorted keys that start with `prefix`, and how many of their records to read at once.
+    pub async fn list(folder: &dyn Store, prefix: &str) -> Result<(Vec<String>, usize)> {
+        let mut keys = Vec::new();
+        let mut bytes = 0;
+        let mut visit = |entry| {
+            if let Listed::Object(object) = entry {
+                keys.push(object.key);
+                bytes += object.size;
+            }
+            ControlFlow::Continue(true)
+        };
+        folder.list(prefix, &mut visit).await?;
+        keys.sort_unstable();
+        let at_once = BYTES_AHEAD * keys.len() as u64 / bytes.max(1);
+        Ok((keys, at_once.clamp(2, REQUESTS_AT_ONCE as u64) as usize))
     }
 
     fn owner_key(epoch: u64) -> String {
@@ -155,7 +175,7 @@ impl Ledger for FolderLedger {
         scope: &'a str,
         except: &SplitSet,
     ) -> Result<BoxStream<'a, Result<Slot>>> {
-        let keys = self.0.keys(&format!("{}{run}/{scope}{}", Self::RUNS, Slot::FOLDER)).await?;
+        let (keys, at_once) = Self::list(&*self.0, &format!("{}{run}/{scope}{}", Self::RUNS, Slot::FOLDER)).await?;
         let mut newest = BTreeMap::new();
         for key in keys {
             let Some(name) = Self::parse_key(&key).and_then(|(_, name)| name.strip_prefix(scope)) else { continue };
@@ -168,6 +188,6 @@ impl Ledger for FolderLedger {
             // Only a later owner deletes a slot.
             Slot::decode(&name, &self.get(run, &format!("{scope}{name}")).await?.ok_or_else(superseded)?)
         };
-        Ok(futures::stream::iter(newest.into_values()).map(read).buffered(REQUESTS_AT_ONCE).boxed())
+        Ok(futures::stream::iter(newest.into_values()).map(read).buffered(at_once).boxed())
     }
 }

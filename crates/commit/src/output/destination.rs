@@ -20,7 +20,7 @@ use super::uploads::{AT_ONCE, Uploads, next_batch};
 use crate::ledger::{PlanRecord, PublicationState, RunLedger, Slot, Start, StoredPlan, superseded};
 
 /// A publication reads the slots of so many files before it completes their uploads.
-const FILES_AHEAD: usize = if cfg!(test) { 2 } else { 10_000 };
+const FILES_AHEAD: usize = if cfg!(test) { 2 } else { 2000 };
 
 /// Where the attempts of one owner find their splits, and commit them.
 #[derive(Clone)]
@@ -151,7 +151,11 @@ impl Destination {
             }
             Ok((slot, is_committed))
         };
-        Ok(self.ledger.slots(except).await?.map_ok(settle).try_buffered(AT_ONCE).boxed())
+        // A slot of many files fills the requests under way by itself.
+        let mut slots = self.ledger.slots(except).await?;
+        let first = slots.try_next().await?;
+        let at_once = (FILES_AHEAD / first.as_ref().map_or(1, |slot| slot.files.len().max(1))).clamp(2, AT_ONCE);
+        Ok(futures::stream::iter(first.map(Ok)).chain(slots).map_ok(settle).try_buffered(at_once).boxed())
     }
 
     /// Takes `_SUCCESS` away and completes the uploads of a run whose publication is decided. Readers see neither output

@@ -88,8 +88,8 @@ impl Uploads {
         at_once: usize,
         request: fn(Arc<dyn Store>, Staged) -> F,
     ) -> Result<Vec<T>> {
-        let requests: Vec<F> = self.0.iter().map(|(store, file)| request(store.clone(), file.clone())).collect();
-        futures::stream::iter(requests).buffered(at_once).try_collect().await
+        let ask = |place: usize| request(self.0[place].0.clone(), self.0[place].1.clone());
+        futures::stream::iter(0..self.0.len()).map(ask).buffered(at_once).try_collect().await
     }
 }
 

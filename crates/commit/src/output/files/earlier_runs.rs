@@ -22,6 +22,8 @@ pub struct EarlierRuns<'a> {
     bad_records: &'a BadRecordsOutput,
     /// The keys of all their records.
     records: Vec<String>,
+    /// How many of them are read at once.
+    at_once: usize,
 }
 
 impl<'a> EarlierRuns<'a> {
@@ -31,14 +33,14 @@ impl<'a> EarlierRuns<'a> {
         bad_records: &'a BadRecordsOutput,
         ledger: Option<&RunLedger>,
     ) -> Result<Self> {
-        let mut records = folder.keys(FolderLedger::RUNS).await?;
+        let (mut records, at_once) = FolderLedger::list(&**folder, FolderLedger::RUNS).await?;
         if let Some(ledger) = ledger {
             let own = format!("{}{}/", FolderLedger::RUNS, ledger.owner.run);
             records.retain(|key| !key.starts_with(&own));
             // Without this, the listing could hold a later run.
             ledger.check().await?;
         }
-        Ok(Self { folder, bad_records, records })
+        Ok(Self { folder, bad_records, records, at_once })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -49,7 +51,7 @@ impl<'a> EarlierRuns<'a> {
     /// vanished is passed over, since its files were removed or added to one of those before it.
     fn slots(&self) -> BoxStream<'_, Result<Slot>> {
         let read = move |place: usize| self.slots_in(&self.records[place]);
-        let slots = futures::stream::iter(0..self.records.len()).map(read).buffered(2 * AT_ONCE);
+        let slots = futures::stream::iter(0..self.records.len()).map(read).buffered(self.at_once);
         slots.map_ok(|slots| futures::stream::iter(slots.into_iter().map(Ok))).try_flatten().boxed()
     }
 
