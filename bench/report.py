@@ -11,7 +11,7 @@ HEADER = "| Work | MapJob | Peer | Peer's time | Speed-up | Target | Met |\n|---
 
 def row(result: Result) -> str:
     if result.peer:
-        against = f"{result.peer} | {result.theirs:.2f} s | {result.ratio:.2f} | {result.limit:g} or more"
+        against = f"{result.peer} | {result.theirs:.2f} s | {result.ratio:.2f} | {result.limit:.3g} or more"
     else:
         against = f"| | | under {result.limit:g} {result.unit}"
     digits = 2 if result.unit == "s" else 0
