@@ -26,8 +26,9 @@ const REFERRED: &str = "mapjob_referred";
 /// A foreign key that points at the table.
 struct Reference {
     name: String,
-    /// The table that has it.
+    /// The table that has it, in SQL and as the catalog names it.
     from: String,
+    resolved: (String, String),
     is_own: bool,
     /// The condition that joins that table, as `child`, to this one, as [`ROW`].
     join: String,
@@ -38,6 +39,8 @@ struct Reference {
 pub(super) struct Replace<'a> {
     moves: &'a Moves<'a>,
     references: Vec<Reference>,
+    /// Whether the server may have kept a foreign key from the user.
+    may_have_more: bool,
     is_by_key: bool,
     /// Conditions on [`ROW`], each of which holds for some of the rows that go.
     going: Vec<String>,
@@ -48,10 +51,11 @@ impl<'a> Replace<'a> {
     pub async fn prepare(session: &mut Session, moves: &'a Moves<'a>, staged: &Batcher) -> Outcome<Self> {
         let table = moves.table();
         let references = references(session, table).await?;
+        let may_have_more = !check_sees_actions(session, table, &references).await?;
         let is_watched = references.iter().any(|key| !key.is_own) || has_delete_trigger(session, table).await?;
         let is_by_key = is_watched && moves.carries_key();
         if !is_by_key {
-            return Ok(Self { moves, references, is_by_key, going: vec!["TRUE".into()] });
+            return Ok(Self { moves, references, may_have_more, is_by_key, going: vec!["TRUE".into()] });
         }
         let (stage, own_key) = (moves.stage(), moves.same_key());
         let mut going = vec![format!("NOT EXISTS (SELECT 1 FROM {stage} AS s WHERE {own_key})")];
@@ -65,7 +69,7 @@ impl<'a> Replace<'a> {
                 going.push(format!("EXISTS (SELECT 1 FROM {stage} AS s WHERE {same} AND ({own_key}) IS NOT TRUE)"));
             }
         }
-        Ok(Self { moves, references, is_by_key, going })
+        Ok(Self { moves, references, may_have_more, is_by_key, going })
     }
 
     /// Leaves in the table only new rows, and in the stage only the records that are still to be moved. The table must
@@ -81,8 +85,12 @@ impl<'a> Replace<'a> {
             self.check_no_children(session, going).await?;
             let delete = format!("DELETE {} FROM {table} AS {ROW} WHERE {going}", engine.pick("", ROW));
             // MySQL checks row by row, so a table whose rows refer to each other could not be emptied.
+            let unchecked = format!("SET foreign_key_checks = 0; {delete}; SET foreign_key_checks = 1");
             if engine == Engine::MySql && !self.is_by_key && self.references.iter().any(|key| key.is_own) {
-                session.run(&format!("SET foreign_key_checks = 0; {delete}; SET foreign_key_checks = 1")).await?;
+                session.run(&unchecked).await?;
+            } else if self.may_have_more {
+                // The trial fails on an unseen key that forbids the DELETE. No cascade runs while the checks are off.
+                session.run(&format!("SAVEPOINT trial; {delete}; ROLLBACK TO SAVEPOINT trial; {unchecked}")).await?;
             } else {
                 session.run(&delete).await?;
             }
@@ -239,13 +247,53 @@ async fn references(session: &mut Session, table: &Table) -> Outcome<Vec<Referen
     for row in session.run(&sql).await?.rows {
         let (name, from) = (engine.identifier(row.text(0)), engine.qualified(row.text(1), row.text(2)));
         let is_own = from == engine.qualified(&own.0, &own.1);
-        let new = Reference { name, from, is_own, join: "TRUE".into(), columns: Vec::new() };
+        let resolved = (row.text(1).into(), row.text(2).into());
+        let new = Reference { name, from, resolved, is_own, join: "TRUE".into(), columns: Vec::new() };
         let key = references.entry((new.from.clone(), new.name.clone())).or_insert(new);
         key.join +=
             &format!(" AND child.{} = {ROW}.{}", engine.identifier(row.text(3)), engine.identifier(row.text(4)));
         key.columns.push(row.text(4).into());
     }
     Ok(references.into_values().collect())
+}
+
+/// Fails if a foreign key that is not among the `references` would change its table's rows along with this one's. False
+/// says that the server does not tell.
+///
+/// MySQL and MariaDB list only the keys of tables on which the user has a right. InnoDB's own list has all, but MariaDB
+/// shows it only to a user with the right PROCESS.
+async fn check_sees_actions(session: &mut Session, table: &Table, references: &[Reference]) -> Outcome<bool> {
+    let engine = session.engine();
+    if engine == Engine::Postgres {
+        return Ok(true);
+    }
+    let stored = |(schema, name): &(String, String)| {
+        let [schema, name] = [schema, name].map(|part| {
+            format!("CAST(CONVERT({} USING /*M! filename */ /*!80000 utf8mb4 */) AS BINARY)", engine.literal(part))
+        });
+        format!("concat({schema}, '/', {name})")
+    };
+    let own = table.resolved.clone().unwrap_or_default();
+    // The low four bits are CASCADE and SET NULL, on DELETE and on UPDATE.
+    let unseen = format!(
+        "SELECT for_name FROM /*M! information_schema.innodb_sys_foreign */ /*!80000 information_schema.innodb_foreign */ \
+         WHERE type & 15 <> 0 AND CAST(ref_name AS BINARY) = {} AND CAST(for_name AS BINARY) NOT IN ({}) LIMIT 1",
+        stored(&own),
+        list(references.iter().map(|key| &key.resolved).chain([&own]).map(stored))
+    );
+    match session.first(&unseen).await {
+        Ok(None) => Ok(true),
+        Ok(Some(child)) => {
+            let why = format!(
+                "the table {} has a foreign key with CASCADE or SET NULL that points at it, and this user cannot see \
+                 which of its rows `ifExists: Replace` would change; grant the user SELECT on that table",
+                child.text(0).replace('/', ".")
+            );
+            Err(Error::new(Reason::AccessDenied, why).into())
+        }
+        Err(failure) if matches!(failure.error.reason, Reason::AccessDenied | Reason::QueryFailed) => Ok(false),
+        Err(failure) => Err(failure),
+    }
 }
 
 async fn has_delete_trigger(session: &mut Session, table: &Table) -> Outcome<bool> {
@@ -312,6 +360,8 @@ impl TableOutput {
         let count = async {
             let table = self.begin_on_table(&mut session).await?;
             check_may_delete(&mut session, &table).await?;
+            let references = references(&mut session, &table).await?;
+            check_sees_actions(&mut session, &table, &references).await?;
             session.count(&format!("SELECT count(*) FROM {}", table.sql)).await
         };
         let rows = count.await.map_err(|failure| self.about(failure.error))?;
