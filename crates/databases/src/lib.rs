@@ -31,4 +31,4 @@ pub use input::{
     Overlap, Snapshot, TableIncrement, TablePlan, design_of, open_reader, plan, plan_increment, recut, resolved_name,
     updates_in_place,
 };
-pub use output::{Commit, Publication, Removal, StagedRun, StagedSplit, TableName, TableOutput, TableWriter};
+pub use output::{Commit, Gaps, Publication, Removal, StagedRun, StagedSplit, TableName, TableOutput, TableWriter};

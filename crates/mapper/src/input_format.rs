@@ -71,6 +71,12 @@ impl Plan {
         }
     }
 
+    /// The same plan with splits that are made from its own.
+    #[doc(hidden)]
+    pub fn with_source<S: SplitSource + 'static>(self, wrap: impl FnOnce(Box<dyn SplitSource>) -> S) -> Self {
+        Self { source: Box::new(wrap(self.source)), ..self }
+    }
+
     /// The splits, in order.
     pub fn splits(&self) -> Box<dyn Iterator<Item = InputSplit> + Send + '_> {
         self.source.splits()

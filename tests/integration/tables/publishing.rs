@@ -11,27 +11,27 @@ use crate::support::cluster::merged;
 use crate::support::{Ran, Running, unique, wait_for};
 
 /// A database whose table `t` has two old rows.
-fn with_rows(server: Server) -> Db {
+pub fn with_rows(server: Server) -> Db {
     let db = Db::new(server);
     db.sql("CREATE TABLE t (id int PRIMARY KEY, v varchar(9) NOT NULL, w int DEFAULT 7, CHECK (v <> 'checked'))");
     db.sql("INSERT INTO t VALUES (1, 'old', 1), (2, 'old', 2)");
     db
 }
 
-const OLD: [&str; 2] = ["1|old|1", "2|old|2"];
+pub const OLD: [&str; 2] = ["1|old|1", "2|old|2"];
 
-fn rows(db: &Db) -> Vec<String> {
+pub fn rows(db: &Db) -> Vec<String> {
     db.sql("SELECT * FROM t ORDER BY id")
 }
 
-fn staging_tables(db: &Db) -> usize {
+pub fn staging_tables(db: &Db) -> usize {
     let schema = db.server.pick("current_schema()", "DATABASE()");
     let tables = db.sql(&format!("SELECT table_name FROM information_schema.tables WHERE table_schema = {schema}"));
     tables.iter().filter(|name| name.starts_with("mapjob_staged")).count()
 }
 
 /// A job into `t` with a split for each of `splits`, whose records are parted by spaces. They run one at a time.
-fn job(db: &Db, splits: &[&str], output: Value) -> Value {
+pub fn job(db: &Db, splits: &[&str], output: Value) -> Value {
     let folder = unique("in");
     for (place, records) in splits.iter().enumerate() {
         db.workspace.write(&format!("{folder}/{place}"), records.replace(' ', "\n"));
@@ -41,19 +41,19 @@ fn job(db: &Db, splits: &[&str], output: Value) -> Value {
     json!({"input": input, "output": output, "maxAttempts": 1, "parallelism": 1})
 }
 
-fn replacing(db: &Db, splits: &[&str]) -> Value {
+pub fn replacing(db: &Db, splits: &[&str]) -> Value {
     job(db, splits, json!({"ifExists": "Replace"}))
 }
 
-fn shell(job: &Value, script: &str) -> Value {
+pub fn shell(job: &Value, script: &str) -> Value {
     merged(job.clone(), json!({"mapper": {"command": ["sh", "-c", script]}}))
 }
 
-fn with(job: &Value, output: Value) -> Value {
+pub fn with(job: &Value, output: Value) -> Value {
     merged(job.clone(), json!({"output": output}))
 }
 
-fn resuming(job: &Value) -> Value {
+pub fn resuming(job: &Value) -> Value {
     with(job, json!({"ifExists": "Resume"}))
 }
 
@@ -68,8 +68,8 @@ fn interrupted(db: &Db, job: &Value, meanwhile: impl FnOnce()) -> Ran {
     running.end()
 }
 
-const NEW: [&str; 2] = [r#"{"id":2,"v":"b"}"#, r#"{"id":3,"v":"c","w":3}"#];
-const NEW_ROWS: [&str; 2] = ["2|b|7", "3|c|3"];
+pub const NEW: [&str; 2] = [r#"{"id":2,"v":"b"}"#, r#"{"id":3,"v":"c","w":3}"#];
+pub const NEW_ROWS: [&str; 2] = ["2|b|7", "3|c|3"];
 
 #[test]
 fn a_rebuild_that_fails_leaves_the_old_rows_and_resume_replaces_them() {
@@ -300,41 +300,6 @@ fn bad_records_appear_with_the_rows_and_a_staging_table_that_was_left_is_dropped
 }
 
 #[test]
-fn the_later_record_wins_an_update_whichever_split_commits_last() {
-    Server::at_once(Server::ALL, |server| {
-        for publish in ["EachSplit", "AtEnd"] {
-            let db = with_rows(server);
-            let splits = [
-                r#"{"id":2,"v":"first","w":20} {"id":3,"v":"first","w":30} {"id":4,"v":"first"}"#,
-                r#"{"id":3,"v":"second"} {"id":5,"v":"second"}"#,
-                r#"{"id":2,"v":"third"} {"id":5,"v":"third","w":50}"#,
-            ];
-            let job = job(&db, &splits, json!({"publish": publish, "database": {"onConflict": "Update"}}));
-            let job = merged(job, json!({"maxFailedSplits": 2}));
-            db.workspace.run(shell(&job, "grep third")).assert_succeeded();
-            db.workspace.run(shell(&resuming(&job), "grep first")).assert_succeeded();
-            db.workspace.run(resuming(&job)).assert_succeeded();
-            assert_eq!(rows(&db)[1..], ["2|third|20", "3|second|30", "4|first|7", "5|third|50"]);
-            assert_eq!(db.sql("SELECT name FROM mapjob_ledger"), ["owner"]);
-        }
-    });
-}
-
-#[test]
-fn splits_that_update_the_same_rows_at_once_leave_those_of_the_last() {
-    Server::at_once(Server::ENGINES, |server| {
-        let db = Db::new(server);
-        db.sql("CREATE TABLE t (id int PRIMARY KEY, v int)");
-        let split = |v: u32| (0..200).map(|id| json!({"id": id, "v": v}).to_string()).collect::<Vec<_>>().join(" ");
-        let splits: Vec<_> = (0..8).map(split).collect();
-        let job =
-            job(&db, &Vec::from_iter(splits.iter().map(String::as_str)), json!({"database": {"onConflict": "Update"}}));
-        db.workspace.run(merged(job, json!({"parallelism": 8, "maxAttempts": 3}))).assert_succeeded();
-        assert_eq!(db.sql("SELECT v, count(*) FROM t GROUP BY v"), ["7|200"]);
-    });
-}
-
-#[test]
 fn a_value_that_other_rows_refer_to_stays_in_its_row() {
     Server::at_once(Server::ALL, |server| {
         for action in ["CASCADE", "SET NULL"] {
@@ -387,20 +352,5 @@ fn resume_does_not_append_what_was_to_replace_the_rows() {
         assert_eq!(rows(&db), NEW_ROWS[1..]);
         db.workspace.write("late/1", NEW[0]);
         db.workspace.run(resuming(&job)).assert_failed("InputChanged", "start over with `ifExists: Replace`");
-    });
-}
-
-#[test]
-fn the_later_record_wins_an_update_after_an_incremental_run_has_failed() {
-    Server::at_once(Server::ENGINES, |server| {
-        let db = with_rows(server);
-        let splits = [r#"{"id":2,"v":"first"}"#, r#"{"id":2,"v":"second"}"#];
-        let job = job(&db, &splits, json!({"database": {"onConflict": "Update"}}));
-        let job = merged(job, json!({"incremental": {}, "parallelism": 2}));
-        let job = shell(&job, "if test -e mended; then cat; else grep second || { sleep 1; false; }; fi");
-        db.workspace.run(job.clone()).assert_failed("MapperFailed", "");
-        db.workspace.write("mended", "");
-        db.workspace.run(job).assert_succeeded();
-        assert_eq!(rows(&db), ["1|old|1", "2|second|2"]);
     });
 }

@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use mapjob_mapper::Plan;
+use mapjob_model::spec::{MapJobSpec, OnConflict};
 use mapjob_model::{Error, Extent, InputSplit, Result};
 
 use super::pages::Pages;
@@ -41,6 +42,11 @@ pub struct Done {
 }
 
 impl Done {
+    /// Whether the job's gaps keep their places in the input's order, and so must not be packed with other input.
+    pub fn keeps_order(spec: &MapJobSpec) -> bool {
+        spec.output.database.as_ref().is_some_and(|table| table.on_conflict == OnConflict::Update)
+    }
+
     /// Calls `found` with the place and the record of each of the sorted `urls`, or ids of custom splits, that was mapped.
     /// It fails as `HistoryConflict` if another job mapped one in another way.
     pub async fn look_up_inputs(&self, urls: &[&str], mut found: impl FnMut(usize, MappedFile) + Send) -> Result<()> {

@@ -73,6 +73,10 @@ impl SortedMap {
         self.0.iter().map(|(_, name)| name.as_str())
     }
 
+    pub fn first_key(&self) -> Option<&str> {
+        self.0.first().map(|(key, _)| key.as_str())
+    }
+
     /// Calls `found` with the place and the value of each of the sorted `keys` that the map has.
     pub async fn look_up<V: DeserializeOwned>(
         &self,

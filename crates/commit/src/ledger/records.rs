@@ -53,6 +53,9 @@ pub struct Increment {
     /// Whether the next run takes over the uncommitted splits as they are, since a journal holds replies for them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_splits: bool,
+    /// Set if gaps keep their places in the input's order: those of the plan's first splits, which make up for gaps.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub places: Option<Vec<String>>,
     /// By URL: digests of the first records of some of the new files.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub first_records: BTreeMap<String, String>,

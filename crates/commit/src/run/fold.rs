@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use futures::TryStreamExt;
 use mapjob_model::{Extent, FileRange, InputSplit, Result};
 
-use crate::history::{Author, History, Kind, MappedFile, OutputFile, Pages, SortedMap};
+use crate::history::{Author, History, Kind, MappedFile, OutputFile, Overtaken, Pages, SortedMap};
 use crate::ledger::{PlanRecord, RunLedger, StoredPlan, all_have_key};
 use crate::output::{Committed, CommittedFile, with_its_folders};
 
@@ -61,15 +61,17 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
     let (mut splits, mut files) = (plan.splits(ledger), committed.files.as_slice());
     let (mut gaps, uncommitted) =
         (Vec::new(), plan.record.summary.splits.saturating_sub(committed.tally.committed.len()));
+    let mut overtaken = Overtaken::new(increment.places.as_ref(), &committed.tally.committed);
     while let Some((number, split)) = splits.try_next().await? {
         let is_committed = committed.tally.committed.contains(number);
         let (own, later) = files.split_at(files.partition_point(|file| file.split <= number));
         files = later;
         fold.add_outputs(&split, own);
-        let is_of_files = matches!(split.extent, Extent::Files(_));
-        if let Some(listed) = split.extent.listed() {
-            fold.inputs.extend(is_committed.then(|| (listed.id, MappedFile { author, ..MappedFile::default() })));
-        } else if !is_committed && (!is_of_files || uncommitted <= MAX_FILE_GAPS) {
+        let listed = split.extent.listed();
+        let is_kept = if let Extent::Files(_) = split.extent { uncommitted <= MAX_FILE_GAPS } else { listed.is_none() };
+        if is_committed {
+            fold.inputs.extend(listed.map(|listed| (listed.id, MappedFile { author, ..MappedFile::default() })));
+        } else if overtaken.includes(number, &split) || is_kept {
             gaps.push((number, split.clone()));
         }
         if let Extent::Files(ranges) = split.extent {
@@ -85,7 +87,7 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
             .insert(kept.file.key.clone(), OutputFile { folder: Some(kept.folder.clone()), ..OutputFile::default() });
     }
     fold.flush().await?;
-    fold.keep_increment(&plan.record, gaps).await?;
+    fold.keep_increment(&plan.record, &owner.scope(), gaps).await?;
     Ok(fold.folded)
 }
 
@@ -197,7 +199,7 @@ impl Fold<'_> {
     }
 
     /// `gaps` are uncommitted splits, with their numbers.
-    async fn keep_increment(&mut self, plan: &PlanRecord, mut gaps: Vec<(u32, InputSplit)>) -> Result<()> {
+    async fn keep_increment(&mut self, plan: &PlanRecord, scope: &str, mut gaps: Vec<(u32, InputSplit)>) -> Result<()> {
         let history = &mut self.folded.history;
         history.has_commits |= !history.committed.is_empty();
         let Some(increment) = plan.summary.increment.as_deref() else {
@@ -217,7 +219,9 @@ impl Fold<'_> {
         } else {
             gaps.retain(|(number, _)| *number < first_new);
         }
-        let gaps = gaps.into_iter().map(|(number, split)| (format!("{number:07}"), split)).collect();
+        let inherited = |number: u32| increment.places.as_ref()?.get(number as usize).cloned();
+        let place = |number: u32| inherited(number).unwrap_or(format!("{scope}{number:07}"));
+        let gaps = gaps.into_iter().map(|(number, split)| (place(number), split)).collect();
         history.gaps = SortedMap::default();
         history.gaps.insert(self.pages, Kind::Gaps, &gaps).await
     }

@@ -5,7 +5,7 @@ use mapjob_mapper::{InputFormat, Plan};
 use mapjob_model::{Error, Extent, InputSplit, Reason, Result, SplitSet, Warning};
 use sha2::{Digest, Sha256};
 
-use crate::history::{Done, IncrementalInput};
+use crate::history::{Done, IncrementalInput, put_gaps_first};
 use crate::job::Job;
 use crate::ledger::{MapperDigest, PlanRecord, PlanSummary, RunLedger};
 use crate::removes::Removes;
@@ -93,6 +93,7 @@ impl<'a> Planner<'a> {
             (Input::Whole(input), None) => (input.splits().await?, None),
             (Input::Incremental(input), Some(done)) => {
                 let (plan, mut increment) = input.new_splits(done).await?;
+                let plan = put_gaps_first(&self.job.spec, done, plan, &mut increment).await?;
                 increment.status.run = done.run;
                 increment.keeps_splits |= self.job.spec.keeps_journal();
                 increment.warnings.extend(self.changed_mapper(done).into_iter().chain(changed_setting(done)));

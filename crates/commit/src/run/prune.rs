@@ -25,6 +25,12 @@ pub async fn prune(ledger: &RunLedger, keeps_journal: bool) -> Result<()> {
         // The gaps that such a note tells of are now this run's.
         #[cfg(feature = "databases")]
         None if mapjob_databases::TableOutput::is_load_note(name) => false,
+        // A split heeds the keys of those that come after it.
+        #[cfg(feature = "databases")]
+        None if let Some(place) = mapjob_databases::TableOutput::place_of_keys(name) => {
+            let first_gap = history.gaps.first_key().map(crate::history::Place::of_gap);
+            *place < *first_gap.map_or(ledger.owner.scope(), |gap| gap.to_string())
+        }
         None => IncrementalRun::number_in(name).is_none_or(|number| number < own.number),
     };
     match ledger.prune(&is_needless).await {

@@ -22,9 +22,9 @@ pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
     let files = plan.increment.as_ref().and_then(|increment| increment.status.files);
     let maps_again = spec.incremental.as_ref().is_some_and(|incremental| incremental.on_change == OnChange::Replace)
         && files.is_some_and(|files| files.changed > 0);
-    // The next run would map a split that failed after the later ones, and so put older values over newer ones.
-    let updates = spec.output.database.as_ref().is_some_and(|table| table.on_conflict == OnConflict::Update);
-    let needs_order = updates && spec.incremental.is_some() && spec.input.database.is_none() && plan.splits > 1;
+    // Of two records with one key, the one that reaches the table first stays.
+    let ignores = spec.output.database.as_ref().is_some_and(|table| table.on_conflict == OnConflict::Ignore);
+    let needs_order = ignores && plan.splits > 1;
     match spec.output.publish {
         Some(publish) => publish == Publish::AtEnd,
         None => replaces || maps_again || needs_order || !spec.output.expect.is_empty(),

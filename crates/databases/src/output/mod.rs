@@ -29,7 +29,7 @@ use crate::session::{SHORT_DEADLINE, Session};
 use crate::table::{Fill, Table};
 use crate::{catalog, mysql, postgres};
 pub use name::TableName;
-pub use publication::{Publication, Removal};
+pub use publication::{Gaps, Publication, Removal};
 pub use staging::StagedRun;
 pub use writer::{Commit, StagedSplit, TableWriter};
 

@@ -2,17 +2,22 @@
 //!
 //! A split that commits ahead of an earlier one notes in the ledger the digests of its keys, and the columns that it has
 //! set. The earlier split leaves those values alone. The digests are of the keys as the table holds them, so two
-//! spellings that its collation takes for one have the same.
+//! spellings that its collation takes for one have the same. A note is named by its split's place in the input's order,
+//! and outlasts an incremental run for as long as a gap comes before it.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::TableOutput;
 use super::moves::{Moves, ROW};
+use super::staging::LINE_BITS;
 use crate::dialect::{Engine, list};
 use crate::failure::{Outcome, STAGE_COLUMN};
 use crate::input::digest;
 use crate::session::Session;
 
 const NOTES: &str = "keys/";
+/// The least name that is above those of all notes.
+const PAST_NOTES: &str = "keys0";
 /// The keys that later splits have set.
 const OVERTAKEN: &str = "mapjob_overtaken";
 /// The hex digits that are kept of a digest.
@@ -28,19 +33,28 @@ pub(super) struct Order<'a> {
     pub run: &'a str,
     /// What the names of the run's values start with.
     pub scope: &'a str,
+    /// See [`super::Gaps::places`].
+    pub places: &'a [String],
+}
+
+impl TableOutput {
+    /// If a value of this name in the ledger is a note of a split's keys: a text that sorts as that split's place.
+    pub fn place_of_keys(name: &str) -> Option<&str> {
+        name.strip_prefix(NOTES)
+    }
 }
 
 impl Order<'_> {
     /// Moves the records of `split`, but for the values that later splits have set.
     pub async fn move_rows(&self, session: &mut Session, split: u32, lines: u64) -> Outcome<()> {
         let mut read = BTreeSet::new();
-        let mut overtaken = self.overtaken(session, split, &mut read).await?;
+        let mut overtaken = self.overtaken(session, split, "TRUE", &mut read).await?;
         loop {
-            self.leave_alone(session, &overtaken).await?;
+            self.leave_alone(session, &overtaken, "TRUE").await?;
             session.run("SAVEPOINT in_order").await?;
             self.moves.run(session, 1..=lines).await?;
             // The move has waited for any split that was writing the same rows, so its notes show now.
-            let more = self.overtaken(session, split, &mut read).await?;
+            let more = self.overtaken(session, split, "TRUE", &mut read).await?;
             if more.is_empty() {
                 return Ok(());
             }
@@ -51,19 +65,34 @@ impl Order<'_> {
         }
     }
 
+    /// For a stage that holds all of a run's splits: keeps those that make up for gaps from undoing the splits that
+    /// overtook them.
+    pub async fn heed_earlier_runs(&self, session: &mut Session) -> Outcome<()> {
+        for split in 0..self.places.len() as u32 {
+            let first = u64::from(split) << LINE_BITS;
+            let rows = format!("s.number >= {first} AND s.number < {}", first + (1 << LINE_BITS));
+            let overtaken = self.overtaken(session, split, &rows, &mut BTreeSet::new()).await?;
+            self.leave_alone(session, &overtaken, &rows).await?;
+        }
+        Ok(())
+    }
+
     /// Notes the keys of the records that were moved. `split` is SQL for the split of a record of the stage.
     pub async fn note(&self, session: &mut Session, split: &str) -> Outcome<()> {
         let engine = session.engine();
         let columns = &self.moves.table().columns;
+        let mut place = format!("concat({}, lpad(concat(split), 7, '0'))", engine.literal(self.scope));
+        if !self.places.is_empty() {
+            place = format!("coalesce({}, {place})", nth(engine, self.places));
+        }
         for (step, (layout, rows)) in self.moves.steps().iter().enumerate() {
             let set: Vec<_> =
                 columns.iter().zip(layout).filter(|(_, set)| **set).map(|(column, _)| &column.name).collect();
             let notes = format!(
                 "INSERT INTO mapjob_ledger (run, name, value) \
-                 SELECT {}, concat({}, lpad(concat(split), 7, '0'), '-{step}-', part), concat({}, {}) \
+                 SELECT {}, concat('{NOTES}', {place}, '-{step}-', part), concat({}, {}) \
                  FROM ({}) AS mapjob_keys GROUP BY split, part",
                 engine.literal(self.run),
-                engine.literal(&format!("{}{NOTES}", self.scope)),
                 engine.literal(&format!("{} ", serde_json::json!(set))),
                 joined(engine),
                 self.keys(engine, split, rows),
@@ -73,12 +102,19 @@ impl Order<'_> {
         Ok(())
     }
 
-    /// Those of the stage's keys that are in notes of later splits, other than the notes that were `read` before.
-    async fn overtaken(&self, session: &mut Session, split: u32, read: &mut BTreeSet<String>) -> Outcome<Keys> {
+    /// Those keys of the stage's `rows` that are in notes of later splits, other than the notes that were `read` before.
+    async fn overtaken(
+        &self,
+        session: &mut Session,
+        split: u32,
+        rows: &str,
+        read: &mut BTreeSet<String>,
+    ) -> Outcome<Keys> {
         let engine = session.engine();
         let of_run = format!("FROM mapjob_ledger WHERE run = {}", engine.literal(self.run));
-        let bound = |split: u32| engine.literal(&format!("{}{NOTES}{split:07}", self.scope));
-        let later = format!("SELECT name {of_run} AND name >= {} AND name < {}", bound(split + 1), bound(9_999_999));
+        let place = self.places.get(split as usize).cloned().unwrap_or(format!("{}{split:07}", self.scope));
+        let start = engine.literal(&format!("{NOTES}{place}"));
+        let later = format!("SELECT name {of_run} AND name > {start} AND name < '{PAST_NOTES}'");
         let mut names: Vec<String> = session.run(&later).await?.rows.iter().map(|row| row.text(0).into()).collect();
         names.retain(|name| read.insert(name.clone()));
         let mut overtaken = Keys::new();
@@ -86,7 +122,7 @@ impl Order<'_> {
             return Ok(overtaken);
         }
         let own =
-            format!("SELECT {} FROM ({}) AS mapjob_keys GROUP BY part", joined(engine), self.keys(engine, "0", "TRUE"));
+            format!("SELECT {} FROM ({}) AS mapjob_keys GROUP BY part", joined(engine), self.keys(engine, "0", rows));
         let mut own: Vec<u128> = session.run(&own).await?.rows.iter().flat_map(|row| digests(row.text(0))).collect();
         own.sort_unstable();
         for name in names.iter().filter(|_| !own.is_empty()) {
@@ -100,8 +136,8 @@ impl Order<'_> {
         Ok(overtaken)
     }
 
-    /// Gives the records of these keys the values that their rows have now.
-    async fn leave_alone(&self, session: &mut Session, overtaken: &Keys) -> Outcome<()> {
+    /// Gives those of the stage's `rows` that have these keys the values that the table has now.
+    async fn leave_alone(&self, session: &mut Session, overtaken: &Keys, rows: &str) -> Outcome<()> {
         let engine = session.engine();
         let (table, stage, same_key) = (self.moves.table(), self.moves.stage(), self.moves.same_key());
         for (names, keys) in overtaken {
@@ -125,12 +161,12 @@ impl Order<'_> {
             let update = match engine {
                 Engine::Postgres => format!(
                     "UPDATE {stage} AS s SET {set} FROM {table} AS {ROW} \
-                     WHERE {same_key} AND {key} IN (SELECT id FROM {OVERTAKEN}); DROP TABLE {OVERTAKEN}"
+                     WHERE {rows} AND {same_key} AND {key} IN (SELECT id FROM {OVERTAKEN}); DROP TABLE {OVERTAKEN}"
                 ),
                 Engine::MySql => format!(
                     "UPDATE {stage} AS s STRAIGHT_JOIN {table} AS {ROW} ON {same_key} \
-                     STRAIGHT_JOIN {OVERTAKEN} AS o ON o.id = CONVERT({key} USING ascii) COLLATE ascii_bin SET {set}; \
-                     DROP TEMPORARY TABLE {OVERTAKEN}"
+                     STRAIGHT_JOIN {OVERTAKEN} AS o ON o.id = CONVERT({key} USING ascii) COLLATE ascii_bin SET {set} \
+                     WHERE {rows}; DROP TEMPORARY TABLE {OVERTAKEN}"
                 ),
             };
             session.run(&update).await?;
@@ -160,6 +196,12 @@ impl Order<'_> {
 /// The aggregate that puts the digests of [`Order::keys`] in a row.
 fn joined(engine: Engine) -> &'static str {
     engine.pick("string_agg(id, '')", "group_concat(id SEPARATOR '')")
+}
+
+/// SQL for the text whose index is in the column `split`. It is NULL if there is none.
+fn nth(engine: Engine, texts: &[String]) -> String {
+    let texts = list(texts.iter().map(|text| engine.literal(text)));
+    engine.pick(format!("(ARRAY[{texts}])[split + 1]"), format!("elt(split + 1, {texts})"))
 }
 
 fn digests(joined: &str) -> impl Iterator<Item = u128> {

@@ -20,10 +20,17 @@ pub struct Publication<'a> {
     pub next_owner: &'a [u8],
     /// The job's, if it reads a table.
     pub input: Option<&'a DatabaseInput>,
-    /// Whether splits were given up on, which may yet be committed.
-    pub has_gaps: bool,
+    pub gaps: Gaps,
     /// Set if the table's rows are removed.
     pub removal: Option<Removal<'a>>,
+}
+
+pub struct Gaps {
+    /// Whether splits were given up on, which may yet be committed.
+    pub are_left: bool,
+    /// The run's first splits make up for the gaps of earlier runs, and have these places in the input's order. The place
+    /// of any other is the run's scope and the split's number in seven digits. Places sort as texts.
+    pub places: Vec<String>,
 }
 
 pub struct Removal<'a> {
@@ -56,7 +63,7 @@ impl TableOutput {
     }
 
     async fn try_publish(&self, session: &mut Session, publication: &Publication<'_>) -> Outcome<()> {
-        let Publication { run, next_owner, input, has_gaps, removal } = publication;
+        let Publication { run, next_owner, input, gaps, removal } = publication;
         let (engine, on_conflict) = (self.engine(), self.0.on_conflict);
         let mut staged = Batcher::new(engine, self.open_stage(session).await?, on_conflict, self.0.rounding);
         session.backend = Some(session.find_backend("").await?);
@@ -89,6 +96,11 @@ impl TableOutput {
             }
             None => ledger::lock_owner_as(session, run.run, run.owner, "FOR UPDATE").await?,
         }
+        let order = Order { moves: &moves, run: run.run, scope: &run.scope, places: &gaps.places };
+        let keeps_order = on_conflict == OnConflict::Update && moves.carries_key();
+        if keeps_order {
+            order.heed_earlier_runs(session).await?;
+        }
         session.run("SAVEPOINT last_step").await?;
         let added = match moves.run(session, 1..=staged.lines).await {
             Err(failure) if failure.is_about_data() => {
@@ -107,8 +119,7 @@ impl TableOutput {
                 staged.rows
             );
         }
-        if *has_gaps && on_conflict == OnConflict::Update && moves.carries_key() {
-            let order = Order { moves: &moves, run: run.run, scope: &run.scope };
+        if keeps_order && gaps.are_left {
             order.note(session, &format!("s.number >> {}", staging::LINE_BITS)).await?;
         }
         load_note::write(session, run.run, &staged, is_outside_input).await?;

@@ -62,6 +62,8 @@ pub struct Commit<'a> {
     /// What the names of the run's values start with, and those of its receipts, which sort by split.
     pub scope: &'a str,
     pub receipts: &'a str,
+    /// See [`super::Gaps::places`].
+    pub places: &'a [String],
     /// Set if the rows wait for the job's end.
     pub staged: Option<StagedSplit<'a>>,
 }
@@ -358,7 +360,7 @@ async fn last_step(
             )
         }),
         Step::Move if output.0.on_conflict == OnConflict::Update && moves.carries_key() => {
-            let order = Order { moves, run: claim.run, scope: claim.scope };
+            let order = Order { moves, run: claim.run, scope: claim.scope, places: claim.places };
             order.move_rows(session, claim.split, staged.lines).await?;
             if ledger::count_between(session, claim.run, claim.receipts, claim.name).await? < claim.split.into() {
                 order.note(session, &claim.split.to_string()).await?;

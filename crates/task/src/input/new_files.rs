@@ -86,10 +86,11 @@ pub(super) async fn retried_groups(spec: &MapJobSpec, done: &Done) -> Result<Has
     let are_records = spec.input.files.as_ref().is_some_and(|files| files.format == Format::File);
     let has_batches = spec.keeps_journal() && spec.http().map_or(are_records, |http| http.batch_size > 1);
     let journaled = if has_batches { done.journaled().await? } else { Vec::new() };
-    let gaps = if spec.max_failed_splits.of(u32::MAX) > 0 { done.gaps().await? } else { Vec::new() };
+    let may_fail = spec.max_failed_splits.of(u32::MAX) > 0;
+    let gaps = if may_fail || Done::keeps_order(spec) { done.gaps().await? } else { Vec::new() };
     let (older, latest) = journaled.split_at(journaled.partition_point(|(run, _)| run + 1 < done.run));
     let splits = (older.iter().map(|(_, extent)| (extent, 1)))
-        .chain(gaps.iter().map(|gap| (&gap.extent, PIECES)))
+        .chain(gaps.iter().map(|gap| (&gap.extent, if may_fail { PIECES } else { 1 })))
         .chain(latest.iter().map(|(_, extent)| (extent, 1)));
     let mut groups = HashMap::new();
     for (number, (extent, pieces)) in splits.enumerate() {

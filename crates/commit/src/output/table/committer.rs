@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use mapjob_connectors::Staged;
-use mapjob_databases::{Commit, Overlap, Removal, StagedSplit, TableOutput, TableWriter};
+use mapjob_databases::{Commit, Gaps, Overlap, Removal, StagedSplit, TableOutput, TableWriter};
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 use tokio::runtime::Handle;
@@ -98,7 +98,7 @@ impl TableOutputCommitter {
         &self,
         ledger: &RunLedger,
         next: &Owner,
-        has_gaps: bool,
+        gaps: Gaps,
         committed: &Committed,
         check: Check<'_>,
     ) -> Result<()> {
@@ -135,8 +135,13 @@ impl TableOutputCommitter {
             run_prefixes: &run_prefixes,
             supersede: &supersede,
         };
-        self.staging.publish(&ledger.owner, next, has_gaps, Some(removal)).await
+        self.staging.publish(&ledger.owner, next, gaps, Some(removal)).await
     }
+}
+
+/// See [`Gaps::places`].
+fn places(plan: &PlanRecord) -> Vec<String> {
+    plan.summary.increment.as_ref().and_then(|increment| increment.places.clone()).unwrap_or_default()
 }
 
 /// A run that was discarded has no rows to lose, unless it is the start over of a history.
@@ -214,13 +219,13 @@ impl OutputCommitter for TableOutputCommitter {
     ) -> Result<RunLedger> {
         let owner = &ledger.owner;
         let splits = committed.tally.committed.len();
-        let has_gaps = splits < plan.record.summary.splits;
+        let gaps = Gaps { are_left: splits < plan.record.summary.splits, places: places(&plan.record) };
         let next = owner.moved_to(PublicationState::Published, |publication| publication.splits = splits)?;
         let published = if owner.replaces() == Replaces::Nothing {
             check(Replaced::default(), &[])?;
-            self.staging.publish(owner, &next, has_gaps, None).await
+            self.staging.publish(owner, &next, gaps, None).await
         } else {
-            self.replace(ledger, &next, has_gaps, committed, check).await
+            self.replace(ledger, &next, gaps, committed, check).await
         };
         let Err(error) = published else { return Ok(ledger.of(&next)) };
         // The answer to the commit may be lost, or another process may have published the run and dropped its table.
@@ -287,6 +292,7 @@ impl PendingSplit for PendingRows {
         let owner = &ledger.owner;
         let replaces = owner.replaces() != Replaces::Nothing;
         let staged = owner.is_unpublished().then(|| StagedSplit { run: staged_run(owner), replaces });
+        let plan = if owner.incremental.is_some() && staged.is_none() { ledger.plan().await? } else { None };
         let commit = Commit {
             run: &owner.run,
             owner: &owner.stored,
@@ -294,6 +300,7 @@ impl PendingSplit for PendingRows {
             receipt: &receipt,
             split,
             scope: &owner.scope(),
+            places: &plan.as_ref().map(places).unwrap_or_default(),
             receipts: &ledger.scoped(Slot::FOLDER),
             staged,
         };

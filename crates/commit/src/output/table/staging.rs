@@ -1,7 +1,7 @@
 //! What a table's committer asks of the server under `publish: AtEnd`.
 
 use async_trait::async_trait;
-use mapjob_databases::{Publication, Removal, StagedRun, TableOutput};
+use mapjob_databases::{Gaps, Publication, Removal, StagedRun, TableOutput};
 use mapjob_model::Result;
 use mapjob_model::spec::DatabaseInput;
 
@@ -23,7 +23,7 @@ pub trait Staging: Send + Sync {
     async fn rows_to_replace(&self) -> Result<u64>;
 
     /// In one transaction: puts `next` in the place of `owner`, and moves its staged rows into the output.
-    async fn publish(&self, owner: &Owner, next: &Owner, has_gaps: bool, removal: Option<Removal<'_>>) -> Result<()>;
+    async fn publish(&self, owner: &Owner, next: &Owner, gaps: Gaps, removal: Option<Removal<'_>>) -> Result<()>;
 }
 
 /// No two runs ever have the same, so a late DROP takes nothing from a later one.
@@ -59,10 +59,10 @@ impl Staging for ServerStaging {
         self.table.rows_to_replace().await
     }
 
-    async fn publish(&self, owner: &Owner, next: &Owner, has_gaps: bool, removal: Option<Removal<'_>>) -> Result<()> {
+    async fn publish(&self, owner: &Owner, next: &Owner, gaps: Gaps, removal: Option<Removal<'_>>) -> Result<()> {
         let input = self.input.as_ref();
         self.table
-            .publish(&Publication { run: staged_run(owner), next_owner: &next.stored, input, has_gaps, removal })
+            .publish(&Publication { run: staged_run(owner), next_owner: &next.stored, input, gaps, removal })
             .await
     }
 }

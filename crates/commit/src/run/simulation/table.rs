@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use bytes::Bytes;
 use mapjob_connectors::Staged;
-use mapjob_databases::Removal;
+use mapjob_databases::{Gaps, Removal};
 use mapjob_model::{Error, Reason, Result};
 
 use super::network::{Network, State};
@@ -155,7 +155,7 @@ impl Staging for Table {
         self.0.send_once(|state| state.rows.len() as u64).await
     }
 
-    async fn publish(&self, owner: &Owner, next: &Owner, _: bool, removal: Option<Removal<'_>>) -> Result<()> {
+    async fn publish(&self, owner: &Owner, next: &Owner, _: Gaps, removal: Option<Removal<'_>>) -> Result<()> {
         // The request may outlive its sender, so it carries what the sender would answer, and holds only if that stands.
         let mut successors = Vec::new();
         let others = owners(&self.0.state(), "");
