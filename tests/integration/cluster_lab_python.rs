@@ -2,6 +2,7 @@
 
 use std::path::Path;
 use std::process::Command;
+use std::sync::Once;
 
 use serde_json::json;
 
@@ -18,10 +19,17 @@ fn python_root(root: &Path) -> Command {
     command
 }
 
+/// It is loaded once for all tests.
+fn oldest_python_image() -> &'static str {
+    static LOADED: Once = Once::new();
+    let image = "lab.local/oldest-python:1";
+    LOADED.call_once(|| load_image(image, |root| drop(output(python_root(root).arg(OLDEST.path()), "").unwrap())));
+    image
+}
+
 #[test]
 fn the_readmes_function_runs_in_the_charts_image_and_a_syntax_error_spends_no_split() {
-    let image = "lab.local/oldest-python:1";
-    load_image(image, |root| drop(output(python_root(root).arg(OLDEST.path()), "").unwrap()));
+    let image = oldest_python_image();
     let namespace = Namespace::with_operator(&["--set", &format!("pythonImage={image}")]);
     (0..5).for_each(|n| namespace.bucket.put(&format!("in/{n}"), format!("{{\"text\":\"two words\",\"id\":{n}}}\n")));
     let broken = json!({ "python": { "source": "import json\ndef map(record)\n" } });
@@ -38,6 +46,23 @@ fn the_readmes_function_runs_in_the_charts_image_and_a_syntax_error_spends_no_sp
     job.succeeds();
     let expected: String = (0..5).map(|n| format!("{{\"text\":\"two words\",\"id\":{n},\"words\":2}}\n")).collect();
     assert_eq!(String::from_utf8(job.parts()).unwrap(), expected);
+}
+
+#[test]
+fn a_python_syntax_error_leaves_the_old_output_and_the_mended_function_replaces_it() {
+    let namespace = Namespace::new();
+    let input = namespace.lines(1);
+    let first = namespace.submit("first", json!({}));
+    first.succeeds();
+    let manifest = first.manifest();
+    let mapper = json!({ "image": oldest_python_image(), "python": { "source": "def map(line)\n" } });
+    let output = json!({ "files": { "path": namespace.bucket.url("first/") }, "ifExists": "Replace" });
+    let job = namespace.submit("second", json!({ "mapper": mapper, "output": output }));
+    job.fails("InvalidSpec", "syntax error at line 1");
+    assert_eq!((first.parts(), first.manifest()), (input, manifest));
+    job.edit(json!({ "rerun": 1, "mapper": { "python": { "source": "def map(line):\n    return line.upper()\n" } } }));
+    job.until("success", |status| status["phase"] == "Succeeded");
+    assert_eq!(first.parts(), b"LINE 0\n");
 }
 
 #[test]

@@ -2,8 +2,13 @@
 
 use serde_json::{Value, json};
 
-use crate::support::cluster::{HOLD, Job, Namespace, merged, shell};
+use super::schedules::cron;
+use crate::cluster_tables::table;
+use crate::plugin::{assert_says, plugin};
+use crate::support::cluster::{HOLD, Job, Namespace, merged, secret, shell};
 use crate::support::service::{Reply, Service};
+use crate::tables::publishing::staging_tables;
+use crate::tables::server::{Db, Server};
 
 /// A job that replaces the output of the job `first`.
 fn rebuild<'a>(namespace: &'a Namespace, name: &str, changes: Value) -> Job<'a> {
@@ -78,4 +83,49 @@ fn a_split_whose_upload_expires_gets_a_new_pod() {
     assert_eq!(job.succeeds()["counters"]["outputRecords"], 2);
     assert_eq!(job.parts(), b"new 0\nnew 1\n");
     job.event("UploadExpired");
+}
+
+#[test]
+fn a_table_is_created_and_then_replaced_only_by_a_rebuild_that_succeeds() {
+    let db = Db::new(Server::Postgres);
+    let namespace = Namespace::new();
+    namespace.apply(secret("db", json!({ "uri": db.uri_for_pods() })));
+    (0..2).for_each(|id| namespace.bucket.put(&format!("in/{id}"), format!("{{\"id\":{id},\"v\":\"old\"}}\n")));
+    let schema = json!([{ "name": "id", "type": "int64" }, { "name": "v", "type": "string" }]);
+    let output = table(json!({ "table": "t", "create": true, "schema": schema, "primaryKey": ["id"] }));
+    let output = merged(output, json!({ "ifExists": "Replace" }));
+    let submit = |name: &str, script: &str| {
+        namespace.submit(name, json!({ "output": output, "mapper": shell(script), "maxAttempts": 1, "parallelism": 1 }))
+    };
+    let rows = || db.sql("SELECT * FROM t ORDER BY id");
+    submit("first", "cat").succeeds();
+    assert_eq!(rows(), ["0|old", "1|old"]);
+
+    let job = submit("second", "sed s/old/kept/; [ $split = 0 ]");
+    job.fails("MapperFailed", "");
+    assert_eq!(rows(), ["0|old", "1|old"]);
+    job.edit(json!({ "rerun": 1, "mapper": shell("sed s/old/mended/") }));
+    job.until("success", |status| status["phase"] == "Succeeded");
+    assert_eq!(rows(), ["0|kept", "1|mended"]);
+
+    let deleted = submit("deleted", "cat; [ $split = 0 ]");
+    deleted.fails("MapperFailed", "");
+    assert_eq!(staging_tables(&db), 1);
+    deleted.delete();
+    assert_eq!(staging_tables(&db), 0);
+    assert_eq!(rows(), ["0|kept", "1|mended"]);
+}
+
+#[test]
+fn a_start_over_removes_the_output_of_input_that_is_gone_only_with_force() {
+    let namespace = Namespace::new();
+    let input = namespace.lines(2);
+    namespace.apply(cron(&namespace, "rare", json!({ "schedule": "0 0 29 2 *" })));
+    let trigger = |flags: &[&str]| plugin(&namespace, &[&["trigger", "rare", "--wait"], flags].concat());
+    assert_says(&trigger(&[]), 0, &["2 new files"]);
+    namespace.bucket.delete("in/0000");
+    assert_says(&trigger(&["--start-over"]), 1, &["InputMissing"]);
+    assert_eq!(namespace.bucket.parts("rare/"), input);
+    assert_says(&trigger(&["--start-over", "--force"]), 0, &["1 of 1 split committed"]);
+    assert_eq!(namespace.bucket.parts("rare/"), b"line 1\n");
 }
