@@ -6,6 +6,11 @@ pub fn of(bytes: impl AsRef<[u8]>) -> [u8; 16] {
     std::array::from_fn(|index| digest[index])
 }
 
+/// 64 bits, to hold one for each of many millions.
+pub fn number(bytes: impl AsRef<[u8]>) -> u64 {
+    u128::from_be_bytes(of(bytes)) as u64
+}
+
 /// 64 bits as text, for names.
 pub fn short(bytes: impl AsRef<[u8]>) -> String {
     hex::encode(&of(bytes)[..8])

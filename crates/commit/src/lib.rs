@@ -7,10 +7,12 @@
 mod database;
 pub mod digest;
 mod endpoints;
+pub mod filter;
 mod history;
 mod job;
 mod journal;
 mod ledger;
+mod openings;
 mod outages;
 mod output;
 mod removes;
@@ -27,6 +29,7 @@ pub use self::history::{CODEC_ENDINGS, Done, IncrementalInput, MappedFile, witho
 pub use self::job::{Access, Job};
 pub use self::journal::{EarlierJournals, JournalFolder};
 pub use self::ledger::{BadRecordsFile, Increment, PlanSummary, RunLedger, Slot, Tally};
+pub use self::openings::Openings;
 pub use self::outages::OutageWatch;
 pub use self::output::{
     Counted, Destination, Emit, MapOutput, NameTemplate, OutputFolder, OutputMeter, OutputState, PendingSplit,
@@ -34,5 +37,5 @@ pub use self::output::{
 };
 pub use self::removes::Removes;
 pub use self::run::{Foresight, Input, Run, foresee};
-pub use self::stored_file::StoredFile;
+pub use self::stored_file::{FirstRecords, StoredFile};
 pub use self::stores::Stores;

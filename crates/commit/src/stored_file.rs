@@ -2,12 +2,12 @@
 
 mod first_records;
 
-use std::io::{self, Read};
+use std::io::Read;
 use std::ops::Range;
 use std::sync::Arc;
 
 use mapjob_connectors::{Object, Store};
-use mapjob_formats::{Opening, ReadOptions, Source};
+use mapjob_formats::Source;
 use mapjob_model::Result;
 
 pub use self::first_records::FirstRecords;
@@ -35,15 +35,6 @@ impl StoredFile {
             Err(error) if error.is_transient() => Err(error),
             found => Ok(found.ok().flatten()),
         }
-    }
-
-    /// `None` if the file has no records to give. One that cannot be read is left to fail as a split.
-    pub async fn first_records(self, options: ReadOptions) -> Result<Option<FirstRecords>> {
-        let url = self.store.url(&self.object.key);
-        let read = tokio::task::spawn_blocking(move || {
-            Opening::read(&options, &url, Arc::new(self)).map(|opening| opening.as_ref().map(FirstRecords::of))
-        });
-        read.await.map_err(io::Error::other)?.or_else(|error| if error.is_transient() { Err(error) } else { Ok(None) })
     }
 }
 

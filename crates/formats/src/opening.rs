@@ -5,23 +5,28 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use mapjob_model::Result;
-use mapjob_model::spec::Format;
+use mapjob_model::spec::{FileInput, Format};
+use mapjob_model::task::scratch_folder;
 
 use crate::archive::start_of_tar;
 use crate::window::Window;
-use crate::{ReadOptions, Source, archive_name, inspect_columns};
+use crate::{
+    Archive, Block, CsvState, MemberKind, ReadOptions, Shape, Source, archive_name, inspect_columns, open_reader,
+};
 
 const LENGTH: usize = 64 << 10;
 const MOST_PIECES: usize = 4000;
 /// Only this share of both identifies a file, so that it is found below records that were put on top of it.
 const SHARE: usize = 4;
 const TAR_BLOCK: usize = 512;
+/// Once an archive has given records, members that the job does not read are passed over only up to here.
+const FURTHEST_MEMBER: u64 = 4 << 20;
 
 /// It is the same in every compression, and with every kind of line end.
 pub struct Opening {
     /// A CSV file's, or else empty.
     pub header: Vec<u8>,
-    /// Lines, the parts of JSON between commas, or a tar's blocks. A file that cannot grow has one: its size and both ends.
+    /// Lines, rows, the parts of JSON between commas, or a tar's blocks. Any other file has one: its size and both ends.
     pub pieces: Vec<Vec<u8>>,
     /// How many of them identify the file, and would still be its first if it grew. At least one.
     pub lasting: usize,
@@ -48,6 +53,71 @@ impl Opening {
             None if bytes.len() > LENGTH => Self::ends(&*source),
             opening => Ok(opening),
         }
+    }
+
+    /// As [`Self::read`], but by the rows of a Parquet file, and by the records in those of an archive's members that
+    /// the job `wants`. These stay the same when the file is written anew with more.
+    pub fn decode(
+        options: &ReadOptions,
+        name: &str,
+        source: Arc<dyn Source>,
+        wants: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Self>> {
+        let decoded = match options.files.archives && archive_name::is_archive(name) {
+            true => Self::of_members(options, name, source.clone(), wants),
+            false => Self::of_file(options, name, source.clone()),
+        };
+        decoded.or_else(|error| if error.is_transient() { Err(error) } else { Self::read(options, name, source) })
+    }
+
+    /// The first member that has records identifies the archive, since any member may grow.
+    fn of_members(
+        options: &ReadOptions,
+        name: &str,
+        source: Arc<dyn Source>,
+        wants: &dyn Fn(&str) -> bool,
+    ) -> Result<Option<Self>> {
+        let mut archive = Archive::open(name, source.clone(), 0..source.size(), scratch_folder())?;
+        let in_any_order = matches!(options.files.format, Format::Parquet | Format::File);
+        let mut opening: Option<Self> = None;
+        while !opening.as_ref().is_some_and(Self::is_full)
+            && let Some(member) = archive.next_member()?
+        {
+            if member.kind == MemberKind::File && wants(&member.path) {
+                let bytes = archive.source_of(&member, in_any_order)?;
+                match (&mut opening, Self::of_file(options, &archive.name_of(&member), bytes)?) {
+                    (Some(opening), Some(next)) => opening.pieces.extend(next.pieces),
+                    (Some(_), None) => {}
+                    (None, first) => opening = first,
+                }
+            } else if opening.is_some() && member.start.saturating_add(member.size) > FURTHEST_MEMBER {
+                break;
+            }
+        }
+        Ok(opening)
+    }
+
+    fn is_full(&self) -> bool {
+        self.pieces.len() >= MOST_PIECES || self.pieces.iter().map(Vec::len).sum::<usize>() >= LENGTH
+    }
+
+    fn of_file(options: &ReadOptions, name: &str, source: Arc<dyn Source>) -> Result<Option<Self>> {
+        if options.files.format != Format::Parquet {
+            return Self::read(options, name, source);
+        }
+        // The columns that a path gives would differ after a move.
+        let own = ReadOptions::new(&FileInput { columns: Vec::new(), path_column: None, ..(*options.files).clone() })?;
+        let shape = Shape::Text { keys: false };
+        let mut reader = open_reader(&own, name, source.clone(), 0..source.size(), CsvState::default(), shape)?;
+        let mut text = Vec::new();
+        while text.len() < LENGTH {
+            match reader.next_block()? {
+                Some(Block::Text(records)) => text.extend_from_slice(records.bytes),
+                Some(_) if text.is_empty() => return Self::ends(&*source),
+                _ => break,
+            }
+        }
+        Ok(Self::of_pieces(&[], text.split(|byte| *byte == b'\n').filter(|row| !row.is_empty())))
     }
 
     fn of_text(options: &ReadOptions, text: &[u8]) -> Option<Self> {

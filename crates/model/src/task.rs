@@ -1,5 +1,7 @@
 //! What passes between the operator and a pod. Pods outlive upgrades, so fields are only ever added.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 use crate::spec::MapJobSpec;
@@ -23,6 +25,11 @@ pub const TERMINATION_LOG: &str = "/dev/termination-log";
 pub const SHARE_HEADER: &str = "mapjob-rate-share";
 /// The most bytes of a mapper's status text that are kept.
 pub const MAX_STATUS_TEXT: usize = 200;
+
+/// Where a temporary file can be made: a pod may have no other writable folder.
+pub fn scratch_folder() -> PathBuf {
+    Some(PathBuf::from(SCRATCH_FOLDER)).filter(|folder| folder.exists()).unwrap_or_else(std::env::temp_dir)
+}
 
 /// Who a job is. The ledger tells a restart from a rerun and from another job by this.
 #[derive(Clone, Debug, Default, Eq, Serialize, Deserialize)]

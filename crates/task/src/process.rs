@@ -1,10 +1,8 @@
 //! Set-up that every MapJob program does once.
 
 use std::io::{IsTerminal, Write};
-use std::path::PathBuf;
 use std::process::ExitCode;
 
-use mapjob_model::task::SCRATCH_FOLDER;
 use mapjob_model::{Result, redaction};
 use tracing_subscriber::EnvFilter;
 
@@ -101,9 +99,4 @@ pub fn block_on(work: impl Future<Output = Result<()>>) -> Result<()> {
     let result = runtime.block_on(Box::pin(work));
     runtime.shutdown_background();
     result
-}
-
-/// Where a temporary file can be made: a pod may have no other writable folder.
-pub(crate) fn scratch_folder() -> PathBuf {
-    Some(PathBuf::from(SCRATCH_FOLDER)).filter(|folder| folder.exists()).unwrap_or_else(std::env::temp_dir)
 }

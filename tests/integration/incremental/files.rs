@@ -181,7 +181,8 @@ fn a_listing_of_several_batches_is_sifted_exactly() {
         std::fs::hard_link(&originals[number % 3], workspace.path().join(format!("in/{number:06}"))).unwrap();
     }
     let job = spec(json!({"input": {"files": {"maxFilesPerSplit": 10_000}}}));
-    workspace.run(job.clone()).assert_succeeded();
+    // This spares the first run a second read of each file.
+    workspace.run(merged(job.clone(), json!({"incremental": {"onRename": "Map"}}))).assert_succeeded();
     let new = ["0", "065000x", "z"].map(|name| (workspace.write(&format!("in/{name}"), format!("{name}\n")), name).1);
     let files = &workspace.run(job).assert_succeeded().status["incremental"]["files"].clone();
     assert_eq!((&files["new"], &files["done"]), (&json!(3), &json!(130_000)));

@@ -86,9 +86,8 @@ fn equal_objects_are_both_input_while_both_exist_or_if_they_have_no_records() {
 #[test]
 fn a_file_that_grows_and_is_renamed_is_not_mapped_twice() {
     let grown = "one\ntwo\nthree\nfour\n";
-    for (first, name) in [("one\n", "current"), ("one\ntwo\nthree\nfo", "1.part"), ("one\r\ntwo\r\n", "999")] {
+    for (first, name) in [("one\n", "current"), ("one\ntwo\nthree\nfo", "1.part"), ("one\r\ntwo\r\n", "0")] {
         let workspace = Workspace::new();
-        // More than a run reads the starts of.
         for number in 100..400 {
             workspace.write(&format!("in/{number}"), format!("{number}\n"));
         }

@@ -65,7 +65,7 @@ fn the_ledger_keeps_values_for_the_runs_owner_alone() {
             assert_eq!(ledger.swap_owner("run", Some(b"0"), b"2").await, Ok(false));
             assert_eq!(ledger.swap_owner("run", Some(OWNER), b"2").await, Ok(true));
             assert_eq!(ledger.put("run", OWNER, "late", b"1", true).await.unwrap_err().reason, Reason::Superseded);
-            ledger.trim("run").await.unwrap();
+            ledger.trim("run", "inputs/").await.unwrap();
             assert_eq!(ledger.list("run", "").await, ledger.owners("ru").await);
             assert_eq!(ledger.owners("ru").await, Ok(vec![b"2".to_vec()]));
         });
@@ -80,7 +80,7 @@ fn an_attempt_frozen_before_its_commit_changes_nothing_when_it_thaws_even_after_
         assert_eq!(commit(staged(&output, 3)), Ok(true));
         assert_eq!(commit(thaws_soon), Ok(false));
         RUNTIME.block_on(output.swap_owner("run", Some(OWNER), b"\"ended\"")).unwrap();
-        RUNTIME.block_on(output.trim("run")).unwrap();
+        RUNTIME.block_on(output.trim("run", "inputs/")).unwrap();
         assert_eq!(commit(thaws_late).unwrap_err().reason, Reason::Superseded);
         assert_eq!(rows(&db), ["1|3", "2|3"]);
     }

@@ -223,7 +223,7 @@ fn a_large_object_that_has_grown_is_found_and_a_file_with_only_a_header_is_no_si
 }
 
 #[test]
-fn a_parquet_file_that_was_touched_and_a_tar_that_has_grown_are_not_loaded_twice() {
+fn a_parquet_file_and_a_tar_that_were_written_again_with_more_rows_are_not_loaded_twice() {
     let db = Db::new(Server::Postgres);
     db.sql("CREATE TABLE t (n int)");
     let from =
@@ -238,6 +238,8 @@ fn a_parquet_file_that_was_touched_and_a_tar_that_has_grown_are_not_loaded_twice
     };
     load_parquet("n\n1\n").assert_succeeded();
     load_parquet("n\n1\n").assert_failed("OutputExists", "was written again");
+    load_parquet("n\n1\n5\n").assert_failed("OutputExists", "has grown");
+    load_parquet("n\n5\n1\n").assert_failed("OutputExists", "has grown");
     load_parquet("n\n2\n").assert_succeeded();
 
     for n in ["3", "4"] {
@@ -250,6 +252,9 @@ fn a_parquet_file_that_was_touched_and_a_tar_that_has_grown_are_not_loaded_twice
     };
     load_tar(&["3"]).assert_succeeded();
     load_tar(&["3", "4"]).assert_failed("OutputExists", "has grown");
+    load_tar(&["4", "3"]).assert_failed("OutputExists", "has grown");
+    db.workspace.write("3", "{\"n\":3}\n{\"n\":5}\n");
+    load_tar(&["3"]).assert_failed("OutputExists", "has grown");
     load_tar(&["4"]).assert_succeeded();
     assert_eq!(db.sql("SELECT n FROM t ORDER BY n"), ["1", "2", "3", "4"]);
 }

@@ -78,7 +78,7 @@ pub struct MappedFile {
     pub author: usize,
     /// A digest of its first records, if the run that planned it read them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub first_records: Option<String>,
+    pub first_records: Option<u64>,
 }
 
 fn is_first(place: &usize) -> bool {

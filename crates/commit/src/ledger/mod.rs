@@ -3,6 +3,7 @@
 mod columns;
 mod encoding;
 mod folder;
+mod loaded_inputs;
 mod mapper;
 mod owner;
 mod plan;
@@ -16,8 +17,9 @@ mod table;
 
 pub use self::encoding::{VERSION, damaged, decode, encode, superseded};
 pub use self::folder::FolderLedger;
+pub use self::loaded_inputs::{LoadedInput, LoadedInputs};
 pub use self::mapper::MapperDigest;
-pub use self::owner::{IncrementalRun, Owner, SampledFile};
+pub use self::owner::{IncrementalRun, Owner};
 pub use self::plan::StoredPlan;
 pub use self::publication::{InventoryId, PublicationState, Replaces};
 #[cfg(feature = "databases")]

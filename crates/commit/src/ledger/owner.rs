@@ -5,6 +5,7 @@ use mapjob_model::task::{JobId, Ticket};
 use serde::{Deserialize, Serialize};
 
 use super::encoding::{LATEST_VERSION, VERSION, decode, encode_as};
+use super::loaded_inputs::LoadedInputs;
 use super::mapper::MapperDigest;
 use super::publication::{Publication, PublicationState, Replaces};
 use super::records::Summary;
@@ -31,12 +32,9 @@ pub struct Owner {
     /// Earlier releases kept none here.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mapper: Option<MapperDigest>,
-    /// For a load into a table: the digests of a few of its files or custom splits.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub input_sample: Vec<String>,
-    /// For the same: how a few of its files start.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub file_sample: Vec<SampledFile>,
+    /// Set for a plain load of files or custom splits into a table. Earlier releases kept none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub inputs: Option<LoadedInputs>,
     pub displaced: Vec<JobId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub summary: Option<Summary>,
@@ -65,15 +63,6 @@ pub struct Owner {
     /// The record as it is stored, which a table's ledger compares byte for byte.
     #[serde(skip)]
     pub stored: Bytes,
-}
-
-/// A loaded file, as a later load knows it again.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct SampledFile {
-    pub url: String,
-    /// These two are of its [`crate::stored_file::FirstRecords`].
-    pub length: usize,
-    pub digest: String,
 }
 
 /// The journal of a run that committed nothing, which a run that begins anew has taken over.
@@ -139,8 +128,7 @@ impl Owner {
             time: Timestamp::UNIX_EPOCH,
             settings,
             mapper: Some(MapperDigest::of(&job.spec)),
-            input_sample: Vec::new(),
-            file_sample: Vec::new(),
+            inputs: None,
             displaced: previous.map(Self::and_earlier).unwrap_or_default(),
             summary: None,
             incremental: None,
@@ -192,8 +180,7 @@ impl Owner {
         Self {
             epoch: self.epoch + 1,
             closed: true,
-            input_sample: Vec::new(),
-            file_sample: Vec::new(),
+            inputs: None,
             summary: None,
             incremental: incremental.map(|(run, number)| IncrementalRun { number, history: None, ..run }),
             publication: Some(Publication::new(PublicationState::Replaced, self.replaces())),
@@ -272,8 +259,8 @@ impl Owner {
         self.incremental.map(|run| run.number).max(self.discarded_run)
     }
 
-    pub fn with_samples(self, input_sample: Vec<String>, file_sample: Vec<SampledFile>) -> Result<Self> {
-        Self { input_sample, file_sample, ..self }.sealed()
+    pub fn with_inputs(self, inputs: Option<LoadedInputs>) -> Result<Self> {
+        Self { inputs, ..self }.sealed()
     }
 
     /// The same owner, of an incremental run.

@@ -1,6 +1,7 @@
 //! The records of a run. A job's own pods can write them, so numbers that size an allocation or a loop are checked.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use mapjob_connectors::Staged;
 use mapjob_model::status::{FileCounts, IncrementalStatus};
@@ -56,9 +57,9 @@ pub struct Increment {
     /// Set if gaps keep their places in the input's order: those of the plan's first splits, which make up for gaps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub places: Option<Vec<String>>,
-    /// By URL: digests of the first records of some of the new files.
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub first_records: BTreeMap<String, String>,
+    /// For each new file that has records: the [`crate::digest::number`] of its URL, and the digest of its first records.
+    #[serde(skip)]
+    pub first_records: Arc<Vec<(u64, u64)>>,
     /// By URL: the files that are passed over for their first records. The history takes them in as mapped, so that later
     /// runs need not read those again.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
@@ -74,9 +75,14 @@ pub struct RenamedFile {
 }
 
 impl Increment {
+    /// Every task reads the plan's record. Later runs find the other renamed files again, and take in as many.
+    const MOST_RENAMED: usize = 1000;
+
     /// Adds to [`Self::renamed`].
     pub fn pass_over(&mut self, url: String, size: u64, etag: String, author: usize) {
-        self.renamed.insert(url, RenamedFile { size, etag, author });
+        if self.renamed.len() < Self::MOST_RENAMED {
+            self.renamed.insert(url, RenamedFile { size, etag, author });
+        }
     }
 }
 

@@ -42,7 +42,7 @@ pub trait LedgerTable: Send + Sync {
     /// Makes `first` the owner of a new run, unless `is_rival` holds for the owner of one of the table's runs.
     async fn found_run(&self, first: &Owner, is_rival: OwnerTest) -> Result<bool>;
 
-    /// Deletes all of the run but its owner.
+    /// Deletes all of the run but its owner and the list of its inputs.
     async fn trim(&self, run: &str) -> Result<()>;
 
     /// Tells the output's readers that the run has no gap. Fails as `Superseded` unless `owner` owns it.
@@ -101,12 +101,6 @@ impl TableLedger {
     }
 }
 
-/// Whether two runs may load the same rows, as far as their owners tell.
-fn may_repeat(one: &Owner, other: &Owner) -> bool {
-    let shares_input = one.input_sample.iter().any(|input| other.input_sample.contains(input));
-    one.has_work_of(other) && (shares_input || one.settings.has_records_of(&other.settings))
-}
-
 #[async_trait]
 impl Ledger for TableLedger {
     async fn find_owner(&self, job: &JobId, resumes: Option<&SettingsDigest>) -> Result<Option<Owner>> {
@@ -146,7 +140,7 @@ impl Ledger for TableLedger {
                 let rebuilds = owner.is_unpublished() && owner.replaces() == Replaces::Everything;
                 return rebuilds || tie == Some(Match::Own);
             }
-            tie > Some(Match::NameOnly) || !examined.contains(stored) && (tie.is_some() || may_repeat(&own, &owner))
+            tie > Some(Match::NameOnly) || !examined.contains(stored) && (tie.is_some() || own.has_work_of(&owner))
         };
         self.rows.found_run(first, Arc::new(is_rival)).await
     }

@@ -134,7 +134,7 @@ async fn claim_whole(
         };
         let claimed = match (step, found) {
             (Step::Continue, Some(owner)) => {
-                let next = owner.reopened(&job)?;
+                let next = loads::reopen(&job, &**committer, owner.reopened(&job)?, planner).await?;
                 ledger.advance(Some(&owner), &next).await?.then_some(next)
             }
             (step, found) => {

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use futures::TryStreamExt;
 use mapjob_model::{Extent, FileRange, InputSplit, Result};
 
+use super::planned_starts::PlannedStarts;
 use crate::history::{Author, History, Kind, MappedFile, OutputFile, Overtaken, Pages, SortedMap};
 use crate::ledger::{PlanRecord, RunLedger, StoredPlan, all_have_key};
 use crate::output::{Committed, CommittedFile, with_its_folders};
@@ -54,7 +55,7 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
         cut_by: ledger.owner.settings.of_cuts(),
         file: None,
         inputs: renamed.collect(),
-        first_records: increment.first_records,
+        starts: PlannedStarts::read(ledger, &plan).await?,
         outputs: BTreeMap::new(),
     };
     let plan = StoredPlan::new(plan);
@@ -113,7 +114,7 @@ struct Fold<'a> {
     /// The file whose ranges are coming, and whether one of them is committed.
     file: Option<(String, MappedFile, bool)>,
     inputs: BTreeMap<String, MappedFile>,
-    first_records: BTreeMap<String, String>,
+    starts: PlannedStarts,
     outputs: BTreeMap<String, OutputFile>,
 }
 
@@ -166,7 +167,7 @@ impl Fold<'_> {
         if has_commit {
             file.cut_by = (!file.missing.is_empty()).then(|| self.cut_by.clone());
             file.author = self.author;
-            file.first_records = self.first_records.remove(&path);
+            file.first_records = self.starts.of(&path);
             self.inputs.insert(path, file);
         }
     }
@@ -179,7 +180,7 @@ impl Fold<'_> {
         for (url, earlier) in known {
             let Some(file) = inputs.get_mut(&url) else { continue };
             if (earlier.size, &earlier.etag) == (file.size, &file.etag) {
-                file.first_records = file.first_records.take().or(earlier.first_records);
+                file.first_records = file.first_records.or(earlier.first_records);
                 file.outputs = earlier.outputs.zip(file.outputs.take()).map(|(earlier, own)| [earlier, own].concat());
             } else {
                 // With `format: file`, the new output has taken the old one's place.

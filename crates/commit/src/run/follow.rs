@@ -287,7 +287,7 @@ impl Follower<'_> {
             let has_name = owner.job.has_name_of(&self.job.id);
             let may_have_mapper = owner.mapper.as_ref().is_none_or(|own| own.is_same(&mapper));
             let why = match owner.incremental {
-                None if loads::is_told_by_files(&**self.committer, &owner, self.settings).await? => continue,
+                None if loads::is_told_by_inputs(&owner, self.settings) => continue,
                 None if has_name || may_have_mapper && owner.settings.has_input_of(self.settings) => {
                     "it had no `incremental`, and so did not keep which input it read. If that was other input, give \
                      this job another name"

@@ -18,6 +18,7 @@ mod missing_input;
 #[cfg(feature = "databases")]
 mod new_table;
 mod plan;
+mod planned_starts;
 mod prune;
 mod replaced_input;
 mod replacement;

@@ -5,6 +5,7 @@ use mapjob_mapper::{InputFormat, Plan};
 use mapjob_model::{Error, Extent, InputSplit, Reason, Result, SplitSet, Warning};
 use sha2::{Digest, Sha256};
 
+use super::planned_starts::PlannedStarts;
 use crate::history::{Done, IncrementalInput, put_gaps_first};
 use crate::job::Job;
 use crate::ledger::{MapperDigest, PlanRecord, PlanSummary, RunLedger};
@@ -180,6 +181,7 @@ pub async fn store(ledger: &RunLedger, record: PlanRecord, plan: &Plan, overwrit
         async move { ledger.write(&layout.chunk_name(chunk), &splits).await }
     };
     futures::stream::iter(0..record.chunks.len()).map(write).buffer_unordered(8).try_collect::<()>().await?;
+    PlannedStarts::store(ledger, &record).await?;
     if overwrite {
         return ledger.write(PlanRecord::NAME, &record).await.map(|()| record);
     }

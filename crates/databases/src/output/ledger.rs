@@ -109,10 +109,11 @@ impl TableOutput {
         self.end(session).await.map(|()| founded)
     }
 
-    /// Deletes all of the run but its owner.
-    pub async fn trim(&self, run: &str) -> Result<()> {
+    /// Deletes all of the run but its owner, and the values whose names start with `kept`.
+    pub async fn trim(&self, run: &str, kept: &str) -> Result<()> {
+        let sql = format!("{} AND NOT ({})", trim(self.engine(), run), self.starts_with("name", kept));
         let mut session = self.begin().await?;
-        session.run(&trim(self.engine(), run)).await.map_err(about_ledger)?;
+        session.run(&sql).await.map_err(about_ledger)?;
         self.end(session).await
     }
 

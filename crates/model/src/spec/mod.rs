@@ -228,7 +228,9 @@ impl MapJobSpec {
 
     /// Whether the operator must leave planning to a pod: that takes the user's code, a mount, or much reading.
     pub fn plans_in_pod(&self) -> bool {
-        let needs_one = |files: &FileInput| files.archives || !files.claims().is_empty();
+        // Planning decodes the first rows of each Parquet file that goes to a table.
+        let is_decoded = |files: &FileInput| files.format == Format::Parquet && self.output.database.is_some();
+        let needs_one = |files: &FileInput| files.archives || is_decoded(files) || !files.claims().is_empty();
         self.input.plan_in_pod || self.input.custom.is_some() || self.input.files.as_ref().is_some_and(needs_one)
     }
 

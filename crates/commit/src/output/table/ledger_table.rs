@@ -8,7 +8,7 @@ use mapjob_databases::{TableName, TableOutput};
 use mapjob_model::Result;
 use tokio::sync::OnceCell;
 
-use crate::ledger::{LedgerTable, Owner, OwnerTest};
+use crate::ledger::{LedgerTable, LoadedInputs, Owner, OwnerTest};
 
 pub struct ServerLedgerTable {
     table: TableOutput,
@@ -88,7 +88,7 @@ impl LedgerTable for ServerLedgerTable {
     }
 
     async fn trim(&self, run: &str) -> Result<()> {
-        self.table.trim(run).await
+        self.table.trim(run, LoadedInputs::FOLDER).await
     }
 
     async fn end_load(&self, owner: &Owner) -> Result<()> {

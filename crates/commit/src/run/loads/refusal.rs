@@ -2,19 +2,10 @@
 
 use mapjob_model::{Error, Reason, Result, clip_start};
 
-use super::openings::Repeat;
+use super::comparison::Shared;
 use crate::job::Job;
 use crate::ledger::{Owner, PlanRecord, RunLedger};
 use crate::output::Output;
-
-/// What a run has in common with an earlier one.
-pub enum Shared {
-    /// A table's rows, custom splits, or files of which no names were kept.
-    Input,
-    /// One version of the file at this URL.
-    File(String),
-    Records(Repeat),
-}
 
 /// `first` and `plan` are the new run's.
 pub async fn refusal(
@@ -35,11 +26,11 @@ pub async fn refusal(
     let what = match shared {
         Shared::Input => format!("{who} {has_loaded} this input, or a part of it, into {table}"),
         Shared::File(url) => format!("{who} {has_loaded} {} into {table}", clip_start(url, 300)),
-        Shared::Records(Repeat { url, loaded_as }) if url == loaded_as => format!(
+        Shared::Records { url, loaded_as } if url == loaded_as => format!(
             "{} has grown or was written again, and has the records that {who} took from it for {table}",
             clip_start(url, 300)
         ),
-        Shared::Records(Repeat { url, loaded_as }) => format!(
+        Shared::Records { url, loaded_as } => format!(
             "{} starts with the records of {}, which is gone, and which {who} {has_loaded} into {table}",
             clip_start(url, 200),
             clip_start(loaded_as, 200)
@@ -58,7 +49,7 @@ pub async fn refusal(
         _ if owner.summary.is_none() => {
             "To finish that load, run it again as it was, with `ifExists: Resume`; to load all anew, empty the table"
         }
-        Shared::Records(_) => {
+        Shared::Records { .. } => {
             "To add only what is new, put that in a file of its own and add this one to input.files.exclude, or set \
              `onConflict` if the rows have a unique key; to load all anew, empty the table"
         }

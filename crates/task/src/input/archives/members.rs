@@ -6,11 +6,11 @@ use std::sync::Arc;
 use mapjob_commit::{NameTemplate, digest};
 use mapjob_formats::{Archive, Member, MemberKind, Source};
 use mapjob_model::spec::{FileInput, Format, MapJobSpec};
+use mapjob_model::task::scratch_folder;
 use mapjob_model::{Error, FileRange, Reason, Result, Warning, clip_start};
 
 use super::contents::Contents;
 use crate::input::listing::{Filter, Marker, Pattern, hidden_parts, is_bookkeeping, missed_by_case};
-use crate::process::scratch_folder;
 
 pub const CHECK_MEMBERS: &str = "check `members` and `exclude`. `*` stays within a folder, and `**/` crosses folders";
 

@@ -2,7 +2,6 @@
 
 mod budget;
 mod cold_storage;
-mod filter;
 mod folders;
 mod links;
 mod marked_folders;
@@ -15,7 +14,7 @@ use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use futures::{StreamExt, TryStreamExt};
-use mapjob_commit::{Job, Stores};
+use mapjob_commit::{Job, Stores, filter};
 use mapjob_connectors::{Listed, Location, Object, Store};
 use mapjob_model::spec::{FileInput, Format, IfExists, MapJobSpec};
 use mapjob_model::{Error, Reason, Result, clip_start};

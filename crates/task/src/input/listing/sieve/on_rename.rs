@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use mapjob_commit::{StoredFile, Stores};
+use mapjob_commit::{Openings, StoredFile, Stores};
 use mapjob_model::spec::{Format, OnChange, OnRename};
 use mapjob_model::{Error, Reason, Result, clip_start};
 
@@ -19,12 +19,11 @@ impl Sieve {
             None if self.spec.output_format() == Some(Format::File) => OnRename::Map,
             None => OnRename::Fail,
         };
-        if on_rename == OnRename::Map {
-            return Ok(());
-        }
+        let Some(input) = self.spec.input.files.as_ref().filter(|_| on_rename != OnRename::Map) else { return Ok(()) };
+        let openings = Openings::new(input, self.options.clone(), !self.rules.writes_files)?;
         let replaces_changed = self.rules.incremental.on_change == OnChange::Replace;
         let done = &self.rules.done;
-        let mut search = Search { done, stores, options: &self.options, replaces_changed, paired: HashSet::new() };
+        let mut search = Search { done, stores, openings, replaces_changed, paired: HashSet::new() };
         if done.history.has_commits {
             self.sift_by_version(&mut search, on_rename, sifted).await?;
         }
@@ -46,7 +45,7 @@ impl Sieve {
             } else if empty_versions.insert(file.etag().to_owned()) {
                 // Files with no records are often equal, and mapping one again adds nothing.
                 let stored = StoredFile::at(search.stores, file.name(), file.size, file.etag()).await?;
-                if stored.first_records(self.options.clone()).await?.is_some() {
+                if search.openings.read(stored).await?.is_some() {
                     sifted.renamed = Some(refusal(file.name(), &earlier));
                     break;
                 }
@@ -63,9 +62,8 @@ impl Sieve {
         on_rename: OnRename,
         sifted: &mut Sifted,
     ) -> Result<()> {
-        let (pairs, digests) = search.by_first_records(sifted.unmapped()).await?;
-        let by_url = |(place, digest): (usize, String)| (sifted.taken[place].file.name().to_owned(), digest);
-        sifted.increment.first_records = digests.into_iter().map(by_url).collect();
+        let (pairs, starts) = search.by_first_records(sifted.unmapped()).await?;
+        sifted.increment.first_records = starts.into();
         let on_change = self.rules.incremental.on_change;
         for Pair { place, url: earlier, mapped } in pairs {
             let Candidate { file, state, .. } = &mut sifted.taken[place];
@@ -95,10 +93,11 @@ impl Sieve {
 }
 
 impl Sifted {
-    /// The files of which no part is committed, with their places, in the order of their URLs.
+    /// The files that have bytes and of which no part is committed, with their places, in the order of their URLs.
     fn unmapped(&mut self) -> Vec<(usize, &File)> {
         sort_by_url(&mut self.taken);
-        let unmapped = self.taken.iter().enumerate().filter(|(_, candidate)| candidate.state != State::Partial);
+        let is_unmapped = |candidate: &Candidate| candidate.state != State::Partial && candidate.file.size > 0;
+        let unmapped = self.taken.iter().enumerate().filter(|(_, candidate)| is_unmapped(candidate));
         unmapped.map(|(place, candidate)| (place, &candidate.file)).collect()
     }
 }

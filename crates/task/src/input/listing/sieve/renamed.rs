@@ -1,13 +1,12 @@
 //! A file that was read may come back under a wholly new name: with the size and the ETag that it had, or at least with
 //! its first records.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
 use futures::{StreamExt, TryStreamExt};
-use mapjob_commit::{Done, MappedFile, StoredFile, Stores};
+use mapjob_commit::{Done, MappedFile, Openings, StoredFile, Stores, digest};
 use mapjob_connectors::Location;
-use mapjob_formats::ReadOptions;
 use mapjob_model::Result;
 
 use crate::input::listing::matched::File;
@@ -15,9 +14,6 @@ use crate::input::listing::matched::File;
 /// Each look for an object is a request, and an input may have any number of equal ones. So beyond one for each new
 /// object, only this many with its contents are looked for.
 const MOST_EQUAL_OBJECTS: usize = 16;
-/// A run reads the first records of so many of its files.
-const MOST_OPENED: usize = 256;
-const AT_ONCE: usize = 16;
 
 /// The new files that are alike.
 #[derive(Default)]
@@ -38,7 +34,7 @@ pub struct Pair {
 pub struct Search<'a> {
     pub done: &'a Done,
     pub stores: &'a Stores,
-    pub options: &'a ReadOptions,
+    pub openings: Openings,
     /// With this, a file whose name another has taken does not count, since its records leave the output.
     pub replaces_changed: bool,
     pub paired: HashSet<String>,
@@ -47,32 +43,45 @@ pub struct Search<'a> {
 impl Search<'_> {
     pub async fn by_version(&mut self, new: Vec<(usize, &File)>) -> Result<Vec<Pair>> {
         let mut equals = HashMap::<_, Equals>::new();
-        for (place, file) in new.into_iter().filter(|(_, file)| file.size > 0 && !file.etag().is_empty()) {
+        for (place, file) in new.into_iter().filter(|(_, file)| !file.etag().is_empty()) {
             equals.entry((file.size, file.etag().to_owned())).or_default().places.push(place);
         }
         self.pair(equals, |mapped| Some((mapped.size, mapped.etag.clone()))).await
     }
 
-    /// Reads the starts of some of the `new` files. Returns the pairs, and the digest of each by its place.
-    pub async fn by_first_records(&mut self, new: Vec<(usize, &File)>) -> Result<(Vec<Pair>, HashMap<usize, String>)> {
-        let (stores, options) = (self.stores, self.options);
-        let own = |(place, file): (usize, &File)| (place, file.name().to_owned(), file.size, file.etag().to_owned());
-        let chosen: Vec<_> = likely_to_grow(new).map(own).collect();
-        let read = |(place, url, size, etag): (usize, String, u64, String)| async move {
-            let stored = StoredFile::at(stores, &url, size, &etag).await?;
-            stored.first_records(options.clone()).await.map(|first| (place, first))
+    /// Reads the starts of the `new` files. Returns the pairs, and what [`mapjob_commit::Increment::first_records`] holds.
+    pub async fn by_first_records(&mut self, new: Vec<(usize, &File)>) -> Result<(Vec<Pair>, Vec<(u64, u64)>)> {
+        let known = if new.is_empty() { Vec::new() } else { self.mapped_starts().await? };
+        let (new, stores, openings) = (&new, self.stores, &self.openings);
+        let read = |at: usize| async move {
+            let file = new[at].1;
+            let stored = StoredFile::at(stores, file.name(), file.size, file.etag()).await?;
+            openings.read(stored).await.map(|first| (at, first))
         };
-        let mut opened = futures::stream::iter(chosen).map(read).buffered(AT_ONCE);
-        let mut digests = HashMap::new();
+        let mut opened = futures::stream::iter(0..new.len()).map(read).buffered(Openings::AT_ONCE);
+        let mut starts = Vec::new();
         let mut equals = HashMap::<_, Equals>::new();
-        while let Some((place, first)) = opened.try_next().await? {
+        while let Some((at, first)) = opened.try_next().await? {
             let Some(first) = first else { continue };
-            digests.insert(place, first.digest());
-            for digest in first.earlier_digests().filter(|_| self.done.history.has_commits) {
-                equals.entry(digest).or_default().places.push(place);
+            let (place, file) = new[at];
+            starts.push((digest::number(file.name()), first.digest()));
+            for start in first.earlier_digests().filter(|start| known.binary_search(start).is_ok()) {
+                equals.entry(start).or_default().places.push(place);
             }
         }
-        Ok((self.pair(equals, |mapped| mapped.first_records.clone()).await?, digests))
+        drop(opened);
+        Ok((self.pair(equals, |mapped| mapped.first_records).await?, starts))
+    }
+
+    /// The digests of the first records of all files that were mapped, sorted.
+    async fn mapped_starts(&self) -> Result<Vec<u64>> {
+        let mut starts = Vec::new();
+        let mut pages = self.done.inputs();
+        while let Some(page) = pages.try_next().await? {
+            starts.extend(page.into_iter().filter_map(|(_, mapped)| mapped.first_records));
+        }
+        starts.sort_unstable();
+        Ok(starts)
     }
 
     /// Reads through the history for files that are gone, and whose key is among the `equals`.
@@ -102,7 +111,8 @@ impl Search<'_> {
                     StoredFile::find(stores, &url).await?.is_none_or(|now| has_changed(now) && !replaces_changed);
                 Result::<_>::Ok(is_gone.then_some((url, mapped)))
             };
-            let gone: Vec<_> = futures::stream::iter(suspects).map(look).buffered(AT_ONCE).try_collect().await?;
+            let gone: Vec<_> =
+                futures::stream::iter(suspects).map(look).buffered(Openings::AT_ONCE).try_collect().await?;
             for (url, mapped) in gone.into_iter().flatten() {
                 let Some(key) = key_of(&mapped) else { continue };
                 let Some(equal) = equals.get_mut(&key) else { continue };
@@ -120,21 +130,4 @@ impl Search<'_> {
         }
         Ok(pairs)
     }
-}
-
-/// A file that is still being written has a name unlike the others, such as `current.csv` or `7.csv.part`, or is the
-/// last of its kind. So these come first. `sorted` is in the order of the names.
-fn likely_to_grow(sorted: Vec<(usize, &File)>) -> impl Iterator<Item = (usize, &File)> {
-    let mut later_of_kind = HashMap::<_, usize>::new();
-    let mut chosen = BTreeMap::new();
-    for (place, file) in sorted.into_iter().rev().filter(|(_, file)| file.size > 0) {
-        let kind = file.name().rsplit(|letter: char| letter == '/' || letter.is_ascii_digit()).next();
-        let later = later_of_kind.entry(kind).or_default();
-        chosen.insert((*later, place), file);
-        *later += 1;
-        if chosen.len() > MOST_OPENED {
-            chosen.pop_last();
-        }
-    }
-    chosen.into_iter().map(|((_, place), file)| (place, file))
 }

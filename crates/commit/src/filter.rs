@@ -1,10 +1,11 @@
 //! Which names a job wants: its globs, its `exclude`, and Hadoop's rule for hidden names.
 
 use globset::{GlobBuilder, GlobMatcher};
-use mapjob_commit::with_its_folders;
 use mapjob_model::{Error, Reason, Result, clip_start};
 
-pub(super) const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
+use crate::output::with_its_folders;
+
+pub const WILDCARDS: [char; 4] = ['*', '?', '[', '{'];
 
 /// `*` and `?` stay within a folder, and `**` crosses folders.
 pub fn glob(pattern: &str, field: &str) -> Result<GlobMatcher> {
