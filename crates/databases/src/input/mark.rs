@@ -7,6 +7,7 @@ mod census;
 mod generation;
 mod roll;
 mod witnesses;
+mod writes;
 
 use mapjob_model::spec::OnLateRows;
 use serde::{Deserialize, Serialize};
@@ -118,9 +119,10 @@ impl Mark {
             return Ok(false);
         }
         let earlier = self.witnesses.take();
-        let later = self.witnesses.insert(Witnesses::take(look, origins, &self.high).await?);
+        let rows = self.bands.iter().map(Band::rows).sum();
+        let later = self.witnesses.insert(Witnesses::take(look, origins, &self.high, rows).await?);
         match earlier {
-            Some(earlier) => earlier.are_replaced(look, later, has_own_writes).await,
+            Some(earlier) => earlier.are_replaced(look, origins, later, has_own_writes).await,
             None => Ok(false),
         }
     }

@@ -111,6 +111,11 @@ fn a_mark_of_format_version_1_goes_on_and_then_covers_all_rows() {
     }
 }
 
+/// Spares a run the wait for PostgreSQL's counts of the session's writes.
+fn report_writes(db: &Db, server: Server) {
+    db.sql(server.pick("SELECT pg_stat_force_next_flush()", "DO 0"));
+}
+
 /// A statement that adds rows whose names start with `name`.
 fn fill(name: &str, rows: u32) -> String {
     let values: Vec<_> = (1..=rows).map(|n| format!("('{name}{n}', {n})")).collect();
@@ -142,6 +147,31 @@ fn a_table_that_is_emptied_and_filled_past_the_mark_fails_the_run() {
 }
 
 #[test]
+fn a_table_that_is_emptied_by_delete_and_numbered_anew_fails_the_run() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql(&format!("CREATE TABLE source (id serial PRIMARY KEY, name text, v int); {}", fill("mon", 50)));
+        let restarts = server.pick(
+            &["SELECT setval('source_id_seq', 1, false)", "ALTER SEQUENCE source_id_seq RESTART"][..],
+            &["ALTER TABLE source AUTO_INCREMENT = 1"],
+        );
+        for (day, restart) in restarts.iter().enumerate() {
+            let mark = mark_after(&db, &Value::Null).unwrap();
+            db.sql(&format!("DELETE FROM source; {restart}; {}", fill(&format!("day{day}-"), 60)));
+            db.sql(&format!("UPDATE source SET v = v + {day}000 + 100"));
+            report_writes(&db, server);
+            assert_eq!(mark_after(&db, &mark).unwrap_err().reason, Reason::LateRows, "{restart}");
+        }
+
+        // Some rows are deleted, and the others updated in every column.
+        let mark = mark_after(&db, &Value::Null).unwrap();
+        db.sql("DELETE FROM source WHERE id BETWEEN 10 AND 50; UPDATE source SET name = concat(name, 'x'), v = -v");
+        report_writes(&db, server);
+        assert!(mark_after(&db, &mark).is_ok());
+    }
+}
+
+#[test]
 fn rows_that_are_updated_moved_or_loaded_again_as_they_were_are_not_late() {
     for server in Server::ENGINES {
         let db = Db::new(server);
@@ -160,6 +190,7 @@ fn rows_that_are_updated_moved_or_loaded_again_as_they_were_are_not_late() {
             &["ALTER TABLE source DROP COLUMN name, ADD COLUMN added int DEFAULT 1", rewrite],
         ] {
             statements.iter().for_each(|statement| drop(db.sql(statement)));
+            report_writes(&db, server);
             mark = mark_after(&db, &mark).unwrap_or_else(|error| panic!("{statements:?}: {error}"));
         }
         assert_eq!(mark["high"], "60");

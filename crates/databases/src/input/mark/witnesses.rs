@@ -1,12 +1,14 @@
 //! Digests of a few rows' cells, by which a table that was emptied and filled again with the same numbers is known.
 //!
-//! Updates change cells too, and VACUUM FULL moves the rows too. So the cells and the table's storage are judged together.
+//! Updates change cells too, and VACUUM FULL moves the rows too. So the cells are judged together with what the
+//! server shows of the table's storage and of its writes.
 
 use std::collections::{BTreeMap, HashSet};
 
 use serde::{Deserialize, Serialize};
 
 use super::generation::{Change, Generation};
+use super::writes::Writes;
 use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::input::look::Look;
@@ -24,6 +26,11 @@ const DIGITS: usize = 4;
 #[derive(Serialize, Deserialize)]
 pub(super) struct Witnesses {
     generation: Generation,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    writes: Option<Writes>,
+    /// The table had at least so many rows.
+    #[serde(default)]
+    all_rows: u64,
     /// Each with its type, since another type may print the same value otherwise.
     columns: Vec<String>,
     /// By the cursor's value: the digests of a row's cells, one after the other.
@@ -32,8 +39,9 @@ pub(super) struct Witnesses {
 
 impl Witnesses {
     /// `origins` are the columns of tables whose values show in the cursor.
-    pub async fn take(look: &mut Look, origins: &[Origin], high: &str) -> Outcome<Self> {
+    pub async fn take(look: &mut Look, origins: &[Origin], high: &str, all_rows: u64) -> Outcome<Self> {
         let generation = Generation::of(&mut look.session, origins).await?;
+        let writes = Writes::of(&mut look.session, origins).await?;
         let cursor = look.cursor.sql.clone();
         let mut values = Vec::new();
         for direction in ["ASC", "DESC"] {
@@ -42,14 +50,20 @@ impl Witnesses {
             values.extend(look.session.run(&sql).await?.rows.iter().map(|row| row.text(0).to_owned()));
         }
         let columns = columns(look).map(label).collect();
-        Ok(Self { generation, columns, rows: read(look, values.iter()).await? })
+        Ok(Self { generation, writes, all_rows, columns, rows: read(look, values.iter()).await? })
     }
 
     /// Whether other rows have taken their places by the time of `later`. With `has_own_writes`, the job itself may have
     /// changed all their cells.
-    pub async fn are_replaced(&self, look: &mut Look, later: &Self, has_own_writes: bool) -> Outcome<bool> {
+    pub async fn are_replaced(
+        &self,
+        look: &mut Look,
+        origins: &[Origin],
+        later: &Self,
+        has_own_writes: bool,
+    ) -> Outcome<bool> {
         let change = later.generation.since(&self.generation);
-        if change == Change::None || change == Change::Unclear && has_own_writes {
+        if change != Change::Restarted && has_own_writes || change == Change::None && self.writes.is_none() {
             return Ok(false);
         }
         let now = read(look, self.rows.keys()).await?;
@@ -65,7 +79,14 @@ impl Witnesses {
         }
         // An update leaves a row something to be known by, such as its name or the time at which it was made.
         let telling: Vec<_> = columns.iter().filter(|(place, _)| self.tells_rows_apart(*place)).collect();
-        Ok(!telling.is_empty() && telling.into_iter().all(|column| differ_in(&[*column])))
+        let are_unknown = !telling.is_empty() && telling.into_iter().all(|column| differ_in(&[*column]));
+        let changed = pairs.len() as u64 / 2 + 1;
+        match &self.writes {
+            Some(writes) if are_unknown && change == Change::None => {
+                writes.are_deleted(&mut look.session, origins, self.all_rows, changed).await
+            }
+            _ => Ok(are_unknown),
+        }
     }
 
     fn tells_rows_apart(&self, column: usize) -> bool {
