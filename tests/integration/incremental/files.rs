@@ -172,6 +172,28 @@ fn neither_the_ledger_nor_a_runs_requests_grow_with_runs() {
 }
 
 #[test]
+fn max_files_takes_a_file_that_failed_first_where_its_rows_must_not_overwrite_later_ones() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE TABLE sink (id int PRIMARY KEY, v int)");
+    let changes = json!({
+        "input": {"files": {"maxFilesPerSplit": 1}}, "incremental": {"maxFiles": 2}, "maxFailedSplits": 1, "maxAttempts": 1,
+    });
+    let job = merged(spec(changes), into_table(json!({"onConflict": "Update"})));
+    let write =
+        |name: &str, id: u32, v: &str| db.workspace.write(&format!("in/{name}"), json!({"id": id, "v": v}).to_string());
+    write("m", 1, "bad");
+    write("n", 1, "2");
+    db.workspace.run(job.clone()).assert_succeeded();
+    write("m", 1, "1");
+    write("a", 2, "3");
+    write("b", 3, "4");
+    for _ in 0..2 {
+        db.workspace.run(job.clone()).assert_succeeded();
+    }
+    assert_eq!(db.sql("SELECT id, v FROM sink ORDER BY id"), ["1|2", "2|3", "3|4"]);
+}
+
+#[test]
 fn a_listing_of_several_batches_is_sifted_exactly() {
     let workspace = Workspace::new();
     // Links are far quicker to make than files, and a file may have 65,000.

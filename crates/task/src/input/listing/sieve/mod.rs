@@ -6,7 +6,7 @@ mod on_rename;
 mod renamed;
 mod replaced;
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::Mutex;
@@ -18,7 +18,7 @@ use mapjob_formats::ReadOptions;
 use mapjob_mapper::internal::lock;
 use mapjob_model::spec::{Incremental, MapJobSpec, OnChange, OnRename};
 use mapjob_model::status::FileCounts;
-use mapjob_model::{Error, Reason, Result, clip_start};
+use mapjob_model::{Error, Extent, Reason, Result, clip_start};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::budget::Reservation;
@@ -83,6 +83,8 @@ pub struct Sifted {
     ignored_parts: BTreeMap<String, String>,
     /// The files that the last run left partly committed, and that no path matches now.
     pub vanished: BTreeSet<String>,
+    /// The files of gaps that would lose their places in the input's order if `maxFiles` left them out.
+    in_gaps: HashSet<String>,
     /// What the history is to learn of the files' first records.
     pub increment: Increment,
     /// The refusal of a file that seems to have been renamed.
@@ -124,7 +126,8 @@ impl Sieve {
         let mut listing = std::pin::pin!(listing);
         let done = &self.rules.done;
         let partial = done.history.partial.iter().filter(|_| !done.follows_another_job);
-        let mut sifted = Sifted { vanished: partial.cloned().collect(), ..Sifted::default() };
+        let vanished = partial.cloned().collect();
+        let mut sifted = Sifted { vanished, in_gaps: self.files_in_gaps().await?, ..Sifted::default() };
         let (mut sifting, mut reserved) = (None::<AbortOnDropHandle<Result<Sifted>>>, 0);
         *lock(&self.batch) = Batch::default();
         let mut ended = None;
@@ -154,6 +157,17 @@ impl Sieve {
             let (batch, so_far) = (std::mem::take(&mut *lock(&self.batch)).files, std::mem::take(&mut sifted));
             sifting = Some(AbortOnDropHandle::new(tokio::spawn(self.rules.clone().sift(batch, so_far))));
         }
+    }
+
+    async fn files_in_gaps(&self) -> Result<HashSet<String>> {
+        let mut urls = HashSet::new();
+        if Done::keeps_order(&self.spec) && self.rules.incremental.max_files.is_some() {
+            for gap in self.rules.done.gaps().await? {
+                let Extent::Files(files) = gap.extent else { continue };
+                urls.extend(files.into_iter().map(|file| file.path));
+            }
+        }
+        Ok(urls)
     }
 
     /// Refuses to go on if parts of another job's output were read, and that job has replaced them.
@@ -300,11 +314,13 @@ impl Sifted {
         self.renamed.clone().map_or(Ok(()), Err)
     }
 
-    /// Partly committed files come first, and then the others in input order.
+    /// Partly committed files come first, then those of gaps, and then the others in input order.
     fn keep_first(&mut self, most: usize) {
         sort_by_url(&mut self.taken);
         if self.taken.len() > most {
-            self.taken.sort_by_key(|candidate| (candidate.state != State::Partial, candidate.path));
+            let is_in_gap = |candidate: &Candidate| self.in_gaps.contains(candidate.file.name());
+            self.taken
+                .sort_by_key(|candidate| (candidate.state != State::Partial, !is_in_gap(candidate), candidate.path));
             for left in self.taken.drain(most..) {
                 self.remainders.remove(left.file.name());
                 self.counts.left += 1;
