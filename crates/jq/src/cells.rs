@@ -8,8 +8,8 @@ use mapjob_model::{Accepts, Doubt, Scalar, clip_end};
 
 use crate::Host;
 use crate::stop::{Result, Stop};
-use crate::value::Value;
 use crate::value::number::Operation;
+use crate::value::{Text, Value};
 
 /// Tells which strings of a record are cells. `file` is the name of the record's file, if it has one.
 pub trait Columns {
@@ -19,8 +19,8 @@ pub trait Columns {
     /// `before` is the record's JSON up to the text, unless the text is computed or a literal.
     fn is_cell(&self, file: Option<&str>, text: &str, before: Option<&str>) -> bool;
 
-    /// Whether a cell that spells a number is more likely an amount than a part of a name.
-    fn may_be_amount(&self, file: Option<&str>, text: &str) -> bool;
+    /// Whether the cell's column could have had no other type, so that it may stand for an amount or a flag.
+    fn is_untyped(&self, file: Option<&str>, text: &str) -> bool;
 }
 
 /// What one thread knows of the cells of all its records.
@@ -50,7 +50,7 @@ impl<'a> Cells<'a> {
         accepts: Accepts,
         field: impl Fn() -> Option<&'f str>,
     ) -> Result<'a, Option<bool>> {
-        let Some(doubt) = doubt(values, accepts) else {
+        let Some(doubt) = self.doubt(values, accepts) else {
             return Ok(self.order_as_times(values).map(|order| accepts.holds(order)));
         };
         let words = || explain(&format!("compares {}", doubt.what), field(), doubt.advice);
@@ -63,6 +63,14 @@ impl<'a> Cells<'a> {
         Ok(None)
     }
 
+    #[inline]
+    pub fn doubt(&self, values: [&Value<'a>; 2], accepts: Accepts) -> Option<&'static Doubt> {
+        let doubt = scalar(values[0])?.doubt(&scalar(values[1])?, accepts)?;
+        let is_untyped =
+            |value: &&Value<'a>| value.as_str().is_some_and(|text| self.is_untyped(text) && self.include(text));
+        (!doubt.is_only_of_untyped_cells() || values.iter().any(is_untyped)).then_some(doubt)
+    }
+
     /// The order of two timestamps, if one of them is a cell.
     #[inline]
     pub fn order_as_times(&self, values: [&Value<'a>; 2]) -> Option<Ordering> {
@@ -70,19 +78,23 @@ impl<'a> Cells<'a> {
         scalar(values[0])?.order_as_times(&scalar(values[1])?).filter(|_| self.include_one_of(values))
     }
 
-    /// Refuses to join or repeat cells that spell numbers. A literal or a computed string is meant as text.
+    /// Refuses to join or repeat cells that spell numbers. A literal, or a computed string that is no cell's, is meant as text.
     pub fn check_arithmetic<'f>(
         &self,
         values: [&Value<'a>; 2],
         operation: Operation,
         field: impl Fn() -> Option<&'f str>,
     ) -> Result<'a, ()> {
-        let Some(columns) = &self.rules.columns else { return Ok(()) };
-        let is_number = |text: &str| self.record_before(text).is_some() && spells_number(text) && self.include(text);
-        let is_amount = |text: &str| columns.may_be_amount(self.host.file_name(), text);
+        if self.rules.columns.is_none() {
+            return Ok(());
+        }
+        let is_number = |text: &Text<'a>| match text {
+            Text::Borrowed(text) => self.record_before(text).is_some() && spells_number(text) && self.include(text),
+            Text::Owned(text) => spells_number(text) && self.is_untyped(text) && self.is_copy(text),
+        };
         let (what, advice) = match (operation, values) {
             (Operation::Add, [Value::String(left), Value::String(right)])
-                if is_number(left) && is_number(right) && (is_amount(left) || is_amount(right)) =>
+                if is_number(left) && is_number(right) && (self.is_untyped(left) || self.is_untyped(right)) =>
             {
                 let advice =
                     r#"jq joins them. Convert both with `tonumber` for their sum, or write "\(.a)\(.b)" to join them"#;
@@ -110,7 +122,17 @@ impl<'a> Cells<'a> {
     fn include(&self, text: &str) -> bool {
         let before = self.record_before(text);
         let is_cell = |columns: &dyn Columns| columns.is_cell(self.host.file_name(), text, before);
-        (!self.rules.is_argument || before.is_some()) && self.rules.columns.as_deref().is_some_and(is_cell)
+        let is_of_record = || !self.rules.is_argument || before.is_some() || spells_number(text) && self.is_copy(text);
+        self.rules.columns.as_deref().is_some_and(is_cell) && is_of_record()
+    }
+
+    fn is_untyped(&self, text: &str) -> bool {
+        self.rules.columns.as_ref().is_some_and(|columns| columns.is_untyped(self.host.file_name(), text))
+    }
+
+    /// Whether the record has the same text, as it does after a function such as `ascii_downcase` has changed nothing.
+    fn is_copy(&self, text: &str) -> bool {
+        memchr::memmem::find(self.record.as_bytes(), format!(":\"{text}\"").as_bytes()).is_some()
     }
 
     /// `None` unless the text is a part of the record's own.
@@ -118,11 +140,6 @@ impl<'a> Cells<'a> {
         let offset = text.as_ptr().addr().wrapping_sub(self.record.as_ptr().addr());
         self.record.get(..offset).filter(|_| offset < self.record.len())
     }
-}
-
-#[inline]
-pub(crate) fn doubt(values: [&Value<'_>; 2], accepts: Accepts) -> Option<&'static Doubt> {
-    scalar(values[0])?.doubt(&scalar(values[1])?, accepts)
 }
 
 pub(crate) fn spells_number(text: &str) -> bool {

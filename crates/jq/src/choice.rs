@@ -2,7 +2,8 @@
 
 use mapjob_model::Predicate;
 
-use crate::node::{Literal, Node, NodeId, Step, Tree};
+use crate::node::{Literal, Node, NodeId, Tree};
+use crate::results::Results;
 use crate::{Program, limits, parse, predicate};
 
 /// A filter made of `select`, `del`, `pick` and objects such as `{id, sum: .total}`, joined by `|`.
@@ -39,7 +40,7 @@ impl Choice {
             let may_repeat = stages
                 .iter()
                 .filter_map(|stage| tree.as_select(*stage))
-                .any(|test| !has_one_result(&tree, test, true, 0));
+                .any(|test| Results::of(&tree, test, Results::ONE).may_repeat);
             let end = tree.add(Node::Literal(Literal::Null));
             tree.root = stages[..=last].iter().rfold(end, |rest, stage| tree.add(Node::Pipe(*stage, rest)));
             Some(Self {
@@ -49,32 +50,6 @@ impl Choice {
                 may_repeat,
             })
         })
-    }
-}
-
-/// Whether a node is sure to give at most one result, if `parameters` says the same of those of its function.
-fn has_one_result(tree: &Tree, id: NodeId, parameters: bool, depth: usize) -> bool {
-    const MAX_DEPTH: usize = 200;
-    let all = |ids: &[NodeId]| ids.iter().all(|id| has_one_result(tree, *id, parameters, depth + 1));
-    match tree[id] {
-        _ if depth > MAX_DEPTH => false,
-        Node::Identity | Node::Empty | Node::Literal(_) | Node::Constant(_) | Node::Environment => true,
-        Node::Variable { .. } | Node::Array(_) => true,
-        Node::Parameter { .. } => parameters,
-        Node::Access { target, step: Step::Field(_), .. } => all(&[target]),
-        Node::Access { target, step: Step::Index(key), .. } => all(&[target, key]),
-        Node::Access { target, step: Step::Slice(from, to), .. } => all(&[target, from, to]),
-        Node::Pipe(left, right) | Node::Alternative(left, right) | Node::Binary(left, _, right) => all(&[left, right]),
-        Node::Try { body, handler } => all(&[body, handler]),
-        Node::Bind { source, body, .. } => all(&[source, body]),
-        Node::If { condition, then, otherwise } => all(&[condition, then, otherwise]),
-        Node::Native(_, ref arguments) => all(arguments),
-        Node::Call { function, ref arguments, .. } => match tree.builtin_names.get(&id).map(String::as_str) {
-            Some("any" | "all" | "IN" | "first" | "isempty") => true,
-            Some(_) => has_one_result(tree, tree.functions[function], all(arguments), depth + 1),
-            None => false,
-        },
-        _ => false,
     }
 }
 
@@ -88,10 +63,10 @@ fn column_step(tree: &Tree, id: NodeId) -> Option<ColumnStep> {
             members.iter().map(pair).collect::<Option<_>>()?
         }
         Node::Call { function, arguments, .. } if Some(*function) == tree.del => {
-            return Some(ColumnStep::Delete(fields(tree, arguments[0])?.into_iter().map(String::from).collect()));
+            return Some(ColumnStep::Delete(tree.as_fields(arguments[0])?.into_iter().map(String::from).collect()));
         }
         Node::Call { function, arguments, .. } if Some(*function) == tree.pick => {
-            fields(tree, arguments[0])?.into_iter().map(|name| (name, name)).collect()
+            tree.as_fields(arguments[0])?.into_iter().map(|name| (name, name)).collect()
         }
         _ => return None,
     };
@@ -104,12 +79,4 @@ fn column_step(tree: &Tree, id: NodeId) -> Option<ColumnStep> {
         }
     }
     Some(ColumnStep::Keep(kept))
-}
-
-/// The names in `.a, .b`.
-fn fields(tree: &Tree, id: NodeId) -> Option<Vec<&str>> {
-    match &tree[id] {
-        Node::Comma { others, last } => others.iter().chain([last]).map(|id| tree.as_field(*id)).collect(),
-        _ => Some(vec![tree.as_field(id)?]),
-    }
 }

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 
 use mapjob_model::Accepts;
 
-use crate::cells::{Cells, doubt, spells_number};
+use crate::cells::{Cells, spells_number};
 use crate::limits::MAX_DEPTH;
 use crate::stop::{Result, Stop};
 use crate::value::Value;
@@ -118,7 +118,8 @@ impl<'a> Comparer<'a> {
             if values.iter().all(|value| value.as_str().is_some_and(spells_number)) {
                 return Ok(whole.equals(part)? || whole.has_part(part)? && !self.cells.include_one_of(values));
             }
-            if let Some(doubt) = doubt(values, Accepts::EQUAL).filter(|_| self.cells.include_one_of(values)) {
+            if let Some(doubt) = self.cells.doubt(values, Accepts::EQUAL).filter(|_| self.cells.include_one_of(values))
+            {
                 mismatch.set(Some(doubt));
             }
             Ok(whole.has_part(part)? || self.cells.order_as_times(values) == Some(Ordering::Equal))
@@ -135,7 +136,9 @@ impl<'a> Comparer<'a> {
 
     fn check(&self, difference: &Difference<'_, 'a>, accepts: Accepts) -> Result<'a, ()> {
         let parts = difference.parts;
-        let Some(doubt) = doubt(parts, accepts).filter(|_| self.cells.include_one_of(parts)) else { return Ok(()) };
+        let Some(doubt) = self.cells.doubt(parts, accepts).filter(|_| self.cells.include_one_of(parts)) else {
+            return Ok(());
+        };
         match (difference.is_of_strings(), difference.is_bracketed) {
             (true, true) => Ok(()),
             (true, false) => {

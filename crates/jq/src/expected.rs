@@ -30,6 +30,17 @@ pub(crate) fn assigned(tree: &Tree, subject: Subject) -> Vec<String> {
     unasked(tree, explore(tree, subject, true).assigned)
 }
 
+/// A field that is read from an object which the filter has built without it.
+pub(crate) fn dropped(tree: &Tree, subject: Subject) -> Option<String> {
+    unasked(tree, explore(tree, subject, true).dropped).into_iter().next()
+}
+
+/// The fields that are read from a record whose keys have been changed, each with the filter that changes a key.
+pub(crate) fn renamed(tree: &Tree, subject: Subject) -> Vec<(NodeId, &str)> {
+    let read = explore(tree, subject, true).renamed.into_iter();
+    read.filter(|(_, name)| tree.asked_keys.iter().all(|asked| asked != name)).collect()
+}
+
 fn unasked(tree: &Tree, names: Vec<&str>) -> Vec<String> {
     names.into_iter().map(String::from).filter(|name| !tree.asked_keys.contains(name)).collect()
 }
@@ -41,6 +52,8 @@ fn explore(tree: &Tree, subject: Subject, counts_changed: bool) -> Expected<'_> 
         read: Vec::new(),
         set: Vec::new(),
         assigned: Vec::new(),
+        dropped: Vec::new(),
+        renamed: Vec::new(),
         bindings: Vec::new(),
         calls: Vec::new(),
         visits: 0,
@@ -69,6 +82,8 @@ struct Expected<'t> {
     read: Vec<&'t str>,
     set: Vec<&'t str>,
     assigned: Vec<&'t str>,
+    dropped: Vec<&'t str>,
+    renamed: Vec<(NodeId, &'t str)>,
     /// Each with the scope that it was added to.
     bindings: Vec<(Bound, Scope)>,
     /// The calls that are being looked into. One that is met again is recursive.
@@ -133,15 +148,26 @@ impl<'t> Expected<'t> {
             Node::Binary(left, operator, right) => {
                 let shape = self.visit(*left, scope, input);
                 self.visit(*right, scope, input);
-                let is_extended = *operator == Operator::Arithmetic(Operation::Add) && shape == Shape::RECORD;
+                let is_extended = *operator == Operator::Arithmetic(Operation::Add) && shape.is_object();
                 if is_extended && self.note_keys(*right) { shape } else { Shape::UNKNOWN }
             }
+            Node::Object(members) => self.object(members, scope, input),
             Node::Assign { paths, assignment, value } => {
                 self.visit(*value, scope, input);
                 self.change(*paths, scope, input, matches!(assignment, Assignment::Calculate(_)))
             }
             Node::Modify { paths, update } if self.is_each(*paths) => {
-                self.visit(*update, scope, &input.item()).in_array()
+                let items = self.visit(*update, scope, &input.item());
+                if input.is_object() { input.clone() } else { items.in_array() }
+            }
+            // The update can then run by itself, and on keys that all come from the input.
+            Node::Modify { paths, update }
+                if input.is_field()
+                    && tree.as_field(*paths) == Some("key")
+                    && scope == Some(0)
+                    && self.set.is_empty() =>
+            {
+                input.with_key_through(*update)
             }
             Node::Modify { paths, update } => {
                 self.visit(*update, scope, &Shape::UNKNOWN);
@@ -165,9 +191,6 @@ impl<'t> Expected<'t> {
     /// For the nodes whose results have no known shape.
     fn visit_operands(&mut self, node: &'t Node, scope: Scope, input: &Shape) {
         match node {
-            Node::Object(members) => {
-                members.iter().for_each(|(key, value)| _ = self.visit_all(&[*key, *value], scope, input));
-            }
             Node::Reduce(fold) => _ = self.fold(fold, scope, input),
             Node::Foreach { fold, extract } => {
                 let inner = self.fold(fold, scope, input);
@@ -194,6 +217,11 @@ impl<'t> Expected<'t> {
         if *whole == Shape::RECORD && !self.set.contains(&name) && !self.read.contains(&name) {
             self.read.push(name);
         }
+        // A function may be meant for objects of several kinds, or be a loop that adds the field.
+        if self.calls.is_empty() && !self.set.contains(&name) {
+            self.dropped.extend(whole.lacks(name).then_some(name));
+            self.renamed.extend(whole.renaming().map(|filter| (filter, name)));
+        }
         whole.field(name)
     }
 
@@ -204,6 +232,29 @@ impl<'t> Expected<'t> {
             Node::Literal(Literal::Int(position)) => whole.item_at(usize::try_from(*position).ok()),
             _ => whole.item(),
         }
+    }
+
+    fn object(&mut self, members: &[(NodeId, NodeId)], scope: Scope, input: &Shape) -> Shape {
+        members.iter().for_each(|(key, value)| _ = self.visit_all(&[*key, *value], scope, input));
+        let tree = self.tree;
+        let keeps_key =
+            |(key, value): &(NodeId, NodeId)| [tree.as_string(*key), tree.as_field(*value)] == [Some("key"); 2];
+        if input.is_field() && members.iter().any(keeps_key) {
+            return input.clone();
+        }
+        let keys: Option<Vec<_>> = members.iter().map(|(key, _)| tree.as_string(*key)).collect();
+        keys.map_or(Shape::UNKNOWN, |keys| Shape::built(&keys))
+    }
+
+    /// Whether the node is `if type == "string" then ... end`, or the like for another type that has no fields.
+    fn spares_objects(&self, id: NodeId) -> bool {
+        let tree = self.tree;
+        let Node::If { condition, otherwise, .. } = tree[id] else { return false };
+        let Node::Binary(left, Operator::Equal, right) = tree[condition] else { return false };
+        let is_type = tree.builtin_names.get(&left).is_some_and(|name| name == "type");
+        is_type
+            && tree.as_string(right).is_some_and(|name| name != "object")
+            && matches!(tree[otherwise], Node::Identity)
     }
 
     fn array(&mut self, items: NodeId, scope: Scope, input: &Shape) -> Shape {
@@ -243,7 +294,10 @@ impl<'t> Expected<'t> {
         }
         if Some(function) == self.tree.pick {
             self.visit_all(arguments, scope, input);
-            return Shape::UNKNOWN;
+            return self.tree.as_fields(arguments[0]).map_or(Shape::UNKNOWN, |keys| Shape::built(&keys));
+        }
+        if self.tree.builtin_names.get(&id).is_some_and(|name| name == "walk") && self.spares_objects(arguments[0]) {
+            return input.clone();
         }
         if let Some(shape) = self.builtin(id, input) {
             return shape;
@@ -265,7 +319,14 @@ impl<'t> Expected<'t> {
 
     /// The shape of the input once it is changed at `paths`.
     fn change(&mut self, paths: NodeId, scope: Scope, input: &Shape, must_exist: bool) -> Shape {
-        if self.note_paths(paths, scope, input, must_exist) { input.clone() } else { Shape::UNKNOWN }
+        if input.is_field() || input.item().is_field() {
+            return if self.tree.as_field(paths) == Some("value") { input.clone() } else { Shape::UNKNOWN };
+        }
+        // An update such as `.tags += ["new"]` is a usual way to add a field to an object that was just built.
+        let dropped = self.dropped.len();
+        let are_known = self.note_paths(paths, scope, input, must_exist);
+        self.dropped.truncate(dropped);
+        if are_known { input.clone() } else { Shape::UNKNOWN }
     }
 
     /// Notes the fields that an assignment or `del` changes, and tells whether they are all known.
@@ -274,7 +335,7 @@ impl<'t> Expected<'t> {
         loop {
             match &tree[id] {
                 Node::Access { target, step: Step::Field(name), is_optional }
-                    if matches!(tree[*target], Node::Identity) || self.is_each(*target) && *input != Shape::RECORD =>
+                    if matches!(tree[*target], Node::Identity) || self.is_each(*target) && !input.is_object() =>
                 {
                     if self.counts_changed && !is_optional {
                         let whole = self.visit(*target, scope, input);
@@ -309,12 +370,8 @@ impl<'t> Expected<'t> {
     /// The same for the keys of an object that is added to a record.
     fn note_keys(&mut self, object: NodeId) -> bool {
         let tree = self.tree;
-        let name = |key: &NodeId| match &tree[*key] {
-            Node::Literal(Literal::String(name)) => Some(name.as_str()),
-            _ => None,
-        };
         let keys: Option<Vec<_>> = match &tree[object] {
-            Node::Object(members) => members.iter().map(|(key, _)| name(key)).collect(),
+            Node::Object(members) => members.iter().map(|(key, _)| tree.as_string(*key)).collect(),
             Node::Constant(index) => match &tree.constants[*index] {
                 Constant::Object(members) => Some(members.iter().map(|(key, _)| key.as_str()).collect()),
                 Constant::Array(_) => None,

@@ -102,7 +102,7 @@ impl Planner<'_> {
         let Node::Object(members) = &self.tree[id] else { return None };
         let mut names = HashSet::new();
         let member = |(key, value): &(NodeId, NodeId)| {
-            let name = self.text(*key)?;
+            let name = self.tree.as_string(*key)?;
             let mut lead = vec![if names.is_empty() { b'{' } else { b',' }];
             write_string(&mut lead, name.as_bytes(), Spelling::Jq);
             lead.push(b':');
@@ -167,12 +167,8 @@ impl Planner<'_> {
         let ([Step::Literal(separator)], Node::Literal(Literal::Int(place))) = (&*arguments[0], &self.tree[key]) else {
             return None;
         };
-        let separator = self.text(*separator).filter(|separator| !separator.is_empty())?;
+        let separator = self.tree.as_string(*separator).filter(|separator| !separator.is_empty())?.to_string();
         let place = usize::try_from(*place).ok()?;
         steps.pop().map(|_| Step::Piece { separator, place })
-    }
-
-    fn text(self, id: NodeId) -> Option<String> {
-        if let Node::Literal(Literal::String(text)) = &self.tree[id] { Some(text.clone()) } else { None }
     }
 }

@@ -38,6 +38,8 @@ mod positions;
 mod predicate;
 mod program;
 mod reads;
+mod renaming;
+mod results;
 mod shape;
 mod stop;
 #[cfg(test)]
@@ -51,7 +53,7 @@ pub use evaluator::{Evaluator, Failure};
 pub use expected::Subject;
 pub use host::Host;
 pub use limits::with_stack;
-pub use positions::Kept;
+pub use positions::{Kept, Positions};
 pub use program::Program;
 pub use reads::PathStep;
 pub use value::text::replace_malformed;

@@ -60,6 +60,18 @@ impl Tree {
         matches!(self[*target], Node::Identity).then_some(name)
     }
 
+    /// The names in `.a, .b`.
+    pub fn as_fields(&self, id: NodeId) -> Option<Vec<&str>> {
+        match &self[id] {
+            Node::Comma { others, last } => others.iter().chain([last]).map(|id| self.as_field(*id)).collect(),
+            _ => Some(vec![self.as_field(id)?]),
+        }
+    }
+
+    pub fn as_string(&self, id: NodeId) -> Option<&str> {
+        if let Node::Literal(Literal::String(text)) = &self[id] { Some(text) } else { None }
+    }
+
     /// The values of [`Self::constants`].
     pub fn build_constants(&self) -> Vec<Value<'_>> {
         let mut built: Vec<Value<'_>> = Vec::new();

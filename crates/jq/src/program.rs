@@ -64,6 +64,11 @@ impl Program {
         limits::with_stack(|| expected::assigned(&self.tree, subject))
     }
 
+    /// A field that the filter reads from an object which it has built without one, as in `{id} | .email`.
+    pub fn dropped_field(&self, subject: Subject) -> Option<String> {
+        limits::with_stack(|| expected::dropped(&self.tree, subject))
+    }
+
     /// Each name that the filter spells, as a field or as a string.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.tree.nodes.iter().filter_map(|node| match node {

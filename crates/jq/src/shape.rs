@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use crate::node::NodeId;
+
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Shape {
     /// How many arrays are around the core.
@@ -16,6 +18,12 @@ enum Core {
     #[default]
     Unknown,
     Record,
+    /// A record whose keys have each gone through this filter.
+    Renamed(NodeId),
+    /// An object that the filter has built, with these keys.
+    Built(Rc<[String]>),
+    /// What `to_entries` has made of one field of such an object, or of a record.
+    Field(Rc<Shape>),
     /// A record as the `value` of an object that `to_entries` has made.
     Entry,
     /// An array such as `[., $records]`. For each item that holds records, it has how many arrays are around them.
@@ -29,6 +37,39 @@ impl Shape {
 
     fn records(depth: Option<usize>) -> Self {
         depth.map_or(Self::UNKNOWN, |depth| Self { depth, core: Core::Record })
+    }
+
+    pub fn built(keys: &[&str]) -> Self {
+        Self { depth: 0, core: Core::Built(keys.iter().map(|key| (*key).into()).collect()) }
+    }
+
+    /// Whether it is one object of which something is known.
+    pub fn is_object(&self) -> bool {
+        self.depth == 0 && matches!(self.core, Core::Record | Core::Renamed(_) | Core::Built(_))
+    }
+
+    /// Whether it is an object that was built without this key.
+    pub fn lacks(&self, name: &str) -> bool {
+        matches!(&self.core, Core::Built(keys) if self.depth == 0 && keys.iter().all(|key| key != name))
+    }
+
+    pub fn renaming(&self) -> Option<NodeId> {
+        if let (0, Core::Renamed(filter)) = (self.depth, &self.core) { Some(*filter) } else { None }
+    }
+
+    /// Whether it is what `to_entries` makes of a field of a known object.
+    pub fn is_field(&self) -> bool {
+        self.depth == 0 && matches!(self.core, Core::Field(_))
+    }
+
+    /// The shape of such a field once its key has gone through `filter`.
+    pub fn with_key_through(&self, filter: NodeId) -> Self {
+        match &self.core {
+            Core::Field(whole) if **whole == Self::RECORD => {
+                Self { depth: 0, core: Core::Field(Rc::new(Self { depth: 0, core: Core::Renamed(filter) })) }
+            }
+            _ => Self::UNKNOWN,
+        }
     }
 
     pub fn tuple(items: &[Self]) -> Self {
@@ -82,6 +123,8 @@ impl Shape {
             ("_group_by", ..) => self.item().in_array().in_array(),
             ("min" | "max" | "_min_by" | "_max_by", ..) => self.item(),
             ("to_entries", 1, Core::Record) => Self { depth: 1, core: Core::Entry },
+            ("to_entries", ..) if self.is_object() => Self { depth: 1, core: Core::Field(Rc::new(self.clone())) },
+            ("from_entries", 1, Core::Field(whole)) => Self::clone(whole),
             ("transpose", 0, Core::Tuple(depths)) => {
                 let depths = depths.iter().map(|depth| depth.and_then(|depth| depth.checked_sub(1)));
                 Self { depth: 1, core: Core::Tuple(depths.collect()) }

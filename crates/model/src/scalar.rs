@@ -44,11 +44,18 @@ impl Accepts {
 }
 
 /// A comparison that jq decides by its values' types or spelling, where its author hardly meant that.
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub struct Doubt {
     /// Words that follow "compares".
     pub what: &'static str,
     pub advice: &'static str,
+}
+
+impl Doubt {
+    /// Where a column could have been of booleans, "NO" is more likely Norway, and a condition a test for null.
+    pub fn is_only_of_untyped_cells(&self) -> bool {
+        *self == FLAG_AS_TEXT
+    }
 }
 
 const STRING_AND_NUMBER: Doubt = Doubt {
@@ -85,6 +92,11 @@ const DATES_AS_TEXT: Doubt = Doubt {
 const ZERO_AS_TEXT: Doubt = Doubt {
     what: "the string \"0\" with a boolean, or takes it as a condition",
     advice: "To jq every string is true. Write `.flag == \"1\"`, or `.flag != null` to test for a value",
+};
+const FLAG_AS_TEXT: Doubt = Doubt {
+    what: "an empty string or one such as \"no\" or \"t\" with a boolean, or takes it as a condition",
+    advice: "To jq every string is true, and none equals a boolean. Write `.flag == \"yes\"`, `.name != \"\"`, or `.flag != \
+             null` to test for a value",
 };
 
 impl Scalar<'_> {
@@ -183,11 +195,15 @@ fn doubt_beside_number(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> 
 }
 
 fn doubt_beside_boolean(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> {
-    let is_false = text.eq_ignore_ascii_case(b"false");
+    let is_among = |words: &[&str]| words.iter().any(|word| text.eq_ignore_ascii_case(word.as_bytes()));
     match accepts.is_ordered() {
+        _ if text.len() > "false".len() => None,
         true if text == b"0" => Some(&ZERO_AS_TEXT),
-        true => is_false.then_some(&FALSE_AS_TEXT),
-        false => (is_false || text.eq_ignore_ascii_case(b"true")).then_some(&STRING_AND_BOOLEAN),
+        true if is_among(&["false"]) => Some(&FALSE_AS_TEXT),
+        false if is_among(&["false", "true"]) => Some(&STRING_AND_BOOLEAN),
+        false if is_among(&["yes", "y", "t", "on", "1", "0"]) => Some(&FLAG_AS_TEXT),
+        true if is_among(&["", "0.0"]) => Some(&FLAG_AS_TEXT),
+        _ => is_among(&["no", "n", "f", "off"]).then_some(&FLAG_AS_TEXT),
     }
 }
 

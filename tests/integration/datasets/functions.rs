@@ -130,6 +130,53 @@ fn a_mistyped_column_is_refused_within_functions_and_after_changes() {
 }
 
 #[test]
+fn a_mistyped_column_is_refused_after_the_record_is_rebuilt() {
+    let rows = ("a.csv", "id,Price\n1,5\n");
+    let workspace = workspace(&[rows]);
+    for filter in [
+        "map_values(trim) | .prcie",
+        "with_entries(.value |= trim) | .prcie",
+        r#"with_entries(select(.value != "")) | .prcie"#,
+        "to_entries | map({key, value: (.value | trim)}) | from_entries | .prcie",
+        r#"walk(if type == "string" then trim else . end) | .prcie"#,
+        "with_entries(.key |= ascii_downcase) | select(.id) | .prcie",
+        "{id, price: .Price} | .prcie",
+        "{id} + {n: 1} | .m = 2 | map_values(.) | del(.prcie)",
+        "pick(.id) | select(.prcie)",
+    ] {
+        workspace.run(job(csv(), filter, json!({}))).assert_failed("InvalidSpec", "reads the field \"prcie\"");
+    }
+    let cases = [
+        ("with_entries(.key |= ascii_downcase) | .price", r#""5""#),
+        (r#"with_entries(.key = "x" + .key) | .xid"#, r#""1""#),
+        (r#"with_entries(if .key == "id" then .key = "n" end) | .n"#, r#""1""#),
+        (r#"with_entries({key: ("y" + .key), value}) | .yid"#, r#""1""#),
+        (".Tax = 2 | with_entries(.key |= ascii_downcase) | .tax", "2"),
+        ("{id} | [.a?, .b // 1]", "[null,1]"),
+        ("{id} | until(.done; {done: true}) | .done", "true"),
+        ("[{id}, {c: .id}] | map(.c)", r#"[null,"1"]"#),
+        ("{id} | .tags += [1] | .tags", "[1]"),
+        ("to_entries | .[].key |= ascii_upcase | from_entries | .PRICE", r#""5""#),
+        ("{id} + {d: .id} | .d", r#""1""#),
+    ];
+    assert_answers(rows, "csv", &cases);
+}
+
+#[test]
+fn a_cell_is_still_one_after_the_record_is_rebuilt() {
+    let workspace = workspace(&[("a.csv", CELLS)]);
+    for (filter, what) in [
+        ("map_values(ascii_downcase) | .a > 50", "a string with a number"),
+        ("with_entries(.value |= ascii_downcase) | .a + .b", "adds two strings"),
+    ] {
+        workspace.run(job(csv(), filter, json!({}))).assert_failed("InvalidSpec", what);
+    }
+    let result = json!({"result": "$record | map_values(ascii_downcase) | .a > 50"});
+    let service = Service::echo(Duration::ZERO);
+    workspace.run(with_http(csv(), &service, result)).assert_failed("InvalidSpec", "a string with a number");
+}
+
+#[test]
 fn a_column_that_was_to_be_overwritten_does_not_stay_beside_a_mistyped_one() {
     let rows = ("a.csv", "id,email\n1,a@example.com\n");
     for filter in [".Email = null", r#".emial = "redacted""#] {

@@ -16,11 +16,24 @@ fn a_comparison_that_a_cells_spelling_decides_is_refused() {
         ("31.12.2025 10:00", r#".v >= "2026-01-01""#, "dates as text"),
         ("10/Oct/2026:13:55:36", r#".v > "20/Sep/2026""#, "dates as text"),
         ("0", ".v", "takes it as a condition"),
+        ("No", ".v", "takes it as a condition"),
+        ("f", ".v | not", "takes it as a condition"),
+        ("", ".id and .v", "takes it as a condition"),
+        ("yes", ".v == true", "with a boolean"),
     ] {
         let workspace = workspace(&[("a.csv", &format!("id,v\n1,\"{cell}\"\n"))]);
         let filter = format!("select({condition})");
         workspace.run(job(csv(), &filter, json!({}))).assert_failed("InvalidSpec", what);
     }
+}
+
+#[test]
+fn a_word_is_no_flag_where_the_column_has_a_type() {
+    let workspace = workspace(&[("a.csv", "id,country\n1,NO\n")]);
+    let row = "{\"id\":\"1\",\"country\":\"NO\"}\n";
+    assert_eq!(lines_of(&workspace, csv(), "select(.id and .country != null)"), row);
+    workspace.run(job(csv(), "", json!({"path": "typed", "format": "parquet"}))).assert_succeeded();
+    assert_eq!(lines_of(&workspace, json!({"paths": ["typed"], "format": "parquet"}), "select(.country)"), row);
 }
 
 #[test]

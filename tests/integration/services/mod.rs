@@ -6,6 +6,7 @@ mod journal;
 mod kinds;
 mod next_run;
 mod non_answers;
+mod pairing;
 mod python;
 mod rate;
 mod recipes;

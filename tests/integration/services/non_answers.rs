@@ -20,6 +20,10 @@ fn scored(numbers: impl IntoIterator<Item = usize>) -> String {
     numbers.into_iter().map(|n| format!("{{\"n\":{n},\"score\":{}}}\n", 2 * n)).collect()
 }
 
+fn nulls(numbers: impl IntoIterator<Item = usize>) -> String {
+    numbers.into_iter().map(|n| format!("{{\"n\":{n},\"score\":null}}\n")).collect()
+}
+
 fn score(call: &Call) -> Reply {
     Reply::json(json!({"request_id": "r", "score": 2 * n(call)}))
 }
@@ -142,8 +146,7 @@ fn a_lookup_may_find_nothing_for_many_records_in_a_row() {
     ];
     for_each(answers, |(status, body)| {
         let (service, _) = dry_from(3, (status, JSON, body));
-        let nulls: String = (3..20).map(|n| format!("{{\"n\":{n},\"score\":null}}\n")).collect();
-        assert_eq!((job(&service, 20).output().0, service.count()), (scored(0..3) + &nulls, 20), "{body}");
+        assert_eq!((job(&service, 20).output().0, service.count()), (scored(0..3) + &nulls(3..20), 20), "{body}");
     });
     for_each(
         [(404, ""), (404, "Unbekannt"), (404, "Subscription not found"), (422, "n must be below 3")],
@@ -153,6 +156,37 @@ fn a_lookup_may_find_nothing_for_many_records_in_a_row() {
             assert_eq!((job.output().0, service.count()), (scored(0..3), 20), "{body}");
         },
     );
+}
+
+#[test]
+fn nothing_but_blank_replies_after_many_values_are_not_committed_until_result_says_so() {
+    let cases = [("{}", "{n: $record.n, score}"), ("null", "$record + . | del(.request_id)")];
+    for_each(cases, |(blank, result)| {
+        let (service, is_topped_up) = dry_from(30, (200, JSON, blank));
+        let job = job(&service, 60).http(json!({"result": result, "concurrency": 1}));
+        for _ in 0..2 {
+            job.run().assert_failed("AccessDenied", "an account that has run dry");
+        }
+        is_topped_up.store(true, SeqCst);
+        assert_eq!(job.output().0, scored(0..60), "{blank}");
+        assert_eq!(service.calls().iter().filter(|call| n(call) < 30).count(), 30, "{blank}");
+    });
+
+    let (service, _) = dry_from(30, (200, JSON, "{}"));
+    let job = job(&service, 60);
+    job.run().assert_failed("AccessDenied", "put `// null` after each field");
+    let job = job.http(json!({"result": "{n: $record.n, score: (.score // null)}"}));
+    assert_eq!((job.output().0, service.count()), (scored(0..30) + &nulls(30..60), 60));
+}
+
+#[test]
+fn blank_replies_are_answers_if_a_value_follows_them_or_if_they_were_never_rare() {
+    let rules: [fn(usize) -> bool; 3] = [|n| (20..45).contains(&n), |n| n % 2 == 0 || n > 45, |_| true];
+    for_each(rules, |is_unknown| {
+        let service = Service::start(move |call| if is_unknown(n(call)) { Reply::json("{}") } else { score(call) });
+        let rows: String = (0..60).map(|n| if is_unknown(n) { nulls([n]) } else { scored([n]) }).collect();
+        assert_eq!((job(&service, 60).output().0, service.count()), (rows, 60));
+    });
 }
 
 #[test]

@@ -62,6 +62,11 @@ impl<'a> Machine<'a> {
         self.each(self.tree.root, &Scope::default(), input.into(), &mut |item| out(item.value))
     }
 
+    /// The first result of a node that uses no variable.
+    pub fn run_node(&self, id: NodeId, input: Value<'a>) -> Result<'a, Option<Value<'a>>> {
+        self.first(id, &Scope::default(), input)
+    }
+
     /// Runs a tree that was parsed with one variable.
     pub fn run_with(&self, input: Value<'a>, variable: Value<'a>, out: Sink<'_, 'a, Value<'a>>) -> Result<'a, ()> {
         let scope = Scope::default().with(Bound::Variable(variable));

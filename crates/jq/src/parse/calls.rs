@@ -31,7 +31,7 @@ impl Parser<'_> {
             ("del", Some((Node::Call { function, .. }, false))) => self.tree.del = Some(*function),
             ("pick", Some((Node::Call { function, .. }, false))) => self.tree.pick = Some(*function),
             ("has", None) => {
-                let key = arguments.first().and_then(|key| self.as_string(*key)).map(String::from);
+                let key = arguments.first().and_then(|key| self.tree.as_string(*key)).map(String::from);
                 self.tree.asked_keys.extend(key);
             }
             _ => {}
@@ -124,10 +124,10 @@ impl Parser<'_> {
                 (pattern, Some(""))
             }
             ("test" | "match" | "capture" | "scan" | "splits" | "split", [pattern, flags])
-            | ("sub" | "gsub", [pattern, _, flags]) => (pattern, self.as_string(*flags)),
+            | ("sub" | "gsub", [pattern, _, flags]) => (pattern, self.tree.as_string(*flags)),
             _ => return Ok(()),
         };
-        match self.as_string(*pattern).zip(flags).map(|(pattern, flags)| Search::new(pattern, flags)) {
+        match self.tree.as_string(*pattern).zip(flags).map(|(pattern, flags)| Search::new(pattern, flags)) {
             Some(Err(why)) => Err(format!("in {name}/{}: {why}", arguments.len())),
             _ => Ok(()),
         }

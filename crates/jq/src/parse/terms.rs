@@ -52,11 +52,7 @@ impl Parser<'_> {
     }
 
     fn step_by(&self, key: NodeId) -> Step {
-        self.as_string(key).map_or(Step::Index(key), |name| Step::Field(name.into()))
-    }
-
-    pub(super) fn as_string(&self, id: NodeId) -> Option<&str> {
-        if let Node::Literal(Literal::String(text)) = &self.tree[id] { Some(text) } else { None }
+        self.tree.as_string(key).map_or(Step::Index(key), |name| Step::Field(name.into()))
     }
 
     fn primary(&mut self) -> Result<NodeId> {
@@ -216,8 +212,9 @@ impl Parser<'_> {
                 return self.scanner.expected("`,` or `}`");
             }
         }
-        let constant =
-            |(key, value): &(_, _)| Some((self.as_string(*key).filter(|_| self.is_constant(*value))?.into(), *value));
+        let constant = |(key, value): &(_, _)| {
+            Some((self.tree.as_string(*key).filter(|_| self.is_constant(*value))?.into(), *value))
+        };
         Ok(match members.iter().map(constant).collect() {
             Some(constants) => self.constant(Constant::Object(constants)),
             None => self.add(Node::Object(members)),

@@ -31,7 +31,8 @@ pub(super) async fn check(
     packing: &Packing,
     planned: &InputColumns,
 ) -> Result<()> {
-    let mut unseen = expected_fields(spec);
+    let filters = filters(spec);
+    let mut unseen = lacked_fields(&filters, &[]);
     if unseen.is_empty() || !has_columns_by_file(input) {
         return Ok(());
     }
@@ -44,7 +45,9 @@ pub(super) async fn check(
     while let Some((url, columns)) = inspected.try_next().await? {
         // A file that tells nothing may have any column.
         let Some(columns) = columns else { return Ok(()) };
-        unseen.retain(|(_, field)| columns.schema.fields().find(field).is_none());
+        let names: Vec<_> = columns.schema.fields().iter().map(|column| column.name().as_str()).collect();
+        let lacked = lacked_fields(&filters, &names);
+        unseen.retain(|field| lacked.contains(field));
         if unseen.is_empty() {
             return Ok(());
         }
@@ -57,8 +60,20 @@ pub(super) async fn check(
     Err(missing_field(setting, field, alike).about(url))
 }
 
-/// Each field that a filter cannot do without, with the setting that holds the filter.
-fn expected_fields(spec: &MapJobSpec) -> Vec<(&'static str, String)> {
+/// A filter, with the setting that holds it.
+type Filter = (&'static str, Program, Subject);
+
+/// Each field that a filter cannot do without and that `columns` do not give, with the filter's setting.
+fn lacked_fields(filters: &[Filter], columns: &[&str]) -> Vec<(&'static str, String)> {
+    let mut fields = Vec::new();
+    for (setting, program, subject) in filters {
+        let lacked = program.expected_fields_of(*subject).into_iter().filter(|field| !columns.contains(&&**field));
+        fields.extend(lacked.chain(program.fields_lost_in_renaming(*subject, columns)).map(|field| (*setting, field)));
+    }
+    fields
+}
+
+fn filters(spec: &MapJobSpec) -> Vec<Filter> {
     let http = spec.http();
     let of_input = Subject { is_argument: false, is_batch: http.is_some_and(|http| http.batch_size > 1) };
     let of_argument = Subject { is_argument: true, ..of_input };
@@ -70,11 +85,6 @@ fn expected_fields(spec: &MapJobSpec) -> Vec<(&'static str, String)> {
         ("mapper.http.retryIf", http.and_then(|http| http.retry_if.as_deref()), of_argument),
     ];
     let argument = if of_input.is_batch { "records" } else { "record" };
-    let mut fields = Vec::new();
-    for (setting, filter, subject) in filters {
-        if let Some(Ok(program)) = filter.map(|filter| Program::compile_with_argument(filter, argument)) {
-            fields.extend(program.expected_fields_of(subject).into_iter().map(|field| (setting, field)));
-        }
-    }
-    fields
+    let compile = |filter: Option<&str>| Program::compile_with_argument(filter?, argument).ok();
+    filters.into_iter().filter_map(|(setting, filter, subject)| Some((setting, compile(filter)?, subject))).collect()
 }

@@ -37,7 +37,7 @@ impl Columns for AllColumns {
     }
 
     /// A typed column could have been of numbers, and folders are joined, as in `.year + .month`.
-    fn may_be_amount(&self, file: Option<&str>, text: &str) -> bool {
+    fn is_untyped(&self, file: Option<&str>, text: &str) -> bool {
         self.are_untyped && hive::folders_of(file.unwrap_or_default()).all(|(_, value)| value.as_deref() != Some(text))
     }
 }
@@ -74,7 +74,7 @@ impl Columns for FolderColumns {
         self.folders(file).any(|(key, value)| value.is_some_and(|value| value.contains(text)) && is_under(&key))
     }
 
-    fn may_be_amount(&self, _: Option<&str>, _: &str) -> bool {
+    fn is_untyped(&self, _: Option<&str>, _: &str) -> bool {
         false
     }
 }
@@ -93,6 +93,14 @@ fn folder_is_no_column(setting: &str, field: &str) -> Error {
     let message = format!(
         "{setting} reads the field {field:?}, which only a folder of the file has. A folder below the job's path becomes a \
          column with `format: jsonl`, so set that and start the path above it, or put `?` after the field to get null"
+    );
+    Error::new(Reason::InvalidSpec, message)
+}
+
+fn dropped_before(setting: &str, field: &str) -> Error {
+    let message = format!(
+        "{setting} reads the field {field:?} of an object that it has built without one, and so gets null. Mend the name, keep \
+         the field in that object, or put `?` after it"
     );
     Error::new(Reason::InvalidSpec, message)
 }
@@ -132,6 +140,10 @@ pub(super) struct FilterCheck<'p> {
     expected: Vec<String>,
     /// The fields that it sets, if records have columns.
     assigned: Vec<String>,
+    /// A field that it reads from an object of its own that lacks it.
+    dropped: Option<String>,
+    /// Set if it reads fields of rows with columns after it has changed their keys, and planning has not looked for them.
+    renames: Option<Subject>,
     has_columns: bool,
     /// Whether another file may have a column that this one lacks. Planning has then looked for it.
     may_differ: bool,
@@ -144,7 +156,10 @@ impl<'p> FilterCheck<'p> {
         let may_differ = spec.input.files.as_ref().is_some_and(has_columns_by_file);
         let has_columns = has_columns(spec);
         let assigned = if has_columns { program.assigned_fields_of(subject) } else { Vec::new() };
-        Self { program, setting, expected, assigned, has_columns, may_differ, checked: None }
+        let dropped = program.dropped_field(subject);
+        let renames = Some(subject)
+            .filter(|_| has_columns && !may_differ && !program.fields_lost_in_renaming(subject, &[]).is_empty());
+        Self { program, setting, expected, assigned, dropped, renames, has_columns, may_differ, checked: None }
     }
 
     /// Looks at the first record of each source.
@@ -166,12 +181,21 @@ impl<'p> FilterCheck<'p> {
         if self.checked.as_ref() == Some(origin) {
             return Ok(());
         }
+        if let Some(field) = &self.dropped {
+            return Err(dropped_before(self.setting, field));
+        }
         // JSON may leave out any key, but one that a folder of the file has is surely meant to come from there.
         let is_folder = |field: &str| hive::folders_of(&origin.source).any(|(key, _)| key == field);
         let fields: Vec<_> = self.expected.iter().filter(|field| self.has_columns || is_folder(field)).collect();
-        let needs_none = fields.is_empty() && self.assigned.is_empty();
+        let needs_none = fields.is_empty() && self.assigned.is_empty() && self.renames.is_none();
         let Some(columns) = (if needs_none { Some(Vec::new()) } else { columns() }) else { return Ok(()) };
         self.checked = Some(origin.clone());
+        if let Some(subject) = self.renames {
+            let columns: Vec<_> = columns.iter().map(String::as_str).collect();
+            if let Some(field) = self.program.fields_lost_in_renaming(subject, &columns).first() {
+                return Err(missing_field(self.setting, field, None).about(&origin.source));
+            }
+        }
         let is_unread = |column: &str| self.program.names().all(|name| name != column);
         for field in self.assigned.iter().filter(|field| !columns.contains(field)) {
             if let Some(column) = columns.iter().find(|column| is_slip_for(field, column) && is_unread(column)) {

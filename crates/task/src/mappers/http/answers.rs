@@ -1,7 +1,7 @@
 //! Finds a 2xx reply that lacks what `result` reads, and says that it failed or is unlike those that had it.
 
 use std::collections::HashSet;
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 
 use mapjob_jq::{PathStep, Program};
 use mapjob_mapper::internal::lock;
@@ -10,6 +10,7 @@ use memchr::memmem;
 use serde_json::Value;
 
 use super::batch::Call;
+use super::blanks::Blanks;
 use super::meaning::Meaning;
 use super::notice::Notice;
 use super::paths::{Path, Presence, is_of_error, item_without, presence};
@@ -28,13 +29,20 @@ pub(super) struct Answers {
     picks_fields: bool,
     /// The fields at the top of those replies. `None` before the first.
     usual_fields: Mutex<Option<HashSet<String>>>,
+    /// `None` if `result` says what to make of a blank reply.
+    blanks: Option<Mutex<Blanks>>,
 }
 
 impl Answers {
-    pub fn new(result: &Program) -> Self {
+    pub fn new(result: &Program, filter: &str) -> Self {
         let paths: Vec<_> = result.expected_paths().into_iter().filter(|path| !is_of_error(path)).collect();
         let picks_fields = !paths.is_empty() || result.pushdown().columns.is_some_and(|fields| !fields.is_empty());
-        Self { paths, picks_fields, usual_fields: Mutex::default() }
+        let has_defaults = paths.is_empty() && (picks_fields || filter.contains("//"));
+        Self { paths, picks_fields, usual_fields: Mutex::default(), blanks: (!has_defaults).then(Mutex::default) }
+    }
+
+    pub fn blanks(&self) -> Option<MutexGuard<'_, Blanks>> {
+        self.blanks.as_ref().map(lock)
     }
 
     /// `None` for an answer.

@@ -41,6 +41,8 @@ pub(super) struct Batch {
     /// The number of the first record. An attempt's batches have all numbers from 0, each once.
     pub first: u64,
     pub members: Vec<Member>,
+    /// The places of those that its request leaves out, in order, if a filter pairs the others with the reply.
+    pub left_out: Vec<usize>,
     /// Whether it is a half of one that got no answer.
     pub is_half: bool,
     /// For a half of a batch that was refused in words that blame no one: the range of the other half.
@@ -65,7 +67,7 @@ impl Batch {
     pub fn halves(mut self, is_suspect: bool) -> [Self; 2] {
         let members = self.members.split_off(self.members.len() / 2);
         self.is_half = true;
-        let mut second = Self { first: self.range().1, members, ..self };
+        let mut second = Self { first: self.range().1, members, left_out: Vec::new(), ..self };
         self.sibling = is_suspect.then(|| second.range());
         second.sibling = is_suspect.then(|| self.range());
         [self, second]
@@ -73,7 +75,16 @@ impl Batch {
 
     /// What the filters get. A line is a string.
     pub fn json(&self, are_lines: bool, as_array: bool) -> Cow<'_, str> {
-        let mut values = self.members.iter().map(|member| match are_lines {
+        self.json_without(&[], are_lines, as_array)
+    }
+
+    pub fn json_of_sent(&self, are_lines: bool, as_array: bool) -> Cow<'_, str> {
+        self.json_without(&self.left_out, are_lines, as_array)
+    }
+
+    fn json_without(&self, places: &[usize], are_lines: bool, as_array: bool) -> Cow<'_, str> {
+        let kept = self.members.iter().enumerate().filter(|(place, _)| places.binary_search(place).is_err());
+        let mut values = kept.map(|(_, member)| match are_lines {
             true => serde_json::Value::from(&*member.text).to_string().into(),
             false => Cow::from(&member.text),
         });

@@ -12,11 +12,13 @@ use mapjob_model::{Error, Reason, Result, clip_end};
 use tokio_util::sync::CancellationToken;
 
 use super::batch::Call;
+use super::blanks::is_blank;
 use super::connections::Failure;
 use super::health::STREAK;
 use super::meaning::Meaning;
 use super::reply::{Complaint, Trouble, Verdict};
 use super::reply_check::ReplyCheck;
+use super::saved_calls::DOUBTED;
 use super::service::Service;
 
 /// The first pause before a request is repeated, and the longest. It doubles in between.
@@ -127,7 +129,8 @@ impl Caller {
         while self.wait_for_turn().await {
             let sent_at = Instant::now();
             let trouble = match self.send(call, &mut tries).await? {
-                Verdict::Answer(reply, _) => {
+                Verdict::Answer(reply, manner) => {
+                    self.note_whether_blank(call, is_blank(&reply) && !manner.has_no_content, sent_at);
                     self.service.health().note_answer(sent_at, tries.failures, call.batch.last_refusal);
                     return Ok(Some(Outcome { reply: Ok(reply), ended_at: Instant::now() }));
                 }
@@ -139,6 +142,13 @@ impl Caller {
             }
         }
         Ok(None)
+    }
+
+    fn note_whether_blank(&self, call: &Call, is_blank: bool, sent_at: Instant) {
+        let doubted = self.check.programs.answers.blanks().map(|mut blanks| blanks.note(is_blank, call.key, sent_at));
+        for key in doubted.unwrap_or_default() {
+            self.meter.journal.iter().for_each(|journal| journal.put(&key, &DOUBTED));
+        }
     }
 
     fn follow(&self, location: &str, as_get: bool, tries: &mut Tries<'_>) -> Result<(), Trouble> {

@@ -13,7 +13,7 @@ use memchr::memmem;
 use super::answers::Answers;
 use super::batch::Batch;
 use super::mistyped::mistyped_field;
-use super::pairing;
+use super::pairing::Pairing;
 use super::paths::Path;
 use super::reply::{Complaint, detail};
 use super::service::Service;
@@ -30,8 +30,7 @@ pub(super) const RETRY_IF: &str = "mapper.http.retryIf";
 pub(super) struct Programs {
     url_from: Option<Program>,
     body: Program,
-    /// Gives the records that are sent, where `$records` must hold no others.
-    selection: Option<Program>,
+    pairing: Pairing,
     pub result: Program,
     pub retry_if: Option<Program>,
     pub answers: Answers,
@@ -52,13 +51,14 @@ impl Programs {
                 .map_err(|why| if Program::compile_with_argument(filter, other).is_ok() { advice.into() } else { why })
         };
         let result = on_reply(&http.result).map_err(invalid(RESULT))?;
-        let answers = Answers::new(&result);
+        let retry_if = http.retry_if.as_deref().map(on_reply).transpose().map_err(invalid(RETRY_IF))?;
+        let answers = Answers::new(&result, &http.result);
         Ok(Self {
             url_from: http.url_from.as_deref().map(Program::compile).transpose().map_err(invalid(URL_FROM))?,
             body: Program::compile(&http.body).map_err(invalid(BODY))?,
-            selection: pairing::selection(http, &result)?,
+            pairing: Pairing::new(http, &result, retry_if.as_ref())?,
             result,
-            retry_if: http.retry_if.as_deref().map(on_reply).transpose().map_err(invalid(RETRY_IF))?,
+            retry_if,
             unseen_fields: Mutex::new(answers.paths.clone()),
             answers,
         })
@@ -76,7 +76,8 @@ pub(super) struct Filters<'p> {
     reporter: &'p Reporter,
     url_from: Option<Evaluator<'p>>,
     body: Option<Evaluator<'p>>,
-    selection: Option<Evaluator<'p>>,
+    pairing: &'p Pairing,
+    counters: Vec<Evaluator<'p>>,
     result: Evaluator<'p>,
     checks: Vec<FilterCheck<'p>>,
     /// The filters that make requests of JSON lines, until the first records have been looked at.
@@ -117,7 +118,8 @@ impl<'p> Filters<'p> {
             reporter: &task.reporter,
             url_from: url_from.map(evaluator),
             body: body.map(evaluator),
-            selection: programs.selection.as_ref().map(evaluator),
+            pairing: &programs.pairing,
+            counters: programs.pairing.counters.iter().map(evaluator).collect(),
             result: evaluator(&programs.result),
             checks: checked
                 .into_iter()
@@ -173,13 +175,31 @@ impl<'p> Filters<'p> {
         }
     }
 
+    /// The places of the records that the batch's request leaves out, where `$records` must hold no others.
+    pub fn left_out(&mut self, batch: &Batch) -> Result<Vec<usize>, Fault> {
+        let host = self.host(batch);
+        let mut counts = Vec::new();
+        for counter in &mut self.counters {
+            counts.extend(host.only_result(counter, BODY, &batch.json(self.are_lines, true))?);
+        }
+        self.pairing.left_out(&counts).map_err(Fault::Fatal)
+    }
+
     /// Fills `lines` with what `result` makes of a reply.
     pub fn results(&mut self, batch: &Batch, reply: &str, lines: &mut Vec<u8>) -> Result<(), Fault> {
         let (host, is_batch) = (self.host(batch), self.service.http.batch_size > 1);
-        let mut record = if self.uses_record { batch.json(self.are_lines, is_batch) } else { "null".into() };
-        if let Some(selection) = &mut self.selection {
-            let sent = host.only_result(selection, BODY, &record)?.unwrap_or_default();
-            record = String::from_utf8_lossy(&sent).into_owned().into();
+        let record = match self.uses_record {
+            true if self.pairing.narrows_result => batch.json_of_sent(self.are_lines, is_batch),
+            true => batch.json(self.are_lines, is_batch),
+            false => "null".into(),
+        };
+        let sent = batch.members.len() - batch.left_out.len();
+        if self.pairing.is_out_of_step(reply, sent) {
+            let error = format!(
+                "{RESULT} pairs {sent} records with the reply by counting, but the reply has no list of as many items. Join \
+                 by an id, or compare its length with `$records | length` yourself, in retryIf to ask again"
+            );
+            return Err(host.bad(error, reply));
         }
         lines.clear();
         let ran = self.result.run_with_argument(reply, &record, &host, |line| {

@@ -10,7 +10,7 @@ pub(super) const STREAK: usize = 10;
 /// The least and the most tries on which the service must fail before the record is blamed.
 const TRIES_TO_BLAME: (u32, u32) = (6, 30);
 /// A service that fails now and then is asked until so many failures in a row are less likely than this.
-const BY_CHANCE: f64 = 1e-7;
+pub(super) const BY_CHANCE: f64 = 1e-7;
 
 #[derive(Default)]
 pub(super) struct Health {

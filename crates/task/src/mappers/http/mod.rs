@@ -5,6 +5,7 @@
 
 mod answers;
 mod batch;
+mod blanks;
 mod body;
 mod connections;
 mod credentials;

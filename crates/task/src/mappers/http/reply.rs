@@ -47,6 +47,8 @@ pub(super) struct Trouble {
 pub(super) struct Manner {
     /// It has no body, and its status does not say so.
     pub is_empty: bool,
+    /// Its status is 204.
+    pub has_no_content: bool,
     /// Its status is 202.
     pub is_accepted: bool,
     pub pause: Option<Duration>,
@@ -86,6 +88,7 @@ impl Verdict {
             Ok(Some(Ok(text))) => {
                 let manner = Manner {
                     is_empty: status != StatusCode::NO_CONTENT && text.trim().is_empty(),
+                    has_no_content: status == StatusCode::NO_CONTENT,
                     is_accepted: status == StatusCode::ACCEPTED,
                     pause: head.headers.contains_key(RETRY_AFTER).then(|| pause(&head.headers, "")).flatten(),
                 };

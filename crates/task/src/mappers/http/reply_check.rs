@@ -25,7 +25,7 @@ const FAILED_STATUSES: [&str; 5] =
 
 pub(super) struct ReplyCheck {
     service: Arc<Service>,
-    programs: Arc<Programs>,
+    pub programs: Arc<Programs>,
     spec: Arc<MapJobSpec>,
     reporter: Reporter,
     are_lines: bool,
@@ -53,7 +53,7 @@ impl ReplyCheck {
             trouble.or_else(|| self.programs.answers.trouble(reply, manner, call, &self.service.http))
         };
         let Some(filter) = &self.programs.retry_if else { return Ok(own()) };
-        let record = call.batch.json(self.are_lines, self.service.http.batch_size > 1);
+        let record = call.batch.json_of_sent(self.are_lines, self.service.http.batch_size > 1);
         let host = Surroundings::of(&call.batch, &self.reporter, self.are_lines);
         let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned())
             .with_cells(jq_check::cells(filter, &self.spec));

@@ -14,6 +14,9 @@ use crate::mappers::calls::{CallDigest, Repeats, save_length, saved_length};
 /// allow bad records after that is the user's word that this is one.
 pub(super) const FAILS_JOB: [u8; 2] = [REFUSED, b'!'];
 
+/// The entry of a call whose blank reply was one of too many in a row.
+pub(super) const DOUBTED: [u8; 2] = [REFUSED, b'?'];
+
 pub(super) struct SavedCalls<'a> {
     service: &'a Service,
     meter: Meter,
@@ -28,6 +31,8 @@ pub(super) struct Saved {
     pub was_refused: bool,
     /// See [`FAILS_JOB`].
     pub has_failed_job: bool,
+    /// See [`DOUBTED`].
+    pub was_doubted: bool,
 }
 
 impl<'a> SavedCalls<'a> {
@@ -58,7 +63,8 @@ impl<'a> SavedCalls<'a> {
         let mut saved = Saved::default();
         let Some(journal) = &self.meter.journal else { return Ok(saved) };
         for entry in journal.get(&call.key)? {
-            saved.was_refused |= is_refusal(&entry);
+            saved.was_refused |= is_refusal(&entry) && entry != DOUBTED;
+            saved.was_doubted |= entry == DOUBTED;
             saved.has_failed_job |= entry == FAILS_JOB;
             // A reply that is not UTF-8 was stored with a name in place of a value, which may have changed since.
             if let Ok(reply) = str::from_utf8(&entry[1..])

@@ -16,7 +16,9 @@ use mapjob_model::spec::Format;
 use mapjob_model::{Error, Reason, Result};
 use serde::de::IgnoredAny;
 
+use super::answers::Answers;
 use super::batch::{Batch, Call, Member};
+use super::blanks::is_blank;
 use super::dispatcher::Dispatcher;
 use super::exchange::Caller;
 use super::filters::{Fault, Filters, Programs};
@@ -46,6 +48,7 @@ pub(super) struct Session<'a, 'w> {
     task: &'a TaskContext,
     service: &'a Service,
     filters: Filters<'a>,
+    answers: &'a Answers,
     dispatcher: Dispatcher,
     output: &'a mut Output<'w>,
     reorder: Reorder,
@@ -92,6 +95,7 @@ impl<'a, 'w> Session<'a, 'w> {
             task,
             service,
             filters: Filters::new(programs, service, task),
+            answers: &programs.answers,
             saved: SavedCalls::new(service, meter.clone()),
             dispatcher: Dispatcher::new(Caller::new(service, ReplyCheck::new(service, programs, task), meter, task))?,
             output,
@@ -143,6 +147,14 @@ impl<'a, 'w> Session<'a, 'w> {
         self.send()?;
         self.take_answers(|session| session.open.0 > 0 || session.witness.is_some() || !session.suspects.is_empty())?;
         self.filters.finish()?;
+        if let Some(streak) = self.answers.blanks().and_then(|blanks| blanks.doubtful_streak()) {
+            let message = format!(
+                "after earlier values, each of the last {streak} replies was {{}} or null, as from an account that has run \
+                 dry. Top it up and go on, and they are asked for again. If there is nothing to find for these records, put \
+                 `// null` after each field in mapper.http.result; the journal has kept the replies"
+            );
+            return Err(self.service.error(Reason::AccessDenied, &message));
+        }
         let Some(failures) = self.first_failures.filter(|_| !self.service.has_mapped.load(Relaxed)) else {
             return Ok(());
         };
@@ -234,15 +246,26 @@ impl<'a, 'w> Session<'a, 'w> {
         }
     }
 
-    fn start(&mut self, batch: Batch) -> Result<()> {
-        let (path, body) = match self.filters.request(&batch) {
+    fn start(&mut self, mut batch: Batch) -> Result<()> {
+        let request = self.filters.request(&batch).and_then(|request| {
+            batch.left_out = if request.is_some() { self.filters.left_out(&batch)? } else { Vec::new() };
+            Ok(request)
+        });
+        let (path, body) = match request {
             Ok(Some(request)) => request,
             Ok(None) => return self.release(&batch, false),
             Err(Fault::Bad(complaint)) => return self.narrow(batch, complaint),
             Err(Fault::Fatal(error)) => return Err(error),
         };
-        let call = self.saved.call(batch, path, body);
-        let saved = self.saved.get(&call)?;
+        let mut call = self.saved.call(batch, path, body);
+        let mut saved = self.saved.get(&call)?;
+        if let Some(mut blanks) = self.answers.blanks().filter(|_| saved.was_doubted) {
+            saved.replies.retain(|reply| !is_blank(reply));
+            call.idempotency_key = fastrand::u128(..).to_le_bytes();
+            if saved.replies.is_empty() {
+                blanks.note_earlier_doubt();
+            }
+        }
         let check = &self.dispatcher.caller().check;
         let mut answers =
             saved.replies.iter().filter_map(|reply| match check.trouble(reply, Manner::default(), &call) {
@@ -252,6 +275,7 @@ impl<'a, 'w> Session<'a, 'w> {
         if let Some(reply) = answers.next().transpose()? {
             self.task.reporter.count(|counters| counters.calls.reused += 1);
             self.service.health().has_answered = true;
+            self.answers.blanks().iter_mut().for_each(|blanks| blanks.note_saved(is_blank(reply)));
             return self.take(call.batch, reply);
         }
         if saved.was_refused && call.batch.members.len() > 1 {
