@@ -103,6 +103,9 @@ pub struct OutputFile {
     /// The number of the run that wrote it, which is 0 for a plain run. Earlier releases kept none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<u64>,
+    /// The [`crate::ledger::Owner::since`] of the job or rerun that wrote it. Earlier releases kept none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since: Option<u64>,
     /// Whether a later run has removed it, since its input changed.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_replaced: bool,

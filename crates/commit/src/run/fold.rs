@@ -120,8 +120,12 @@ struct Fold<'a> {
 
 impl Fold<'_> {
     fn add_outputs(&mut self, split: &InputSplit, written: &[CommittedFile]) {
-        let run = Some(self.run);
-        let output = |file: &CommittedFile| OutputFile { records: Some(file.records), run, ..OutputFile::default() };
+        let output = |file: &CommittedFile| OutputFile {
+            records: Some(file.records),
+            run: Some(self.run),
+            since: file.mapper.parse().ok(),
+            ..OutputFile::default()
+        };
         self.outputs.extend(written.iter().map(|file| (file.name.to_string(), output(file))));
         let Extent::Files(ranges) = &split.extent else { return };
         let made = outputs_by_name(ranges, written);

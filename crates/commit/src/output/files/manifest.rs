@@ -9,7 +9,7 @@ use mapjob_connectors::{Fill, Listed, Store};
 use mapjob_model::{Error, Reason, Result};
 use serde_json::{Value, json};
 
-use super::finished_runs;
+use super::finished_runs::{self, Writer};
 use super::inventory::OldFile;
 use super::stored_manifest::StoredManifest;
 use crate::ledger::{RunLedger, Start, StoredPlan, VERSION};
@@ -73,7 +73,7 @@ pub async fn publish(
         upload(folder, ledger, Box::new(move |to| write(to, &fields, &committed.files, &kept))).await?;
     }
     match incremental {
-        Some(run) => finished_runs::mark(ledger, run.number).await,
+        Some(_) => finished_runs::mark(ledger, Writer::of_owner(&ledger.owner)).await,
         None => Ok(()),
     }
 }

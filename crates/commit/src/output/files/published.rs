@@ -8,11 +8,12 @@ use mapjob_connectors::{Object, Store};
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Extent, Reason, Result};
 
-use super::finished_runs::{marks, writer_of};
+use super::finished_runs::{Writer, marks, writer_of};
 use super::stored_manifest::{Names, StoredManifest};
 use crate::history::{History, OutputFile, Pages};
-use crate::ledger::{FolderLedger, Ledger, Owner, PublicationState, Replaces, RunLedger, Slot, StoredPlan};
+use crate::ledger::{FolderLedger, Ledger, Owner, PlanRecord, PublicationState, Replaces, RunLedger, Slot, StoredPlan};
 use crate::output::names::{SUCCESS, is_named_as_part, run_of_part};
+use crate::removes::Scope;
 
 /// A run is closed both when it has failed and when it is about to write `_SUCCESS`. It counts as ending for so long: if
 /// it lacks splits, if it has them all, and further for each split.
@@ -75,11 +76,6 @@ impl Published {
         let could_be_own = is_named_as_part(name) || !self.names.has_parts;
         could_be_own && !may_be_unfinished && !self.contains(name)
     }
-
-    /// Whether every file of the `earlier` view is still as it was.
-    pub fn only_adds_to(&self, earlier: &Self) -> bool {
-        self.generation == earlier.generation
-    }
 }
 
 impl OutputFolder {
@@ -103,6 +99,16 @@ impl OutputFolder {
         (self.ledger.as_ref().map(|ledger| &ledger.owner.stored), self.success.as_ref().map(|object| &*object.etag))
     }
 
+    /// Whether every file that was `published` at this moment is still as it was. An incremental job may begin a run more
+    /// often than its output can be listed, so one that only adds files is no change.
+    pub async fn still_has(&self, published: &Published) -> Result<bool> {
+        let now = self.reopen().await?;
+        if now.is_same(self) && !published.has_unfinished_run {
+            return Ok(true);
+        }
+        Ok(matches!(now.state().await?.1, OutputState::Published(later) if later.generation == published.generation))
+    }
+
     /// It changes whenever the owner's run commits a split or moves on.
     pub async fn progress(&self) -> Result<(u64, usize)> {
         let Some(ledger) = &self.ledger else { return Ok((0, 0)) };
@@ -112,16 +118,16 @@ impl OutputFolder {
     /// Whether the owner's run names its files after its input, and so may write to any folder below its own.
     pub async fn has_whole_files(&self) -> Result<bool> {
         let Some(ledger) = &self.ledger else { return Ok(false) };
-        let Some(plan) = ledger.plan().await?.filter(|plan| plan.summary.splits > 0) else { return Ok(false) };
-        let first = StoredPlan::new(plan).split(ledger, 0).await?;
-        Ok(matches!(first.extent, Extent::Files(files) if files.iter().any(|file| file.output.is_some())))
+        let Some(plan) = ledger.plan().await? else { return Ok(false) };
+        has_whole_files(ledger, plan).await
     }
 
     /// The folder's state, and the moment that it is true of. A run may move on while its records are read.
     pub async fn state(mut self) -> Result<(Self, OutputState)> {
         loop {
             let state = self.read_state().await;
-            if let Ok(published @ OutputState::Published(_)) = state {
+            // A plain run's files are named in one record.
+            if let Ok(published @ OutputState::Published(Published { runs: None, .. })) = state {
                 return Ok((self, published));
             }
             let now = self.reopen().await?;
@@ -181,40 +187,57 @@ async fn of_history(shown: &RunLedger, manifest: Option<StoredManifest>) -> Resu
         manifest.job.uid == owner.job.uid || own.history.is_some() && manifest.run <= own.number
     };
     let manifest = manifest.filter(is_of_history);
-    let listed = manifest.as_ref().map(|manifest| manifest.run);
-    let marked = marks(shown).await?.into_iter().filter(|run| *run <= own.number).max();
+    let latest = Writer::of_owner(owner);
+    let is_latest = |manifest: &StoredManifest| manifest.job == owner.job && manifest.run == own.number;
+    let listed = manifest.as_ref().map(|listed| if is_latest(listed) { latest } else { Writer::of_manifest(listed) });
+    let marked = marks(shown).await?.into_iter().filter(|writer| *writer <= latest).max();
     let Some(finished) = listed.max(marked) else { return Ok(None) };
     let history = match History::after(shown).await? {
         Some(history) => history,
-        None if owner.closed && finished < own.number && maps_again(shown).await? => return Ok(None),
+        None if finished < latest && may_have_replaced(shown).await? => return Ok(None),
         None => History::before(shown).await?,
     };
-    // Files of finished runs are gone, and those that take their place are not published.
-    if history.replaced_in > Some(finished) {
-        return Ok(None);
-    }
     let mut names = manifest.map(|manifest| manifest.parts).unwrap_or_default();
+    let mut first_unfinished = finished.run + 1;
     let pages = Pages::stored(shown);
     let mut outputs = history.outputs.by_page::<OutputFile>(&pages);
     while let Some(page) = outputs.try_next().await? {
-        for (name, _) in page.iter().filter(|(name, file)| writer_of(name, file).is_some_and(|run| run <= finished)) {
-            names.push(name);
+        for (name, file) in &page {
+            match writer_of(name, file) {
+                Some(writer) if writer <= finished => names.push(name),
+                Some(writer) => first_unfinished = first_unfinished.min(writer.run),
+                None => {}
+            }
         }
+    }
+    // Files of finished runs are gone, and those that take their place are not published.
+    if history.replaced_in >= Some(first_unfinished) {
+        return Ok(None);
     }
     Ok(Some(Published {
         who: owner.who(),
-        has_unfinished_run: finished < own.number || !owner.closed,
+        has_unfinished_run: finished < latest || !owner.closed,
         replaced_partitions: false,
         names,
-        runs: Some((finished, own.number)),
+        runs: Some((finished.run, own.number)),
         generation: format!("{} {:?}", owner.run, history.replaced_in),
     }))
 }
 
-/// Whether the run has changed input, whose old parts it may remove as it ends.
-async fn maps_again(ledger: &RunLedger) -> Result<bool> {
-    let increment = ledger.plan().await?.and_then(|plan| plan.summary.increment);
-    Ok(increment.and_then(|increment| increment.status.files).is_some_and(|files| files.changed > 0))
+/// Whether the run may have taken away the output of changed input. It removes parts as it ends, and overwrites whole
+/// files at any time.
+async fn may_have_replaced(ledger: &RunLedger) -> Result<bool> {
+    let Some(plan) = ledger.plan().await? else { return Ok(false) };
+    let maps_again = plan.summary.removes.as_ref().is_some_and(|removes| removes.scope == Scope::ChangedFiles);
+    Ok(maps_again && (ledger.owner.closed || has_whole_files(ledger, plan).await?))
+}
+
+async fn has_whole_files(ledger: &RunLedger, plan: PlanRecord) -> Result<bool> {
+    if plan.summary.splits == 0 {
+        return Ok(false);
+    }
+    let first = StoredPlan::new(plan).split(ledger, 0).await?;
+    Ok(matches!(first.extent, Extent::Files(files) if files.iter().any(|file| file.output.is_some())))
 }
 
 async fn count_slots(ledger: &RunLedger) -> Result<usize> {

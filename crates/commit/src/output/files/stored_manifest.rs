@@ -1,5 +1,6 @@
 //! Reading `_SUCCESS` back. It may list a million parts, so it is read a line at a time.
 
+use std::collections::BTreeMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, BufRead, BufReader, Read};
 
@@ -8,7 +9,7 @@ use mapjob_model::Result;
 use mapjob_model::status::IncrementalStatus;
 use mapjob_model::task::JobId;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, IgnoredAny};
 
 use crate::output::names::{SUCCESS, is_named_as_part};
 
@@ -22,6 +23,8 @@ pub struct StoredManifest {
     pub job: JobId,
     /// The number of its incremental run. A plain run, which they may go on from, has 0.
     pub run: u64,
+    /// The latest of the owners whose splits it has, by [`crate::ledger::Owner::since`].
+    pub last_mapper: u64,
     pub parts: Names,
     /// Whether it holds a mapper's text, as early releases wrote it. That may have a secret in it.
     pub has_mapper_text: bool,
@@ -98,6 +101,8 @@ impl StoredManifest {
                         manifest.run = status.run;
                     } else if line.starts_with(b"\"mappers\":{\"") {
                         manifest.has_mapper_text = !String::from_utf8_lossy(line).contains("\"digest\":");
+                        let mappers = value::<BTreeMap<u64, IgnoredAny>>(line, "\"mappers\":").unwrap_or_default();
+                        manifest.last_mapper = mappers.into_keys().max().unwrap_or_default();
                     }
                 }
             }

@@ -95,6 +95,9 @@ impl Coordinator {
         if stage.growth.is_some() {
             spec["incremental"] = json!({});
         }
+        if matches!(stage.growth, Some(Growth::ChangingFiles { .. })) {
+            spec["incremental"]["onChange"] = "Replace".into();
+        }
         let is_at_end = match stage.publishing {
             Publishing::EachSplit => false,
             Publishing::Either if stage.kind == Kind::Table && if_exists == "Replace" => true,

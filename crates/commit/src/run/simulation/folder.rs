@@ -10,7 +10,7 @@ use mapjob_connectors::{self as connectors, Deletion, Fill, Listed, Staged, Stor
 use mapjob_model::Result;
 use mapjob_model::task::JobId;
 
-use super::network::{MANIFEST, Network, Object, State, Unfinished};
+use super::network::{MANIFEST, Manifest, Network, Object, State, Unfinished};
 use crate::ledger::Owner;
 use crate::output::Folders;
 
@@ -165,9 +165,9 @@ impl Store for Folder {
         let complete = move |state: &mut State, key: String| {
             let Some(upload) = state.uploads.remove(&id) else { return false };
             let is_manifest = key == MANIFEST;
-            state.objects.insert(key, Object { bytes: upload.bytes, tag: id });
+            state.objects.insert(key, Object { bytes: upload.bytes.clone(), tag: id });
             if is_manifest {
-                state.whole = state.outputs();
+                state.manifests.push(Manifest { bytes: upload.bytes, outputs: state.outputs() });
                 state.may_lack_manifest = false;
             }
             state.version += 1;
@@ -224,7 +224,12 @@ impl Store for Folder {
 }
 
 fn listed(key: &str, object: &Object) -> connectors::Object {
-    connectors::Object { key: key.into(), size: object.bytes.len() as u64, etag: String::new(), may_be_archived: false }
+    connectors::Object {
+        key: key.into(),
+        size: object.bytes.len() as u64,
+        etag: object.tag.clone(),
+        may_be_archived: false,
+    }
 }
 
 struct Buffer {

@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use mapjob_mapper::Plan;
+use mapjob_model::status::FileCounts;
 use mapjob_model::{Extent, FileRange, InputSplit, Result, TableRange};
+use serde_json::Value;
 
 use super::folder::OUTPUT;
 use super::network::{Network, State};
-use crate::history::{Done, IncrementalInput};
+use crate::history::{Done, IncrementalInput, MappedFile};
 use crate::ledger::Increment;
 
 #[derive(Clone, Copy, PartialEq)]
@@ -49,6 +51,10 @@ impl IncrementalInput for GrowingInput {
         }
         let (names, mut mapped): (Vec<_>, _) = (input.keys().map(String::as_str).collect(), BTreeMap::new());
         done.look_up_inputs(&names, |place, file| drop(mapped.insert(names[place], file))).await?;
+        let is_changed = |(name, file): (&&str, &MappedFile)| file.etag != input[*name].0.to_string();
+        let changed = mapped.iter().filter(|entry| is_changed(*entry)).count() as u64;
+        let mut increment = Increment::default();
+        increment.status.files = Some(FileCounts { changed, ..FileCounts::default() });
         let mut splits = Vec::new();
         for (name, &(version, size)) in &input {
             let (etag, all) = (version.to_string(), (0..size).map(|start| start..start + 1).collect());
@@ -60,7 +66,7 @@ impl IncrementalInput for GrowingInput {
                 );
             }
         }
-        Ok((Plan::new(splits), Increment::default()))
+        Ok((Plan::new(splits), increment))
     }
 }
 
@@ -77,9 +83,8 @@ pub fn record_of(split: InputSplit) -> (String, Option<String>) {
 
 /// The output holds each record of the source's present input once, and no other.
 pub fn check_complete(state: &State, source: u32) -> Result<(), String> {
-    let is_output = |key: &str| ["part-", "made-"].iter().any(|start| key.starts_with(&format!("{OUTPUT}{start}")));
-    let files = state.objects.iter().filter(|(key, _)| is_output(key));
-    let mut found: Vec<_> = files.map(|(_, file)| String::from_utf8_lossy(&file.bytes).into_owned()).collect();
+    let contents = |key: &String| String::from_utf8_lossy(&state.objects[key].bytes).into_owned();
+    let mut found: Vec<_> = state.outputs().keys().map(contents).collect();
     found.extend(state.rows.iter().filter(|row| row.1 == source).map(|(record, _)| record.clone()));
     found.sort();
     let mut expected = Vec::new();
@@ -91,6 +96,30 @@ pub fn check_complete(state: &State, source: u32) -> Result<(), String> {
         }
     }
     if found == expected { Ok(()) } else { Err(format!("the output is {found:?}, and should be {expected:?}")) }
+}
+
+/// Each file of the output was listed by the first `_SUCCESS` that found it there, and by that of no other run. A run may
+/// write several, by its reruns.
+pub fn check_listed(state: &State) -> Result<(), String> {
+    let mut runs_by_tag = BTreeMap::new();
+    for written in &state.manifests {
+        let manifest: Value = serde_json::from_slice(&written.bytes).map_err(|error| error.to_string())?;
+        let run = manifest["incremental"]["run"].as_u64();
+        for part in manifest["parts"].as_array().into_iter().flatten() {
+            let key = format!("{OUTPUT}{}", part["name"].as_str().unwrap_or_default());
+            match written.outputs.get(&key).map(|tag| *runs_by_tag.entry(tag).or_insert(run)) {
+                Some(first) if first == run => {}
+                None if state.deleted.contains(&key) => {}
+                Some(first) => return Err(format!("the runs {first:?} and {run:?} both list {key}")),
+                None => return Err(format!("the run {run:?} lists {key}, which is gone")),
+            }
+        }
+        if let Some((key, _)) = written.outputs.iter().find(|(_, tag)| !runs_by_tag.contains_key(tag)) {
+            return Err(format!("the run {run:?} has finished, and no _SUCCESS has listed {key}"));
+        }
+    }
+    let unlisted = state.outputs().into_iter().find(|(_, tag)| !runs_by_tag.contains_key(tag));
+    unlisted.map_or(Ok(()), |(key, _)| Err(format!("no _SUCCESS has listed {key}")))
 }
 
 /// After a run that had nothing to do, the ledger holds that run, a history and a few owners.

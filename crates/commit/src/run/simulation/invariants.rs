@@ -81,7 +81,7 @@ pub fn check_whole(state: &State) -> Result<(), String> {
     if state.has_expired && !state.objects.contains_key(MANIFEST) {
         return Ok(());
     }
-    let mut whole = state.whole.clone();
+    let mut whole = state.manifests.last().map(|last| last.outputs.clone()).unwrap_or_default();
     let seen = state.outputs();
     // A late DELETE can take a file whose name the user chose.
     whole.retain(|key, _| seen.contains_key(key) || !state.deleted.contains(key));

@@ -3,13 +3,15 @@
 //! Several coordinators compete for one output, as `Fail`, `Resume`, `Replace`, a `rerun` or a second operator of one
 //! job. Each of them and of their attempts may stall or die between two requests. A request may arrive late, arrive
 //! twice because it was repeated, or lose its reply. Uploads expire. Incremental jobs compete in the same way, while
-//! their input grows. Jobs may publish each split, or at their end, where some find their output wanting.
+//! their input grows. Jobs may publish each split, or at their end, where some find their output wanting. All
+//! the while, another job reads the folder through its ledger.
 
 mod actors;
 mod folder;
 mod growing;
 mod invariants;
 mod network;
+mod reader;
 mod table;
 mod world;
 

@@ -27,6 +27,12 @@ pub struct Unfinished {
     pub epoch: u64,
 }
 
+pub struct Manifest {
+    pub bytes: Bytes,
+    /// The [`State::outputs`] as they were when it was written.
+    pub outputs: BTreeMap<String, String>,
+}
+
 #[derive(Default)]
 pub struct State {
     /// By whole key, in one bucket.
@@ -47,8 +53,9 @@ pub struct State {
     pub input: BTreeMap<String, (u32, u64)>,
     /// Rises with each change of a file that readers see.
     pub version: u64,
-    /// The [`Self::outputs`] as they were when `_SUCCESS` was last written, and whether a DELETE has named that since.
-    pub whole: BTreeMap<String, String>,
+    /// Each `_SUCCESS` that was written.
+    pub manifests: Vec<Manifest>,
+    /// Whether a DELETE has named the last one.
     pub may_lack_manifest: bool,
     /// Whether any upload has expired.
     pub has_expired: bool,
@@ -67,8 +74,8 @@ pub struct State {
 impl State {
     /// The tag of each file that readers take for output.
     pub fn outputs(&self) -> BTreeMap<String, String> {
-        let files =
-            self.objects.iter().filter(|(key, _)| key.starts_with("out/part-") || key.starts_with("out/whole-"));
+        let is_output = |key: &str| ["out/part-", "out/whole-", "out/made-"].iter().any(|start| key.starts_with(start));
+        let files = self.objects.iter().filter(|(key, _)| is_output(key));
         files.map(|(key, file)| (key.clone(), file.tag.clone())).collect()
     }
 
@@ -105,7 +112,7 @@ struct Wire {
 }
 
 pub struct Network {
-    state: Mutex<State>,
+    state: Arc<Mutex<State>>,
     wire: Mutex<Wire>,
 }
 
@@ -122,7 +129,13 @@ pub async fn turn() {
 impl Network {
     pub fn new(seed: u64, faults: u32) -> Arc<Self> {
         let wire = Wire { random: fastrand::Rng::with_seed(seed), faults, late: Vec::new() };
-        Arc::new(Self { state: Mutex::default(), wire: Mutex::new(wire) })
+        Arc::new(Self { state: Arc::default(), wire: Mutex::new(wire) })
+    }
+
+    /// A way to the same servers that has no faults.
+    pub fn calm(&self) -> Arc<Self> {
+        let wire = Wire { random: fastrand::Rng::with_seed(0), faults: 0, late: Vec::new() };
+        Arc::new(Self { state: self.state.clone(), wire: Mutex::new(wire) })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {

@@ -13,6 +13,7 @@ use super::actors::{Coordinator, Kind, Publishing, Stage};
 use super::growing::{self, Growth};
 use super::invariants::{self, FOREIGN, FOREIGN_FILE, FOREIGN_UPLOADS, UNEXPECTED};
 use super::network::{MANIFEST, Network, Object, Unfinished};
+use super::reader::{self, Reader};
 use crate::ledger::PublicationState;
 use crate::run::Run;
 
@@ -28,6 +29,7 @@ pub struct World {
     random: fastrand::Rng,
     /// Each with the turn until which it is stalled.
     actors: Vec<(u32, LocalBoxFuture<'static, ()>)>,
+    reader: Reader,
     turn: u32,
     /// Without it, no actor stalls or dies and no upload expires.
     is_stormy: bool,
@@ -59,7 +61,18 @@ impl World {
             was_contested: Cell::new(false),
         });
         let uploads_expire = publishing != Publishing::AtEnd || random.bool();
-        Self { network, stage, random, actors: Vec::new(), turn: 0, is_stormy: true, uploads_expire, checked: None }
+        let reader = Reader::new(&network, seed);
+        Self {
+            network,
+            stage,
+            random,
+            actors: Vec::new(),
+            reader,
+            turn: 0,
+            is_stormy: true,
+            uploads_expire,
+            checked: None,
+        }
     }
 
     /// Returns whether a job succeeded on an output that it had taken over, or else the invariant that was broken.
@@ -171,7 +184,9 @@ impl World {
         }
         let owner = state.owners().next().unwrap();
         let is_concluded = !owner.is_unpublished() && !owner.is(PublicationState::Decided);
-        let has_manifest = state.objects.contains_key(MANIFEST) || state.whole.is_empty() || state.may_lack_manifest;
+        let has_manifest = state.objects.contains_key(MANIFEST)
+            || state.manifests.last().is_none_or(|last| last.outputs.is_empty())
+            || state.may_lack_manifest;
         if is_concluded && has_manifest {
             invariants::check_whole(&state)
         } else {
@@ -185,14 +200,22 @@ impl World {
         for source in 0..self.stage.sources {
             let old: Vec<String> = self.network.state().objects.keys().cloned().collect();
             for uid in ["last", "idle"] {
+                let manifests = self.network.state().manifests.len();
                 match self.run_alone(self.job(id(&format!("{uid} {source}")), "Fail", 0, source))? {
                     Some(Ok(Some(run))) if uid == "last" || run.plan().splits == 0 => {}
                     other => {
                         return Err(format!("the {uid} run failed or had work: {:?}", other.and_then(Result::err)));
                     }
                 }
+                if self.stage.kind != Kind::Table {
+                    reader::check_sees_all(&self.network)?;
+                }
                 let mut state = self.network.state();
                 growing::check_complete(&state, source)?;
+                growing::check_listed(&state)?;
+                if uid == "idle" && state.manifests.len() > manifests {
+                    return Err("an idle run has written _SUCCESS".into());
+                }
                 state.objects.retain(|key, _| !(key.contains("/history/") && old.contains(key)));
             }
         }
@@ -220,6 +243,9 @@ impl World {
                 }
             }
             _ => self.advance_one(),
+        }
+        if self.stage.kind != Kind::Table {
+            self.reader.step()?;
         }
         self.check()
     }

@@ -97,14 +97,12 @@ impl Source {
     /// Whether a listing that has ended by now saw the files that the ledger named.
     pub async fn is_current(&self) -> Result<bool> {
         let Some(folder) = &self.folder else { return Ok(true) };
-        let now = folder.reopen().await?;
-        if now.is_same(folder) {
-            return Ok(true);
+        match &self.files {
+            Files::Published(published) if !self.has_strangers.load(Ordering::Relaxed) => {
+                folder.still_has(published).await
+            }
+            _ => Ok(folder.reopen().await?.is_same(folder)),
         }
-        // An incremental job may begin a run more often than its output can be listed.
-        let Files::Published(earlier) = &self.files else { return Ok(false) };
-        Ok(!self.has_strangers.load(Ordering::Relaxed)
-            && matches!(now.state().await?.1, OutputState::Published(later) if later.only_adds_to(earlier)))
     }
 
     pub fn note(&self, url: &str) -> Option<String> {
