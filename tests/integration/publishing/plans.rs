@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::readers::failing_on;
 use super::{partitions, shell, spec, visible, with_output};
 use crate::support::cluster::merged;
 use crate::support::{Ran, Workspace};
@@ -47,6 +48,77 @@ fn a_plan_fails_as_the_rebuild_would() {
     assert_eq!(plan(&workspace, &job, "3 splits")["refusal"]["reason"], "OutputExists");
     let planned = workspace.job("plan", &job).output().unwrap();
     assert!(!planned.status.success() && Ran::from(planned).stderr.contains("part-mine is in the way"));
+}
+
+/// The plan says what the run then does: it is refused for this `reason` in the same words, or else succeeds.
+#[track_caller]
+fn assert_foreseen(workspace: &Workspace, job: &Value, reason: Option<&str>) {
+    let planned = plan(workspace, job, if reason.is_some() { "A run would be refused" } else { "Publishes" });
+    let refusal = &planned["refusal"];
+    assert_eq!(refusal["reason"].as_str(), reason, "{planned}");
+    assert!(!planned["notes"].to_string().contains("not known"), "{planned}");
+    let ran = workspace.run(job.clone());
+    match reason {
+        Some(reason) => ran.assert_failed(reason, refusal["message"].as_str().unwrap()),
+        None => ran.assert_succeeded(),
+    };
+}
+
+#[test]
+fn a_plan_foresees_whether_resume_goes_on() {
+    for publish in ["EachSplit", "AtEnd"] {
+        let workspace = Workspace::new();
+        workspace.write("in/a", "a\n");
+        workspace.write("in/b", "b\n");
+        let first = merged(failing_on("b"), json!({"output": {"publish": publish}}));
+        workspace.run(spec("Replace", first)).assert_failed("MapperFailed", "");
+        let resume = |changes| spec("Resume", merged(shell("cat"), changes));
+        assert_foreseen(
+            &workspace,
+            &resume(json!({"output": {"files": {"compression": "gzip"}}})),
+            Some("OutputExists"),
+        );
+        workspace.write("in/c", "c\n");
+        assert_foreseen(&workspace, &resume(json!({})), Some("InputChanged"));
+        std::fs::remove_file(workspace.path().join("in/c")).unwrap();
+        assert_eq!(plan(&workspace, &resume(json!({})), "")["publish"], publish);
+        assert_foreseen(&workspace, &resume(json!({})), None);
+    }
+}
+
+#[test]
+fn a_plan_foresees_that_an_output_lies_in_another() {
+    let workspace = Workspace::new();
+    partitions::write(&workspace, "Fail", &[(1, 1)], json!({})).assert_succeeded();
+    for changes in [json!({}), json!({"incremental": {}})] {
+        let job = spec("Fail", merged(json!({"output": {"files": {"path": "out/day=2"}}}), changes));
+        assert_foreseen(&workspace, &job, Some("OutputExists"));
+    }
+}
+
+#[test]
+fn a_plan_foresees_a_repeated_load() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE sink (id int)");
+        let workspace = &db.workspace;
+        let load = |path: &str, changes| {
+            let output = Db::spec(json!({"table": "sink"}));
+            merged(json!({"input": {"files": {"paths": [path]}}, "output": output, "maxAttempts": 1}), changes)
+        };
+        workspace.write("in/1", "{\"id\":1}\n");
+        // An earlier try that was never published is no obstacle.
+        let rejected = json!({"output": {"expect": ["false"]}});
+        workspace.run(load("in", rejected)).assert_failed("ExpectationFailed", "");
+        assert_foreseen(workspace, &load("in", json!({})), None);
+        assert_foreseen(workspace, &load("in", json!({})), Some("OutputExists"));
+        assert_foreseen(workspace, &load("in", json!({"incremental": {}})), Some("OutputExists"));
+        assert_foreseen(workspace, &load("in", json!({"output": {"ifExists": "Resume"}})), None);
+        workspace.write("more/2", "{\"id\":2}\n");
+        assert_foreseen(workspace, &load("more", json!({})), None);
+        assert_foreseen(workspace, &load("in", json!({"output": {"ifExists": "Append"}})), None);
+        assert_eq!(db.sql("SELECT id FROM sink ORDER BY id"), ["1", "1", "2"]);
+    }
 }
 
 #[test]

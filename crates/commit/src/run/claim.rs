@@ -13,8 +13,8 @@ use super::follow::Follower;
 use super::plan::Planner;
 use super::{intent, loads, replacement, staging};
 use crate::job::Job;
-use crate::ledger::{Owner, Replaces, RunLedger, SettingsDigest, superseded};
-use crate::output::{Output, OutputCommitter};
+use crate::ledger::{Owner, PlanSummary, Replaces, RunLedger, SettingsDigest, superseded};
+use crate::output::{Output, OutputCommitter, Replaced};
 
 const TRIES: u32 = 10;
 
@@ -55,20 +55,14 @@ async fn claim_next_run(
         if is_outdated(&job.id, committer, found.owner.as_ref()).await? {
             continue;
         }
-        let resumes = job.spec.output.if_exists == IfExists::Resume;
-        let is_continued = |owner: &Owner| owner.job.uid == job.id.uid || resumes && owner.is_unpublished();
-        let continued =
-            found.owner.clone().filter(|owner| owner.job == job.id || is_continued(owner) && !owner.is_discarded());
-        let (previous, next) = match continued {
+        let (previous, next) = match continued_run(&job, found.owner.as_ref()).cloned() {
             Some(owner) => {
                 let own = RunLedger::new(ledger.clone(), owner.clone());
                 planner.follow(follower.before_own_run(&own).await?);
                 if owner.job == job.id {
                     return Ok(Some(own));
                 }
-                let is_another_run =
-                    owner.job.uid != job.id.uid && !has_same_work(&job, settings, &own, planner).await?;
-                if is_another_run || staging::has_mended_mapper(&job, &owner) {
+                if !keeps_splits_of(&job, settings, &own, planner).await? {
                     staging::displace(&**committer, &owner).await?;
                     job = Cow::Owned(staging::taking_over(&job, &owner));
                     continue;
@@ -90,6 +84,24 @@ async fn claim_next_run(
         }
     }
     Ok(None)
+}
+
+/// The run that an incremental job goes on with or does again, if it begins none of its own.
+pub fn continued_run<'a>(job: &Job, found: Option<&'a Owner>) -> Option<&'a Owner> {
+    let resumes = job.spec.output.if_exists == IfExists::Resume;
+    let is_continued = |owner: &Owner| owner.job.uid == job.id.uid || resumes && owner.is_unpublished();
+    found.filter(|owner| owner.job == job.id || is_continued(owner) && !owner.is_discarded())
+}
+
+/// Whether it goes on with that `earlier` run as it is.
+pub async fn keeps_splits_of(
+    job: &Job,
+    settings: &SettingsDigest,
+    earlier: &RunLedger,
+    planner: &mut Planner<'_>,
+) -> Result<bool> {
+    let is_same_run = earlier.owner.job.uid == job.id.uid || has_same_work(job, settings, earlier, planner).await?;
+    Ok(is_same_run && !staging::has_mended_mapper(job, &earlier.owner))
 }
 
 /// Whether an incremental job would plan what the `earlier` run has planned. A table's rows keep the window that they had.
@@ -123,14 +135,10 @@ async fn claim_whole(
         if is_outdated(&job.id, committer, found.as_ref()).await? {
             continue;
         }
-        let replaces = Replaces::of(&job.spec) != Replaces::Nothing;
         let step = match &found {
             Some(owner) if owner.job == job.id => return Ok(Some(RunLedger::new(ledger, owner.clone()))),
-            Some(owner) if owner.job.uid == job.id.uid || !replaces => {
-                step_after(&job, &settings, &**committer, &RunLedger::new(ledger.clone(), owner.clone()), planner)
-                    .await?
-            }
-            _ => Step::Begin,
+            Some(owner) => step_after(&job, &settings, &**committer, owner, planner).await?,
+            None => Step::Begin,
         };
         let claimed = match (step, found) {
             (Step::Continue, Some(owner)) => {
@@ -160,15 +168,7 @@ async fn begin(
     planner: &mut Planner<'_>,
 ) -> Result<Option<Owner>> {
     let output = committer.output();
-    let replaces = Replaces::of(&job.spec);
-    intent::check(job, &**committer).await?;
-    let replaced = match replaces {
-        Replaces::Nothing => committer.check_existing(None).await?,
-        _ => replacement::check(job, &**committer, found.as_ref(), planner).await?,
-    };
-    if let Some(shown) = found.as_ref().and_then(Owner::shown).filter(|_| replaced.kept_files > 0) {
-        check_partitions_fit(settings, output, shown)?;
-    }
+    let replaced = check_begin(job, &**committer, settings, found.as_ref(), planner).await?;
     let planned = planner.plan().await?;
     if let Some(owner) = found.as_ref().filter(|owner| owner.is_unpublished()) {
         return staging::displace(&**committer, owner).await.map(|()| None);
@@ -177,11 +177,8 @@ async fn begin(
     let unfinished = journal_to_adopt(job, settings, output, found.as_ref()).await?;
     // A table's new run stands beside the earlier one, and a folder's takes its place.
     let previous = found.filter(|_| output.writes_files());
-    let mut first = Owner::starting(job, settings.clone(), &output.ledger.run_prefix().await?, previous.as_ref())?;
-    first = unfinished.iter().try_fold(first, Owner::adopting_journal_of)?;
-    if staging::is_wanted(&job.spec, &planned.1.summary) {
-        first = first.staging(replaces, replaced.is_in_place, previous.as_ref())?;
-    }
+    let first = first_owner(job, output, settings, previous.as_ref(), replaced, &planned.1.summary).await?;
+    let first = unfinished.iter().try_fold(first, Owner::adopting_journal_of)?;
     let claimed = match &previous {
         Some(previous) => output.ledger.advance(Some(previous), &first).await?.then_some(first),
         None => loads::found(job, &**committer, first, planned).await?,
@@ -192,8 +189,43 @@ async fn begin(
     Ok(claimed)
 }
 
+/// What a new plain run would replace. It fails if the run may not begin. Nothing is written.
+pub async fn check_begin(
+    job: &Job,
+    committer: &dyn OutputCommitter,
+    settings: &SettingsDigest,
+    found: Option<&Owner>,
+    planner: &mut Planner<'_>,
+) -> Result<Replaced> {
+    intent::check(job, committer).await?;
+    let replaced = match Replaces::of(&job.spec) {
+        Replaces::Nothing => committer.check_existing(None).await?,
+        _ => replacement::check(job, committer, found, planner).await?,
+    };
+    if let Some(shown) = found.and_then(Owner::shown).filter(|_| replaced.kept_files > 0) {
+        check_partitions_fit(settings, committer.output(), shown)?;
+    }
+    Ok(replaced)
+}
+
+/// The owner with which that run begins.
+pub async fn first_owner(
+    job: &Job,
+    output: &Output,
+    settings: &SettingsDigest,
+    previous: Option<&Owner>,
+    replaced: Replaced,
+    plan: &PlanSummary,
+) -> Result<Owner> {
+    let first = Owner::starting(job, settings.clone(), &output.ledger.run_prefix().await?, previous)?;
+    if !staging::is_wanted(&job.spec, plan) {
+        return Ok(first);
+    }
+    first.staging(Replaces::of(&job.spec), replaced.is_in_place, previous)
+}
+
 /// Refuses to put partitions beside others that readers could not read with them.
-pub fn check_partitions_fit(settings: &SettingsDigest, output: &Output, shown: &Owner) -> Result<()> {
+fn check_partitions_fit(settings: &SettingsDigest, output: &Output, shown: &Owner) -> Result<()> {
     let why = match shown.settings.first_difference_in_layout(settings) {
         _ if shown.incremental.is_some() => "its history would no longer say what the output holds".into(),
         Some(field) => format!("{field} is different; restore it"),
@@ -228,22 +260,26 @@ async fn journal_to_adopt(
 }
 
 #[derive(Clone, Copy)]
-enum Step {
+pub enum Step {
     Continue,
     Begin,
     /// Begins anew what an unpublished run was to do.
     TakeOver,
 }
 
-/// What a job does about the `earlier` run, unless it replaces that.
-async fn step_after(
+/// What a plain job does about the run whose owner it has `found`. Nothing is written.
+pub async fn step_after(
     job: &Job,
     settings: &SettingsDigest,
     committer: &dyn OutputCommitter,
-    earlier: &RunLedger,
+    found: &Owner,
     planner: &mut Planner<'_>,
 ) -> Result<Step> {
-    let is_rerun = earlier.owner.job.uid == job.id.uid;
+    let is_rerun = found.job.uid == job.id.uid;
+    if !is_rerun && Replaces::of(&job.spec) != Replaces::Nothing {
+        return Ok(Step::Begin);
+    }
+    let earlier = &RunLedger::new(committer.output().ledger.clone(), found.clone());
     let continues = is_rerun || job.spec.output.if_exists == IfExists::Resume;
     if earlier.owner.is_discarded() || continues && staging::has_mended_mapper(job, &earlier.owner) {
         return Ok(if continues { Step::TakeOver } else { Step::Begin });
@@ -273,7 +309,7 @@ async fn has_left_nothing(committer: &dyn OutputCommitter, earlier: &RunLedger) 
     }
 }
 
-pub fn already_used(output: &Output, owner: &Owner) -> Error {
+fn already_used(output: &Output, owner: &Owner) -> Error {
     let output = &output.name;
     let who = owner.who();
     let message = match owner.incremental {

@@ -17,15 +17,15 @@ pub async fn connect<'a>(job: &Job, output: &'a DatabaseOutput) -> Result<NewTab
     NewTable::connect(job.database(output.url.as_deref(), output.secret_name.as_deref()).await?, output).await
 }
 
-/// Refuses a job that would go on from such a run.
-pub async fn check(job: &Job, ledger: &Arc<dyn Ledger>) -> Result<()> {
+/// Refuses a job that would go on from such a run. Unless it `is_for_run`, nothing is written.
+pub async fn check(job: &Job, ledger: &Arc<dyn Ledger>, is_for_run: bool) -> Result<()> {
     let Some(output) = job.spec.output.database.as_ref().filter(|output| output.create) else { return Ok(()) };
     let Some(owner) = continued(job, &**ledger).await? else { return Ok(()) };
     let marks = ledger.run_prefix().await?;
     let mark = mark_of(&owner);
     let is_marked = ledger.get(&marks, &mark).await?.is_some();
     if !has_commits(&RunLedger::new(ledger.clone(), owner)).await? {
-        return if is_marked { ledger.delete(&marks, &[mark]).await } else { Ok(()) };
+        return if is_marked && is_for_run { ledger.delete(&marks, &[mark]).await } else { Ok(()) };
     }
     if is_marked || !connect(job, output).await?.exists().await? { Err(refusal(job, output)) } else { Ok(()) }
 }

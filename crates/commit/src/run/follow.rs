@@ -61,13 +61,9 @@ impl Follower<'_> {
             }
         };
         let done = self.run_after(&closed, history, Pages::stored(&closed)).await?;
-        let history = done.pages.is_some().then_some(closed.owner.closing_epoch());
-        let run = IncrementalRun { number: done.run, history, is_one_of_several: found.is_one_of_several };
+        let mut next = self.owner_after(&closed.owner, &found, &done)?;
         planner.follow(done);
         replacement::note_changed_files(self.job, self.output(), planner).await?;
-        let settings = self.settings.clone();
-        let next = Owner { settings, publication: None, discarded_run: None, ..closed.owner.reopened(self.job)? };
-        let mut next = next.incremental(run)?;
         if staging::is_wanted(&self.job.spec, &planner.plan().await?.1.summary) {
             next = next.staging(Replaces::Nothing, false, Some(&closed.owner))?;
         }
@@ -78,7 +74,7 @@ impl Follower<'_> {
     async fn first_owner(&self, found: Found, planner: &mut Planner<'_>) -> Result<(Option<Owner>, Owner)> {
         let spec = &self.job.spec;
         let done = self.first_run(&found).await?;
-        let run = IncrementalRun { number: done.run, history: None, is_one_of_several: found.is_one_of_several };
+        let first = self.owner_of_new_history(&found, &done).await?;
         planner.follow(done);
         let mut replaced = Replaced::default();
         if self.starts_over() {
@@ -87,13 +83,28 @@ impl Follower<'_> {
         }
         let planned = planner.plan().await?;
         self.displace_unpublished(&found).await?;
+        let first = staging::first_of_history(spec, planned, replaced, first, found.owner.as_ref())?;
+        Ok((found.owner, first))
+    }
+
+    fn owner_after(&self, earlier: &Owner, found: &Found, done: &Done) -> Result<Owner> {
+        let history = done.pages.is_some().then_some(earlier.closing_epoch());
+        let run = IncrementalRun { number: done.run, history, is_one_of_several: found.is_one_of_several };
+        let settings = self.settings.clone();
+        Owner { settings, publication: None, discarded_run: None, ..earlier.reopened(self.job)? }.incremental(run)
+    }
+
+    async fn owner_of_new_history(&self, found: &Found, done: &Done) -> Result<Owner> {
         let prefix = self.output().ledger.run_prefix().await?;
         let mut first = Owner::starting(self.job, self.settings.clone(), &prefix, found.owner.as_ref())?;
         first.started_over_by = self.starts_over().then(|| self.job.id.uid.clone());
-        first.run =
-            found.run.or(self.discarded(found.owner.as_ref()).map(|owner| owner.run.clone())).unwrap_or(first.run);
-        let first = staging::first_of_history(spec, planned, replaced, first.incremental(run)?, found.owner.as_ref())?;
-        Ok((found.owner, first))
+        let discarded = self.discarded(found.owner.as_ref()).map(|owner| owner.run.clone());
+        first.run = found.run.clone().or(discarded).unwrap_or(first.run);
+        first.incremental(IncrementalRun {
+            number: done.run,
+            history: None,
+            is_one_of_several: found.is_one_of_several,
+        })
     }
 
     /// Refuses to lose or to double what the output holds. Nothing is written.
@@ -125,12 +136,15 @@ impl Follower<'_> {
         RunLedger::new(self.output().ledger.clone(), owner.clone())
     }
 
-    /// What a run that began now would find done, if every claim were finished. Nothing is written.
-    pub async fn foresee(&self, found: &Found) -> Result<Done> {
-        match found.owner.as_ref().and_then(Owner::shown).filter(|owner| !self.starts_over_from(owner)) {
-            Some(owner) => self.foresee_after(&self.ledger_of(owner)).await,
-            None => self.first_run(found).await,
-        }
+    /// What a run that began now would find done, if every claim were finished, and its owner. Nothing is written.
+    pub async fn foresee(&self, found: &Found) -> Result<(Done, Owner)> {
+        let Some(shown) = found.owner.as_ref().and_then(Owner::shown).filter(|owner| !self.starts_over_from(owner))
+        else {
+            let done = self.first_run(found).await?;
+            return self.owner_of_new_history(found, &done).await.map(|first| (done, first));
+        };
+        let done = self.foresee_after(&self.ledger_of(shown)).await?;
+        self.owner_after(shown, found, &done).map(|next| (done, next))
     }
 
     async fn foresee_after(&self, earlier: &RunLedger) -> Result<Done> {

@@ -8,11 +8,12 @@ use mapjob_mapper::Plan;
 use mapjob_model::spec::{IfExists, Publish};
 use mapjob_model::{Error, Reason, Result};
 
+use super::claim::{self, Step};
 use super::follow::Follower;
 use super::plan::{Input, Planner};
-use super::{claim, expect, intent, replacement, staging};
+use super::{expect, loads, replacement, staging};
 use crate::job::Job;
-use crate::ledger::{Owner, PlanSummary, Replaces, SettingsDigest};
+use crate::ledger::{PlanSummary, Replaces, RunLedger, SettingsDigest};
 use crate::output::{self, OutputCommitter, replaced_partitions};
 use crate::removes::Removes;
 
@@ -27,88 +28,127 @@ pub struct Foresight {
     pub refusal: Option<Error>,
 }
 
-/// With `incremental`, it is of the next run.
+/// The job as it would act, and the run that it would go on with, if any.
+struct Course<'a> {
+    job: Cow<'a, Job>,
+    continued: Option<RunLedger>,
+}
+
+/// With `incremental`, it is of the next run. It makes the checks of [`super::Run::open`], by the same functions.
 pub async fn foresee(job: &Arc<Job>, input: Input<'_>) -> Result<Foresight> {
     expect::validate(&job.spec.output.expect)?;
     let mut planner = Planner::new(job, input, None);
-    let mut doer = Cow::Borrowed(&**job);
+    let mut course = Course { job: Cow::Borrowed(&**job), continued: None };
     let checked = match input {
-        Input::Incremental(_) => next_run(job, &mut doer, &mut planner).await?,
+        Input::Incremental(_) => Box::pin(next_run(job, &mut course, &mut planner)).await?,
         Input::Whole(_) => {
             planner.plan().await?;
-            whole_run(job, &mut doer, &mut planner).await
+            Box::pin(whole_run(job, &mut course, &mut planner)).await
         }
     };
     let (plan, record) = planner.into_plan().await?;
     let mut summary = record.summary;
-    let refusal = match checked {
-        Err(error) if matches!(error.reason, Reason::OutputExists | Reason::InputMissing) => Some(error),
-        Err(error) if Replaces::of(&doer.spec) != Replaces::Nothing => {
-            summary.notes.push(format!("what the job would remove is not known: {}", error.message));
-            None
-        }
-        _ => None,
+    let mut refusal = checked.err();
+    if let Some(error) = refusal.take_if(|error| is_out_of_reach(error)) {
+        let replaces = Replaces::of(&course.job.spec) != Replaces::Nothing;
+        let unknown = if replaces { "what the job would remove" } else { "whether the output would take the job" };
+        summary.notes.push(format!("{unknown} is not known: {}", error.message));
+    }
+    let is_staged = match &course.continued {
+        Some(earlier) => earlier.owner.is_unpublished(),
+        None => staging::is_wanted(&course.job.spec, &summary),
     };
-    let publish = if staging::is_wanted(&doer.spec, &summary) { Publish::AtEnd } else { Publish::EachSplit };
-    Ok(Foresight { summary, plan, publish, refusal })
+    Ok(Foresight { summary, plan, publish: if is_staged { Publish::AtEnd } else { Publish::EachSplit }, refusal })
 }
 
-/// A `Resume` goes on with an unpublished run, and so removes what that would.
-fn take_over(doer: &mut Cow<'_, Job>, found: Option<&Owner>) {
-    let resumes = doer.spec.output.if_exists == IfExists::Resume;
-    if let Some(owner) = found.filter(|owner| resumes && owner.is_unpublished()) {
-        *doer = Cow::Owned(staging::taking_over(doer, owner));
+/// A job is often planned where its output cannot be reached, or while another job moves on.
+fn is_out_of_reach(error: &Error) -> bool {
+    error.is_transient() || matches!(error.reason, Reason::SecretMissing | Reason::AccessDenied | Reason::Superseded)
+}
+
+/// The checks that come before the claim.
+#[cfg_attr(not(feature = "databases"), expect(unused_variables))]
+async fn check_output(job: &Job, committer: &dyn OutputCommitter) -> Result<()> {
+    let output = committer.output();
+    // That of a table creates its ledger.
+    if output.writes_files() {
+        committer.check_output().await?;
     }
+    #[cfg(feature = "databases")]
+    super::dropped_table::check(job, &output.ledger, false).await?;
+    output.bad_records.check().await
 }
 
 /// The outer error leaves no plan, and the inner one is of the checks that follow it.
-async fn next_run(job: &Arc<Job>, doer: &mut Cow<'_, Job>, planner: &mut Planner<'_>) -> Result<Result<()>> {
+async fn next_run(job: &Arc<Job>, course: &mut Course<'_>, planner: &mut Planner<'_>) -> Result<Result<()>> {
     let committer = &output::connect(job).await?;
     let settings = &SettingsDigest::of(job).await?;
-    let found = Follower { job, committer, settings }.find().await?;
-    take_over(doer, found.owner.as_ref());
-    let follower = Follower { job: doer, committer, settings };
-    planner.follow(follower.foresee(&found).await?);
+    let follower = Follower { job, committer, settings };
+    let found = follower.find().await?;
+    let may_open = check_output(job, &**committer).await;
+    if let Some(owner) = claim::continued_run(job, found.owner.as_ref()) {
+        let earlier = RunLedger::new(committer.output().ledger.clone(), owner.clone());
+        planner.follow(follower.before_own_run(&earlier).await?);
+        if claim::keeps_splits_of(job, settings, &earlier, planner).await? {
+            planner.plan().await?;
+            return Ok(may_open.and(go_on_with(earlier, course, planner).await));
+        }
+        course.job = Cow::Owned(staging::taking_over(job, owner));
+    }
+    let follower = Follower { job: &course.job, committer, settings };
+    let (done, next) = follower.foresee(&found).await?;
+    planner.follow(done);
     planner.plan().await?;
-    Ok(match follower.starts_over() {
-        true => follower.check_start_over(&found, planner).await.map(drop),
-        false => replacement::note_changed_files(doer, committer.output(), planner).await,
-    })
+    let may_claim = async {
+        may_open?;
+        if follower.starts_over() {
+            follower.check_start_over(&found, planner).await?;
+        } else {
+            replacement::note_changed_files(follower.job, committer.output(), planner).await?;
+        }
+        loads::check_increment(follower.job, &**committer, &next, planner.plan().await?).await
+    };
+    Ok(may_claim.await)
 }
 
-async fn whole_run(job: &Arc<Job>, doer: &mut Cow<'_, Job>, planner: &mut Planner<'_>) -> Result<()> {
+async fn whole_run(job: &Arc<Job>, course: &mut Course<'_>, planner: &mut Planner<'_>) -> Result<()> {
     let reach = async {
         let committer = output::connect(job).await?;
         let settings = SettingsDigest::of(job).await?;
         let resumes = job.spec.output.if_exists == IfExists::Resume;
         let found = committer.output().ledger.find_owner(&job.id, resumes.then_some(&settings)).await?;
+        check_output(job, &*committer).await?;
         Result::<_>::Ok((committer, settings, found))
     };
-    let silent = |_| std::io::Error::other(format!("the output did not answer within {PATIENCE:?}"));
+    let silent = |_| Error::new(Reason::StoreUnreachable, format!("the output did not answer within {PATIENCE:?}"));
     let (committer, settings, found) = tokio::time::timeout(PATIENCE, reach).await.map_err(silent)??;
-    take_over(doer, found.as_ref());
-    let replaces = Replaces::of(&doer.spec);
-    if replaces == Replaces::Nothing {
-        return check_unused(doer, &*committer, found.as_ref()).await;
+    let output = committer.output();
+    if let Some(owner) = &found {
+        match claim::step_after(job, &settings, &*committer, owner, planner).await? {
+            Step::Continue => {
+                return go_on_with(RunLedger::new(output.ledger.clone(), owner.clone()), course, planner).await;
+            }
+            Step::TakeOver => course.job = Cow::Owned(staging::taking_over(job, owner)),
+            Step::Begin => {}
+        }
     }
-    let replaced = replacement::check(doer, &*committer, found.as_ref(), planner).await?;
-    if let Some(shown) = found.as_ref().and_then(Owner::shown).filter(|_| replaced.kept_files > 0) {
-        let partitions = replaced_partitions(committer.output(), &planner.plan().await?.0).await?;
+    let job = &*course.job;
+    let replaced = claim::check_begin(job, &*committer, &settings, found.as_ref(), planner).await?;
+    if replaced.kept_files > 0 {
+        let partitions = replaced_partitions(output, &planner.plan().await?.0).await?;
         planner.note(Removes { in_place: replaced.is_in_place, ..partitions });
-        claim::check_partitions_fit(&settings, committer.output(), shown)?;
     }
-    Ok(())
+    let planned = planner.plan().await?;
+    let first = claim::first_owner(job, output, &settings, None, replaced, &planned.1.summary).await?;
+    loads::check_load(job, &*committer, &first, planned).await.map(drop)
 }
 
-async fn check_unused(job: &Job, committer: &dyn OutputCommitter, found: Option<&Owner>) -> Result<()> {
-    if found.is_some() && job.spec.output.if_exists == IfExists::Resume {
-        return Ok(());
+/// A job that goes on with an unpublished run removes what that would.
+async fn go_on_with(earlier: RunLedger, course: &mut Course<'_>, planner: &mut Planner<'_>) -> Result<()> {
+    let earlier = course.continued.insert(earlier);
+    let removes = earlier.plan().await?.and_then(|plan| plan.summary.removes);
+    if let Some(removes) = removes.filter(|_| earlier.owner.is_unpublished()) {
+        planner.note(*removes);
     }
-    intent::check(job, committer).await?;
-    match (committer.check_existing(None).await, found) {
-        (Err(error), Some(owner)) if error.reason == Reason::OutputExists => {
-            Err(claim::already_used(committer.output(), owner))
-        }
-        (checked, _) => checked.map(drop),
-    }
+    Ok(())
 }

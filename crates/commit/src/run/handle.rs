@@ -37,7 +37,7 @@ impl Run {
         committer.check_output().await?;
         intent::note(job, committer.output()).await?;
         #[cfg(feature = "databases")]
-        super::dropped_table::check(job, &committer.output().ledger).await?;
+        super::dropped_table::check(job, &committer.output().ledger, true).await?;
         committer.output().bad_records.check().await?;
         Box::pin(Self::open_on(job, committer, input, snapshot)).await
     }

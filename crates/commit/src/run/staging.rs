@@ -122,15 +122,19 @@ async fn finish(committer: &Arc<dyn OutputCommitter>, decided: RunLedger) -> Res
 /// Discards the unpublished runs that stand beside a new one, and that it makes needless: an earlier try of the same job,
 /// or another rebuild, whose older rows must not come last.
 pub async fn displace_rivals(job: &Job, committer: &Arc<dyn OutputCommitter>) -> Result<()> {
-    let rebuilds = Replaces::of(&job.spec) == Replaces::Everything;
     for owner in committer.output().ledger.owners().await? {
-        let is_earlier_try = owner.closed && owner.incremental.is_none() && owner.job.has_name_of(&job.id);
-        let is_rival = is_earlier_try || rebuilds && owner.replaces() == Replaces::Everything;
-        if owner.is(PublicationState::Discarding) || owner.is_unpublished() && is_rival && !owner.knows(&job.id) {
+        if owner.is(PublicationState::Discarding) || is_rival(job, &owner) {
             displace(&**committer, &owner).await?;
         }
     }
     Ok(())
+}
+
+/// Whether [`displace_rivals`] discards the owner's run.
+pub fn is_rival(job: &Job, owner: &Owner) -> bool {
+    let is_earlier_try = owner.closed && owner.incremental.is_none() && owner.job.has_name_of(&job.id);
+    let both_rebuild = Replaces::of(&job.spec) == Replaces::Everything && owner.replaces() == Replaces::Everything;
+    owner.is_unpublished() && (is_earlier_try || both_rebuild) && !owner.knows(&job.id)
 }
 
 /// As [`discard`], for another job's run. That may have moved on meanwhile, so the caller looks again.

@@ -14,8 +14,8 @@ use mapjob_model::spec::IfExists;
 use self::comparison::{Comparison, Shared};
 use self::refusal::refusal;
 pub use self::starting_over::{check_not_replaced, replaces_own_rows};
-use super::commits;
 use super::plan::Planner;
+use super::{commits, staging};
 use crate::job::Job;
 use crate::ledger::{Owner, PlanRecord, Replaces, RunLedger, SettingsDigest};
 use crate::output::{EarlierRows, OutputCommitter};
@@ -82,6 +82,7 @@ pub async fn check_load<'a>(
     let mut examined = Vec::new();
     if must_be_new(job, first) {
         examined = committer.output().ledger.owners().await?;
+        examined.retain(|owner| !staging::is_rival(job, owner));
         check_is_new(job, committer, (first, record), &examined, &mut comparison).await?;
     }
     Ok((comparison, examined))
