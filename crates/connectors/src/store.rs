@@ -115,6 +115,11 @@ pub trait Store: Send + Sync {
 
     async fn is_published(&self, staged: &Staged) -> Result<bool>;
 
+    /// Whether the object says of itself that it was staged and published, as only a MapJob's files are.
+    async fn was_staged(&self, _key: &str) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Whether the upload still waits to be published. A store may expire it.
     async fn is_staged(&self, staged: &Staged) -> Result<bool>;
 

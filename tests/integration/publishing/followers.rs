@@ -177,3 +177,65 @@ fn a_new_partition_is_followed_and_a_replaced_one_is_a_change() {
     follow_anew(&workspace, "out").assert_failed("InputMissing", "1 input that");
     assert_eq!(copied(&workspace), [r#"{"day":1,"id":1}"#, r#"{"day":2,"id":2}"#, r#"{"day":3,"id":3}"#]);
 }
+
+#[test]
+fn a_rebuild_is_a_change_though_partitions_were_replaced_after_it() {
+    let by_id = || json!({"output": {"files": {"partitionBy": ["id"]}}});
+    // The records come to other folders by another column, or by other values of the same.
+    for (layout, rows) in [(by_id(), [(1, 1), (2, 2)]), (json!({}), [(3, 1), (4, 2)])] {
+        for on_change in ["Fail", "Replace", "Ignore"] {
+            let workspace = Workspace::new();
+            partitions::write(&workspace, "Fail", &[(1, 1), (2, 2)], json!({})).assert_succeeded();
+            follow(&workspace, on_change).assert_succeeded();
+            partitions::write(&workspace, "Replace", &rows, layout.clone()).assert_succeeded();
+            partitions::write(&workspace, "ReplacePartitions", &[(5, 5)], layout.clone()).assert_succeeded();
+            follow(&workspace, on_change).assert_failed("InputChanged", "day=1/part-00000");
+            assert_eq!(copied(&workspace), [r#"{"day":1,"id":1}"#, r#"{"day":2,"id":2}"#]);
+            follow_anew(&workspace, "out").assert_succeeded();
+            assert_eq!(copied(&workspace), lines_of(&visible(&workspace, "out")));
+        }
+    }
+}
+
+#[test]
+fn a_deleted_part_is_no_change_until_its_partition_is_written_again() {
+    let workspace = Workspace::new();
+    let write = |rows: &[_]| partitions::write(&workspace, "ReplacePartitions", rows, json!({}));
+    write(&[(1, 1), (2, 2), (2, 3)]).assert_succeeded();
+    follow(&workspace, "Fail").assert_succeeded();
+    std::fs::remove_file(workspace.path().join("out/day=2/part-00002")).unwrap();
+    write(&[(4, 4)]).assert_succeeded();
+    std::fs::remove_dir_all(workspace.path().join("out/day=1")).unwrap();
+    write(&[(5, 5)]).assert_succeeded();
+    write(&[(6, 6)]).assert_succeeded();
+    follow(&workspace, "Fail").assert_succeeded();
+    assert_eq!(
+        copied(&workspace),
+        [(1, 1), (2, 2), (2, 3), (4, 4), (5, 5), (6, 6)].map(|(day, id)| json!({"day": day, "id": id}).to_string())
+    );
+    write(&[(7, 0), (1, 1)]).assert_succeeded();
+    follow(&workspace, "Fail").assert_failed("InputChanged", "day=1/part-00000");
+}
+
+#[test]
+fn whole_files_that_parts_replace_are_a_change_and_a_stranger_that_is_removed_is_not() {
+    let workspace = Workspace::new();
+    let whole = json!({"input": {"files": {"format": "file"}}, "output": {"files": {"format": "file"}}});
+    add(&workspace, &["a", "b"]);
+    workspace.run(spec("Fail", merged(whole, shell("cat")))).assert_succeeded();
+    follow(&workspace, "Fail").assert_succeeded();
+    workspace.run(spec("Replace", json!({}))).assert_succeeded();
+    follow(&workspace, "Fail").assert_failed("InputChanged", "start over");
+
+    let workspace = Workspace::new();
+    add(&workspace, &["a"]);
+    extend(&workspace, json!({})).assert_succeeded();
+    workspace.write("out/extra", "extra\n");
+    let as_they_are = json!({"incremental": {}, "input": {"files": {"exclude": ["_mapjob"]}}});
+    workspace.run(reader("out", "copy", as_they_are)).assert_succeeded();
+    std::fs::remove_file(workspace.path().join("out/extra")).unwrap();
+    add(&workspace, &["b"]);
+    extend(&workspace, json!({})).assert_succeeded();
+    follow(&workspace, "Fail").assert_succeeded();
+    assert_eq!(copied(&workspace), ["a", "b", "extra"]);
+}

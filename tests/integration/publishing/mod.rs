@@ -4,6 +4,7 @@ mod conditions;
 mod followers;
 mod in_place;
 mod increments;
+mod limited_keys;
 mod partitions;
 mod plans;
 mod readers;

@@ -54,10 +54,9 @@ impl ReplacedInput {
                 self.outputs.insert(root.into(), published);
             }
             if let Some(published) = &self.outputs[root] {
-                // A partition that was deleted is not told from one that was replaced, unless it has parts again.
                 let reads_all = || self.trees.iter().any(|tree| identity(root).starts_with(tree));
-                let is_read = self.folders.contains(folder_of(url)) || !published.replaced_partitions && reads_all();
-                return Ok(is_read && published.has_replaced(&url[root.len() + 1..]));
+                let is_read = self.folders.contains(folder_of(url)) || reads_all();
+                return Ok(is_read && !published.contains(&url[root.len() + 1..]));
             }
             let above = root.rsplit_once('/').filter(|(_, name)| hive::parse_folder(name).is_some());
             root = above.map_or("", |(above, _)| above);

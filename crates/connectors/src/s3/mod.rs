@@ -223,6 +223,11 @@ impl Store for S3Store {
         Ok(head.is_some_and(|head| head.metadata().and_then(|metadata| metadata.get(TAG)) == Some(&staged.tag)))
     }
 
+    async fn was_staged(&self, key: &str) -> Result<bool> {
+        let head = self.head_object(key).await?;
+        Ok(head.is_some_and(|head| head.metadata().is_some_and(|metadata| metadata.contains_key(TAG))))
+    }
+
     async fn is_staged(&self, staged: &Staged) -> Result<bool> {
         self.has_upload(staged).await
     }

@@ -7,6 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use mapjob_connectors::{Staged, Store};
 use mapjob_model::Result;
 
+use super::deleted_parts;
 use super::inventory::{self, Inventory, OldFile};
 use crate::history::{Kind, OutputFile, entries_of, epoch_of};
 use crate::ledger::{BadRecordsFile, FolderLedger, IncrementalRun, RunLedger, Slot, decode};
@@ -20,6 +21,8 @@ const FILES_PER_BATCH: usize = 256;
 pub struct EarlierRuns<'a> {
     folder: &'a Arc<dyn Store>,
     bad_records: &'a BadRecordsOutput,
+    /// That of the run which displaces them.
+    ledger: Option<RunLedger>,
     /// The keys of all their records.
     records: Vec<String>,
     /// How many of them are read at once.
@@ -40,7 +43,7 @@ impl<'a> EarlierRuns<'a> {
             // Without this, the listing could hold a later run.
             ledger.check().await?;
         }
-        Ok(Self { folder, bad_records, records, at_once })
+        Ok(Self { folder, bad_records, ledger: ledger.cloned(), records, at_once })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -91,11 +94,16 @@ impl<'a> EarlierRuns<'a> {
                     bytes: file.size,
                     records,
                     folder,
-                    may_stay: false,
+                    ..OldFile::default()
                 }));
             }
         }
-        Inventory::of(&**self.folder, recorded).await
+        let mut inventory = Inventory::of(&**self.folder, recorded).await?;
+        if let Some(ledger) = &self.ledger {
+            let deleted = deleted_parts::find(&**self.folder, ledger, &inventory).await?;
+            inventory.0.extend(deleted);
+        }
+        Ok(inventory)
     }
 
     /// An attempt that was fenced between its claim and its publishing must not put its file back.

@@ -31,6 +31,9 @@ pub struct OldFile {
     /// Whether it stays, unless the run writes its partition.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub may_stay: bool,
+    /// Whether someone has deleted it already.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_deleted: bool,
 }
 
 #[derive(Default)]
@@ -83,7 +86,7 @@ impl Inventory {
 
     /// The files of the output itself.
     pub fn parts(&self) -> impl Iterator<Item = &OldFile> {
-        self.0.iter().filter(|file| file.folder.is_none())
+        self.0.iter().filter(|file| file.folder.is_none() && !file.is_deleted)
     }
 
     /// Tells of a file whether it stays beside the `written` ones.

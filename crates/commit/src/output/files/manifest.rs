@@ -9,6 +9,7 @@ use mapjob_connectors::{Fill, Listed, Store};
 use mapjob_model::{Error, Reason, Result};
 use serde_json::{Value, json};
 
+use super::deleted_parts;
 use super::finished_runs::{self, Writer};
 use super::inventory::OldFile;
 use super::stored_manifest::StoredManifest;
@@ -65,6 +66,7 @@ pub async fn publish(
     mut kept: Vec<OldFile>,
     gaps: &[u32],
 ) -> Result<()> {
+    deleted_parts::record(ledger, &mut kept).await?;
     kept.extend(finished_runs::unlisted(&**folder, ledger, &committed.files).await?);
     let incremental = ledger.owner.incremental;
     let is_idle = incremental.is_some() && plan.record.summary.splits == 0 && kept.is_empty();

@@ -2,6 +2,7 @@
 
 mod committer;
 mod dataset;
+mod deleted_parts;
 mod earlier_runs;
 mod existing;
 mod finished_runs;

@@ -8,10 +8,11 @@ use mapjob_connectors::{Object, Store};
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Extent, Reason, Result};
 
+use super::deleted_parts;
 use super::finished_runs::{Writer, marks, writer_of};
 use super::stored_manifest::{Names, StoredManifest};
 use crate::history::{History, OutputFile, Pages};
-use crate::ledger::{FolderLedger, Ledger, Owner, PlanRecord, PublicationState, Replaces, RunLedger, Slot, StoredPlan};
+use crate::ledger::{FolderLedger, Ledger, PlanRecord, PublicationState, Replaces, RunLedger, Slot, StoredPlan};
 use crate::output::names::{SUCCESS, is_named_as_part, run_of_part};
 use crate::removes::Scope;
 
@@ -26,6 +27,8 @@ pub struct OutputFolder {
     folder: Arc<dyn Store>,
     /// `None` if there is no ledger after all.
     ledger: Option<RunLedger>,
+    /// Set if the credentials do not open the ledger, so that only `_SUCCESS` can tell.
+    denial: Option<Error>,
     success: Option<Object>,
 }
 
@@ -50,40 +53,38 @@ pub struct Published {
     /// Whether the last run replaced only the partitions that it wrote, and did not make them of the others.
     pub replaced_partitions: bool,
     names: Names,
-    /// Of an incremental output: the last run that finished, and the last that began.
-    runs: Option<(u64, u64)>,
+    /// The last incremental run that finished, if any may have begun.
+    finished_run: Option<u64>,
     /// It stays the same for as long as files are only added.
     generation: String,
 }
 
 impl Published {
-    /// Names are relative to the folder.
+    /// Names are relative to the folder. A file that someone has deleted is still on record, and one that was replaced is not.
     pub fn contains(&self, name: &str) -> bool {
         self.names.contains(name)
     }
 
     /// Whether the name is that of a part of a later run than those that have finished.
     pub fn is_to_come(&self, name: &str) -> bool {
-        self.runs.zip(run_of_part(name)).is_some_and(|((finished, _), run)| run > finished)
+        self.finished_run.zip(run_of_part(name)).is_some_and(|(finished, run)| run > finished)
     }
 
-    /// Whether a file that the folder once held has been replaced. One that was only deleted is still on record.
-    pub fn has_replaced(&self, name: &str) -> bool {
-        let may_be_unfinished = match run_of_part(name) {
-            Some(run) => self.runs.is_some_and(|(finished, begun)| finished < run && run <= begun),
-            None => self.has_unfinished_run && !self.names.has_parts,
-        };
-        let could_be_own = is_named_as_part(name) || !self.names.has_parts;
-        could_be_own && !may_be_unfinished && !self.contains(name)
+    /// Whether the name is of the kind that this output's files have.
+    pub fn could_be_own(&self, name: &str) -> bool {
+        is_named_as_part(name) || !self.names.has_parts
     }
 }
 
 impl OutputFolder {
     pub async fn open(folder: Arc<dyn Store>) -> Result<Self> {
         let ledger = Arc::new(FolderLedger(folder.clone()));
-        let owner = ledger.find_owner(&JobId::default(), None).await?;
+        let (owner, denial) = match ledger.find_owner(&JobId::default(), None).await {
+            Err(error) if error.reason == Reason::AccessDenied => (None, Some(error)),
+            owner => (owner?, None),
+        };
         let success = folder.head(SUCCESS).await?;
-        Ok(Self { folder, ledger: owner.map(|owner| RunLedger::new(ledger, owner)), success })
+        Ok(Self { folder, ledger: owner.map(|owner| RunLedger::new(ledger, owner)), denial, success })
     }
 
     pub async fn reopen(&self) -> Result<Self> {
@@ -127,7 +128,7 @@ impl OutputFolder {
         loop {
             let state = self.read_state().await;
             // A plain run's files are named in one record.
-            if let Ok(published @ OutputState::Published(Published { runs: None, .. })) = state {
+            if let Ok(published @ OutputState::Published(Published { finished_run: None, .. })) = state {
                 return Ok((self, published));
             }
             let now = self.reopen().await?;
@@ -142,6 +143,9 @@ impl OutputFolder {
     }
 
     async fn read_state(&self) -> Result<OutputState> {
+        if let Some(denial) = &self.denial {
+            return self.read_success(denial).await;
+        }
         let Some(ledger) = &self.ledger else { return Ok(OutputState::Unowned) };
         let owner = &ledger.owner;
         let mut manifest = None;
@@ -155,27 +159,45 @@ impl OutputFolder {
         let is_publishing = owner.is(PublicationState::Decided) && !is_own;
         let published = match owner.shown().filter(|_| !is_publishing) {
             Some(shown) if shown.incremental.is_some() => of_history(&ledger.of(shown), manifest).await?,
-            Some(shown) => manifest.map(|manifest| self.of_manifest(shown, manifest)),
+            Some(shown) => self.of_plain_run(&ledger.of(shown), manifest).await?,
             None => None,
         };
-        let Some(mut published) = published else {
+        let Some(published) = published else {
             let is_at_work = is_publishing || !owner.closed || is_ending(ledger).await?;
             return Ok(OutputState::Incomplete { who: owner.who(), is_at_work });
         };
-        published.names.sort();
         Ok(OutputState::Published(published))
     }
 
-    /// A plain run takes `_SUCCESS` away before it changes anything, so that lists exactly what the folder holds.
-    fn of_manifest(&self, shown: &Owner, manifest: StoredManifest) -> Published {
-        Published {
-            who: shown.who(),
-            has_unfinished_run: false,
-            replaced_partitions: shown.replaces() == Replaces::Partitions && !shown.is_in_place(),
-            names: manifest.parts,
-            runs: None,
-            generation: self.version().1.unwrap_or_default().into(),
+    async fn read_success(&self, denial: &Error) -> Result<OutputState> {
+        let refuse = |reason, why: &str| Err(Error::new(reason, format!("{}, and {why}", denial.message)));
+        let Some(success) = &self.success else {
+            return refuse(Reason::InputIncomplete, "it has no _SUCCESS, so some of its parts may be missing");
+        };
+        match StoredManifest::read(&*self.folder, success).await? {
+            None => Ok(OutputState::DeclaredWhole),
+            Some(manifest) if manifest.run > 0 => {
+                refuse(Reason::AccessDenied, "its _SUCCESS tells only of the last incremental run")
+            }
+            Some(manifest) => {
+                let published = self.of_names("another job".into(), manifest.parts);
+                Ok(OutputState::Published(Published { finished_run: Some(0), ..published }))
+            }
         }
+    }
+
+    async fn of_plain_run(&self, shown: &RunLedger, manifest: Option<StoredManifest>) -> Result<Option<Published>> {
+        let Some(StoredManifest { mut parts, .. }) = manifest else { return Ok(None) };
+        deleted_parts::names(shown).await?.iter().for_each(|name| parts.push(name));
+        let replaced_partitions = shown.owner.replaces() == Replaces::Partitions && !shown.owner.is_in_place();
+        Ok(Some(Published { replaced_partitions, ..self.of_names(shown.owner.who(), parts) }))
+    }
+
+    /// A plain run takes `_SUCCESS` away before it changes anything, so that lists exactly what the folder holds.
+    fn of_names(&self, who: String, mut names: Names) -> Published {
+        names.sort();
+        let generation = self.version().1.unwrap_or_default().into();
+        Published { who, has_unfinished_run: false, replaced_partitions: false, names, finished_run: None, generation }
     }
 }
 
@@ -210,6 +232,7 @@ async fn of_history(shown: &RunLedger, manifest: Option<StoredManifest>) -> Resu
             }
         }
     }
+    names.sort();
     // Files of finished runs are gone, and those that take their place are not published.
     if history.replaced_in >= Some(first_unfinished) {
         return Ok(None);
@@ -219,7 +242,7 @@ async fn of_history(shown: &RunLedger, manifest: Option<StoredManifest>) -> Resu
         has_unfinished_run: finished < latest || !owner.closed,
         replaced_partitions: false,
         names,
-        runs: Some((finished.run, own.number)),
+        finished_run: Some(finished.run),
         generation: format!("{} {:?}", owner.run, history.replaced_in),
     }))
 }

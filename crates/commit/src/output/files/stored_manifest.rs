@@ -63,8 +63,10 @@ fn hash(name: &str) -> u64 {
 
 #[derive(Deserialize)]
 struct Part {
-    name: String,
+    name: Box<str>,
 }
+
+type WithPicked = (StoredManifest, Vec<Box<str>>);
 
 impl StoredManifest {
     /// `None` if the folder has no `_SUCCESS`, or no MapJob wrote it.
@@ -75,23 +77,47 @@ impl StoredManifest {
 
     /// `None` if the `_SUCCESS` is gone, or no MapJob wrote it.
     pub async fn read(folder: &dyn Store, success: &Object) -> Result<Option<Self>> {
-        if success.size <= SMALL {
-            return Ok(Self::parse(&*folder.get(&success.key).await?.unwrap_or_default())?);
-        }
-        let reader = BufReader::new(folder.open(success, 0..success.size)?);
-        Ok(tokio::task::spawn_blocking(|| Self::parse(reader)).await.map_err(io::Error::other)??)
+        Ok(Self::read_picking(folder, success, |_| false).await?.map(|(manifest, _)| manifest))
     }
 
-    fn parse(mut reader: impl BufRead) -> io::Result<Option<Self>> {
+    /// The names of the parts that the folder's `_SUCCESS` lists, and for which `is_wanted` holds.
+    pub async fn parts_where(
+        folder: &dyn Store,
+        is_wanted: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Result<Vec<Box<str>>> {
+        let Some(success) = folder.head(SUCCESS).await? else { return Ok(Vec::new()) };
+        Ok(Self::read_picking(folder, &success, is_wanted).await?.map(|(_, picked)| picked).unwrap_or_default())
+    }
+
+    async fn read_picking(
+        folder: &dyn Store,
+        success: &Object,
+        is_wanted: impl Fn(&str) -> bool + Send + 'static,
+    ) -> Result<Option<WithPicked>> {
+        if success.size <= SMALL {
+            return Ok(Self::parse(&*folder.get(&success.key).await?.unwrap_or_default(), is_wanted)?);
+        }
+        let reader = BufReader::new(folder.open(success, 0..success.size)?);
+        Ok(tokio::task::spawn_blocking(|| Self::parse(reader, is_wanted)).await.map_err(io::Error::other)??)
+    }
+
+    fn parse(
+        mut reader: impl BufRead,
+        is_wanted: impl Fn(&str) -> bool + Send + 'static,
+    ) -> io::Result<Option<WithPicked>> {
         let mut manifest = Self::default();
+        let mut picked = Vec::new();
         let mut is_in_parts = false;
         let mut buffer = Vec::new();
         while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut buffer)? > 0 {
             match buffer.trim_ascii_end() {
                 b"\"parts\":[" => is_in_parts = true,
-                b"]}" if is_in_parts => return Ok(Some(manifest)),
+                b"]}" if is_in_parts => return Ok(Some((manifest, picked))),
                 line if is_in_parts => match value::<Part>(line, "") {
-                    Some(part) => manifest.parts.push(&part.name),
+                    Some(Part { name }) => {
+                        manifest.parts.push(&name);
+                        picked.extend(is_wanted(&name).then_some(name));
+                    }
                     None => break,
                 },
                 line => {

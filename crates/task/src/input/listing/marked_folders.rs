@@ -2,10 +2,12 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use futures::{StreamExt, TryStreamExt};
+use mapjob_commit::is_bad_records_name;
 use mapjob_connectors::Store;
+use mapjob_mapper::internal::lock;
 use mapjob_model::{Reason, Result, clip_start};
 
 use super::filter::Filter;
@@ -18,7 +20,11 @@ const PAGE: usize = 1000;
 
 /// The marked folders that lie above the paths, where no walk sees their markers. Each folder is asked about once.
 #[derive(Default)]
-pub(super) struct TablesAbove(Mutex<HashMap<String, Vec<Marker>>>);
+pub(super) struct TablesAbove {
+    found: Mutex<HashMap<String, Vec<Marker>>>,
+    /// The URLs of the folders in which the job's keys may not look for a ledger.
+    closed: Mutex<HashSet<String>>,
+}
 
 impl TablesAbove {
     /// Asks about the folders above `folder`, and `with_own` about that one too. It runs beside the walk, so that
@@ -35,24 +41,48 @@ impl TablesAbove {
     }
 
     async fn look_at(&self, store: &dyn Store, root: &str) -> Result<()> {
-        let mut possible = Marker::ALL.to_vec();
-        if is_partition(root) {
-            possible = vec![Marker::MapJobLedger];
-        } else {
+        let mut possible = vec![Marker::MapJobLedger];
+        let mut are_seen = false;
+        if !is_partition(root) {
             match store.few_folders(root).await {
-                Ok(Some(folders)) => possible.retain(|marker| folders.contains(&format!("{root}{}/", marker.folder()))),
-                Ok(None) => {}
-                Err(error) if error.reason == Reason::AccessDenied => return Ok(()),
+                Ok(Some(folders)) => {
+                    let is_there = |marker: &Marker| folders.contains(&format!("{root}{}/", marker.folder()));
+                    possible = Marker::ALL.into_iter().filter(is_there).collect();
+                    are_seen = true;
+                }
+                Ok(None) => possible = Marker::ALL.to_vec(),
+                Err(error) if error.reason == Reason::AccessDenied => {}
                 Err(error) => return Err(error),
             }
         }
         let answers = futures::future::join_all(possible.iter().map(|marker| probe(store, root, *marker))).await;
         for (marker, answer) in possible.into_iter().zip(answers) {
-            if unless_denied(answer)? {
+            let is_closed = marker == Marker::MapJobLedger && is_denied(&answer);
+            if unless_denied(answer)? || is_closed && are_seen {
                 self.found().entry(store.url(root)).or_default().push(marker);
+            } else if is_closed {
+                lock(&self.closed).insert(store.url(root));
             }
         }
         Ok(())
+    }
+
+    /// The URL of the output that holds the file at `key`, if the job's keys hide its ledger and the file itself says that
+    /// a MapJob wrote it.
+    pub async fn closed_output(&self, store: &dyn Store, key: &str) -> Result<Option<String>> {
+        let (folder, name) = key.split_at(key.rfind('/').map_or(0, |slash| slash + 1));
+        let is_closed = |root: &&str| !lies_aside(folder, root) && lock(&self.closed).contains(&store.url(root));
+        let closed: Vec<&str> = roots(folder).filter(is_closed).collect();
+        if closed.is_empty() || is_bad_records_name(name) || !unless_denied(store.was_staged(key).await)? {
+            return Ok(None);
+        }
+        // A partition may be an output of its own.
+        for root in closed[1..].iter().rev() {
+            if unless_denied(store.head(&format!("{root}_SUCCESS")).await.map(|found| found.is_some()))? {
+                return Ok(Some(store.url(root)));
+            }
+        }
+        Ok(Some(store.url(closed[0])))
     }
 
     /// The URLs of those of `folder` and above it that have a MapJob's ledger, each with whether `folder` lies aside from
@@ -64,7 +94,7 @@ impl TablesAbove {
     }
 
     fn found(&self) -> MutexGuard<'_, HashMap<String, Vec<Marker>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.found)
     }
 }
 
@@ -160,10 +190,11 @@ async fn confirm(candidate: &Candidate<'_>) -> Result<bool> {
 
 /// A job's keys may allow it to list only its own prefix, so a refusal means that nothing is known.
 fn unless_denied(answer: Result<bool>) -> Result<bool> {
-    match answer {
-        Err(error) if error.reason == Reason::AccessDenied => Ok(false),
-        answer => answer,
-    }
+    if is_denied(&answer) { Ok(false) } else { answer }
+}
+
+fn is_denied(answer: &Result<bool>) -> bool {
+    answer.as_ref().is_err_and(|error| error.reason == Reason::AccessDenied)
 }
 
 /// Whether the folder `root` is what `marker` stands for.

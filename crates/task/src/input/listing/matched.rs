@@ -15,6 +15,8 @@ pub struct Matched {
     /// How many it matched, with those that an incremental run leaves out.
     pub listed: u64,
     pub passed_over: u64,
+    /// The key of the first that a walk matched, and that is not empty.
+    pub(super) sample: Option<String>,
     /// What the user should know about the files.
     pub notes: Vec<String>,
     pub(super) markers: Markers,

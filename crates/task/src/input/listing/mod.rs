@@ -134,6 +134,7 @@ async fn list_paths(
         for matched in all.iter().filter(|matched| matched.markers.is_walked) {
             meet_ledgers_above(&*matched.store, &matched.folder, &tables, upstream);
         }
+        meet_closed_outputs(&all, &tables, upstream).await?;
         if upstream.has_news() {
             Err(Error::new(Reason::InputChanged, "the listing is to be made again"))
         } else {
@@ -189,6 +190,20 @@ fn meet_ledgers_above(store: &dyn Store, folder: &str, tables: &TablesAbove, ups
     }
 }
 
+/// Keys that open only some of an output's files do not show its ledger, so one file of each path is asked who wrote it.
+async fn meet_closed_outputs(all: &[Matched], tables: &TablesAbove, upstream: &Upstream<'_>) -> Result<()> {
+    let mut looks = Vec::new();
+    for Matched { store, sample, .. } in all.iter().filter(|_| !upstream.has_news()) {
+        let unexplained = sample.as_ref().filter(|key| !upstream.has_source_of(&store.url(key)));
+        looks.extend(unexplained.map(|key| tables.closed_output(&**store, key)));
+    }
+    let outputs: Vec<_> = futures::stream::iter(looks).buffered(16).try_collect().await?;
+    for url in outputs.into_iter().flatten() {
+        upstream.meet(url, false);
+    }
+    Ok(())
+}
+
 /// A path is an object if there is one, else a folder if there is one, else a glob.
 async fn list_path(
     path: &str,
@@ -209,6 +224,7 @@ async fn list_path(
             files,
             listed,
             passed_over,
+            sample: None,
             notes,
             markers,
             hidden_data,
@@ -336,7 +352,12 @@ async fn walk(
                         }
                     }
                     true => match gate.admits(&folder_url, name, object.size) {
-                        Ok(true) => outcome = intake.add(matched, &folder_url, &object),
+                        Ok(true) => {
+                            if matched.sample.is_none() && object.size > 0 {
+                                matched.sample = Some(object.key.clone());
+                            }
+                            outcome = intake.add(matched, &folder_url, &object);
+                        }
                         left_out => outcome = left_out.map(drop),
                     },
                     false if pattern.is_some_and(|pattern| pattern.misses_by_case(name)) && !unwanted(name) => {

@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use futures::TryStreamExt;
-use mapjob_commit::Done;
+use futures::{StreamExt, TryStreamExt};
+use mapjob_commit::{Done, MappedFile};
 use mapjob_model::{Error, Reason, Result, clip_start};
 
 use crate::input::listing::filter::Filter;
 use crate::input::listing::matched::Matched;
 use crate::input::listing::upstream::Upstream;
+
+const AT_ONCE: usize = 16;
 
 /// The URL of the folder whose files are replaced together with the one at `url`.
 fn replaced_together<'u>(upstream: &Upstream<'_>, url: &'u str) -> Option<&'u str> {
@@ -30,8 +32,11 @@ pub async fn check(
         return Ok(());
     }
     let mut added_to = BTreeSet::new();
+    let mut outputs_added_to = BTreeSet::new();
     for url in all.iter().flat_map(|matched| matched.files.iter().map(|file| matched.url(file))) {
         added_to.extend(replaced_together(upstream, &url).map(String::from));
+        let output = upstream.published(&url).filter(|(root, published)| published.contains(&url[root.len()..]));
+        outputs_added_to.extend(output.map(|(root, _)| root.to_owned()));
     }
     let is_added_to = |url: &str| replaced_together(upstream, url).is_some_and(|folder| added_to.contains(folder));
     if let Some(url) = ignored_parts.values().find(|url| is_added_to(url)) {
@@ -42,20 +47,45 @@ pub async fn check(
         let mut cuts = url.match_indices('/').map(|(slash, _)| url.split_at(slash + 1));
         cuts.any(|(folder, name)| folders.contains(folder) && !filter.excludes(folder, name))
     };
-    let is_replaced = |url: &str| {
-        upstream.published(url).is_some_and(|(root, published)| {
-            // The ledger forgets a deleted part of a partition that stays, so that alone proves nothing.
-            let is_certain = !ignores && !published.replaced_partitions;
-            published.has_replaced(&url[root.len()..]) && (is_certain || is_added_to(url)) && is_input(url)
-        })
-    };
+    // A file that is not named as the output's are may be anyone's. It was the output's if no other that was read still is.
+    let mut of_another_kind = BTreeMap::new();
+    let mut continued = BTreeSet::new();
     let mut pages = done.inputs();
     while let Some(page) = pages.try_next().await? {
-        if let Some((url, _)) = page.iter().find(|(url, _)| is_replaced(url)) {
-            return Err(refusal(upstream, url));
+        let mut suspects = Vec::new();
+        for (url, file) in page {
+            let Some((root, published)) = upstream.published(&url) else { continue };
+            let name = &url[root.len()..];
+            let is_added_to = outputs_added_to.contains(root);
+            if published.contains(name) {
+                if !continued.contains(root) {
+                    continued.insert(root.to_owned());
+                }
+            } else if published.could_be_own(name) {
+                if (is_added_to || !ignores) && is_input(&url) {
+                    suspects.push((url, file));
+                }
+            } else if is_added_to && is_input(&url) {
+                of_another_kind.insert(root.to_owned(), (url, file));
+            }
         }
+        check_are_there(upstream, suspects).await?;
     }
-    Ok(())
+    of_another_kind.retain(|root, _| !continued.contains(root));
+    check_are_there(upstream, of_another_kind.into_values().collect()).await
+}
+
+/// For files that were read, and that no finished run has on record: they are no output, unfinished output, or replaced.
+async fn check_are_there(upstream: &Upstream<'_>, suspects: Vec<(String, MappedFile)>) -> Result<()> {
+    let check = |(url, file): (String, MappedFile)| async move {
+        let is_held_back = upstream.published(&url).is_some_and(|(_, published)| published.is_to_come(&url));
+        match upstream.head(&url).await? {
+            Some(now) if !is_held_back || (now.size, &now.etag) == (file.size, &file.etag) => Ok(()),
+            _ => Err(refusal(upstream, &url)),
+        }
+    };
+    let checks: Vec<_> = suspects.into_iter().map(check).collect();
+    futures::stream::iter(checks).buffered(AT_ONCE).try_collect().await
 }
 
 fn refusal(upstream: &Upstream<'_>, url: &str) -> Error {

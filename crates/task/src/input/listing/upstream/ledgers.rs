@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use futures::{StreamExt, TryStreamExt};
 use mapjob_commit::{Job, Published, Stores};
+use mapjob_connectors::Object;
 use mapjob_mapper::internal::lock;
 use mapjob_model::Result;
 
@@ -67,11 +68,21 @@ impl<'a> Upstream<'a> {
         url.rmatch_indices('/').find_map(|(slash, _)| Some((&url[..=slash], self.sources.get(&url[..=slash])?)))
     }
 
+    pub fn has_source_of(&self, url: &str) -> bool {
+        self.source_of(url).is_some()
+    }
+
     /// As [`Self::source_of`], if that output is read through its ledger.
     pub fn published<'u>(&self, url: &'u str) -> Option<(&'u str, &Published)> {
         let (root, source) = self.source_of(url)?;
         let Files::Published(published) = &source.files else { return None };
         Some((root, published))
+    }
+
+    /// The file at `url` in such an output, if it is there now.
+    pub async fn head(&self, url: &str) -> Result<Option<Object>> {
+        let Some((root, _)) = self.source_of(url) else { return Ok(None) };
+        self.stores.input_folder(root).await?.head(&url[root.len()..]).await
     }
 
     pub fn is_empty(&self) -> bool {

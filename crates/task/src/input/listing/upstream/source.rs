@@ -117,7 +117,8 @@ fn unreadable(url: &str, error: Error) -> Error {
         return error;
     }
     let message = format!(
-        "the input {} is a job's output, and its _SUCCESS and _mapjob/ cannot be read ({}); {AS_THEY_ARE}",
+        "the input {} is a job's output, and what that has published cannot be read ({}). The job must be able to get \
+         its _SUCCESS, and to list and get its _mapjob/; {AS_THEY_ARE}",
         clip_start(url, 300),
         error.message
     );
