@@ -15,13 +15,15 @@ from timing import Command, Json, Result, Session, call, checksum, require_equal
 
 OUT = f"{BUCKET}/rebuilt/"
 PARTS = 1000
+# The kernel's time for 2 GiB of new page cache varies twofold in a virtual machine, which a median of three cannot even out.
+ROUNDS_PER_REPEAT = 3
 
 
 def take_turns(session: Session, jobs: dict[str, Callable[[], Command]], check: Callable[[], object]) -> list[float]:
     """The median seconds of each job. All leave an output for which `check` gives the same."""
     seconds: dict[str, list[float]] = {name: [] for name in jobs}
     outputs = []
-    for _ in range(session.repeat):
+    for _ in range(session.repeat * ROUNDS_PER_REPEAT):
         for name, job in jobs.items():
             seconds[name].append(session.once(job(), lambda: None).seconds)
             outputs.append(check())
