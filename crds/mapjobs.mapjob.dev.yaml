@@ -972,6 +972,389 @@ spec:
                 description: >-
                   What to do with each record. If it names no mapper, records pass through. A
                   change applies when `rerun` rises.
+              mappers:
+                type: array
+                items:
+                  type: object
+                  properties:
+                    image:
+                      description: >-
+                        Any unmodified Linux image that holds `command`, or Python. For `python` the
+                        default is the chart's `pythonImage`. `mapjob run` runs the mapper on the host
+                        instead.
+                      type: string
+                      minLength: 1
+                      maxLength: 512
+                    command:
+                      description: "A program and its arguments, with no shell. It reads a record a line on stdin and prints lines on stdout. With `format: file` it runs once a file, with `{input}` and `{output}` replaced by local paths."
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 16384
+                      minItems: 1
+                      maxItems: 128
+                    python:
+                      description: >-
+                        A Python function, which is loaded once a process and gets records as Python
+                        values.
+                      type: object
+                      properties:
+                        source:
+                          description: >-
+                            A module's text. It defines one of `map(record)`, `map_batch(records)` and
+                            `map_arrow(batch)`, and may define `setup()`, which runs once a process.
+                          type: string
+                          minLength: 1
+                          maxLength: 65536
+                        file:
+                          description: >-
+                            The module as a path in the image, or from the working folder under `mapjob
+                            run`.
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                        requirements:
+                          description: >-
+                            Requirements and options, as pip takes them. They are installed once a pod, and
+                            into a cache under `mapjob run`.
+                          type: array
+                          items:
+                            type: string
+                            minLength: 1
+                            maxLength: 1024
+                          maxItems: 256
+                        interpreter:
+                          description: "The program that runs the module: Python 3.9 or later."
+                          type: string
+                          minLength: 1
+                          maxLength: 1024
+                          default: python3
+                        batchSize:
+                          description: The most records in one call of `map_batch` or `map_arrow`.
+                          type: integer
+                          format: int64
+                          minimum: 1
+                          maximum: 1000000
+                          default: 1024
+                        concurrency:
+                          description: >-
+                            The most calls of an async `map` that a process has under way. The order of the
+                            output is kept.
+                          type: integer
+                          format: int64
+                          minimum: 1
+                          maximum: 10000
+                          default: 16
+                    http:
+                      description: >-
+                        Sends each record, or each batch of them, to a service, and writes what it
+                        answers.
+                      type: object
+                      properties:
+                        url:
+                          description: Where requests go. No record can change its host, or leave its path.
+                          type: string
+                          minLength: 1
+                          maxLength: 2048
+                        urlFrom:
+                          description: >-
+                            A jq filter on the record, which gives the path and query below `url`. Write
+                            values as `\(.name | @uri)`.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                        method:
+                          description: "`GET` and `DELETE` send no body, and so need `urlFrom`."
+                          type: string
+                          enum:
+                          - GET
+                          - POST
+                          - PUT
+                          - PATCH
+                          - DELETE
+                          default: POST
+                        headers:
+                          description: >-
+                            Headers for every request. A body's `Content-Type` is `application/json` unless
+                            it is set here.
+                          type: array
+                          items:
+                            type: object
+                            properties:
+                              name:
+                                description: The header's name.
+                                type: string
+                                minLength: 1
+                                maxLength: 128
+                                pattern: ^[-!#$%&'*+.^_`|~0-9A-Za-z]+$
+                              value:
+                                description: Its value.
+                                type: string
+                                maxLength: 8192
+                              valueFrom:
+                                description: "Where its value comes from, as for a container's variable: `secretKeyRef`, `configMapKeyRef` and so on."
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              scheme:
+                                description: "A word that goes before the value, with a space between: `Bearer`, for a Secret that holds the bare key."
+                                type: string
+                                minLength: 1
+                                maxLength: 64
+                            required:
+                            - name
+                          maxItems: 32
+                        body:
+                          description: "A jq filter on the record, which is a row, or a string for `format: lines`. A record for which it gives nothing is not sent."
+                          type: string
+                          minLength: 1
+                          maxLength: 32768
+                          default: '.'
+                        result:
+                          description: >-
+                            A jq filter on the reply, with the record as `$record`. Each result is one
+                            output line.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                          default: '.'
+                        retryIf:
+                          description: >-
+                            A jq filter on a 2xx reply, with the record as `$record`. If it gives true or
+                            fails, the reply is not kept, and the request is repeated as after a 500.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                        batchSize:
+                          description: >-
+                            The most records in one request. Above 1, `body` and `urlFrom` get an array,
+                            and `result` has it as `$records`.
+                          type: integer
+                          format: int64
+                          minimum: 1
+                          maximum: 100000
+                          default: 1
+                        concurrency:
+                          description: The most requests that a task has in flight. The order of the output is kept.
+                          type: integer
+                          format: int64
+                          minimum: 1
+                          maximum: 10000
+                          default: 16
+                        timeout:
+                          description: >-
+                            How long one request may take, from connecting to the reply's last byte. `0s`
+                            sets no limit.
+                          type: string
+                          maxLength: 24
+                          pattern: ^([0-9]{1,5}h)?([0-9]{1,6}m)?([0-9]{1,8}s)?([0-9]{1,8}ms)?$
+                          minLength: 2
+                          default: 1m
+                        retries:
+                          description: >-
+                            How often a request is repeated after a 5xx, a 408 or no answer, before its
+                            attempt fails or its record is blamed.
+                          type: integer
+                          format: int64
+                          minimum: 0
+                          maximum: 1000
+                          default: 5
+                        maxReplySize:
+                          description: A longer reply makes a bad record.
+                          x-kubernetes-int-or-string: true
+                          maxLength: 24
+                          minimum: 1
+                          pattern: ^[0-9]+(\.[0-9]+)?([KMGTP]i|[kMGTP]|e[0-9]{1,2})?$
+                          default: 8Mi
+                        ca:
+                          description: Certificate authorities in PEM, which are trusted in place of the public ones.
+                          type: object
+                          properties:
+                            value:
+                              description: The certificates.
+                              type: string
+                              minLength: 1
+                              maxLength: 32768
+                            valueFrom:
+                              description: "Where they come from, as for a container's variable: `secretKeyRef` or `configMapKeyRef`."
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                      required:
+                      - url
+                    journal:
+                      description: >-
+                        Whether replies, or a Python function's results, are kept beside the ledger
+                        until their split is committed, so that no later attempt asks again. Unset, it is
+                        true for `http` and false for `python`.
+                      type: boolean
+                    grep:
+                      description: Keeps the records that match this regular expression.
+                      type: string
+                      maxLength: 16384
+                    replace:
+                      description: Replaces every match of a regular expression.
+                      type: object
+                      properties:
+                        pattern:
+                          description: The regular expression.
+                          type: string
+                          minLength: 1
+                          maxLength: 16384
+                        with:
+                          description: >-
+                            What takes a match's place. `${1}` and `${name}` stand for groups, and `$$` for
+                            a dollar sign.
+                          type: string
+                          maxLength: 16384
+                      required:
+                      - pattern
+                      - with
+                    jq:
+                      description: A jq filter over JSON records. Each result is one output line.
+                      type: string
+                      minLength: 1
+                      maxLength: 16384
+                    env:
+                      description: "The mapper's environment, as in a container. Values arrive as written: `$(NAME)` is not expanded."
+                      type: array
+                      items:
+                        type: object
+                        properties:
+                          name:
+                            description: The variable's name.
+                            type: string
+                            minLength: 1
+                            maxLength: 253
+                          value:
+                            description: Its value.
+                            type: string
+                            maxLength: 32768
+                          valueFrom:
+                            description: "Where its value comes from, as in a container: `secretKeyRef`, `configMapKeyRef`, `fieldRef` and so on."
+                            type: object
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - name
+                      maxItems: 256
+                    resources:
+                      description: Requests and limits, as in a container.
+                      type: object
+                      properties:
+                        requests:
+                          description: What the scheduler sets aside for the pod.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                            maxLength: 24
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][0-9]+)?$
+                          maxProperties: 32
+                        limits:
+                          description: The most that the pod may use.
+                          type: object
+                          additionalProperties:
+                            x-kubernetes-int-or-string: true
+                            maxLength: 24
+                            pattern: ^([0-9]+(\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][0-9]+)?$
+                          maxProperties: 32
+                    protocol:
+                      description: "`Stream`: the command speaks Hadoop Streaming's protocol. `Persistent`: it also prints back the line `$MAPJOB_END_OF_SPLIT`, and one process serves split after split. `Native`: it is built on MapJob's Rust library."
+                      type: string
+                      enum:
+                      - Stream
+                      - Native
+                      - Persistent
+                      default: Stream
+                    runnerPath:
+                      description: Where `image` already holds `task-runner`. The pod then needs no init container.
+                      type: string
+                      minLength: 1
+                      maxLength: 1024
+                    keys:
+                      description: Whether each line on stdin is the record's key, a tab, and the record.
+                      type: boolean
+                      default: false
+                    processes:
+                      description: >-
+                        How many mapper processes share a task's records. Above 1, a command's lines
+                        come in no fixed order.
+                      type: integer
+                      format: int64
+                      minimum: 1
+                      maximum: 256
+                      default: 1
+                    perFile:
+                      description: >-
+                        Whether the command starts anew for each file of a split, so that
+                        `mapreduce_map_input_file` is set. A Persistent one never does.
+                      type: boolean
+                      default: true
+                  x-kubernetes-validations:
+                  - rule: "!((((((has(self.command) && size(self.command) > 0) && (((has(self.grep)) || (has(self.replace))) || (has(self.jq)))) || ((has(self.grep)) && ((has(self.replace)) || (has(self.jq))))) || ((has(self.replace)) && (has(self.jq)))) || ((has(self.http)) && ((((has(self.command) && size(self.command) > 0) || (has(self.grep))) || (has(self.replace))) || (has(self.jq))))) || ((has(self.python)) && (((((has(self.command) && size(self.command) > 0) || (has(self.replace))) || (has(self.jq))) || (has(self.http))) || (has(self.grep)))))"
+                    message: set only one of command, python, http, grep, replace and jq
+                  - rule: "!((true) && !((((((((has(self.command) && size(self.command) > 0) || (has(self.replace))) || (has(self.jq))) || (has(self.http))) || (has(self.python))) || (has(self.grep))) || (has(self.resources))) || (has(self.env) && size(self.env) > 0)))"
+                    message: >-
+                      set one of command, python, http, grep, replace and jq, or leave mapper out to
+                      pass records through
+                  - rule: "!(((has(self.python) && has(self.python.source)) && (has(self.python) && has(self.python.file))) || (((has(self.python)) && !(has(self.python) && has(self.python.source))) && !(has(self.python) && has(self.python.file))))"
+                    message: set exactly one of source and file
+                    fieldPath: .python
+                  - rule: "!((has(self.image)) && !((has(self.command) && size(self.command) > 0) || (has(self.python))))"
+                    message: needs a command or python; built-in mappers run in MapJob's own image
+                    fieldPath: .image
+                  - rule: "!((has(self.processes) && self.processes != 1) && !((((((has(self.command) && size(self.command) > 0) || (has(self.replace))) || (has(self.jq))) || (has(self.http))) || (has(self.python))) || (has(self.grep))))"
+                    message: needs a mapper; records that pass through take one thread
+                    fieldPath: .processes
+                  - rule: "!((has(self.journal)) && !((has(self.python)) || (has(self.http))))"
+                    message: applies to http and python only
+                    fieldPath: .journal
+                  - rule: "!((has(self.protocol) && self.protocol != \"Stream\") && !(has(self.command) && size(self.command) > 0))"
+                    message: Native and Persistent need a command
+                    fieldPath: .protocol
+                  - rule: "!((has(self.runnerPath)) && !(((has(self.command) && size(self.command) > 0) && !(has(self.protocol) && self.protocol == \"Native\")) || (has(self.python))))"
+                    message: applies to python, and to a command that is not Native
+                    fieldPath: .runnerPath
+                  - rule: "!((has(self.keys) && self.keys != false) && !((has(self.command) && size(self.command) > 0) && !(has(self.protocol) && self.protocol == \"Native\")))"
+                    message: applies only to a command that reads records on stdin
+                    fieldPath: .keys
+                  - rule: "!((has(self.perFile) && self.perFile != true) && !((has(self.command) && size(self.command) > 0) && !(has(self.protocol) && self.protocol == \"Native\")))"
+                    message: applies only to a command that reads records on stdin
+                    fieldPath: .perFile
+                  - rule: "!(has(self.env) && self.env.exists(item, ((has(item.value)) && (has(item.valueFrom)))))"
+                    message: a variable has either value or valueFrom, not both
+                    fieldPath: .env
+                  - rule: "!((has(self.http) && has(self.http.url)) && !(has(self.http) && has(self.http.url) && self.http.url.matches(\"^(?i:https?)://[^/?#][^#]*$\")))"
+                    message: "must start with http:// or https://, and hold no #"
+                    fieldPath: .http.url
+                  - rule: "!(has(self.http) && has(self.http.url) && self.http.url.matches(\"^[^/]*//[^/?]*@\"))"
+                    message: cannot hold a user or a password; send a header from a Secret
+                    fieldPath: .http.url
+                  - rule: "!((has(self.http) && has(self.http.body) && self.http.body != \".\") && ((has(self.http) && has(self.http.method) && self.http.method == \"GET\") || (has(self.http) && has(self.http.method) && self.http.method == \"DELETE\")))"
+                    message: does not apply to GET and DELETE; put the record in urlFrom
+                    fieldPath: .http.body
+                  - rule: "!(((has(self.http) && has(self.http.method) && self.http.method == \"GET\") || (has(self.http) && has(self.http.method) && self.http.method == \"DELETE\")) && !(has(self.http) && has(self.http.urlFrom)))"
+                    message: is required for GET and DELETE, or every request would be the same
+                    fieldPath: .http.urlFrom
+                  - rule: "!(has(self.http) && has(self.http.headers) && self.http.headers.exists(item, (((has(item.value)) && (has(item.valueFrom))) || (!(has(item.value)) && !(has(item.valueFrom))))))"
+                    message: a header has exactly one of value and valueFrom
+                    fieldPath: .http.headers
+                  - rule: "!(has(self.http) && has(self.http.headers) && self.http.headers.exists(item, (has(item.name) && item.name.matches(\"^(?i:content-length|transfer-encoding|connection|accept-encoding|idempotency-key)$\"))))"
+                    message: >-
+                      Content-Length, Transfer-Encoding, Connection, Accept-Encoding and
+                      Idempotency-Key are set by MapJob
+                    fieldPath: .http.headers
+                  - rule: "!(((has(self.http) && has(self.http.ca) && has(self.http.ca.value)) && (has(self.http) && has(self.http.ca) && has(self.http.ca.valueFrom))) || (((has(self.http) && has(self.http.ca)) && !(has(self.http) && has(self.http.ca) && has(self.http.ca.value))) && !(has(self.http) && has(self.http.ca) && has(self.http.ca.valueFrom))))"
+                    message: set exactly one of value and valueFrom
+                    fieldPath: .http.ca
+                  - rule: "!((has(self.http) && has(self.http.ca)) && !(has(self.http) && has(self.http.url) && self.http.url.matches(\"^(?i:https)://\")))"
+                    message: applies to an https:// url only
+                    fieldPath: .http.ca
+                  - rule: "!(has(self.http) && has(self.http.maxReplySize) && (quantity(string(self.http.maxReplySize)).isLessThan(quantity('0.5')) || !quantity(string(self.http.maxReplySize)).isLessThan(quantity('9e18'))))"
+                    message: must be a size of at least 1 byte, such as 128Mi
+                    fieldPath: .http.maxReplySize
+                  - rule: "!((has(self.processes) && self.processes != 1) && (has(self.http)))"
+                    message: does not apply to http; set mapper.http.concurrency
+                    fieldPath: .processes
+                description: "In place of `mapper`: several, each of which maps what the one before it gives. They run in one task, and so have one image among them. A change applies when `rerun` rises."
+                maxItems: 8
               output:
                 type: object
                 properties:
@@ -1685,7 +2068,7 @@ spec:
             - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\"))"
               fieldPath: .input.files.maxRecordSize
               message: does not apply to format file
-            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && !((!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\") && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) || (((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || (has(self.mapper) && has(self.mapper.grep))) && !(((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern)))))) || (has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0)))"
+            - rule: "!((has(self.input) && has(self.input.files) && has(self.input.files.maxRecordSize) && self.input.files.maxRecordSize != \"64Mi\") && !((!((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\") && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) || ((((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || (has(self.mapper) && has(self.mapper.grep))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.jq))) || (has(entry.http))) || (has(entry.python))) || (has(entry.grep)))))) && !(((((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((has(entry.jq)) || (has(entry.grep)))))) && !(((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.http))) || (has(entry.python))))))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern)))))) || (has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0)))"
               fieldPath: .input.files.maxRecordSize
               message: does not apply to a plain copy of Parquet, whose rows never become text
             - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.splitSize) && (quantity(string(self.input.files.splitSize)).isLessThan(quantity('0.5')) || !quantity(string(self.input.files.splitSize)).isLessThan(quantity('9e18'))))"
@@ -1721,7 +2104,7 @@ spec:
             - rule: "!((has(self.input) && has(self.input.database) && has(self.input.database.consistency) && self.input.database.consistency != \"PerSplit\") && (has(self.input) && has(self.input.database) && has(self.input.database.url) && self.input.database.url.matches(\"^(mysql|mariadb):\")))"
               fieldPath: .input.database.consistency
               message: "Snapshot needs PostgreSQL: MySQL and MariaDB cannot share a snapshot between connections"
-            - rule: "!(has(self.input) && has(self.input.custom) && has(self.input.custom.image) && (has(self.mapper) && has(self.mapper.image) && self.input.custom.image != self.mapper.image))"
+            - rule: "!((has(self.input) && has(self.input.custom) && has(self.input.custom.image) && (has(self.mapper) && has(self.mapper.image) && self.input.custom.image != self.mapper.image)) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(self.input) && has(self.input.custom) && has(self.input.custom.image) && (has(entry.image) && self.input.custom.image != entry.image)))))"
               fieldPath: .input.custom.image
               message: must be mapper.image, since a task reads and maps in one container
             - rule: "!(has(self.input) && has(self.input.custom) && has(self.input.custom.env) && self.input.custom.env.exists(item, ((has(item.value)) && (has(item.valueFrom)))))"
@@ -1741,9 +2124,6 @@ spec:
             - rule: "!(((has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.source)) && (has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.file))) || (((has(self.mapper) && has(self.mapper.python)) && !(has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.source))) && !(has(self.mapper) && has(self.mapper.python) && has(self.mapper.python.file))))"
               fieldPath: .mapper.python
               message: set exactly one of source and file
-            - rule: "!((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
-              fieldPath: .mapper.command
-              message: format file needs python, or a command with protocol Stream or Persistent
             - rule: "!((has(self.mapper) && has(self.mapper.image)) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.python))))"
               fieldPath: .mapper.image
               message: needs a command or python; built-in mappers run in MapJob's own image
@@ -1759,10 +2139,10 @@ spec:
             - rule: "!((has(self.mapper) && has(self.mapper.runnerPath)) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) || (has(self.mapper) && has(self.mapper.python))))"
               fieldPath: .mapper.runnerPath
               message: applies to python, and to a command that is not Native
-            - rule: "!((has(self.mapper) && has(self.mapper.keys) && self.mapper.keys != false) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\"))))"
+            - rule: "!((has(self.mapper) && has(self.mapper.keys) && self.mapper.keys != false) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
               fieldPath: .mapper.keys
               message: applies only to a command that reads records on stdin
-            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !(((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\"))))"
+            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
               fieldPath: .mapper.perFile
               message: applies only to a command that reads records on stdin
             - rule: "!(has(self.mapper) && has(self.mapper.env) && self.mapper.env.exists(item, ((has(item.value)) && (has(item.valueFrom)))))"
@@ -1800,10 +2180,52 @@ spec:
             - rule: "!((has(self.mapper) && has(self.mapper.processes) && self.mapper.processes != 1) && (has(self.mapper) && has(self.mapper.http)))"
               fieldPath: .mapper.processes
               message: does not apply to http; set mapper.http.concurrency
+            - rule: "!((!(has(self.mappers) && size(self.mappers) > 0) && ((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\")))))) && !((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Native\")))"
+              fieldPath: .mapper.command
+              message: format file needs python, or a command with protocol Stream or Persistent
+            - rule: "!((has(self.mapper) && has(self.mapper.keys) && self.mapper.keys != false) && ((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))))"
+              fieldPath: .mapper.keys
+              message: applies only to a command that reads records on stdin
+            - rule: "!((has(self.mapper) && has(self.mapper.perFile) && self.mapper.perFile != true) && ((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))))"
+              fieldPath: .mapper.perFile
+              message: applies only to a command that reads records on stdin
+            - rule: "!((has(self.mapper) && has(self.mapper.processes) && self.mapper.processes != 1) && ((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && (((((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((has(entry.jq)) || (has(entry.grep)))))) && !(((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.http))) || (has(entry.python))))))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))))"
+              fieldPath: .mapper.processes
+              message: >-
+                does not apply where Parquet parts keep the input's types; lower splitSize
+                instead
+            - rule: "!((has(self.mappers) && size(self.mappers) > 0) && (has(self.mapper)))"
+              fieldPath: .mappers
+              message: set either mapper or mappers, not both
+            - rule: "!((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, !((((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.jq))) || (has(entry.http))) || (has(entry.python))) || (has(entry.grep)))))"
+              fieldPath: .mappers
+              message: each needs one of command, python, http, grep, replace and jq
+            - rule: "!(has(self.mappers) && self.mappers.exists(a, self.mappers.exists(b, has(a.image) && has(b.image) && a.image != b.image)))"
+              fieldPath: .mappers
+              message: must have one image among them, since they share a container
+            - rule: "!((has(self.mappers) && self.mappers.exists(a, self.mappers.exists(b, has(a.runnerPath) && has(b.runnerPath) && a.runnerPath != b.runnerPath))) || (((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(entry.protocol) && entry.protocol == \"Native\"))) && ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(entry.runnerPath))))))"
+              fieldPath: .mappers
+              message: "must have one runner among them: one runnerPath, or a Native command"
+            - rule: "!(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))) && ((has(self.mappers) && size(self.mappers) > 0) && !((has(self.mappers[0].command) && size(self.mappers[0].command) > 0) && !(has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Native\"))))"
+              fieldPath: .mappers
+              message: >-
+                with format file, the first must be python, or a command with protocol Stream
+                or Persistent
+            - rule: "!(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))) && ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].keys) && self.mappers[0].keys != false) || (has(self.mappers[0].perFile) && self.mappers[0].perFile != true))))"
+              fieldPath: .mappers
+              message: keys and perFile apply only to a command that reads records on stdin
+            - rule: "!(((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && (((((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((has(entry.jq)) || (has(entry.grep)))))) && !(((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.http))) || (has(entry.python))))))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))) && ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(entry.processes) && entry.processes != 1))))"
+              fieldPath: .mappers
+              message: >-
+                processes does not apply where Parquet parts keep the input's types; lower
+                splitSize instead
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\") && (has(self.mappers) && size(self.mappers) > 1))"
+              fieldPath: .output.files.format
+              message: several mappers make lines or rows; to make a file of each file, use one
             - rule: "!(((has(self.output) && has(self.output.files)) && (has(self.output) && has(self.output.database))) || (((has(self.output)) && !(has(self.output) && has(self.output.files))) && !(has(self.output) && has(self.output.database))))"
               fieldPath: .output
               message: set exactly one of files and database
-            - rule: "!(((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")) && !(((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")))"
+            - rule: "!(((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\") && (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\")) && !((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))))"
               fieldPath: .output.files.format
               message: >-
                 python and Persistent mappers make lines or rows; to make a file of each file,
@@ -1814,10 +2236,10 @@ spec:
             - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"json\")"
               fieldPath: .output.files.format
               message: json is for input; jsonl writes each record as a line of JSON
-            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.name)) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.name)) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))) && !(has(self.mappers) && size(self.mappers) > 1)) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
               fieldPath: .output.files.name
               message: applies to format file only
-            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.compression)) && !(!(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))) || (has(self.output) && has(self.output.files) && has(self.output.files.compression) && self.output.files.compression == \"none\")))"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.compression)) && !(!(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))) && !(has(self.mappers) && size(self.mappers) > 1)) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))) || (has(self.output) && has(self.output.files) && has(self.output.files.compression) && self.output.files.compression == \"none\")))"
               fieldPath: .output.files.compression
               message: does not apply to format file; the command makes each file
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.csv) && (self.output.files.csv.separator != \",\" || self.output.files.csv.header != true)) && !(has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\"))"
@@ -1826,34 +2248,29 @@ spec:
             - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")))"
               fieldPath: .output.files.schema
               message: applies to formats csv and parquet only
-            - rule: "!((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !(((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && (((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python)))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && (((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.grep))))))"
+            - rule: "!((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && !(((((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((has(entry.jq)) || (has(entry.grep)))))) && !(((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.http))) || (has(entry.python))))))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))) && (((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"csv\") && ((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.jq))) || (has(entry.http))) || (has(entry.python))))))) || ((has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\") && ((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.grep))) || ((has(self.mappers) && size(self.mappers) > 0) && (((((has(self.mappers[size(self.mappers) - 1].command) && size(self.mappers[size(self.mappers) - 1].command) > 0) || (has(self.mappers[size(self.mappers) - 1].replace))) || (has(self.mappers[size(self.mappers) - 1].jq))) || (has(self.mappers[size(self.mappers) - 1].http))) || (has(self.mappers[size(self.mappers) - 1].grep))))))))"
               fieldPath: .output.files.schema
               message: >-
                 is required when a mapper makes the rows, so that all parts have the same
                 columns; `mapjob infer` prints one
-            - rule: "!(((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.database)))) && !(has(self.mapper) && has(self.mapper.python)))"
+            - rule: "!(((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && !((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.database)))) && !((has(self.mapper) && has(self.mapper.python)) || ((has(self.mappers) && size(self.mappers) > 0) && (has(self.mappers[size(self.mappers) - 1].python)))))"
               fieldPath: .output.files.schema
               message: is required to make parquet from lines or JSON; `mapjob infer` prints one
-            - rule: "!((has(self.mapper) && has(self.mapper.processes) && self.mapper.processes != 1) && ((!(has(self.output) && has(self.output.files) && has(self.output.files.schema) && size(self.output.files.schema) > 0) && (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"parquet\")) && (((has(self.mapper) && has(self.mapper.jq)) || (has(self.mapper) && has(self.mapper.grep))) && (((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))))))"
-              fieldPath: .mapper.processes
-              message: >-
-                does not apply where Parquet parts keep the input's types; lower splitSize
-                instead
             - rule: "!((has(self.output) && has(self.output.database) && has(self.output.database.schema) && size(self.output.database.schema) > 0) && !(has(self.output) && has(self.output.database) && has(self.output.database.create)))"
               fieldPath: .output.database.schema
               message: "applies with create: true only"
             - rule: "!((has(self.output) && has(self.output.database) && has(self.output.database.primaryKey) && size(self.output.database.primaryKey) > 0) && !(has(self.output) && has(self.output.database) && has(self.output.database.create)))"
               fieldPath: .output.database.primaryKey
               message: "applies with create: true only"
-            - rule: "!(((has(self.output) && has(self.output.database) && has(self.output.database.create)) && !(has(self.output) && has(self.output.database) && has(self.output.database.schema) && size(self.output.database.schema) > 0)) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.database))) && ((!((((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || (has(self.mapper) && has(self.mapper.grep))) || (has(self.mapper) && has(self.mapper.jq))) || (has(self.mapper) && has(self.mapper.grep)))))"
+            - rule: "!(((has(self.output) && has(self.output.database) && has(self.output.database.create)) && !(has(self.output) && has(self.output.database) && has(self.output.database.schema) && size(self.output.database.schema) > 0)) && !(((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"csv\") || (has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"parquet\")) || (has(self.input) && has(self.input.files) && has(self.input.files.pattern))) || (has(self.input) && has(self.input.database))) && !(((((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) || (has(self.mapper) && has(self.mapper.replace))) || (has(self.mapper) && has(self.mapper.http))) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((((has(entry.command) && size(entry.command) > 0) || (has(entry.replace))) || (has(entry.http))) || (has(entry.python))))))))"
               fieldPath: .output.database.schema
               message: >-
                 is required to create a table from lines, JSON or the rows that a mapper makes;
                 `mapjob infer` prints one
-            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.partitionBy) && size(self.output.files.partitionBy) > 0) && (((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.partitionBy) && size(self.output.files.partitionBy) > 0) && (((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))) && !(has(self.mappers) && size(self.mappers) > 1)) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
               fieldPath: .output.files.partitionBy
               message: does not apply to format file; set output.files.name
-            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.maxFileSize)) && (((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(has(self.mapper) && has(self.mapper.python))) && !(has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
+            - rule: "!((has(self.output) && has(self.output.files) && has(self.output.files.maxFileSize)) && (((((has(self.input) && has(self.input.files) && has(self.input.files.format) && self.input.files.format == \"file\") && !(((has(self.mapper) && has(self.mapper.python)) || (has(self.mapper) && has(self.mapper.protocol) && self.mapper.protocol == \"Persistent\")) || ((has(self.mappers) && size(self.mappers) > 0) && ((has(self.mappers[0].python)) || (has(self.mappers[0].protocol) && self.mappers[0].protocol == \"Persistent\"))))) && !(has(self.mappers) && size(self.mappers) > 1)) && !(has(self.output) && has(self.output.database))) && (!(has(self.output) && has(self.output.files) && has(self.output.files.format)) || (has(self.output) && has(self.output.files) && has(self.output.files.format) && self.output.files.format == \"file\"))))"
               fieldPath: .output.files.maxFileSize
               message: does not apply to format file
             - rule: "!(has(self.output) && has(self.output.files) && has(self.output.files.maxFileSize) && (quantity(string(self.output.files.maxFileSize)).isLessThan(quantity('0.5')) || !quantity(string(self.output.files.maxFileSize)).isLessThan(quantity('9e18'))))"
@@ -1926,7 +2343,7 @@ spec:
             - rule: "!(has(self.maxMemory) && (quantity(string(self.maxMemory)).isLessThan(quantity('0.5')) || !quantity(string(self.maxMemory)).isLessThan(quantity('9e18'))))"
               fieldPath: .maxMemory
               message: must be a size of at least 1 byte, such as 128Mi
-            - rule: "!(has(self.maxMemory) && (has(self.mapper) && has(self.mapper.resources) && has(self.mapper.resources.limits) && 'memory' in self.mapper.resources.limits && quantity(string(self.maxMemory)).isLessThan(quantity(string(self.mapper.resources.limits['memory'])))))"
+            - rule: "!((has(self.maxMemory) && (has(self.mapper) && has(self.mapper.resources) && has(self.mapper.resources.limits) && 'memory' in self.mapper.resources.limits && quantity(string(self.maxMemory)).isLessThan(quantity(string(self.mapper.resources.limits['memory']))))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(self.maxMemory) && (has(entry.resources) && has(entry.resources.limits) && 'memory' in entry.resources.limits && quantity(string(self.maxMemory)).isLessThan(quantity(string(entry.resources.limits['memory']))))))))"
               fieldPath: .maxMemory
               message: cannot be less than mapper.resources.limits.memory
             - rule: "!((has(self.badRecords) && has(self.badRecords.secretName)) && !(has(self.badRecords) && has(self.badRecords.path)))"
@@ -2052,7 +2469,10 @@ spec:
             - rule: "!((has(self.mapper) && has(self.mapper.command) && size(self.mapper.command) > 0) && !(has(self.mapper) && has(self.mapper.image)))"
               fieldPath: .mapper.image
               message: is required to run a command in the cluster
-            - rule: "!((((has(self.input) && has(self.input.custom)) && !(has(self.input) && has(self.input.custom) && has(self.input.custom.image))) && !(has(self.mapper) && has(self.mapper.image))) && !(has(self.mapper) && has(self.mapper.python)))"
+            - rule: "!(((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(entry.command) && size(entry.command) > 0))) && !((has(self.mapper) && has(self.mapper.image)) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, (has(entry.image))))))"
+              fieldPath: .mappers
+              message: need an image among them to run a command in the cluster
+            - rule: "!(((has(self.input) && has(self.input.custom)) && !(has(self.input) && has(self.input.custom) && has(self.input.custom.image))) && !(((has(self.mapper) && has(self.mapper.image)) || (has(self.mapper) && has(self.mapper.python))) || ((has(self.mappers) && size(self.mappers) > 0) && self.mappers.exists(entry, ((has(entry.image)) || (has(entry.python)))))))"
               fieldPath: .input.custom.image
               message: is required to run a command in the cluster
             - rule: "!(has(self.input) && has(self.input.files) && has(self.input.files.paths) && self.input.files.paths.exists(item, !item.matches(\"^(?i:s3a?|volume)://\")))"

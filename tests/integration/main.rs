@@ -3,9 +3,11 @@
 //! Only modules named `cluster*`, `chaos*` or `plugin*` need a kubelet, and `schema*` an API server.
 
 mod any_input;
+mod chains;
 mod chaos;
 mod cli;
 mod cluster;
+mod cluster_lab_chains;
 mod cluster_lab_disks;
 mod cluster_lab_examples;
 mod cluster_lab_inputs;

@@ -41,8 +41,7 @@ impl WriteOptions {
         check_separator(files.csv.separator).map_err(|why| invalid(format!(".csv.separator: {why}")))?;
         let columns = parse_columns("output.files", &files.schema)?;
         // Whether a Python mapper gives typed rows is known only once it is loaded.
-        let is_python = spec.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some());
-        if format == Format::Parquet && columns.is_empty() && !spec.keeps_input_types() && !is_python {
+        if format == Format::Parquet && columns.is_empty() && !spec.keeps_input_types() && !spec.ends_in_python() {
             return Err(invalid(".schema: Parquet output needs it, unless it can keep the input's types".into()));
         }
         if let Some(name) = first_repeat(files.partition_by.iter().map(String::as_str)) {

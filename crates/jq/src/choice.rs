@@ -1,6 +1,6 @@
 //! Filters that only choose rows and columns, so that each value of a result is one of the record's, with its type.
 
-use mapjob_model::Predicate;
+use mapjob_model::{ColumnStep, Predicate};
 
 use crate::node::{Literal, Node, NodeId, Tree};
 use crate::results::Results;
@@ -15,13 +15,6 @@ pub struct Choice {
     pub steps: Vec<ColumnStep>,
     /// Whether a record may be kept more than once, as by `select(.tags[] == "new")`.
     pub may_repeat: bool,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub enum ColumnStep {
-    /// Each new name, with the column that gets it.
-    Keep(Vec<(String, String)>),
-    Delete(Vec<String>),
 }
 
 impl Choice {

@@ -47,7 +47,7 @@ mod tests;
 mod value;
 
 pub use cells::Columns;
-pub use choice::{Choice, ColumnStep};
+pub use choice::Choice;
 pub use condition::{Condition, Field};
 pub use evaluator::{Evaluator, Failure};
 pub use expected::Subject;

@@ -22,6 +22,8 @@ pub(crate) struct Tree {
     pub pick: Option<usize>,
     /// Each literal key that `has` is called with.
     pub asked_keys: Vec<String>,
+    /// Whether the filter itself asks for text with no quotes.
+    pub calls_raw: bool,
     /// The name in each call of a function that the filter has not declared itself.
     pub builtin_names: HashMap<NodeId, String>,
 }

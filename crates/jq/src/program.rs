@@ -77,6 +77,11 @@ impl Program {
         })
     }
 
+    /// Whether a result may be a bare text, and no JSON.
+    pub fn calls_raw(&self) -> bool {
+        self.tree.calls_raw
+    }
+
     /// Whether the filter may look at a U+FFFD of the record, or for a key in whose place the record has one.
     pub fn may_see_malformed(&self, record: &str) -> bool {
         let Some(fields) = self.fields.as_deref() else { return true };

@@ -222,7 +222,7 @@ impl<'a> Driver<'a> {
         let attempt = Attempt::new(worker.first, &tasks.job.spec);
         self.attempts.insert(worker, attempt.clone());
         let task = tokio::spawn(async move {
-            match native::mapper_of(&tasks.job).filter(|_| tasks.runner.is_none()) {
+            match tasks.job.spec.native_mapper().filter(|_| tasks.runner.is_none()) {
                 Some(mapper) => native::run(&tasks, mapper, &run, &attempt, most_tasks).await,
                 None => tasks.run(&run.destination(), &attempt).await,
             }

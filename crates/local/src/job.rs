@@ -58,7 +58,7 @@ impl LocalJob {
     pub fn shared_runner(mut self, runner: Arc<dyn MapRunner>) -> Self {
         let spec = &mut self.job.spec;
         // A runner gets each whole file as a path and makes records of it, as a Persistent command does.
-        if spec.reads_whole_files() {
+        if spec.reads_whole_files() && spec.mappers.is_empty() {
             let processes = spec.mapper.as_ref().map_or(1, |mapper| mapper.processes);
             let mapper = json!({"command": ["runner"], "protocol": "Persistent", "processes": processes});
             spec.mapper = serde_json::from_value(mapper).ok();
@@ -180,7 +180,7 @@ impl LocalJob {
         };
         let prepare = async {
             if self.runner.is_none() {
-                mapjob_task::mappers::check_on_host(&self.job, scratch.path()).await?;
+                mapjob_task::check_on_host(&self.job, scratch.path()).await?;
             }
             outages::repeat(&waits, open).await
         };

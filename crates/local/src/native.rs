@@ -7,17 +7,13 @@ use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mapjob_commit::Job;
-use mapjob_model::spec::{CustomInput, FileInput, Mapper, Protocol};
+use mapjob_model::spec::{CustomInput, FileInput, Mapper};
 use mapjob_model::task::{ASSIGNMENT_VARIABLE, Assignment, Outcome, Receipt, Work};
 use mapjob_model::{Error, Reason, Result, Secret};
 use mapjob_task::pod::{FOLDER_VARIABLE, Mounts};
 use mapjob_task::{Attempt, Run, TaskRunner, Watched};
 use rustix::process::{Pid, Signal};
 use tokio::process::Command;
-
-pub(crate) fn mapper_of(job: &Job) -> Option<&Mapper> {
-    job.spec.mapper.as_ref().filter(|mapper| mapper.protocol == Protocol::Native)
-}
 
 /// Set for a preview: `[SPLIT, LIMIT]`, as JSON. The program then prints its lines, and its counters go to a file.
 pub(crate) const PREVIEW_VARIABLE: &str = "MAPJOB_PREVIEW";

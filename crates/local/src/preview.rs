@@ -12,7 +12,7 @@ use mapjob_task::{Attempt, process};
 use tokio::io::AsyncReadExt;
 
 use crate::job::{LocalJob, interrupted, show_notes};
-use crate::native::{self, Launch, PREVIEW_VARIABLE};
+use crate::native::{Launch, PREVIEW_VARIABLE};
 use crate::scratch::Scratch;
 
 const COUNTERS_FILE: &str = "counters";
@@ -27,7 +27,7 @@ impl LocalJob {
     ) -> Result<Counters> {
         self.validate()?;
         let scratch = Scratch::new()?;
-        if let Some(mapper) = native::mapper_of(&self.job).filter(|_| self.runner.is_none()) {
+        if let Some(mapper) = self.job.spec.native_mapper().filter(|_| self.runner.is_none()) {
             let mut launch = Launch::new(
                 &self.job,
                 mapper,

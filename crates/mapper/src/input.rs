@@ -112,14 +112,14 @@ impl Input {
                 input.reporter.progress();
                 let (block, count) = at_most(block, input.allowed);
                 input.allowed -= count;
-                input.reporter.count(|counters| counters.input_records += count);
+                input.reporter.count_input(count);
                 if let Some(total) = total {
                     let share = (allowed - input.allowed) as f64 / total.max(1) as f64;
                     input.reporter.set_position(input.passed.saturating_add((share * origin.length as f64) as u64));
                 }
                 let (limiter, reporter) = (input.meter.limiter.as_deref(), &input.reporter);
                 match block {
-                    Block::Bad(record) => reporter.bad_record(&origin.source, record)?,
+                    Block::Bad(record) => reporter.of_attempt().bad_record(&origin.source, record)?,
                     Block::Text(_) if count == 0 => {}
                     Block::Text(mut records) => release(count, limiter, reporter, |_, count| {
                         let first = records.split_off_first(count);

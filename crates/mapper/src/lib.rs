@@ -6,6 +6,7 @@
 
 mod block_mapper;
 mod context;
+mod flow;
 mod input;
 mod input_format;
 mod mapper;
@@ -17,8 +18,10 @@ mod record_loop;
 mod reporter;
 mod rows;
 mod runner;
+mod stage;
 pub mod testing;
 mod threads;
+mod trail;
 mod value_type;
 
 pub use async_trait::async_trait;
@@ -47,5 +50,7 @@ pub mod internal {
     pub use crate::record_loop::{Fault, MOST_FIRST_FAILURES, RecordLoop, map_blocks};
     pub use crate::reporter::{increment, lock};
     pub use crate::runner::run_metered;
+    pub use crate::stage::{Demand, Feed, KeyKind, RecordKind, Stage};
     pub use crate::threads::whole_records;
+    pub use crate::trail::{OwnedKey, Place, Places};
 }

@@ -1,18 +1,24 @@
 //! Where a mapper's lines go.
 
+use std::sync::Arc;
 use std::sync::mpsc::Receiver;
+use std::time::{Duration, Instant};
 
 use mapjob_model::{Error, Reason, Result, Size};
 use serde::Serialize;
 
 use crate::record::RecordWriter;
 use crate::reporter::Reporter;
+use crate::rows::RecordBatch;
+use crate::trail::{OwnedKey, Place, Places, Trail};
 use crate::value_type::ValueType;
 
 /// Lines are gathered up to this many bytes for one call of the writer.
 const BUFFER: usize = 128 << 10;
 /// The most output that waits in memory: one line of a command, or all that one record gives.
 pub const MAX_HELD: usize = 256 << 20;
+/// How long a slow mapper keeps its lines from the next one.
+const HAND_OVER_PERIOD: Duration = Duration::from_millis(100);
 
 pub(crate) type Writer<'w> = &'w mut dyn RecordWriter;
 
@@ -33,6 +39,10 @@ pub struct Output<'w> {
     increments: Vec<(usize, i64)>,
     /// Once a write has failed, lines are missing, even if the mapper ignores the error.
     failure: Option<Error>,
+    /// Set if the writer wants to know where its records come from.
+    trail: Option<Trail>,
+    /// When the lines are next handed over, if another mapper waits for them.
+    due: Option<Instant>,
     reporter: Reporter,
 }
 
@@ -81,23 +91,67 @@ impl<'w> Output<'w> {
         self.writer.as_ref()?.row_type()
     }
 
-    pub(crate) fn new(writer: Writer<'w>, reporter: Reporter) -> Self {
-        Self::with(Some(writer), None, reporter)
+    pub(crate) fn new(writer: Writer<'w>, reporter: Reporter, is_for_mapper: bool) -> Self {
+        let trail = writer.wants_places().then(Trail::default);
+        Self { writer: Some(writer), trail, due: is_for_mapper.then(Instant::now), ..Self::discarding(reporter) }
     }
 
-    /// An output that shares its writer with other threads. See [`Self::end_turn`].
-    pub(crate) fn taking_turns(turns: Receiver<Writer<'w>>, reporter: Reporter) -> Self {
-        Self::with(None, Some(turns), reporter)
+    /// An output that shares this one's writer with other threads. See [`Self::end_turn`].
+    pub(crate) fn taking_turns(&self, turns: Receiver<Writer<'w>>) -> Self {
+        let trail = self.wants_places().then(Trail::default);
+        Self { turns: Some(turns), trail, ..Self::discarding(self.reporter.clone()) }
     }
 
     /// An output that goes nowhere.
     pub(crate) fn discarding(reporter: Reporter) -> Self {
-        Self::with(None, None, reporter)
+        Self {
+            writer: None,
+            turns: None,
+            lines: Vec::new(),
+            count: 0,
+            counters: Vec::new(),
+            mark: None,
+            increments: Vec::new(),
+            failure: None,
+            trail: None,
+            due: None,
+            reporter,
+        }
     }
 
-    fn with(writer: Option<Writer<'w>>, turns: Option<Receiver<Writer<'w>>>, reporter: Reporter) -> Self {
-        let (lines, counters, increments) = Default::default();
-        Self { writer, turns, lines, count: 0, counters, mark: None, increments, failure: None, reporter }
+    /// Whether it is of any use to tell where the records come from.
+    #[inline]
+    #[doc(hidden)]
+    pub fn wants_places(&self) -> bool {
+        self.trail.is_some()
+    }
+
+    /// Says that what follows comes from this source, and from no record in particular.
+    #[doc(hidden)]
+    pub fn set_source(&mut self, source: Option<&str>) -> Result<()> {
+        if self.trail.as_ref().is_some_and(|trail| trail.source.as_deref() != source) {
+            self.flush()?;
+            self.trail.iter_mut().for_each(|trail| trail.source = source.map(Arc::from));
+        }
+        self.set_key(OwnedKey::Unknown);
+        Ok(())
+    }
+
+    /// Says that what follows comes from this record of that source.
+    #[inline]
+    #[doc(hidden)]
+    pub fn set_key(&mut self, key: impl Into<OwnedKey>) {
+        if let Some(trail) = &mut self.trail {
+            trail.mark(self.lines.len(), key.into());
+        }
+    }
+
+    /// Says both.
+    #[doc(hidden)]
+    pub fn set_place(&mut self, place: Place) -> Result<()> {
+        self.set_source(place.source.as_deref())?;
+        self.set_key(place.key);
+        Ok(())
     }
 
     /// Writes the record that `fill` appends.
@@ -121,23 +175,49 @@ impl<'w> Output<'w> {
         if lines.len() < BUFFER / 4 || self.is_waiting() {
             self.lines.extend_from_slice(lines);
             self.count += count;
-            return self.flush_if_full();
+            return self.flush_if_due();
         }
         self.flush()?;
-        self.write(count, |writer| writer.write_lines(lines))
+        self.pass_lines(lines, count)
     }
 
-    /// Calls the writer, which is to write `count` records. The caller has flushed.
+    /// Writes typed rows. `places` is asked only if the writer wants to know.
     #[doc(hidden)]
-    pub fn write(&mut self, count: u64, write: impl FnOnce(Writer<'_>) -> Result<()>) -> Result<()> {
+    pub fn write_rows(&mut self, rows: &RecordBatch, places: impl FnOnce() -> Places) -> Result<()> {
+        self.flush()?;
+        let places = self.wants_places().then(places);
+        self.write(rows.num_rows() as u64, places, |writer| writer.write_rows(rows))
+    }
+
+    fn pass_lines(&mut self, lines: &[u8], count: u64) -> Result<()> {
+        let places = self.trail.as_mut().map(|trail| trail.take(lines));
+        self.write(count, places, |writer| writer.write_lines(lines))
+    }
+
+    /// Calls the writer, which is to write `count` records.
+    fn write(
+        &mut self,
+        count: u64,
+        places: Option<Places>,
+        write: impl FnOnce(Writer<'_>) -> Result<()>,
+    ) -> Result<()> {
         self.reporter.check()?;
         self.wait_for_turn()?;
         if let Some(writer) = &mut self.writer {
+            places.into_iter().for_each(|places| writer.note_places(places));
             write(*writer).inspect_err(|error| self.failure = Some(error.clone()))?;
-            self.reporter.count(|counters| counters.output_records += count);
+            self.reporter.count_output(count);
             self.reporter.progress();
         }
         Ok(())
+    }
+
+    fn flush_if_due(&mut self) -> Result<()> {
+        if self.mark.is_some() || self.due.is_none_or(|due| Instant::now() < due) {
+            return self.flush_if_full();
+        }
+        self.due = Some(Instant::now() + HAND_OVER_PERIOD);
+        self.flush()
     }
 
     #[inline]
@@ -167,7 +247,7 @@ impl<'w> Output<'w> {
             return Ok(());
         }
         let (mut lines, count) = (std::mem::take(&mut self.lines), std::mem::take(&mut self.count));
-        let written = self.write(count, |writer| writer.write_lines(&lines));
+        let written = self.pass_lines(&lines, count);
         lines.clear();
         self.lines = lines;
         written

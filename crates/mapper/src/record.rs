@@ -6,6 +6,7 @@ use mapjob_model::{Result, Size, Warning};
 use memchr::memmem;
 
 use crate::rows::RecordBatch;
+use crate::trail::Places;
 use crate::value_type::ValueType;
 
 /// Reads one range of one file or table, a block at a time.
@@ -64,6 +65,16 @@ pub trait RecordWriter: Send {
     fn row_type(&self) -> Option<ValueType> {
         None
     }
+
+    /// Whether it wants to be told where its records come from.
+    #[doc(hidden)]
+    fn wants_places(&self) -> bool {
+        false
+    }
+
+    /// Tells that of the records of the next write.
+    #[doc(hidden)]
+    fn note_places(&mut self, _places: Places) {}
 }
 
 /// The form in which a reader is asked to give records.
@@ -196,7 +207,19 @@ impl<'a> Records<'a> {
     }
 }
 
-impl Keys<'_> {
+impl<'a> Keys<'a> {
+    /// The key of the typed row at `index`, if the reader gave one.
+    #[doc(hidden)]
+    pub fn of_row(self, index: usize) -> Option<Key<'a>> {
+        match self {
+            Self::OffsetsFrom(_) => None,
+            Self::Offsets(offsets) => offsets.get(index).copied().map(Key::Number),
+            Self::InBlocks(places) => places.get(index).map(|place| Key::InBlock(place.0, place.1)),
+            Self::RowsFrom(row) => Some(Key::Number(row + index as u64)),
+            Self::Json(keys) => keys.get(index).map(|key| Key::Json(key)),
+        }
+    }
+
     /// The keys of what follows the first `count` records, which take `bytes`.
     pub(crate) fn after(self, count: u64, bytes: usize) -> Self {
         match self {

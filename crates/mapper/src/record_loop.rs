@@ -11,6 +11,7 @@ use crate::record::{BadRecord, Record, Records};
 use crate::reporter::Reporter;
 use crate::runner::MapRunner;
 use crate::threads;
+use crate::trail::OwnedKey;
 
 /// A mapper that has failed on this many records and mapped none is taken to be broken.
 pub const MOST_FIRST_FAILURES: u64 = 1000;
@@ -65,8 +66,10 @@ impl RecordLoop {
         let may_take_back = reporter.allows_bad_records();
         let mut left = records.count;
         reporter.set_backlog(left);
+        output.set_source(Some(&origin.source))?;
         for record in records.iter() {
             reporter.check()?;
+            output.set_key(record.key);
             if may_take_back {
                 output.hold();
             }
@@ -87,6 +90,7 @@ impl RecordLoop {
             reporter.tick_with(left);
         }
         reporter.set_backlog(0);
+        output.set_key(OwnedKey::Unknown);
         output.report_counters()
     }
 

@@ -7,11 +7,14 @@ use std::time::{Duration, Instant};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mapjob_model::redaction::{hidden, hide};
+use mapjob_model::spec::MapJobSpec;
 use mapjob_model::task::MAX_STATUS_TEXT;
 use mapjob_model::{Counters, Error, Reason, Result, Warning, Warnings, clip_end};
 use serde_json::{Value, json};
 
+use crate::flow::{self, Flow};
 use crate::record::BadRecord;
+use crate::trail::UNKNOWN_KEY;
 
 /// An attempt logs this many of its bad records.
 const LOGGED: u64 = 10;
@@ -19,7 +22,17 @@ const MAX_DETAIL: usize = 2000;
 
 /// An attempt's counters, status text, bad records and signs of life. Clones share them.
 #[derive(Clone)]
-pub struct Reporter(Arc<Shared>);
+pub struct Reporter {
+    shared: Arc<Shared>,
+    /// Set for one of several mappers.
+    member: Option<Member>,
+}
+
+#[derive(Clone, Copy)]
+struct Member {
+    place: usize,
+    is_last: bool,
+}
 
 struct Shared {
     counters: Mutex<Counters>,
@@ -32,9 +45,7 @@ struct Shared {
     last_progress: AtomicU64,
     /// A sign of life that has not been given a time yet.
     ticked: AtomicBool,
-    backlog: AtomicU64,
-    /// The records that `rateLimit` keeps from the mapper.
-    held: AtomicU64,
+    flows: [Flow; MapJobSpec::MOST_MAPPERS],
     /// `u64::MAX` unless a reader tells its position.
     position: AtomicU64,
     wait: Mutex<Option<&'static str>>,
@@ -49,7 +60,7 @@ pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 impl Reporter {
     /// `keep` gets a JSON line for each bad record, with its source, offset, error and text.
     pub fn new(max_bad_records: u64, keep: Option<Box<dyn Write + Send>>) -> Self {
-        Self(Arc::new(Shared {
+        let shared = Arc::new(Shared {
             counters: Mutex::default(),
             status: Mutex::default(),
             warnings: Mutex::default(),
@@ -58,16 +69,50 @@ impl Reporter {
             started: Instant::now(),
             last_progress: AtomicU64::new(0),
             ticked: AtomicBool::new(false),
-            backlog: AtomicU64::new(0),
-            held: AtomicU64::new(0),
+            flows: Default::default(),
             position: AtomicU64::new(u64::MAX),
             wait: Mutex::default(),
             cancelled: OnceLock::new(),
-        }))
+        });
+        Self { shared, member: None }
+    }
+
+    /// For the mapper at `place` among several. Its bad records and its failure name it.
+    #[doc(hidden)]
+    pub fn of_member(&self, place: usize, is_last: bool) -> Self {
+        Self { shared: self.shared.clone(), member: Some(Member { place, is_last }) }
+    }
+
+    /// For what is no mapper's doing.
+    #[doc(hidden)]
+    pub fn of_attempt(&self) -> Self {
+        Self { shared: self.shared.clone(), member: None }
+    }
+
+    fn flow(&self) -> &Flow {
+        &self.shared.flows[self.member.map_or(0, |member| member.place)]
+    }
+
+    fn name(&self) -> Option<String> {
+        self.member.map(|member| MapJobSpec::name_of_mapper(member.place))
+    }
+
+    pub(crate) fn count_input(&self, records: u64) {
+        self.flow().read.fetch_add(records, Relaxed);
+        if self.member.is_none_or(|member| member.place == 0) {
+            self.count(|counters| counters.input_records += records);
+        }
+    }
+
+    pub(crate) fn count_output(&self, records: u64) {
+        match self.member {
+            Some(Member { is_last: false, .. }) => _ = self.flow().given.fetch_add(records, Relaxed),
+            _ => self.count(|counters| counters.output_records += records),
+        }
     }
 
     pub fn counters(&self) -> Counters {
-        let mut counters = lock(&self.0.counters).clone();
+        let mut counters = lock(&self.shared.counters).clone();
         // Hiding a secret here, and not at each increment, keeps the search off the hot path.
         for (group, names) in std::mem::take(&mut counters.user) {
             let group = counters.user.entry(hidden(group)).or_default();
@@ -80,13 +125,13 @@ impl Reporter {
     }
 
     pub fn count(&self, change: impl FnOnce(&mut Counters)) {
-        change(&mut lock(&self.0.counters));
+        change(&mut lock(&self.shared.counters));
     }
 
     /// Adds to a counter of the mapper's own. Past the limits on their number and names it is an error.
     pub fn increment(&self, group: &str, name: &str, by: i64) -> Result<()> {
         self.progress();
-        increment(&mut lock(&self.0.counters), group, name, by)
+        increment(&mut lock(&self.shared.counters), group, name, by)
     }
 
     #[doc(hidden)]
@@ -98,69 +143,69 @@ impl Reporter {
     }
 
     pub fn status(&self) -> Option<String> {
-        lock(&self.0.status).clone()
+        lock(&self.shared.status).clone()
     }
 
     /// Sets the text that the job's status shows for this attempt.
     pub fn set_status(&self, text: &str) {
         self.progress();
-        *lock(&self.0.status) =
+        *lock(&self.shared.status) =
             (!text.is_empty()).then(|| clip_end(&hidden(text), MAX_STATUS_TEXT).replace(char::is_control, " "));
     }
 
-    /// How many of the input records that have been counted the mapper has yet to take.
+    /// How many of the input records that have been counted have yet to be mapped.
     #[doc(hidden)]
     pub fn backlog(&self) -> u64 {
-        self.0.backlog.load(Relaxed) + self.0.held.load(Relaxed)
+        flow::backlog(&self.shared.flows)
     }
 
     pub(crate) fn set_held(&self, records: u64) {
-        self.0.held.store(records, Relaxed);
+        self.flow().held.store(records, Relaxed);
     }
 
     #[doc(hidden)]
     pub fn set_backlog(&self, records: u64) {
-        self.0.backlog.store(records, Relaxed);
+        self.flow().backlog.store(records, Relaxed);
     }
 
     /// How many of the split's bytes the counted records stand for, if that is not how many have been read.
     #[doc(hidden)]
     pub fn position(&self) -> Option<u64> {
-        Some(self.0.position.load(Relaxed)).filter(|bytes| *bytes != u64::MAX)
+        Some(self.shared.position.load(Relaxed)).filter(|bytes| *bytes != u64::MAX)
     }
 
     pub(crate) fn set_position(&self, bytes: u64) {
-        self.0.position.store(bytes, Relaxed);
+        self.shared.position.store(bytes, Relaxed);
     }
 
     /// What the attempt is waiting for and what to do about it, for the message of a timeout.
     #[doc(hidden)]
     pub fn wait(&self) -> Option<&'static str> {
-        *lock(&self.0.wait)
+        *lock(&self.shared.wait)
     }
 
     #[doc(hidden)]
     pub fn set_wait(&self, explanation: Option<&'static str>) {
-        *lock(&self.0.wait) = explanation;
+        *lock(&self.shared.wait) = explanation;
     }
 
     /// Keeps a warning for the receipt, from which it reaches the user once for the whole job.
     #[doc(hidden)]
     pub fn warn(&self, warning: &Warning) {
-        if lock(&self.0.warnings).add(warning) {
+        if lock(&self.shared.warnings).add(warning) {
             tracing::info!("{warning}");
         }
     }
 
     #[doc(hidden)]
     pub fn warnings(&self) -> Vec<Warning> {
-        lock(&self.0.warnings).as_slice().to_vec()
+        lock(&self.shared.warnings).as_slice().to_vec()
     }
 
     /// Whether the job passes over any bad record at all.
     #[doc(hidden)]
     pub fn allows_bad_records(&self) -> bool {
-        self.0.max_bad_records > 0
+        self.shared.max_bad_records > 0
     }
 
     /// Counts and keeps a bad record. Past `badRecords.max` it is an error.
@@ -177,12 +222,15 @@ impl Reporter {
             counters.bad_records += 1;
             count = counters.bad_records;
         });
-        let BadRecord { key, error, bytes } = record;
+        let BadRecord { key, mut error, bytes } = record;
+        if let Some(name) = self.name() {
+            error = format!("{name}: {error}");
+        }
         let full_error = hidden(match clip_end(detail, MAX_DETAIL) {
             "" => error.clone(),
             detail => format!("{error}: {detail}"),
         });
-        let max = self.0.max_bad_records;
+        let max = self.shared.max_bad_records;
         if count <= LOGGED || count > max {
             tracing::warn!("bad record in {source} at {key}: {full_error}");
         }
@@ -194,12 +242,19 @@ impl Reporter {
             );
             return Err(Error::new(Reason::TooManyBadRecords, message));
         }
-        let Some(keep) = &self.0.keep else { return Ok(()) };
-        let offset = key.parse::<u64>().map_or_else(|_| Value::from(hidden(key)), Value::from);
+        let Some(keep) = &self.shared.keep else { return Ok(()) };
+        let offset = match key.parse::<u64>() {
+            Ok(number) => Value::from(number),
+            Err(_) if key == UNKNOWN_KEY => Value::Null,
+            Err(_) => Value::from(hidden(key)),
+        };
         let source = hidden(source);
         let bytes = hide(&bytes);
         let mut kept =
             json!({"source": source, "offset": offset, "error": full_error, "record": String::from_utf8_lossy(&bytes)});
+        if let Some(name) = self.name() {
+            kept["mapper"] = name.into();
+        }
         if str::from_utf8(&bytes).is_err() {
             kept["recordBase64"] = BASE64_STANDARD.encode(&bytes).into();
         }
@@ -208,43 +263,46 @@ impl Reporter {
 
     /// Says that the attempt is alive, which holds off `progressTimeout`. Reading and writing say so by themselves.
     pub fn progress(&self) {
-        self.0.last_progress.fetch_max(self.0.started.elapsed().as_micros() as u64, Relaxed);
+        self.shared.last_progress.fetch_max(self.shared.started.elapsed().as_micros() as u64, Relaxed);
     }
 
     /// [`Self::progress`] without a look at the clock, cheap enough for every record.
     #[inline]
     pub fn tick(&self) {
-        if !self.0.ticked.load(Relaxed) {
-            self.0.ticked.store(true, Relaxed);
+        if !self.shared.ticked.load(Relaxed) {
+            self.shared.ticked.store(true, Relaxed);
         }
     }
 
     /// [`Self::tick`], which also tells the backlog if someone has looked since the last one.
     #[inline]
     pub(crate) fn tick_with(&self, backlog: u64) {
-        if !self.0.ticked.load(Relaxed) {
-            self.0.ticked.store(true, Relaxed);
+        if !self.shared.ticked.load(Relaxed) {
+            self.shared.ticked.store(true, Relaxed);
             self.set_backlog(backlog);
         }
     }
 
     /// The time since the last sign of life, short by at most the time since the previous call.
     pub fn idle_for(&self) -> Duration {
-        if self.0.ticked.swap(false, Relaxed) {
+        if self.shared.ticked.swap(false, Relaxed) {
             self.progress();
         }
-        self.0.started.elapsed().saturating_sub(Duration::from_micros(self.0.last_progress.load(Relaxed)))
+        self.shared.started.elapsed().saturating_sub(Duration::from_micros(self.shared.last_progress.load(Relaxed)))
     }
 
     /// Asks the attempt to stop, and to fail with `why`. The first reason stands.
     pub fn cancel(&self, why: Error) {
-        self.0.cancelled.get_or_init(|| why);
+        use Reason::{BadOutput, InvalidSpec, MapperFailed, MapperNotFound};
+        let name =
+            self.name().filter(|_| matches!(why.reason, BadOutput | InvalidSpec | MapperFailed | MapperNotFound));
+        self.shared.cancelled.get_or_init(|| name.into_iter().fold(why, Error::about));
     }
 
     /// Fails once the attempt has been cancelled.
     #[inline]
     pub fn check(&self) -> Result<()> {
-        self.0.cancelled.get().map_or(Ok(()), |why| Err(why.clone()))
+        self.shared.cancelled.get().map_or(Ok(()), |why| Err(why.clone()))
     }
 }
 

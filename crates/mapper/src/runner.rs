@@ -26,6 +26,12 @@ pub trait MapRunner: Send + Sync {
         Pushdown::default()
     }
 
+    /// Finds what would keep it from starting on this machine. It may block, and runs none of the user's code.
+    #[doc(hidden)]
+    fn check_on_host(&self, _task: &TaskContext) -> Result<()> {
+        Ok(())
+    }
+
     /// Ends the processes that it has kept between attempts. It may block, and an error means that output was lost.
     #[doc(hidden)]
     fn end_processes(&self) -> Result<()> {
@@ -46,8 +52,9 @@ pub fn run_metered(
     writer: &mut dyn RecordWriter,
     meter: Meter,
 ) -> Result<()> {
-    let mut input = Input::new(pieces, task.spec.input.limit, task.reporter.clone(), meter);
-    let mut output = Output::new(writer, task.reporter.clone());
+    let limit = task.spec.input.limit.filter(|_| task.stage.place == 0);
+    let mut input = Input::new(pieces, limit, task.reporter.clone(), meter);
+    let mut output = Output::new(writer, task.reporter.clone(), task.stage.gives.is_for_mapper);
     let ran = catch_panic(|| runner.run(task, &mut input, &mut output)).unwrap_or_else(|_| {
         Err(Error::new(Reason::MapperFailed, "the mapper panicked outside of any record; the log has its message"))
     });

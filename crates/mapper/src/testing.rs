@@ -60,14 +60,8 @@ pub fn read_split(input: &dyn InputFormat, split: &InputSplit) -> Result<Vec<Str
 fn map_pieces(runner: &dyn MapRunner, reporter: Reporter, pieces: Pieces) -> Result<Mapped> {
     let spec = serde_json::from_str(r#"{"input": {}, "output": {}}"#).map_err(std::io::Error::from)?;
     let (attempt, scratch) = (AttemptId { split: 0, attempt: 1 }, std::env::temp_dir());
-    let task = TaskContext {
-        job: JobId::default(),
-        attempt,
-        spec: Arc::new(spec),
-        scratch,
-        reporter,
-        columns: Arc::default(),
-    };
+    let task =
+        TaskContext { job: JobId::default(), attempt, spec: Arc::new(spec), scratch, reporter, stage: Arc::default() };
     let mut written = LineWriter(Vec::new());
     run(runner, &task, pieces, &mut written)?;
     Ok(Mapped { lines: written.0, counters: task.reporter.counters() })

@@ -102,10 +102,10 @@ pub(crate) fn run<M: BlockMapper>(
         for (turn, pass) in turns.into_iter().zip(passes) {
             let (queue, orders) = mpsc::sync_channel(1);
             let (open, runtime) = (&open, &runtime);
+            let mut output = output.taking_turns(turn);
             let started =
                 thread::Builder::new().name("mapper".into()).stack_size(STACK).spawn_scoped(scope, move || {
                     let _context = runtime.as_ref().map(tokio::runtime::Handle::enter);
-                    let mut output = Output::taking_turns(turn, task.reporter.clone());
                     if let Err(error) = open().and_then(|mapper| work(mapper, &orders, &mut output, &pass)) {
                         task.reporter.cancel(error);
                     }

@@ -1,5 +1,6 @@
 //! What the values of typed rows are, where their JSON does not show it.
 
+use mapjob_model::ColumnStep;
 use serde::Serialize;
 
 /// The type of a column, or of a whole row. A Python mapper gets it as JSON.
@@ -30,6 +31,17 @@ impl ValueType {
             Self::Struct(columns) => columns,
             _ => &[],
         }
+    }
+
+    /// The type of such rows after the step. A column that they lack is null.
+    #[must_use]
+    pub fn after(self, step: &ColumnStep) -> Self {
+        let columns = self.columns().iter();
+        let of = |name| columns.clone().find(|(own, _)| own == name).map_or(Self::Plain, |(_, kind)| kind.clone());
+        Self::Struct(match step {
+            ColumnStep::Keep(pairs) => pairs.iter().map(|(name, old)| (name.clone(), of(old))).collect(),
+            ColumnStep::Delete(names) => columns.clone().filter(|(name, _)| !names.contains(name)).cloned().collect(),
+        })
     }
 
     /// Whether it, or a type at any depth in it, passes `test`.

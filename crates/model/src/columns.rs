@@ -32,3 +32,11 @@ pub struct Pushdown {
     /// Whether it adds the united columns that a file lacks itself, after it has chosen among the file's own rows.
     pub adds_absent_columns: bool,
 }
+
+/// What a mapper that only chooses does to the columns of its rows.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum ColumnStep {
+    /// Each new name, with the column that gets it.
+    Keep(Vec<(String, String)>),
+    Delete(Vec<String>),
+}

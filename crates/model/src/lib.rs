@@ -28,7 +28,7 @@ mod warnings;
 mod zone;
 
 pub use call_counters::CallCounters;
-pub use columns::{InputColumns, Pushdown};
+pub use columns::{ColumnStep, InputColumns, Pushdown};
 pub use counters::Counters;
 pub use error::{Error, Result, abridge, clip_end, clip_start};
 pub use overview::{SlowSplit, SplitState, SplitTimes};

@@ -2,7 +2,9 @@
 
 use k8s_openapi::Resource;
 use mapjob_model::cron::{CronMapJobSpec, CronMapJobStatus};
-use mapjob_model::spec::validate::{Rule, rules, rules_outside_schedules, schema_of, spec_schema};
+use mapjob_model::spec::validate::{
+    Rule, rules, rules_of_each_mapper, rules_outside_schedules, schema_of, spec_schema,
+};
 use mapjob_model::status::{MapJobStatus, UNOBSERVED};
 use serde_json::{Map, Value, json};
 
@@ -104,9 +106,20 @@ fn in_cel(rule: Rule) -> (String, Value) {
     (String::new(), check)
 }
 
+/// The same for each entry of `mappers`.
+fn in_cel_of_entry(rule: Rule) -> (String, Value) {
+    let field = rule.field_of_mapper();
+    let mut check = json!({"rule": (!rule.fault).cel_of_entry("self"), "message": rule.message});
+    if !field.is_empty() {
+        check["fieldPath"] = field.into();
+    }
+    ("/properties/mappers/items".into(), check)
+}
+
 fn spec_with_rules(more_rules: Vec<(String, Value)>) -> Value {
     let mut spec = spec_schema().clone();
-    for (pointer, rule) in rules().into_iter().map(in_cel).chain(more_rules) {
+    let of_entries = rules_of_each_mapper().into_iter().map(in_cel_of_entry);
+    for (pointer, rule) in rules().into_iter().map(in_cel).chain(of_entries).chain(more_rules) {
         let holder = spec.pointer_mut(&pointer).expect("the pointers come from this schema");
         match &mut holder["x-kubernetes-validations"] {
             Value::Array(rules) => rules.push(rule),

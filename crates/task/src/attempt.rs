@@ -18,7 +18,7 @@ use crate::journal::SplitJournal;
 
 /// How long cancelled work gets to stop its processes and drop its uploads before it is abandoned.
 const GRACE: Duration = Duration::from_secs(3);
-const LOOP_STACK: usize = 16 << 20;
+pub(crate) const LOOP_STACK: usize = 16 << 20;
 
 /// One try at one split.
 pub struct Attempt {

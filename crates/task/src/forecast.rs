@@ -28,7 +28,8 @@ pub struct Forecast {
 pub async fn forecast(job: &Job, plan: Plan) -> Result<(Option<Forecast>, Plan)> {
     let counts_members =
         job.spec.reads_whole_files() && job.spec.input.files.as_ref().is_some_and(|files| files.archives);
-    if job.spec.http().is_none() && job.spec.rate_limit.is_none() || job.spec.input.custom.is_some() || counts_members {
+    if !job.spec.calls_a_service() && job.spec.rate_limit.is_none() || job.spec.input.custom.is_some() || counts_members
+    {
         return Ok((None, plan));
     }
     let job = Arc::new(job.clone());
@@ -37,7 +38,10 @@ pub async fn forecast(job: &Job, plan: Plan) -> Result<(Option<Forecast>, Plan)>
         let (spec, records) = (&job.spec, sizes.iter().sum());
         let calls = sizes.iter().map(|records| records.div_ceil(spec.records_per_call().into())).sum::<u64>();
         let least_seconds = spec.rate_limit.map(|limit| (calls as f64 / limit.per_second()) as u64);
-        Ok((Some(Forecast { records, requests: spec.http().map(|_| calls), least_seconds, is_exact }), plan))
+        let requests = spec.calls_a_service().then_some(calls * spec.services().count() as u64);
+        // No one knows how many records a mapper will give to the next.
+        let is_exact = is_exact && spec.all_mappers().len() < 2;
+        Ok((Some(Forecast { records, requests, least_seconds, is_exact }), plan))
     };
     tokio::task::spawn_blocking(count).await.map_err(std::io::Error::other)?
 }
@@ -51,7 +55,7 @@ fn records_by_split(job: &Arc<Job>, plan: &Plan) -> Result<(Vec<u64>, bool)> {
     for split in plan.splits() {
         let records = match (&input, &split.extent) {
             (_, Extent::Files(files)) if spec.reads_whole_files() => files.len() as u64,
-            (Some(input), _) => sample.records_of(&**input, &split, plan, spec.http().is_some())?,
+            (Some(input), _) => sample.records_of(&**input, &split, plan, spec.calls_a_service())?,
             (None, _) => split.weight(),
         };
         sizes.push(records.min(limit));

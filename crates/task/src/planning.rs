@@ -1,23 +1,24 @@
 //! Plans and runs over the input that a job's spec names.
 
 use std::ops::Deref;
+use std::path::Path;
 use std::sync::Arc;
 
 use mapjob_commit::{Foresight, Input, Job, foresee};
-use mapjob_formats::WriteOptions;
-use mapjob_mapper::InputFormat;
+use mapjob_mapper::{InputFormat, Reporter, TaskContext};
+use mapjob_model::task::AttemptId;
 use mapjob_model::{Error, Reason, Result};
 
 use crate::input;
+use crate::pipeline::{self, Site};
 use crate::waiting::Waiting;
 
 /// What a job would do; with `incremental`, in its next run. Nothing is written.
 pub async fn plan(job: &Job) -> Result<Foresight> {
-    check_settings(job)?;
+    let pushdown = pipeline::check(&job.spec)?.pushdown().clone();
     let job = Arc::new(job.clone());
     let is_incremental = job.spec.incremental.is_some();
     if job.spec.input.files.is_some() {
-        let pushdown = input::allowed_pushdown(&job.spec, &*crate::mappers::runner_for(&job.spec)?);
         let files = input::FileInputFormat::new(job.clone())?.explaining(pushdown);
         foresee(&job, if is_incremental { Input::Incremental(&files) } else { Input::Whole(&files) }).await
     } else if is_incremental {
@@ -29,13 +30,18 @@ pub async fn plan(job: &Job) -> Result<Foresight> {
     }
 }
 
-/// Finds a bad pattern, filter or schema before anything starts.
-fn check_settings(job: &Job) -> Result<()> {
-    crate::mappers::runner_for(&job.spec)?;
-    if job.spec.output.files.is_some() {
-        WriteOptions::new(&job.spec)?;
-    }
-    Ok(())
+/// Finds what would keep a mapper from starting on this machine, before the output is claimed.
+pub async fn check_on_host(job: &Job, scratch: &Path) -> Result<()> {
+    let pipeline = pipeline::compile(&job.spec, &Site { secrets: &job.secrets, scratch, runner: None })?;
+    let task = TaskContext {
+        job: job.id.clone(),
+        attempt: AttemptId { split: 0, attempt: 1 },
+        spec: Arc::new(job.spec.clone()),
+        scratch: scratch.into(),
+        reporter: Reporter::new(0, None),
+        stage: Arc::default(),
+    };
+    tokio::task::spawn_blocking(move || pipeline.check_on_host(&task)).await.map_err(std::io::Error::other)?
 }
 
 /// A job that owns its output. Every method may be repeated, and dropped half way.
@@ -54,7 +60,7 @@ impl Run {
         if job.spec.incremental.is_none() {
             return Self::open_with(&job, &*input::for_planning(&job, snapshot, waiting)?, snapshot).await;
         }
-        check_settings(&job)?;
+        pipeline::check(&job.spec)?;
         let input = input::incremental_for_job(&job, Some(waiting))?;
         let opened = mapjob_commit::Run::open(&job, Input::Incremental(&*input), snapshot).await;
         waiting.set(None);
@@ -63,7 +69,7 @@ impl Run {
 
     /// As [`Self::open`], with `input` in place of the spec's.
     pub async fn open_with(job: &Arc<Job>, input: &dyn InputFormat, snapshot: Option<&str>) -> Result<Self> {
-        check_settings(job)?;
+        pipeline::check(&job.spec)?;
         if job.spec.incremental.is_some() {
             return Err(Error::new(
                 Reason::InvalidSpec,

@@ -10,8 +10,8 @@ use mapjob_commit::{
     BadRecordsFile, Counted, Destination, EarlierJournals, Emit, Job, JournalFolder, MapOutput, OutputMeter,
     PendingSplit, Settled, Slot, copy_all,
 };
-use mapjob_mapper::internal::{Meter, RateLimiter, run_metered};
-use mapjob_mapper::{InputFormat, MapRunner, Reading, RecordWriter, Shape, TaskContext};
+use mapjob_mapper::internal::{Meter, RateLimiter};
+use mapjob_mapper::{InputFormat, MapRunner, Origin, Reading, RecordWriter, Shape, TaskContext};
 use mapjob_model::spec::{Format, RateLimit};
 use mapjob_model::task::Receipt;
 use mapjob_model::{Error, Extent, InputColumns, InputSplit, Result};
@@ -19,9 +19,9 @@ use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use crate::attempt::Attempt;
-use crate::input::{FileInputFormat, SplitFiles, allowed_pushdown};
+use crate::input::{FileInputFormat, SplitFiles};
 use crate::journal::SplitJournal;
-use crate::mappers::runner_in;
+use crate::pipeline::{self, Pipeline, Site, SplitInput};
 use crate::printed::{Printed, checker};
 use crate::scans::LedgerScans;
 use crate::whole_files;
@@ -39,14 +39,15 @@ pub struct TaskRunner {
     pub scratch: PathBuf,
     /// It has all of `rateLimit`, unless it is replaced by one with a share.
     pub limiter: Arc<RateLimiter>,
-    /// The spec's mapper. It may keep processes between attempts, which end when the last clone is dropped.
-    mapper: Arc<OnceLock<Result<Arc<dyn MapRunner>>>>,
+    /// Its mappers may keep processes between attempts, which end when the last clone is dropped.
+    pipeline: Arc<OnceLock<Result<Arc<Pipeline>>>>,
     earlier_journals: Arc<EarlierJournals>,
 }
 
 /// An attempt on its own thread.
 struct Task {
     tasks: TaskRunner,
+    pipeline: Arc<Pipeline>,
     attempt: Arc<Attempt>,
     split: InputSplit,
     reading: Reading,
@@ -62,7 +63,7 @@ impl TaskRunner {
             runner,
             scratch: scratch.into(),
             limiter,
-            mapper: Arc::default(),
+            pipeline: Arc::default(),
             earlier_journals: Arc::default(),
         }
     }
@@ -70,19 +71,18 @@ impl TaskRunner {
     /// Shares the warm processes and the rate of `other`, whose spec has the same mapper.
     #[must_use]
     pub fn with_mapper_of(self, other: &Self) -> Self {
-        Self { mapper: other.mapper.clone(), limiter: other.limiter.clone(), ..self }
+        Self { pipeline: other.pipeline.clone(), limiter: other.limiter.clone(), ..self }
     }
 
     /// Call it after the last attempt. It fails if a Persistent mapper turns out to have held back lines.
     pub async fn finish(&self) -> Result<()> {
-        let Some(Ok(mapper)) = self.mapper.get().cloned() else { return Ok(()) };
-        tokio::task::spawn_blocking(move || mapper.end_processes()).await.map_err(std::io::Error::other)?
+        let Some(Ok(pipeline)) = self.pipeline.get().cloned() else { return Ok(()) };
+        tokio::task::spawn_blocking(move || pipeline.end_processes()).await.map_err(std::io::Error::other)?
     }
 
-    fn map_runner(&self) -> Result<Arc<dyn MapRunner>> {
-        let of_spec =
-            || self.mapper.get_or_init(|| runner_in(&self.job.spec, &self.job.secrets, &self.scratch)).clone();
-        self.runner.clone().map_or_else(of_spec, Ok)
+    fn pipeline(&self) -> Result<Arc<Pipeline>> {
+        let site = Site { secrets: &self.job.secrets, scratch: &self.scratch, runner: self.runner.as_ref() };
+        self.pipeline.get_or_init(|| pipeline::compile(&self.job.spec, &site).map(Arc::new)).clone()
     }
 
     /// Maps a split and commits it. Returns the receipt that stands, which may be an earlier attempt's.
@@ -118,14 +118,14 @@ impl TaskRunner {
             Settled::Open(generation) => generation,
         };
         tracing::info!(input = %split, "started");
-        let mut task = self.task(attempt, split, to.plan.record.summary.snapshot.clone(), &to.plan.record.columns);
+        let mut task = self.task(attempt, split, to.plan.record.summary.snapshot.clone(), &to.plan.record.columns)?;
         let split_size = self.job.spec.input.files.as_ref().map_or(1, |files| files.split_size.0);
         task.reading.scans = Some(Arc::new(LedgerScans::new(to, id.split, &task.split, split_size)));
         task.reading.detects_separator = to.ledger.owner.settings.detects_separator();
         let owner = &to.ledger.owner;
         task.meter.run = owner.caller();
         task.meter.first_run = owner.incremental.map_or(0, |run| run.number);
-        if self.job.spec.keeps_journal() && self.runner.is_none() {
+        if task.pipeline.keeps_journal() {
             let grace = if self.job.id.namespace.is_empty() { GRACES.0 } else { GRACES.1 };
             let folder = JournalFolder::open(to, id.split, task.split.clone(), &self.earlier_journals).await?;
             task.meter.first_run = folder.first_run();
@@ -162,7 +162,7 @@ impl TaskRunner {
         columns: &InputColumns,
         to: W,
     ) -> Result<W> {
-        let task = self.task(attempt, split, snapshot, columns);
+        let task = self.task(attempt, split, snapshot, columns)?;
         let print = move || {
             let checker = checker(&task.tasks.job.spec, &task)?;
             let mut to = Counted { inner: Printed { to, checker }, meter: task.meter() };
@@ -174,8 +174,7 @@ impl TaskRunner {
                 })?;
             } else {
                 // Typed rows that pass through have no JSON that a Parquet writer could check.
-                let spec = &task.tasks.job.spec;
-                let is_typed = to.inner.checker.is_some() && spec.passes_through() && spec.keeps_input_types();
+                let is_typed = to.inner.checker.is_some() && task.pipeline.copies_typed_rows();
                 task.write_records(&mut to, is_typed)?;
             }
             Ok(to.inner.to)
@@ -189,27 +188,20 @@ impl TaskRunner {
         split: InputSplit,
         snapshot: Option<String>,
         columns: &InputColumns,
-    ) -> Task {
-        let spec = &self.job.spec;
-        let names_records =
-            spec.mapper.as_ref().is_some_and(|own| own.keys || own.python.is_some() || own.jq.is_some());
-        let keys = self.runner.is_some() || spec.bad_records.max > 0 || names_records || spec.http().is_some();
-        let has_jq = spec.mapper.as_ref().is_some_and(|own| own.jq.is_some());
-        let expects_json = self.runner.is_none() && (has_jq || spec.passes_through() && spec.writes_rows());
-        let mut reading = Reading::new(Shape::Text { keys }, attempt.reporter.clone());
-        (reading.snapshot, reading.expects_json, reading.bytes) = (snapshot, expects_json, attempt.input_bytes.clone());
+    ) -> Result<Task> {
+        let mut reading = Reading::new(Shape::Text { keys: false }, attempt.reporter.clone());
+        reading.snapshot = snapshot;
+        reading.bytes = attempt.input_bytes.clone();
         reading.columns = columns.clone();
-        reading.keeps_nan = spec.mapper.as_ref().is_some_and(|own| own.python.is_some() || own.jq.is_some());
         attempt.split.get_or_init(|| split.clone());
-        let limiter = (spec.rate_limit.is_some() || spec.http().is_some()).then(|| self.limiter.clone());
         let meter = Meter {
-            limiter,
+            limiter: Some(self.limiter.clone()),
             run: self.job.id.uid.clone(),
             first_split: attempt.id.split,
             outages: self.job.outages(),
             ..Meter::default()
         };
-        Task { tasks: self.clone(), attempt: attempt.clone(), split, reading, meter }
+        Ok(Task { tasks: self.clone(), pipeline: self.pipeline()?, attempt: attempt.clone(), split, reading, meter })
     }
 }
 
@@ -235,6 +227,16 @@ impl Task {
         FileInputFormat::new(self.tasks.job.clone())?.files_of(&self.split, &self.reading)
     }
 
+    /// The split as a whole.
+    fn origin(&self) -> Origin {
+        match &self.split.extent {
+            Extent::Files(files) if files.len() == 1 => {
+                Origin { source: files[0].path.clone(), start: files[0].start, length: files[0].length }
+            }
+            _ => Origin { source: self.split.to_string(), start: 0, length: self.split.weight() },
+        }
+    }
+
     fn in_context(&self, work: impl FnOnce(&TaskContext) -> Result<()>) -> Result<()> {
         let TaskRunner { job, scratch, .. } = &self.tasks;
         let folder = tempfile::Builder::new().prefix("mapjob-").tempdir_in(scratch);
@@ -244,7 +246,7 @@ impl Task {
             attempt: self.attempt.id,
             spec: Arc::new(job.spec.clone()),
             scratch: folder.path().into(),
-            columns: Arc::new(self.reading.columns.clone()),
+            stage: Arc::new(self.pipeline.first().clone()),
             reporter: self.attempt.reporter.clone(),
         })
     }
@@ -252,18 +254,14 @@ impl Task {
 
 impl MapOutput for Task {
     fn write_records(&self, writer: &mut dyn RecordWriter, takes_rows: bool) -> Result<()> {
-        let (tasks, runner) = (&self.tasks, self.tasks.map_runner()?);
         self.in_context(|context| {
-            let mut reading = self.reading.clone();
-            reading.pushdown = allowed_pushdown(&tasks.job.spec, &*runner);
-            if tasks.runner.is_none() && (takes_rows || runner.prefers_typed_rows(context)?) {
-                reading.shape = Shape::Rows;
-            }
-            let pieces = match tasks.job.spec.reads_whole_files() && !tasks.job.spec.passes_through() {
-                true => whole_files::as_paths(self.files()?, &context.scratch),
-                false => tasks.input.open(&self.split, &reading)?,
+            let open = |reading: &Reading| match self.pipeline.gives_paths() {
+                true => Ok(whole_files::as_paths(self.files()?, &context.scratch)),
+                false => self.tasks.input.open(&self.split, reading),
             };
-            run_metered(&*runner, context, pieces, writer, self.meter.clone())
+            let input =
+                SplitInput { origin: self.origin(), reading: self.reading.clone(), open: &open, meter: &self.meter };
+            self.pipeline.run(context, input, writer, takes_rows)
         })?;
         if let Some(schema) = writer.schema().filter(|_| !takes_rows) {
             self.attempt.mapper_schema.get_or_init(|| mapjob_commit::digest::short(schema));
@@ -278,7 +276,8 @@ impl MapOutput for Task {
 
     fn write_files(&self, emit: Emit<'_>) -> Result<()> {
         let files = self.files()?;
-        self.in_context(|context| whole_files::convert(context, files, self.meter.limiter.as_deref(), emit))
+        let limiter = self.pipeline.first().rate_limit.and(self.meter.limiter.as_deref());
+        self.in_context(|context| whole_files::convert(context, files, limiter, emit))
     }
 
     fn meter(&self) -> OutputMeter {

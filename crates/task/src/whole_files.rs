@@ -29,7 +29,7 @@ pub(super) fn convert(
     limiter: Option<&RateLimiter>,
     emit: Emit<'_>,
 ) -> Result<()> {
-    let has_command = task.spec.mapper.as_ref().is_some_and(|mapper| mapper.command.is_some());
+    let has_command = task.stage.mapper.as_ref().is_some_and(|mapper| mapper.command.is_some());
     let sources = Mutex::new(files.take(task.spec.input.limit.map_or(usize::MAX, |limit| limit as usize)));
     let next = || sources.lock().unwrap_or_else(PoisonError::into_inner).next();
     let (runtime, under_way, converter) = (Handle::current(), AtomicU64::new(0), Converter::new(task, Makes::Files));

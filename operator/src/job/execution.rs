@@ -97,7 +97,7 @@ pub async fn execute(driver: &Arc<Driver>) {
 
 async fn run_spec(driver: &Driver, job: &JobView) -> Result<RunSpec> {
     let stored = job.spec.clone()?;
-    let spec = MapJobSpec { mapper: driver.admit(&stored.mapper).await?, ..MapJobSpec::clone(&stored) };
+    let spec = driver.admit(&stored).await?;
     Ok(RunSpec { id: job.id.clone(), generation: job.generation, spec: Arc::new(spec) })
 }
 
@@ -111,10 +111,10 @@ impl Execution<'_> {
         let mut spec = self.run_spec.spec.clone();
         self.unusable = job.spec.as_ref().err().cloned();
         if let Ok(stored) = &job.spec {
-            if stored.mapper != spec.mapper {
+            if stored.all_mappers() != spec.all_mappers() {
                 self.driver.warn("MapperChangeWaits", MAPPER_CHANGE_WAITS);
             }
-            spec = Arc::new(MapJobSpec { mapper: spec.mapper.clone(), ..MapJobSpec::clone(stored) });
+            spec = Arc::new(stored.with_mappers_of(&spec));
         }
         self.run_spec = Arc::new(RunSpec { id: job.id.clone(), generation: job.generation, spec });
         true
@@ -130,7 +130,13 @@ impl Execution<'_> {
             .or_else(|| self.delay.clone());
         // The edit may well be meant to end the stall.
         if let Some(Delay::Stalled(error)) = &mut delay
-            && self.driver.latest.get().spec.as_ref().is_ok_and(|stored| stored.mapper != self.run_spec.spec.mapper)
+            && self
+                .driver
+                .latest
+                .get()
+                .spec
+                .as_ref()
+                .is_ok_and(|stored| stored.all_mappers() != self.run_spec.spec.all_mappers())
         {
             error.message = format!("{MAPPER_CHANGE_WAITS}; meanwhile, {}", error.message);
         }

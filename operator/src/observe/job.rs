@@ -39,6 +39,8 @@ pub struct PinnedMapper {
     pub uid: String,
     pub rerun: u32,
     pub mapper: Option<Mapper>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub mappers: Vec<Mapper>,
 }
 
 impl From<DynamicObject> for JobView {
@@ -59,8 +61,10 @@ impl From<DynamicObject> for JobView {
         let spec = MapJobSpec::deserialize(&data["spec"])
             .map_err(|error| Error::new(Reason::InvalidSpec, format!("the spec does not parse: {error}")))
             .and_then(|spec| spec.validate().map(|()| Arc::new(spec)));
-        let has_unused_mapper =
-            pinned.as_ref().zip(spec.as_ref().ok()).is_some_and(|(ran, spec)| ran.mapper != spec.mapper);
+        let has_unused_mapper = pinned
+            .as_ref()
+            .zip(spec.as_ref().ok())
+            .is_some_and(|(ran, spec)| ran.mapper.iter().chain(&ran.mappers).ne(spec.all_mappers()));
         Self {
             id: JobId {
                 namespace: metadata.namespace.unwrap_or_default(),

@@ -7,6 +7,7 @@ mod secret_sources;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -82,7 +83,8 @@ fn heartbeat_seconds(spec: &MapJobSpec) -> u32 {
 
 /// Stands for the parts of the spec that a running pod has taken in, and cannot be told anew.
 fn template_digest(spec: &MapJobSpec) -> u64 {
-    let MapJobSpec { input, mapper, output, bad_records, progress_timeout, pod_template, .. } = spec;
+    let MapJobSpec { input, mapper, mappers, output, bad_records, progress_timeout, pod_template, .. } = spec;
+    let mapper = if mappers.is_empty() { json!(mapper) } else { json!(mappers) };
     let settings = json!([input, mapper, output, bad_records, progress_timeout, pod_template]).to_string();
     let digest = Sha256::digest(settings + &spec.outage_timeout.map(|timeout| timeout.to_string()).unwrap_or_default());
     u64::from_be_bytes(std::array::from_fn(|index| digest[index]))
@@ -98,7 +100,7 @@ impl Blueprint<'_> {
             reuse: self.spec.reuses_pods().then(|| template_digest(self.spec)),
             contact_timeout: Duration::from_secs((10 + 3 * heartbeat_seconds(self.spec)).into()),
             heartbeat_timeout: (!timeout.is_zero()).then(|| timeout + margin),
-            exits_matter: self.spec.mapper.as_ref().is_some_and(|mapper| mapper.protocol == Protocol::Persistent),
+            exits_matter: self.spec.all_mappers().iter().any(|mapper| mapper.protocol == Protocol::Persistent),
             finished_workers_cost: claims_a_disk(self.spec),
             divides_rate: true,
             worker_noun: "pod",
@@ -172,7 +174,7 @@ impl Blueprint<'_> {
     /// It goes where the tasks go and as who they are, but takes none of what the mapper needs. `is_small` gives it the
     /// little that it uses. Otherwise it is sized as a task, for a LimitRange or a quota that refuses the small one.
     pub fn holder(&self, is_small: bool) -> Result<Value> {
-        let spec = MapJobSpec { mapper: None, ..self.spec.clone() };
+        let spec = MapJobSpec { mapper: None, mappers: Vec::new(), ..self.spec.clone() };
         let mut pod = self.base(&holder_name(self.job), &spec, Work::HoldSnapshot, false)?;
         pod["spec"]["containers"][0]["resources"] = match is_small {
             true => {
@@ -257,14 +259,21 @@ impl Blueprint<'_> {
         })
     }
 
+    /// Of several mappers, the runner gives each its literal variables, unless that one is the runner.
     fn add_mapper_env(&self, container: &mut Value) {
-        let Some(mapper) = &self.spec.mapper else { return };
-        for variable in &mapper.env {
-            let value = variable.value.as_deref().map(literal);
-            push(&mut container["env"], json!(mapjob_model::spec::EnvVar { value, ..variable.clone() }));
-        }
-        for (name, from) in mapper.http.iter().flat_map(|http| http.references()) {
-            push(&mut container["env"], json!({ "name": name, "valueFrom": from }));
+        let mappers = self.spec.all_mappers();
+        let mut named = BTreeSet::new();
+        for (place, mapper) in mappers.iter().enumerate() {
+            let takes_all = mappers.len() == 1 || mapper.protocol == Protocol::Native;
+            for variable in &mapper.env {
+                if takes_all || variable.value_from.is_some() && named.insert(&variable.name) {
+                    let value = variable.value.as_deref().map(literal);
+                    push(&mut container["env"], json!(mapjob_model::spec::EnvVar { value, ..variable.clone() }));
+                }
+            }
+            for (name, from) in mapper.http.iter().flat_map(|http| http.references(place)) {
+                push(&mut container["env"], json!({ "name": name, "valueFrom": from }));
+            }
         }
     }
 
@@ -293,20 +302,20 @@ impl Blueprint<'_> {
     }
 
     fn users_image(&self) -> Option<&String> {
-        let (mapper, custom) = (self.spec.mapper.as_ref(), self.spec.input.custom.as_ref());
-        let named = mapper.and_then(|mapper| mapper.image.as_ref()).or(custom.and_then(|custom| custom.image.as_ref()));
-        named.or(mapper.and_then(|mapper| mapper.python.as_ref()).map(|_| &self.config.python_image))
+        let mappers = self.spec.all_mappers();
+        let of_input = self.spec.input.custom.iter().map(|custom| &custom.image);
+        let named = mappers.iter().map(|mapper| &mapper.image).chain(of_input).flatten().next();
+        named.or(mappers.iter().any(|mapper| mapper.python.is_some()).then_some(&self.config.python_image))
     }
 
     /// Puts the user's image in place of the runner's, if the job has one. Only a pod that `maps` starts a Native mapper.
     fn add_image(&self, pod: &mut Value, maps: bool) {
-        let (Some(image), mapper) = (self.users_image(), self.spec.mapper.as_ref()) else { return };
-        let runner_path = mapper.and_then(|mapper| mapper.runner_path.as_ref());
+        let Some(image) = self.users_image() else { return };
+        let runner_path = self.spec.all_mappers().iter().find_map(|mapper| mapper.runner_path.as_ref());
         let container = &mut pod["containers"][0];
         container["image"] = json!(image);
         container["imagePullPolicy"] = Value::Null;
-        container["command"] = match (mapper.filter(|mapper| maps && mapper.protocol == Protocol::Native), runner_path)
-        {
+        container["command"] = match (self.spec.native_mapper().filter(|_| maps), runner_path) {
             (Some(native), _) => native.command.iter().flatten().map(|word| literal(word)).collect(),
             (None, Some(path)) => json!([literal(path)]),
             (None, None) => json!([format!("{}{RUNNER}", task::RUNNER_FOLDER)]),

@@ -1,7 +1,7 @@
 //! The requests and limits of a job's containers.
 
 use mapjob_model::Size;
-use mapjob_model::spec::{MapJobSpec, Resources};
+use mapjob_model::spec::{MapJobSpec, Quantity, Resources};
 use mapjob_resource::names;
 use serde_json::{Value, json};
 
@@ -23,8 +23,28 @@ pub fn basic(resources: &Value) -> Value {
     resources
 }
 
+/// Mappers run at once, so their amounts add up, as those of a pod's containers do.
 fn of_mapper(spec: &MapJobSpec) -> Option<Resources> {
-    spec.mapper.as_ref()?.resources.clone()
+    spec.all_mappers().iter().filter_map(|mapper| mapper.resources.clone()).reduce(|one, other| add(&one, &other))
+}
+
+/// A limit stands for an absent request. A resource has a limit only if all who name it give one.
+fn add(one: &Resources, other: &Resources) -> Resources {
+    let sum = |amounts: Vec<&Quantity>| match amounts[..] {
+        [only] => only.clone(),
+        _ => Quantity::of_millis(amounts.into_iter().filter_map(Quantity::millis).sum()),
+    };
+    let both = [one, other];
+    let mut all = Resources::default();
+    for name in both.iter().flat_map(|own| own.requests.keys().chain(own.limits.keys())) {
+        let requests: Vec<_> = both.iter().filter_map(|own| own.requests.get(name).or(own.limits.get(name))).collect();
+        let limits: Vec<_> = both.iter().filter_map(|own| own.limits.get(name)).collect();
+        if limits.len() == requests.len() {
+            all.limits.insert(name.clone(), sum(limits));
+        }
+        all.requests.insert(name.clone(), sum(requests));
+    }
+    all
 }
 
 fn of_input(spec: &MapJobSpec) -> Option<Resources> {

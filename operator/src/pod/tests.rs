@@ -141,3 +141,16 @@ fn a_planning_pod_has_the_inputs_needs_and_not_the_mappers_gpu() {
     );
     assert_eq!(task["resources"], json!({ "requests": { "cpu": 1 }, "limits": mapper["resources"]["limits"] }));
 }
+
+#[test]
+fn the_resources_of_several_mappers_add_up() {
+    let first = json!({ "requests": { "cpu": "250m" }, "limits": { "memory": "512Mi", "nvidia.com/gpu": 1 } });
+    let second = json!({ "requests": { "cpu": 1, "memory": "1Gi" }, "limits": { "cpu": 2, "memory": "1.5Gi" } });
+    let mappers =
+        json!([{ "python": { "source": "" }, "resources": first }, { "jq": "." }, { "jq": ".", "resources": second }]);
+    let expected = json!({
+        "requests": { "cpu": "1250m", "memory": "1536Mi", "nvidia.com/gpu": 1 },
+        "limits": { "memory": "2Gi", "nvidia.com/gpu": 1 },
+    });
+    assert_eq!(pod(json!({ "mappers": mappers }))["containers"][0]["resources"], expected);
+}

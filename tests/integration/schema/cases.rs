@@ -36,6 +36,24 @@ pub const WRONG: &[(&str, &str)] = &[
     ("input: {FROM_SCRIPT}}, output: {files: {format: parquet}}", "spec.output.files.schema"),
     ("input: {files: {members: [a]}}", "spec.input.files.members"),
     ("output: {files: {path: 'volume://claim/out/'}}", "spec.output.files.path"),
+    // Several mappers
+    ("mapper: {grep: a}, mappers: [{grep: b}]", "spec.mappers"),
+    ("mappers: [{grep: a}, {grep: a, jq: .}]", "spec.mappers[1]"),
+    ("mappers: [{grep: a}, {resources: {limits: {memory: 1Gi}}}]", "spec.mappers"),
+    ("mappers: [{grep: a}, {http: {url: 'ftp://a/'}}]", "spec.mappers[1].http.url"),
+    ("mappers: [{jq: .}, {jq: .}, {jq: .}, {jq: .}, {jq: .}, {jq: .}, {jq: .}, {jq: .}, {jq: .}]", "spec.mappers"),
+    ("mappers: [{COMMAND}, {image: other, command: [cat]}]", "spec.mappers"),
+    ("mappers: [{COMMAND, protocol: Native}, {COMMAND, runnerPath: /a}]", "spec.mappers"),
+    ("mappers: [{grep: a}, {image: other, command: [cat]}], input: {FROM_SCRIPT}}", "spec.input.custom.image"),
+    ("mappers: [{grep: a}, {COMMAND}], WHOLE_FILES", "spec.mappers"),
+    ("mappers: [{COMMAND, keys: true}, {grep: a}], WHOLE_FILES", "spec.mappers"),
+    ("mappers: [{COMMAND}, {grep: a}], WHOLE_FILES, output: {files: {format: file}}", "spec.output.files.format"),
+    ("mappers: [{COMMAND}, {grep: a}], WHOLE_FILES, output: {files: {name: a}}", "spec.output.files.name"),
+    (
+        "mappers: [{python: {source: a}}, {grep: a}], input: {files: {format: csv}}, output: {files: {format: parquet}}",
+        "spec.output.files.schema",
+    ),
+    ("mappers: [{grep: a}, {COMMAND, resources: {limits: {memory: 2Gi}}}], maxMemory: 1Gi", "spec.maxMemory"),
     // Services
     ("mapper: {http: {url: 'ftp://a/'}}", "spec.mapper.http.url"),
     ("mapper: {http: {url: 'https://ann:hunter2@a/'}}", "spec.mapper.http.url"),
@@ -201,6 +219,7 @@ pub const WRONG: &[(&str, &str)] = &[
 
 pub const WRONG_IN_THE_CLUSTER: &[(&str, &str)] = &[
     ("mapper: {command: [cat]}", "spec.mapper.image"),
+    ("mappers: [{grep: a}, {command: [cat]}]", "spec.mappers"),
     ("input: {files: null, custom: {command: [source]}}", "spec.input.custom.image"),
     ("input: {files: {paths: ['s3://b/in/', /etc]}}", "spec.input.files.paths"),
     ("output: {files: {path: 'file:///tmp/out'}}", "spec.output.files.path"),
@@ -208,6 +227,9 @@ pub const WRONG_IN_THE_CLUSTER: &[(&str, &str)] = &[
 ];
 
 pub const RIGHT: &[&str] = &[
+    "mappers: [{jq: .}, {http: {url: 'http://a/'}}, {python: {source: a}}], output: {files: {format: parquet}}",
+    "mappers: [{COMMAND}, {command: [cat], keys: true}], WHOLE_FILES, output: {files: {compression: gzip}}",
+    "mappers: [{jq: .}, {grep: a}], input: {files: {format: parquet}}, output: {files: {format: parquet}}",
     // Every default, written out.
     "input: {files: {exclude: [], format: lines, compression: auto, encoding: utf-8, splitSize: 128Mi,
        csv: {separator: ',', header: true, skipRows: 0, multiline: true}, maxFilesPerSplit: 1000, maxRecordSize: 64Mi}},

@@ -14,23 +14,49 @@ pub async fn retry(cluster: &Cluster, name: &str, image: Option<String>, memory:
         return Err(Stop::failed(format!("{name} has succeeded, and no split is left to run")));
     }
     let mut spec = json!({"rerun": job.spec["rerun"].as_u64().unwrap_or(0) + 1});
+    // A list cannot be patched in part.
+    if job.spec["mappers"][0].is_object() && (image.is_some() || memory.is_some()) {
+        spec["mappers"] = job.spec["mappers"].clone();
+    }
     if let Some(image) = image {
-        // A custom input shares its image with the mapper, and either may name it.
+        // A custom input shares its image with the mappers, and any of them may name it.
         let is_custom = job.spec["input"]["custom"].is_object();
         if is_custom {
             spec["input"]["custom"]["image"] = image.clone().into();
         }
-        if !is_custom || job.spec["mapper"]["image"].is_string() {
-            spec["mapper"]["image"] = image.into();
+        match spec.get_mut("mappers").and_then(Value::as_array_mut) {
+            Some(mappers) => {
+                let mut programs: Vec<_> =
+                    mappers.iter_mut().filter(|own| own["command"].is_array() || own["python"].is_object()).collect();
+                if programs.is_empty() && !is_custom {
+                    return Err(Stop::failed(format!("{name} has no command and no python, and so takes no image")));
+                }
+                programs.iter_mut().for_each(|mapper| mapper["image"] = image.clone().into());
+            }
+            None if !is_custom || job.spec["mapper"]["image"].is_string() => spec["mapper"]["image"] = image.into(),
+            None => {}
         }
     }
     if let Some(memory) = memory {
         if job.spec["input"]["custom"]["resources"].is_object() {
             spec["input"]["custom"]["resources"]["limits"]["memory"] = memory.clone().into();
         }
-        spec["mapper"]["resources"]["limits"]["memory"] = memory.into();
+        match spec.get_mut("mappers").and_then(Value::as_array_mut) {
+            Some(mappers) => give_memory(mappers, &memory),
+            None => spec["mapper"]["resources"]["limits"]["memory"] = memory.into(),
+        }
     }
     patch(cluster, name, spec).await
+}
+
+/// The pod gets the sum of what the mappers ask for, so the first asks for all.
+fn give_memory(mappers: &mut [Value], memory: &str) {
+    for mapper in &mut mappers[1..] {
+        for amounts in ["/resources/limits", "/resources/requests"] {
+            mapper.pointer_mut(amounts).and_then(Value::as_object_mut).map(|amounts| amounts.remove("memory"));
+        }
+    }
+    mappers[0]["resources"]["limits"]["memory"] = memory.into();
 }
 
 pub async fn suspend(cluster: &Cluster, name: &str, suspend: bool) -> Done<Job> {

@@ -82,26 +82,33 @@ fn heading(name: &str, namespace: &str, spec: &Value, status: &MapJobStatus) -> 
         Value::Array(items) => items.iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" "),
         other => other.as_str().unwrap_or_default().into(),
     };
-    let first = |choices: &[(&str, &str)]| {
-        choices.iter().find_map(|(label, pointer)| Some(format!("{label}{}", words(spec.pointer(pointer)?))))
+    let first_in = |holder: &Value, choices: &[(&str, &str)]| {
+        choices.iter().find_map(|(label, pointer)| Some(format!("{label}{}", words(holder.pointer(pointer)?))))
     };
+    let first = |choices: &[(&str, &str)]| first_in(spec, choices);
     let input = first(&[
         ("", "/input/files/paths"),
         ("table ", "/input/database/table"),
         ("", "/input/database/query"),
         ("custom ", "/input/custom/command"),
     ]);
-    let mapper = first(&[
-        ("", "/mapper/command"),
-        ("python ", "/mapper/python/file"),
-        ("python ", "/mapper/python/source"),
-        ("grep ", "/mapper/grep"),
-        ("replace ", "/mapper/replace/pattern"),
-        ("jq ", "/mapper/jq"),
-    ]);
-    // The query may hold a key.
-    let service = spec.pointer("/mapper/http/url").and_then(|url| url.as_str()?.split('?').next());
-    let mapper = mapper.or(service.map(|url| format!("http {url}")));
+    let mappers: Vec<_> =
+        spec.get("mapper").into_iter().chain(spec["mappers"].as_array().into_iter().flatten()).collect();
+    let in_words = |mapper: &&Value| {
+        let kinds = [
+            ("", "/command"),
+            ("python ", "/python/file"),
+            ("python ", "/python/source"),
+            ("grep ", "/grep"),
+            ("replace ", "/replace/pattern"),
+            ("jq ", "/jq"),
+        ];
+        // The query may hold a key.
+        let service = mapper.pointer("/http/url").and_then(|url| url.as_str()?.split('?').next());
+        ("Mapper:", first_in(mapper, &kinds).or(service.map(|url| format!("http {url}"))))
+    };
+    let image = mappers.iter().find_map(|mapper| first_in(mapper, &[("", "/image")]));
+    let image = image.or_else(|| first(&[("", "/input/custom/image")]));
     let output = first(&[("", "/output/files/path"), ("table ", "/output/database/table")]);
 
     let mut state = show::phase(status.phase);
@@ -110,12 +117,8 @@ fn heading(name: &str, namespace: &str, spec: &Value, status: &MapJobStatus) -> 
     state.extend(status.eta.iter().map(|eta| format!(", ETA {}", printable(eta))));
     state.extend((status.observed_rerun > 0).then(|| format!(" (rerun {})", status.observed_rerun)));
     let mut lines = vec![format!("Job:     {}/{}", namespace, style(name).bold()), format!("Phase:   {state}")];
-    for (label, text) in [
-        ("Input:", input),
-        ("Mapper:", mapper),
-        ("Image:", first(&[("", "/mapper/image"), ("", "/input/custom/image")])),
-        ("Output:", output),
-    ] {
+    let parts = [("Input:", input)].into_iter().chain(mappers.iter().map(in_words));
+    for (label, text) in parts.chain([("Image:", image), ("Output:", output)]) {
         let one_line = text.map(|text| printable(&text).split_whitespace().collect::<Vec<_>>().join(" "));
         lines.extend(one_line.map(|text| format!("{label:8} {}", console::truncate_str(&text, 71, "..."))));
     }

@@ -47,6 +47,9 @@ pub(super) fn ignored_change(stored: &Job, spec: &Value) -> Option<Ignored> {
 fn mapper_differs(stored: &Job, spec: &Value) -> bool {
     let in_force = stored.annotations().get(names::MAPPER_ANNOTATION);
     let in_force = in_force.and_then(|text| serde_json::from_str::<Value>(text).ok());
-    let mapper_of = |holder: &Value| Option::<Mapper>::deserialize(&holder["mapper"]).ok();
+    let mapper_of = |holder: &Value| {
+        let several = Vec::<Mapper>::deserialize(&holder["mappers"]).unwrap_or_default();
+        Mapper::deserialize(&holder["mapper"]).into_iter().chain(several).collect::<Vec<_>>()
+    };
     in_force.is_some_and(|in_force| mapper_of(&in_force) != mapper_of(spec))
 }

@@ -21,7 +21,8 @@ pub async fn infer(job: &JobFile, limit: Option<u64>, json: bool) -> Done {
             section.set("database");
         }
         spec.incremental = None;
-        if let Some(mapper) = spec.mapper.as_mut().filter(|mapper| mapper.python.is_some()) {
+        let last = spec.mapper.iter_mut().chain(&mut spec.mappers).last();
+        if let Some(mapper) = last.filter(|mapper| mapper.python.is_some()) {
             mapper.env.push(EnvVar { name: INFERRING.into(), value: Some("1".into()), value_from: None });
         }
         spec.output = serde_json::from_value(json!({"files": {"path": "unused", "format": "lines"}}))
@@ -29,12 +30,11 @@ pub async fn infer(job: &JobFile, limit: Option<u64>, json: bool) -> Done {
     };
     let job = super::load_changed(job, to_lines)?;
     let spec = &job.job().spec;
-    let may_cost = spec.http().is_some() || spec.keeps_journal() || spec.rate_limit.is_some();
+    let may_cost = spec.calls_a_service() || spec.keeps_journal() || spec.rate_limit.is_some();
     let limit = limit.unwrap_or(if may_cost { SAMPLES.1 } else { SAMPLES.0 });
     let has_cells = spec.input.files.as_ref().is_some_and(FileInput::has_cells);
     let is_parquet = spec.input.files.as_ref().is_some_and(|files| files.format == Format::Parquet);
-    let is_python = spec.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some());
-    let may_pass_base64_on = (is_parquet || spec.input.database.is_some()) && !is_python;
+    let may_pass_base64_on = (is_parquet || spec.input.database.is_some()) && !spec.ends_in_python();
     let input = if may_pass_base64_on { job.input_row_type().await? } else { None };
     let (mut sample, mut lines) = (tempfile::tempfile()?, Vec::new());
     let counters = job.preview(None, Some(limit), Box::new(BufWriter::new(sample.try_clone()?))).await?;

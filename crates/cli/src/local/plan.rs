@@ -29,6 +29,7 @@ struct Plan<'a> {
     warnings: &'a [Warning],
     #[serde(skip_serializing_if = "Option::is_none")]
     forecast: Option<Forecast>,
+    pipeline: Vec<String>,
     publish: Publish,
     #[serde(skip_serializing_if = "Option::is_none")]
     removes: Option<&'a Removes>,
@@ -80,6 +81,7 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
         incremental: summary.increment.as_ref().map(|increment| &increment.status),
         warnings: summary.increment.as_ref().map_or(&[], |increment| &increment.warnings),
         forecast,
+        pipeline: mapjob_task::pipeline::describe(&job.job().spec)?,
         publish,
         removes: summary.removes.as_deref(),
         refusal: refusal.as_ref(),
@@ -113,6 +115,7 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
         lines.push(format!("Smallest {smallest}, median {median}, largest {largest}"));
         lines.push(format!("Skew: the largest split is {:.2} times the mean", plan.skew));
     }
+    lines.push(format!("Pipeline: {}", plan.pipeline.join(" -> ")));
     if let Some(Forecast { records, requests, least_seconds, is_exact }) = forecast {
         let about = if is_exact { "" } else { "about " };
         let requests = requests.map(|requests| count(requests, "request"));

@@ -97,17 +97,17 @@ pub async fn preview(job: &JobFile, split: Option<u32>, limit: Option<u64>, json
 
 /// Says what runs on this host.
 fn with_notes(job: LocalJob) -> LocalJob {
-    if let Some(mapper) = &job.job().spec.mapper
-        && let Some([program, ..]) = mapper.command.as_deref()
-    {
+    for mapper in job.job().spec.all_mappers() {
         let instead = mapper.image.as_ref().map(|image| format!(", not in the image {image}")).unwrap_or_default();
-        show::note(show::printable(&format!("The command {program} runs on this host{instead}.")));
+        if let Some([program, ..]) = mapper.command.as_deref() {
+            show::note(show::printable(&format!("The command {program} runs on this host{instead}.")));
+        }
+        if let Mapper { python: Some(python), image: Some(_), .. } = mapper {
+            show::note(show::printable(&format!("{} runs on this host{instead}.", python.interpreter)));
+        }
     }
     if let Some(CustomInput { image: Some(image), .. }) = &job.job().spec.input.custom {
         show::note(show::printable(&format!("The input's command runs on this host, not in the image {image}.")));
-    }
-    if let Some(Mapper { python: Some(python), image: Some(image), .. }) = &job.job().spec.mapper {
-        show::note(show::printable(&format!("{} runs on this host, not in the image {image}.", python.interpreter)));
     }
     job
 }

@@ -40,8 +40,19 @@ pub struct MapperDigest {
 
 impl MapperDigest {
     pub fn of(spec: &MapJobSpec) -> Self {
-        let fields = json!(spec.mapper);
-        let mut env: Vec<_> = spec.mapper.iter().flat_map(|mapper| &mapper.env).collect();
+        let all @ [_, _, ..] = spec.all_mappers() else { return Self::of_one(spec.all_mappers().first()) };
+        let each: Vec<_> = all.iter().map(|mapper| Self::of_one(Some(mapper))).collect();
+        let joined = |part: fn(&Self) -> &str| each.iter().map(part).collect::<Vec<_>>().join(",");
+        Self {
+            kind: joined(|one| &one.kind),
+            digest: digest::short(joined(|one| &one.digest)),
+            digest_with_env: Some(digest::short(joined(|one| one.digest_with_env.as_deref().unwrap_or_default()))),
+        }
+    }
+
+    fn of_one(mapper: Option<&Mapper>) -> Self {
+        let fields = json!(mapper);
+        let mut env: Vec<_> = mapper.iter().flat_map(|mapper| &mapper.env).collect();
         env.sort_by_key(|variable| &variable.name);
         let env: Vec<_> =
             env.into_iter().map(|variable| json!([variable.name, variable.value, reference(variable)])).collect();

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use mapjob_databases::{TableDesign, design_of};
 use mapjob_formats::{declared_fields, typed};
-use mapjob_jq::{Choice, ColumnStep};
+use mapjob_jq::Choice;
 use mapjob_mapper::Plan;
 use mapjob_model::spec::DatabaseOutput;
-use mapjob_model::{Error, Reason, Result, clip_end};
+use mapjob_model::{ColumnStep, Error, Reason, Result, clip_end};
 
 use super::dropped_table;
 use crate::history::Done;
@@ -57,11 +57,10 @@ async fn design(job: &Job, output: &DatabaseOutput, plan: &Plan) -> Result<Table
 
 /// What is left of the input's columns and key after the mapper. `None` if that makes rows of its own.
 async fn chosen_columns(job: &Job, plan: &Plan) -> Result<Option<TableDesign>> {
-    let mapper = job.spec.mapper.as_ref();
-    let choice = mapper.and_then(|mapper| Choice::of(mapper.jq.as_ref()?));
-    if choice.is_none() && !job.spec.passes_through() && mapper.is_none_or(|mapper| mapper.grep.is_none()) {
+    let makers = job.spec.all_mappers().iter().filter(|mapper| !matches!(mapper.kind(), None | Some("grep")));
+    let Some(choices) = makers.map(|mapper| Choice::of(mapper.jq.as_ref()?)).collect::<Option<Vec<_>>>() else {
         return Ok(None);
-    }
+    };
     let input = match &job.spec.input.database {
         Some(input) => {
             design_of(&job.database(input.url.as_deref(), input.secret_name.as_deref()).await?, input).await?
@@ -69,9 +68,11 @@ async fn chosen_columns(job: &Job, plan: &Plan) -> Result<Option<TableDesign>> {
         None => typed::united_columns(&plan.all_columns, None)?
             .map_or_else(TableDesign::default, |rows| TableDesign::of_fields(rows.schema_ref().fields())),
     };
-    let Some(choice) = choice.filter(|_| !input.is_empty()) else { return Ok(Some(input)) };
-    let input = if choice.may_repeat { input.without_key() } else { input };
-    Ok(Some(choice.steps.iter().fold(input, |design, step| match step {
+    if input.is_empty() {
+        return Ok(Some(input));
+    }
+    let input = if choices.iter().any(|choice| choice.may_repeat) { input.without_key() } else { input };
+    Ok(Some(choices.iter().flat_map(|choice| &choice.steps).fold(input, |design, step| match step {
         ColumnStep::Keep(pairs) => design.keeping(pairs),
         ColumnStep::Delete(names) => design.deleting(names),
     })))

@@ -7,7 +7,7 @@ use arrow_array::types::{Int32Type, Int64Type};
 use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{ArrowError, DataType, Field, Fields, Schema};
-use mapjob_model::{Error, InputColumns, Predicate, Reason, Result, Scalar, clip_end};
+use mapjob_model::{ColumnStep, Error, InputColumns, Predicate, Reason, Result, Scalar, clip_end};
 
 use super::unite::united_schema;
 use crate::error::bad_output;
@@ -125,8 +125,16 @@ pub fn add_absent_columns(rows: &RecordBatch, united: &RecordBatch) -> Result<Re
     RecordBatch::try_new_with_options(united.schema(), columns, &options).map_err(failed)
 }
 
+/// The rows with the columns that the steps leave.
+pub fn choose(rows: RecordBatch, steps: &[ColumnStep]) -> Result<RecordBatch> {
+    steps.iter().try_fold(rows, |rows, step| match step {
+        ColumnStep::Keep(pairs) => keep_columns(&rows, pairs),
+        ColumnStep::Delete(names) => delete_columns(&rows, names),
+    })
+}
+
 /// Each pair is a new name, and the column that gets it.
-pub fn keep_columns(rows: &RecordBatch, pairs: &[(String, String)]) -> Result<RecordBatch> {
+fn keep_columns(rows: &RecordBatch, pairs: &[(String, String)]) -> Result<RecordBatch> {
     let column = |(name, old): &(String, String)| match rows.schema_ref().fields().find(old) {
         Some((place, field)) => Ok((Field::clone(field).with_name(name), rows.column(place).clone())),
         None => Err(Error::new(
@@ -142,7 +150,7 @@ pub fn keep_columns(rows: &RecordBatch, pairs: &[(String, String)]) -> Result<Re
     RecordBatch::try_new(Arc::new(Schema::new(Fields::from(fields))), columns).map_err(failed)
 }
 
-pub fn delete_columns(rows: &RecordBatch, names: &[String]) -> Result<RecordBatch> {
+fn delete_columns(rows: &RecordBatch, names: &[String]) -> Result<RecordBatch> {
     let rows = project(rows, |name| !names.iter().any(|deleted| deleted == name))?;
     if rows.num_columns() > 0 { Ok(rows) } else { Err(bad_output("mapper.jq deletes every column")) }
 }

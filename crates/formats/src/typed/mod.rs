@@ -9,8 +9,7 @@ mod results;
 mod unite;
 
 pub use self::choose::{
-    add_absent_columns, column_names, decide, delete_columns, keep_columns, repeat_rows, undecided_as_json,
-    united_columns,
+    add_absent_columns, choose, column_names, decide, repeat_rows, undecided_as_json, united_columns,
 };
 #[cfg(feature = "parquet")]
 pub(crate) use self::columns::plain_size;

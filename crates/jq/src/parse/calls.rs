@@ -30,6 +30,7 @@ impl Parser<'_> {
         match (name, &defined) {
             ("del", Some((Node::Call { function, .. }, false))) => self.tree.del = Some(*function),
             ("pick", Some((Node::Call { function, .. }, false))) => self.tree.pick = Some(*function),
+            ("raw" | "tobytes", _) if is_builtin => self.tree.calls_raw = true,
             ("has", None) => {
                 let key = arguments.first().and_then(|key| self.tree.as_string(*key)).map(String::from);
                 self.tree.asked_keys.extend(key);

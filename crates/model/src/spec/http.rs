@@ -105,19 +105,27 @@ pub struct Authorities {
 impl Http {
     /// What the names of the variables start with, in which the kubelet gives a pod each `valueFrom`.
     pub const VARIABLE_PREFIX: &str = "MAPJOB_HTTP_";
-    /// The variable for `ca`.
-    pub const CA_VARIABLE: &str = "MAPJOB_HTTP_CA";
 
-    /// The variable for the header at `index`.
-    pub fn header_variable(index: usize) -> String {
-        format!("{}HEADER_{index}", Self::VARIABLE_PREFIX)
+    /// The variable for the `ca` of the mapper at `place`.
+    pub fn ca_variable(place: usize) -> String {
+        Self::variable(place, "CA")
+    }
+
+    /// The variable for its header at `index`.
+    pub fn header_variable(place: usize, index: usize) -> String {
+        Self::variable(place, &format!("HEADER_{index}"))
+    }
+
+    fn variable(place: usize, name: &str) -> String {
+        let prefix = Self::VARIABLE_PREFIX;
+        if place == 0 { format!("{prefix}{name}") } else { format!("{prefix}{place}_{name}") }
     }
 
     /// Each `valueFrom`, with its variable.
-    pub fn references(&self) -> Vec<(String, &Object)> {
+    pub fn references(&self, place: usize) -> Vec<(String, &Object)> {
         let headers = self.headers.iter().enumerate();
-        let headers = headers.map(|(index, header)| (Self::header_variable(index), &header.value_from));
-        let ca = self.ca.iter().map(|ca| (Self::CA_VARIABLE.into(), &ca.value_from));
+        let headers = headers.map(|(index, header)| (Self::header_variable(place, index), &header.value_from));
+        let ca = self.ca.iter().map(|ca| (Self::ca_variable(place), &ca.value_from));
         headers.chain(ca).filter_map(|(variable, from)| Some((variable, from.as_ref()?))).collect()
     }
 

@@ -5,6 +5,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::{Http, Object, Python, number, yes};
+use crate::Size;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -81,6 +82,15 @@ impl Mapper {
         ];
         kinds.into_iter().find(|(_, is_set)| *is_set).map(|(kind, _)| kind)
     }
+
+    /// Whether its processes serve split after split. Such a mapper gets a whole file as a path.
+    pub fn is_warm(&self) -> bool {
+        self.python.is_some() || self.protocol == Protocol::Persistent
+    }
+
+    pub fn keeps_journal(&self) -> bool {
+        self.journal.unwrap_or(self.http.is_some())
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -136,6 +146,21 @@ pub struct Resources {
 pub enum Quantity {
     Number(serde_json::Number),
     Text(String),
+}
+
+impl Quantity {
+    /// In thousandths of its unit.
+    pub fn millis(&self) -> Option<f64> {
+        let text = self.to_string();
+        let scales = [("n", 1e-6), ("u", 1e-3), ("m", 1.0), ("Ei", 1024f64.powi(6) * 1e3), ("E", 1e21), ("", 1e3)];
+        let plain = |(unit, scale): (&str, f64)| Some(text.strip_suffix(unit)?.parse::<f64>().ok()? * scale);
+        scales.into_iter().find_map(plain).or_else(|| Some(text.parse::<Size>().ok()?.0 as f64 * 1e3))
+    }
+
+    pub fn of_millis(millis: f64) -> Self {
+        let millis = millis.round();
+        Self::Text(if millis % 1e3 == 0.0 { Size((millis / 1e3) as u64).to_string() } else { format!("{millis}m") })
+    }
 }
 
 impl std::fmt::Display for Quantity {

@@ -6,6 +6,7 @@ mod http;
 mod incremental;
 mod input;
 mod mapper;
+mod mapping;
 mod output;
 mod python;
 mod rate_limit;
@@ -39,6 +40,11 @@ pub struct MapJobSpec {
     /// What to do with each record. If it names no mapper, records pass through. A change applies when `rerun` rises.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mapper: Option<Mapper>,
+    /// In place of `mapper`: several, each of which maps what the one before it gives. They run in one task, and so have
+    /// one image among them. A change applies when `rerun` rises.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = MapJobSpec::MOST_MAPPERS))]
+    pub mappers: Vec<Mapper>,
     /// Where to write: exactly one of `files` and `database`.
     pub output: Output,
     /// Makes the job one of a series: it maps only what earlier runs into this output have not, and adds to the
@@ -206,26 +212,6 @@ impl MapJobSpec {
         .collect()
     }
 
-    /// Each `valueFrom` of the mapper and of a custom input, with the name of its variable if it is one's.
-    pub fn value_sources(&self) -> Vec<(Option<&str>, &Object)> {
-        let of_input = self.input.custom.iter().flat_map(|custom| &custom.env);
-        let variables = self.mapper.iter().flat_map(|mapper| &mapper.env).chain(of_input);
-        let variables = variables.filter_map(|own| Some((Some(own.name.as_str()), own.value_from.as_ref()?)));
-        let headers = self.http().into_iter().flat_map(|http| http.references()).map(|(_, from)| (None, from));
-        variables.chain(headers).collect()
-    }
-
-    /// Each line of the mapper's source, arguments and requirements, and of a custom input's arguments.
-    pub fn program_lines(&self) -> impl Iterator<Item = &str> {
-        let mapper = self.mapper.iter();
-        let commands =
-            mapper.clone().flat_map(|own| &own.command).chain(self.input.custom.iter().map(|own| &own.command));
-        let arguments = commands.flat_map(|words| words.iter().skip(1));
-        let python =
-            mapper.clone().flat_map(|own| &own.python).flat_map(|own| own.source.iter().chain(&own.requirements));
-        arguments.chain(python).chain(mapper.flat_map(|own| &own.jq)).flat_map(|text| text.lines()).map(str::trim)
-    }
-
     /// Whether the operator must leave planning to a pod: that takes the user's code, a mount, or much reading.
     pub fn plans_in_pod(&self) -> bool {
         // Planning decodes the first rows of each Parquet file that goes to a table.
@@ -268,71 +254,6 @@ impl MapJobSpec {
         self.outage_timeout.map_or(Duration::from_secs(15 * 60), |timeout| timeout.0)
     }
 
-    /// The format of output files, or `None` for a table.
-    pub fn output_format(&self) -> Option<Format> {
-        let default = if self.reads_whole_files() && !self.has_warm_mapper() { Format::File } else { Format::Lines };
-        Some(self.output.files.as_ref()?.format.unwrap_or(default))
-    }
-
-    /// Whether each output record must be a JSON object.
-    pub fn writes_rows(&self) -> bool {
-        let is_partitioned = self.output.files.as_ref().is_some_and(|files| !files.partition_by.is_empty());
-        self.output_format() != Some(Format::Lines) || is_partitioned
-    }
-
-    pub fn reads_whole_files(&self) -> bool {
-        self.input.files.as_ref().is_some_and(|files| files.format == Format::File)
-    }
-
-    /// Whether CSV or Parquet parts take their columns from input files, which a built-in mapper may only choose from.
-    pub fn keeps_input_columns(&self) -> bool {
-        let has_columns = matches!(self.output_format(), Some(Format::Csv | Format::Parquet));
-        let is_undeclared = self.output.files.as_ref().is_some_and(|files| files.schema.is_empty());
-        let chooses =
-            self.passes_through() || self.mapper.as_ref().is_some_and(|own| own.jq.is_some() || own.grep.is_some());
-        has_columns && is_undeclared && chooses && self.input.files.as_ref().is_some_and(FileInput::has_columns)
-    }
-
-    /// Whether Parquet parts take their types from the input.
-    pub fn keeps_input_types(&self) -> bool {
-        let is_undeclared = |files: &FileOutput| files.format == Some(Format::Parquet) && files.schema.is_empty();
-        let copies_a_table = self.input.files.is_none() && self.input.custom.is_none() && self.passes_through();
-        self.output.files.as_ref().is_some_and(is_undeclared) && (copies_a_table || self.keeps_input_columns())
-    }
-
-    /// Whether no mapper is named. `mapper` may still hold what concerns the pod.
-    pub fn passes_through(&self) -> bool {
-        self.mapper.as_ref().and_then(Mapper::kind).is_none()
-    }
-
-    /// Whether the mapper's processes serve split after split. Such a mapper gets a whole file as a path.
-    pub fn has_warm_mapper(&self) -> bool {
-        self.mapper.as_ref().is_some_and(|mapper| mapper.python.is_some() || mapper.protocol == Protocol::Persistent)
-    }
-
-    pub fn http(&self) -> Option<&Http> {
-        self.mapper.as_ref()?.http.as_ref()
-    }
-
-    /// Whether attempts keep what the mapper has answered, for later attempts.
-    pub fn keeps_journal(&self) -> bool {
-        self.mapper.as_ref().is_some_and(|mapper| mapper.journal.unwrap_or(mapper.http.is_some()))
-    }
-
-    /// How many records one unit of `rateLimit` stands for, at most.
-    pub fn records_per_call(&self) -> u32 {
-        self.http().map_or(1, |http| http.batch_size)
-    }
-
-    /// Whether an empty input gets no split. Any other mapper is run on it, since a command may print all the same.
-    pub fn passes_over_empty_input(&self) -> bool {
-        self.has_warm_mapper() || self.http().is_some() || self.reuse_pods == Some(true)
-    }
-
-    pub fn reuses_pods(&self) -> bool {
-        self.splits_per_pod == 1 && self.reuse_pods.unwrap_or(self.has_warm_mapper() || self.http().is_some())
-    }
-
     pub fn needs_snapshot(&self) -> bool {
         self.input.database.as_ref().is_some_and(|database| database.consistency == Consistency::Snapshot)
     }
@@ -347,12 +268,16 @@ impl MapJobSpec {
             // Tasks apply it to the members of archives.
             files.exclude.retain(|_| files.archives);
         }
-        if let Some(mapper) = &mut spec.mapper {
-            // The kubelet sets them all. But a journal depends on the values, and `http` must know which are secret.
-            let (is_http, keeps_journal) = (mapper.http.is_some(), self.keeps_journal());
-            mapper
-                .env
-                .retain(|variable| if variable.value_from.is_some() { is_http } else { keeps_journal && !is_http });
+        let is_alone = self.all_mappers().len() == 1;
+        for mapper in spec.mapper.iter_mut().chain(&mut spec.mappers) {
+            // The kubelet sets a lone mapper's variables. But a journal depends on their values, and `http` must know
+            // which are secret.
+            let is_http = mapper.http.is_some();
+            let keeps_journal = mapper.keeps_journal();
+            mapper.env.retain(|variable| match variable.value_from {
+                Some(_) => is_http || keeps_journal,
+                None => !is_alone || keeps_journal && !is_http,
+            });
         }
         spec
     }

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from mapjob._calls import SHARED, Call, current
 from mapjob._channel import Request
-from mapjob._replies import Replies, Results
+from mapjob._replies import END_OF_RECORD, Replies, Results
 from mapjob._succession import InDoubt
 
 # In Python 3.9, a lock that the user's module makes as it loads belongs to the loop that this gives.
@@ -60,6 +60,8 @@ def reply(ended: Outcome, replies: Replies) -> None:
         replies.bad(ended.bad)
         return
     replies.body.write(ended.results)
+    if replies.settings.marks_records:
+        replies.body.write(END_OF_RECORD)
     replies.finished += 1
     replies.keep_counts(ended.counts)
     replies.flush_if_due()

@@ -13,7 +13,7 @@ from mapjob._calls import SHARED
 from mapjob._channel import Request
 from mapjob._failures import BadResult, Fatal, check_blame, describe
 from mapjob._inferring import IS_INFERRING
-from mapjob._replies import FRAME_SIZE, Replies
+from mapjob._replies import END_OF_RECORD, FRAME_SIZE, Replies
 from mapjob._succession import InDoubt
 
 Function = Callable[[Any], Any]
@@ -26,6 +26,7 @@ def map_each(function: Function, request: Request, replies: Replies) -> None:
     health = replies.health
     is_watched = bool(health.suspects or health.on_trial)
     modules = sys.modules
+    marks_records = replies.settings.marks_records
     records = iter(request.records[request.start :])
     end = 0
     for SHARED.source, length in request.sources:
@@ -48,6 +49,8 @@ def map_each(function: Function, request: Request, replies: Replies) -> None:
                 is_watched = True
             else:
                 replies.finished += 1
+                if marks_records:
+                    replies.body.write(END_OF_RECORD)
                 if counts or is_watched:
                     replies.keep_counts(counts)
                     health.note_success()

@@ -21,6 +21,8 @@ FRAME_SIZE = 128 << 10
 FRAME_SECONDS = 0.2
 # All that one call gives may have to be taken back, so it waits in memory.
 MOST_HELD = 256 << 20
+# It follows the results of a record. No pickle starts with it.
+END_OF_RECORD = b"\n"
 LARGEST_COUNT = 2**63 - 1
 
 

@@ -2,15 +2,15 @@
 
 use futures::{StreamExt, TryStreamExt};
 use mapjob_formats::{ReadOptions, is_spelt_alike};
-use mapjob_jq::{Program, Subject};
-use mapjob_model::spec::{FileInput, Format, MapJobSpec};
-use mapjob_model::{Error, InputColumns, Reason, Result, clip_end};
+use mapjob_jq::{Choice, Program, Subject};
+use mapjob_model::spec::{FileInput, Format, MapJobSpec, Mapper};
+use mapjob_model::{ColumnStep, Error, InputColumns, Reason, Result, clip_end};
 
 use super::columns::{inspect, inspect_archives};
 use super::packing::Packing;
 
 /// Whether each file's header or footer decides its columns. Otherwise all rows have the same, and tasks check them.
-pub(crate) fn has_columns_by_file(input: &FileInput) -> bool {
+fn has_columns_by_file(input: &FileInput) -> bool {
     matches!(input.format, Format::Csv | Format::Parquet) && input.columns.is_empty()
 }
 
@@ -31,7 +31,7 @@ pub(super) async fn check(
     packing: &Packing,
     planned: &InputColumns,
 ) -> Result<()> {
-    let filters = filters(spec);
+    let filters: Vec<_> = readers_of_columns(spec).iter().flat_map(filters).collect();
     let mut unseen = lacked_fields(&filters, &[]);
     if unseen.is_empty() || !has_columns_by_file(input) {
         return Ok(());
@@ -60,6 +60,15 @@ pub(super) async fn check(
     Err(missing_field(setting, field, alike).about(url))
 }
 
+/// The first mappers, as far as their records have no columns but the files' own.
+fn readers_of_columns(spec: &MapJobSpec) -> &[Mapper] {
+    let only_deletes = |choice: Choice| choice.steps.iter().all(|step| matches!(step, ColumnStep::Delete(_)));
+    let passes_them_on =
+        |own: &Mapper| own.grep.is_some() || own.jq.as_deref().and_then(Choice::of).is_some_and(only_deletes);
+    let all = spec.all_mappers();
+    all.iter().position(|mapper| !passes_them_on(mapper)).map_or(all, |last| &all[..=last])
+}
+
 /// A filter, with the setting that holds it.
 type Filter = (&'static str, Program, Subject);
 
@@ -73,12 +82,12 @@ fn lacked_fields(filters: &[Filter], columns: &[&str]) -> Vec<(&'static str, Str
     fields
 }
 
-fn filters(spec: &MapJobSpec) -> Vec<Filter> {
-    let http = spec.http();
+fn filters(mapper: &Mapper) -> Vec<Filter> {
+    let http = mapper.http.as_ref();
     let of_input = Subject { is_argument: false, is_batch: http.is_some_and(|http| http.batch_size > 1) };
     let of_argument = Subject { is_argument: true, ..of_input };
     let filters = [
-        ("mapper.jq", spec.mapper.as_ref().and_then(|mapper| mapper.jq.as_deref()), of_input),
+        ("mapper.jq", mapper.jq.as_deref(), of_input),
         ("mapper.http.urlFrom", http.and_then(|http| http.url_from.as_deref()), of_input),
         ("mapper.http.body", http.map(|http| http.body.as_str()), of_input),
         ("mapper.http.result", http.map(|http| http.result.as_str()), of_argument),

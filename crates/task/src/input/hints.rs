@@ -9,7 +9,8 @@ use super::packing::Packing;
 const ARRAY_WORDS: [&str; 9] = ["add", "group_by", "length", "map", "max_by", "min_by", "sort", "sort_by", "unique_by"];
 
 pub(super) fn notes(spec: &MapJobSpec, input: &FileInput, packing: &Packing, folder_keys: &[String]) -> Vec<String> {
-    let filter = spec.mapper.as_ref().and_then(|mapper| mapper.jq.as_deref());
+    let first = spec.all_mappers().first();
+    let filter = first.and_then(|mapper| mapper.jq.as_deref());
     let mut notes = Vec::new();
     match (input.format, filter) {
         (Format::Lines, Some(filter)) if input.pattern.is_none() => {
@@ -25,7 +26,7 @@ pub(super) fn notes(spec: &MapJobSpec, input: &FileInput, packing: &Packing, fol
         (Format::Lines, None) if input.pattern.is_none() && spec.passes_through() && spec.writes_rows() => {
             notes.extend(csv_as_lines(packing));
         }
-        (Format::Lines, None) if input.pattern.is_none() && spec.http().is_some() => {
+        (Format::Lines, None) if input.pattern.is_none() && first.is_some_and(|mapper| mapper.http.is_some()) => {
             notes.extend(rows_as_lines(packing))
         }
         _ => {}

@@ -30,7 +30,6 @@ pub use self::csv_layouts::is_about_plain_commas;
 use self::custom::CustomInputFormat;
 pub use self::custom::{InputCall, answer};
 pub(crate) use self::files::FileInputFormat;
-pub(crate) use self::pushdown::allowed_pushdown;
 pub(crate) use self::split_files::{SplitFile, SplitFiles};
 use crate::waiting::Waiting;
 

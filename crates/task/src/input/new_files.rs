@@ -84,7 +84,10 @@ fn local_folders(input: &FileInput, all: &[Matched], done: &Done) -> Result<BTre
 pub(super) async fn retried_groups(spec: &MapJobSpec, done: &Done) -> Result<HashMap<String, usize>> {
     // Python's batch spans files only where the files are the records.
     let are_records = spec.input.files.as_ref().is_some_and(|files| files.format == Format::File);
-    let has_batches = spec.keeps_journal() && spec.http().map_or(are_records, |http| http.batch_size > 1);
+    let has_batches = spec
+        .all_mappers()
+        .iter()
+        .any(|mapper| mapper.keeps_journal() && mapper.http.as_ref().map_or(are_records, |http| http.batch_size > 1));
     let journaled = if has_batches { done.journaled().await? } else { Vec::new() };
     let may_fail = spec.max_failed_splits.of(u32::MAX) > 0;
     let gaps = if may_fail || Done::keeps_order(spec) { done.gaps().await? } else { Vec::new() };

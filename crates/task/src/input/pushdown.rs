@@ -4,28 +4,13 @@
 
 use futures::TryStreamExt;
 use mapjob_formats::{ReadOptions, hive};
-use mapjob_mapper::MapRunner;
-use mapjob_model::spec::{FileInput, Format, MapJobSpec};
+use mapjob_model::spec::{FileInput, Format};
 use mapjob_model::{InputColumns, Predicate, Pushdown, Result, Scalar, clip_end};
 
 use super::columns::inspect;
 use super::packing::Packing;
 
 const SAMPLED_FILES: usize = 16;
-
-/// What the mapper can do without, as far as leaving it out changes nothing else.
-pub(crate) fn allowed_pushdown(spec: &MapJobSpec, runner: &dyn MapRunner) -> Pushdown {
-    if !spec.input.files.as_ref().is_some_and(FileInput::has_columns) {
-        return Pushdown::default();
-    }
-    let Pushdown { columns, predicate, adds_absent_columns } = runner.pushdown();
-    // A bad record is kept whole, and a limit counts the rows that are ruled out too.
-    Pushdown {
-        columns: columns.filter(|_| spec.bad_records.path.is_none()),
-        predicate: predicate.filter(|_| spec.input.limit.is_none()),
-        adds_absent_columns,
-    }
-}
 
 pub(super) async fn notes(
     input: &FileInput,

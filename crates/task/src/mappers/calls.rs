@@ -4,7 +4,8 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use mapjob_mapper::internal::{CallKey, Journal};
+use mapjob_mapper::internal::{CallKey, Journal, KeyKind};
+use mapjob_mapper::{Key, Record};
 use mapjob_model::Result;
 use sha2::{Digest, Sha256};
 
@@ -35,15 +36,24 @@ impl CallDigest {
     }
 }
 
-/// How often each of a table's rows has come, by its digest. Its key need not be unique.
-#[derive(Default)]
-pub(super) struct Repeats(HashMap<u64, u32>);
+/// How often each record has come, by its digest, where a key need not be unique.
+pub(super) struct Repeats {
+    keys: KeyKind,
+    counts: HashMap<u64, u32>,
+}
 
 impl Repeats {
-    /// Returns how many equal rows with the same key have come before this one.
-    pub fn count(&mut self, key: &str, row: &[u8]) -> u32 {
-        let digest = u128::from_le_bytes(CallDigest::default().and(key).and(row).key());
-        *self.0.entry(digest as u64).and_modify(|count| *count += 1).or_default()
+    pub fn new(keys: KeyKind) -> Self {
+        Self { keys, counts: HashMap::new() }
+    }
+
+    /// Returns how many equal records with the same key have come before this one, unless no other can have its key.
+    pub fn count(&mut self, record: Record<'_>) -> Option<u32> {
+        if self.keys != KeyKind::Inherited && !matches!(record.key, Key::Json(_)) {
+            return None;
+        }
+        let digest = u128::from_le_bytes(CallDigest::default().and(record.key.to_string()).and(record.value).key());
+        Some(*self.counts.entry(digest as u64).and_modify(|count| *count += 1).or_default())
     }
 }
 

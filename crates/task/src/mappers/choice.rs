@@ -1,8 +1,11 @@
 //! The loop of a mapper that only chooses among typed rows, so that the output keeps their types.
 
 use mapjob_formats::typed;
+use mapjob_mapper::internal::Places;
 use mapjob_mapper::{Block, Input, Origin, Output, RecordBatch, Records, Reporter};
 use mapjob_model::{Error, Predicate, Reason, Result};
+
+use super::places::places_of_rows;
 
 pub(super) trait Chooser {
     /// It decides what it can on the columns themselves.
@@ -31,7 +34,7 @@ pub(super) trait Chooser {
 /// Rows are chosen by their file's own columns, as for any other output. Then they get those of `united` that they lack.
 pub(super) fn run(
     chooser: &mut impl Chooser,
-    united: Option<RecordBatch>,
+    united: Option<&RecordBatch>,
     input: &mut Input,
     output: &mut Output<'_>,
 ) -> Result<()> {
@@ -54,17 +57,18 @@ pub(super) fn run(
                 chooser.test(origin, records, &mut times, output)?;
             }
             let mut rows = typed::repeat_rows(&rows, &times)?;
-            if let Some(united) = &united {
+            if let Some(united) = united {
                 rows = typed::add_absent_columns(&rows, united)?;
             }
             let rows = chooser.choose_columns(rows)?;
-            output.write(rows.num_rows() as u64, |writer| writer.write_rows(&rows))
+            let kept = times.iter().enumerate().flat_map(|(row, times)| std::iter::repeat_n(row, *times as usize));
+            output.write_rows(&rows, || places_of_rows(origin, keys, kept))
         })?;
     }
     Ok(())
 }
 
 /// Tells a writer of CSV its columns, since a line has only those of its own file.
-pub(super) fn name_columns(united: Option<RecordBatch>, output: &mut Output<'_>) -> Result<()> {
-    united.map_or(Ok(()), |united| output.write(0, |writer| writer.write_rows(&united)))
+pub(super) fn name_columns(united: Option<&RecordBatch>, output: &mut Output<'_>) -> Result<()> {
+    united.map_or(Ok(()), |united| output.write_rows(united, Places::default))
 }

@@ -1,12 +1,12 @@
 //! The built-in `grep`.
 
-use mapjob_formats::typed;
 use mapjob_mapper::internal::{BlockMapper, map_blocks};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
 use mapjob_model::{Predicate, Pushdown, Result};
 
 use super::choice::{self, Chooser};
 use super::pattern::Pattern;
+use super::places::each_record;
 
 #[derive(Clone)]
 pub(super) struct Grep(Pattern);
@@ -19,16 +19,12 @@ impl Grep {
 
 impl MapRunner for Grep {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
-        let united = typed::united_columns(&task.columns, None)?;
-        if task.spec.keeps_input_types() {
+        let united = task.stage.takes.united.as_deref();
+        if task.stage.takes.is_typed {
             return choice::run(&mut self.clone(), united, input, output);
         }
         choice::name_columns(united, output)?;
         map_blocks(task, input, output, || Ok(self.clone()))
-    }
-
-    fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
-        Ok(task.spec.keeps_input_types())
     }
 
     fn pushdown(&self) -> Pushdown {
@@ -48,10 +44,11 @@ impl Chooser for Grep {
 }
 
 impl BlockMapper for Grep {
-    fn map_block(&mut self, _: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
-        if records.terminator != b"\n" {
-            let mut matching = records.iter().filter(|record| self.0.record.is_match(record.value));
-            return matching.try_for_each(|record| output.emit(record.value));
+    fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
+        if records.terminator != b"\n" || output.wants_places() {
+            return each_record(origin, records, output, |record, output| {
+                if self.0.record.is_match(record) { output.emit(record) } else { Ok(()) }
+            });
         }
         let mut from = 0;
         while let Some(line) = self.0.next_line(records.bytes, from) {

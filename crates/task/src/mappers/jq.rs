@@ -1,48 +1,53 @@
 //! The built-in `jq`.
 
 use mapjob_formats::typed;
-use mapjob_jq::{Choice, ColumnStep, Evaluator, Failure, Host, Program, Subject};
-use mapjob_mapper::internal::{BlockMapper, Fault, RecordLoop, map_blocks};
+use mapjob_jq::{Choice, Evaluator, Failure, Host, Program, Subject};
+use mapjob_mapper::internal::{BlockMapper, Demand, Fault, RecordLoop, map_blocks};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, RecordBatch, Records, Reporter, TaskContext};
-use mapjob_model::spec::MapJobSpec;
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
 use mapjob_model::{Error, Predicate, Pushdown, Reason, Result};
 
+use super::built::Built;
 use super::choice::{self, Chooser};
 use super::jq_check::{self, FilterCheck};
 
 const SETTING: &str = "mapper.jq";
 
-pub(super) struct Jq {
+struct Jq {
     program: Program,
-    /// Set if the output keeps the input's columns.
+    /// Set if the filter only chooses rows and columns.
     choice: Option<Choice>,
+    /// Whether the output keeps the input's columns.
+    keeps_columns: bool,
+}
+
+pub(super) fn build(filter: &str, demand: &Demand) -> Result<Built> {
+    let invalid = |why| Error::new(Reason::InvalidSpec, format!("mapper.jq is not a valid filter: {why}"));
+    let program = Program::compile(filter).map_err(invalid)?;
+    let choice = Choice::of(filter);
+    if demand.keeps_columns && choice.is_none() {
+        let message = "output.files.schema is required, since mapper.jq does more than choose rows and columns with \
+                       select, del, pick and {a, b: .c}. `mapjob infer` prints one";
+        return Err(Error::new(Reason::InvalidSpec, message));
+    }
+    let steps = choice.as_ref().map(|choice| choice.steps.clone());
+    let gives_raw_text = program.calls_raw();
+    let runner = Jq { program, choice, keeps_columns: demand.keeps_columns };
+    Ok(Built { choice: steps, ..Built::filtering(runner, gives_raw_text) })
 }
 
 impl Jq {
-    pub(super) fn new(filter: &str, spec: &MapJobSpec) -> Result<Self> {
-        let invalid = |why| Error::new(Reason::InvalidSpec, format!("mapper.jq is not a valid filter: {why}"));
-        let program = Program::compile(filter).map_err(invalid)?;
-        let makes_values = || {
-            let message = "output.files.schema is required, since mapper.jq does more than choose rows and columns with \
-                           select, del, pick and {a, b: .c}. `mapjob infer` prints one";
-            Error::new(Reason::InvalidSpec, message)
-        };
-        let choice = spec.keeps_input_columns().then(|| Choice::of(filter).ok_or_else(makes_values)).transpose()?;
-        Ok(Self { program, choice })
-    }
-
     fn evaluator<'p>(program: &'p Program, task: &TaskContext) -> Result<Evaluator<'p>> {
-        Ok(Evaluator::new(program, environment(task)?).with_cells(jq_check::cells(program, &task.spec)))
+        Ok(Evaluator::new(program, environment(task)?).with_cells(jq_check::cells(program, &task.stage.takes)))
     }
 }
 
 impl MapRunner for Jq {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
-        let check = || FilterCheck::new(&self.program, SETTING, Subject::default(), &task.spec);
+        let check = || FilterCheck::new(&self.program, SETTING, Subject::default(), &task.stage.takes);
         if let Some(choice) = &self.choice {
-            let united = typed::united_columns(&task.columns, self.program.pushdown().columns.as_deref())?;
-            if task.spec.keeps_input_types() {
+            let united = task.stage.takes.united.as_deref();
+            if task.stage.takes.is_typed {
                 let test = choice.test.as_ref().unwrap_or(&self.program);
                 let mut choosing = Choosing {
                     choice,
@@ -53,7 +58,8 @@ impl MapRunner for Jq {
                 };
                 return choice::run(&mut choosing, united, input, output);
             }
-            choice::name_columns(united.map(|united| choose_columns(choice, united)).transpose()?, output)?;
+            let chosen = united.map(|united| typed::choose(united.clone(), &choice.steps)).transpose()?;
+            choice::name_columns(chosen.as_ref(), output)?;
         }
         map_blocks(task, input, output, || {
             Ok(Running {
@@ -65,12 +71,8 @@ impl MapRunner for Jq {
         })
     }
 
-    fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
-        Ok(task.spec.keeps_input_types())
-    }
-
     fn pushdown(&self) -> Pushdown {
-        Pushdown { adds_absent_columns: self.choice.is_some(), ..self.program.pushdown() }
+        Pushdown { adds_absent_columns: self.keeps_columns, ..self.program.pushdown() }
     }
 }
 
@@ -161,15 +163,8 @@ impl Chooser for Choosing<'_> {
     }
 
     fn choose_columns(&self, rows: RecordBatch) -> Result<RecordBatch> {
-        choose_columns(self.choice, rows)
+        typed::choose(rows, &self.choice.steps)
     }
-}
-
-fn choose_columns(choice: &Choice, rows: RecordBatch) -> Result<RecordBatch> {
-    choice.steps.iter().try_fold(rows, |rows, step| match step {
-        ColumnStep::Keep(pairs) => typed::keep_columns(&rows, pairs),
-        ColumnStep::Delete(names) => typed::delete_columns(&rows, names),
-    })
 }
 
 /// jq reads bytes that are not UTF-8 as U+FFFD. Here that text may neither decide a result nor reach one.

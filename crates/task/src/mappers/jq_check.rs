@@ -5,21 +5,22 @@ use std::collections::BTreeMap;
 
 use mapjob_formats::{hive, is_spelt_alike};
 use mapjob_jq::{Columns, Program, Subject};
+use mapjob_mapper::internal::Feed;
 use mapjob_mapper::{Origin, Records, Reporter};
-use mapjob_model::spec::{FileInput, MapJobSpec};
 use mapjob_model::{Error, Reason, Result, Warning};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::input::filter_fields::{has_columns_by_file, missing_field};
+use crate::input::filter_fields::missing_field;
 
 /// Which strings of the job's records a column or a folder has given. Those of JSON itself compare as in jq.
-pub(super) fn cells(program: &Program, spec: &MapJobSpec) -> Option<Box<dyn Columns>> {
-    let files = spec.input.files.as_ref();
-    if has_columns(spec) {
-        return Some(Box::new(AllColumns { are_untyped: files.is_some_and(FileInput::has_cells) }));
+pub(super) fn cells(program: &Program, feed: &Feed) -> Option<Box<dyn Columns>> {
+    if feed.has_columns {
+        return Some(Box::new(AllColumns { are_untyped: feed.has_cells }));
     }
-    files.filter(|files| files.takes_partitions())?;
+    if !feed.has_folder_fields {
+        return None;
+    }
     Some(Box::new(FolderColumns { mentioned: program.names().map(String::from).collect(), latest: RefCell::default() }))
 }
 
@@ -126,11 +127,6 @@ fn is_slip_for(field: &str, column: &str) -> bool {
     is_swapped && field.len() > 3 || is_spelt_alike(field, column)
 }
 
-/// Whether all records of a source have the same fields.
-fn has_columns(spec: &MapJobSpec) -> bool {
-    spec.input.database.is_some() || spec.input.files.as_ref().is_some_and(FileInput::has_columns)
-}
-
 /// jq takes a missing field for null, so a mistyped column would choose no row and still succeed.
 pub(super) struct FilterCheck<'p> {
     program: &'p Program,
@@ -151,10 +147,10 @@ pub(super) struct FilterCheck<'p> {
 }
 
 impl<'p> FilterCheck<'p> {
-    pub(super) fn new(program: &'p Program, setting: &'static str, subject: Subject, spec: &MapJobSpec) -> Self {
+    pub(super) fn new(program: &'p Program, setting: &'static str, subject: Subject, feed: &Feed) -> Self {
         let expected = program.expected_fields_of(subject);
-        let may_differ = spec.input.files.as_ref().is_some_and(has_columns_by_file);
-        let has_columns = has_columns(spec);
+        let may_differ = feed.has_columns_by_file;
+        let has_columns = feed.has_columns;
         let assigned = if has_columns { program.assigned_fields_of(subject) } else { Vec::new() };
         let dropped = program.dropped_field(subject);
         let renames = Some(subject)

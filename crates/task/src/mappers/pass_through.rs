@@ -3,18 +3,19 @@
 use mapjob_mapper::{Block, Input, MapRunner, Output, TaskContext};
 use mapjob_model::Result;
 
+use super::places::{each_record, places_of_rows};
+
 pub(super) struct PassThrough;
 
 impl MapRunner for PassThrough {
     fn run(&self, _: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         while input.next_origin()?.is_some() {
-            input.read(|_, block| match block {
-                Block::Text(records) if records.terminator == b"\n" => output.write_lines(records.bytes, records.count),
-                Block::Text(records) => records.iter().try_for_each(|record| output.emit(record.value)),
-                Block::Rows(rows) => {
-                    output.flush()?;
-                    output.write(rows.num_rows() as u64, |writer| writer.write_rows(&rows))
+            input.read_with_keys(|origin, block, keys| match block {
+                Block::Text(records) if records.terminator == b"\n" && !output.wants_places() => {
+                    output.write_lines(records.bytes, records.count)
                 }
+                Block::Text(records) => each_record(origin, records, output, |record, output| output.emit(record)),
+                Block::Rows(rows) => output.write_rows(&rows, || places_of_rows(origin, keys, 0..rows.num_rows())),
                 Block::Bad(_) => unreachable!("the input reports bad records itself"),
             })?;
         }

@@ -1,12 +1,13 @@
 //! Puts results that come in any order back into the order of their records.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use mapjob_mapper::internal::Place;
 use mapjob_model::{Error, Result};
 
 /// What waits behind one slow call goes to disk beyond this size.
@@ -22,6 +23,8 @@ pub(super) struct Reorder {
     next: u64,
     /// By first record, with the record after the last.
     waiting: BTreeMap<u64, (u64, Kept)>,
+    /// Of those entries that have one. They are not joined.
+    places: HashMap<u64, Place>,
     in_memory: usize,
     on_disk: usize,
     scratch: PathBuf,
@@ -39,25 +42,40 @@ enum Kept {
 
 impl Reorder {
     pub fn new(scratch: &Path) -> Self {
-        Self { next: 0, waiting: BTreeMap::new(), in_memory: 0, on_disk: 0, scratch: scratch.into() }
+        Self {
+            next: 0,
+            waiting: BTreeMap::new(),
+            places: HashMap::new(),
+            in_memory: 0,
+            on_disk: 0,
+            scratch: scratch.into(),
+        }
     }
 
     pub fn is_full(&self) -> bool {
         self.on_disk > MOST_WAITING
     }
 
-    /// Gives `release` all bytes whose turn has come. Those of neighbouring ranges may come as one.
+    /// Gives `release` all bytes whose turn has come. Those of neighbouring ranges with no place may come as one.
     pub fn put(
         &mut self,
         (first, end): (u64, u64),
         bytes: &[u8],
-        mut release: impl FnMut(&[u8]) -> Result<()>,
+        place: Option<Place>,
+        mut release: impl FnMut(&[u8], Option<Place>) -> Result<()>,
     ) -> Result<()> {
         if first != self.next {
-            self.keep(first, end, bytes);
+            self.in_memory += bytes.len();
+            match place.filter(|_| !bytes.is_empty()) {
+                Some(place) => {
+                    self.places.insert(first, place);
+                    self.waiting.insert(first, (end, Kept::Memory(bytes.into())));
+                }
+                None => self.join(first, end, bytes),
+            }
             return self.spill().map_err(|error| Error::from(error).about(self.scratch.display()));
         }
-        release(bytes)?;
+        release(bytes, place)?;
         self.next = end;
         while let Some((end, kept)) = self.waiting.remove(&self.next) {
             let bytes = match kept {
@@ -72,14 +90,13 @@ impl Reorder {
                     bytes
                 }
             };
-            release(&bytes)?;
+            release(&bytes, self.places.remove(&self.next))?;
             self.next = end;
         }
         Ok(())
     }
 
-    fn keep(&mut self, mut first: u64, mut end: u64, bytes: &[u8]) {
-        self.in_memory += bytes.len();
+    fn join(&mut self, mut first: u64, mut end: u64, bytes: &[u8]) {
         let mut joined = Vec::new();
         let before = self.waiting.range(..first).next_back().filter(|(_, (end, _))| *end == first);
         if let Some((&start, _)) = before
@@ -100,7 +117,8 @@ impl Reorder {
 
     fn take_if_small(&mut self, first: u64) -> Option<(u64, Vec<u8>)> {
         let (end, Kept::Memory(bytes)) = self.waiting.get_mut(&first)? else { return None };
-        let taken = (bytes.len() < JOINED_SIZE).then(|| (*end, std::mem::take(bytes)))?;
+        let may_join = bytes.len() < JOINED_SIZE && !self.places.contains_key(&first);
+        let taken = may_join.then(|| (*end, std::mem::take(bytes)))?;
         self.waiting.remove(&first);
         Some(taken)
     }
@@ -143,7 +161,7 @@ mod tests {
             random.shuffle(&mut ranges);
             let (mut reorder, mut released) = (Reorder::new(&std::env::temp_dir()), Vec::new());
             for (range, bytes) in &ranges {
-                reorder.put(*range, bytes, |bytes| Ok(released.write_all(bytes)?)).unwrap();
+                reorder.put(*range, bytes, None, |bytes, _| Ok(released.write_all(bytes)?)).unwrap();
                 assert!(reorder.in_memory <= MOST_IN_MEMORY);
             }
             assert!(released == expected && reorder.waiting.is_empty() && reorder.on_disk == 0, "seed {seed}");

@@ -2,13 +2,15 @@
 
 use mapjob_mapper::internal::{BlockMapper, map_blocks};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
-use mapjob_model::{Error, Reason, Result, clip_end};
+use mapjob_model::{Error, Reason, Result, clip_end, spec};
 use regex::bytes::{CaptureLocations, Regex};
 
+use super::built::Built;
 use super::pattern::Pattern;
+use super::places::each_record;
 
 #[derive(Clone)]
-pub(super) struct Replace {
+struct Replace {
     pattern: Pattern,
     with: Vec<Part>,
     /// Reused for every match. `None` if `with` names no group, which spares the slower search for them.
@@ -21,14 +23,15 @@ enum Part {
     Group(usize),
 }
 
-impl Replace {
-    pub(super) fn new(pattern: &str, with: &str) -> Result<Self> {
-        let pattern = Pattern::new("mapper.replace.pattern", pattern)?;
-        let with = parse_template(with, &pattern.record)?;
-        let names_groups = with.iter().any(|part| matches!(part, Part::Group(1..)));
-        Ok(Self { groups: names_groups.then(|| pattern.record.capture_locations()), pattern, with })
-    }
+pub(super) fn build(settings: &spec::Replace) -> Result<Built> {
+    let pattern = Pattern::new("mapper.replace.pattern", &settings.pattern)?;
+    let with = parse_template(&settings.with, &pattern.record)?;
+    let names_groups = with.iter().any(|part| matches!(part, Part::Group(1..)));
+    let runner = Replace { groups: names_groups.then(|| pattern.record.capture_locations()), pattern, with };
+    Ok(Built { gives: None, ..Built::printing(runner) })
+}
 
+impl Replace {
     fn rewrite(&mut self, record: &[u8], line: &mut Vec<u8>) {
         let mut copied = 0;
         for found in self.pattern.record.find_iter(record) {
@@ -91,9 +94,10 @@ impl MapRunner for Replace {
 }
 
 impl BlockMapper for Replace {
-    fn map_block(&mut self, _: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
-        if records.terminator != b"\n" {
-            return records.iter().try_for_each(|record| output.emit_with(|line| self.rewrite(record.value, line)));
+    fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
+        if records.terminator != b"\n" || output.wants_places() {
+            let rewrite = |record: &[u8], output: &mut Output<'_>| output.emit_with(|line| self.rewrite(record, line));
+            return each_record(origin, records, output, rewrite);
         }
         let copy = |output: &mut Output<'_>, lines| output.write_lines(lines, Records::numbered(lines, 0).count);
         let mut from = 0;

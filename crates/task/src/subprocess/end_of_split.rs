@@ -1,6 +1,5 @@
 //! `protocol: Persistent`: the line after a split's last record, which the mapper prints back.
 
-use mapjob_model::spec::MapJobSpec;
 use mapjob_model::{Error, Reason, Result};
 use memchr::memmem;
 
@@ -22,8 +21,7 @@ pub(crate) enum Position {
 }
 
 impl EndOfSplit {
-    pub(crate) fn new(spec: &MapJobSpec) -> Self {
-        let delimiter = spec.input.files.as_ref().and_then(|files| files.delimiter.as_deref());
+    pub(crate) fn new(delimiter: Option<&str>) -> Self {
         let token = std::iter::repeat_with(|| fastrand::char('1'..='9')).take(30).collect();
         Self { token, terminator: delimiter.unwrap_or("\n").into() }
     }

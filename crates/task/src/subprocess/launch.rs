@@ -29,7 +29,7 @@ pub(crate) struct Launch {
 
 pub(crate) fn command_of(task: &TaskContext) -> Result<(&Mapper, &[String])> {
     let invalid = |message| Err(Error::new(Reason::InvalidSpec, message));
-    match &task.spec.mapper {
+    match &task.stage.mapper {
         Some(Mapper { protocol: Protocol::Native, .. }) => {
             invalid("a mapper with protocol: Native is its own runner; to run it here, give it the job's file")
         }
@@ -81,7 +81,7 @@ impl Launch {
             variables.extend(names.map(|name| (name.into(), value.clone())));
         }
         variables.push((ASSIGNMENT_VARIABLE.into(), None));
-        let is_lone_cr_text = task.spec.input.keeps_lone_cr();
+        let is_lone_cr_text = task.stage.takes.keeps_lone_cr;
         Ok(Self { words, variables, source: None, end_of_split: None, is_input: false, is_lone_cr_text })
     }
 

@@ -28,9 +28,22 @@ pub enum Condition {
     NoSize(Path),
     /// The condition holds for an item of the list, or a key of the map.
     Any(Path, Box<Condition>),
+    /// The condition holds where `mapper` stands for that entry of `mappers`.
+    Entry(Which, Box<Condition>),
+    /// The list has more than one item.
+    Several(Path),
+    /// Two items of the list have the field, and not the same.
+    Disagree(Path, Path),
     Not(Box<Condition>),
     And(Box<Condition>, Box<Condition>),
     Or(Box<Condition>, Box<Condition>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Which {
+    First,
+    Last,
+    Any,
 }
 
 impl Condition {
@@ -40,6 +53,7 @@ impl Condition {
 
     fn holds_for(&self, scope: &Value, schema: &Value) -> bool {
         let field = |path| names(path).fold(scope, |value, name| &value[name]);
+        let items = |path| field(path).as_array().map_or(&[][..], Vec::as_slice);
         let bytes = |path| match field(path) {
             Value::String(text) => text.parse::<Size>().ok(),
             other => other.as_u64().map(Size),
@@ -64,6 +78,23 @@ impl Condition {
                     _ => false,
                 }
             }
+            Self::Entry(which, test) => {
+                let holds = |entry: &Value| {
+                    let mut spec = scope.clone();
+                    spec["mapper"] = entry.clone();
+                    test.holds_for(&spec, schema)
+                };
+                match which {
+                    Which::First => items("mappers").first().is_some_and(holds),
+                    Which::Last => items("mappers").last().is_some_and(holds),
+                    Which::Any => items("mappers").iter().any(holds),
+                }
+            }
+            Self::Several(path) => items(path).len() > 1,
+            Self::Disagree(path, name) => {
+                let mut values = items(path).iter().map(|item| &item[name]).filter(|value| !value.is_null());
+                values.next().is_some_and(|first| values.any(|other| other != first))
+            }
             Self::Not(inner) => !inner.holds_for(scope, schema),
             Self::And(left, right) => left.holds_for(scope, schema) && right.holds_for(scope, schema),
             Self::Or(left, right) => left.holds_for(scope, schema) || right.holds_for(scope, schema),
@@ -73,6 +104,12 @@ impl Condition {
     /// The condition in CEL, where `self` is the spec.
     pub fn cel(&self) -> String {
         self.cel_for("self", spec_schema())
+    }
+
+    /// The same, with `entry` in the place of the spec's `mapper`.
+    pub fn cel_of_entry(&self, entry: &str) -> String {
+        let cel = self.cel().replace("has(self.mapper) && ", "").replace("has(self.mapper)", "true");
+        cel.replace("self.mapper.", &format!("{entry}."))
     }
 
     fn cel_for(&self, scope: &str, schema: &Value) -> String {
@@ -110,6 +147,19 @@ impl Condition {
             Self::Any(path, test) => {
                 let test = test.cel_for("item", &declared(schema, path)["items"]);
                 when_present(path, format!("{}.exists(item, {test})", field(path)))
+            }
+            Self::Entry(which, test) => {
+                let test = match which {
+                    Which::First => test.cel_of_entry("self.mappers[0]"),
+                    Which::Last => test.cel_of_entry("self.mappers[size(self.mappers) - 1]"),
+                    Which::Any => format!("self.mappers.exists(entry, {})", test.cel_of_entry("entry")),
+                };
+                format!("({} && {test})", Self::Set("mappers").cel())
+            }
+            Self::Several(path) => when_present(path, format!("size({}) > 1", field(path))),
+            Self::Disagree(path, name) => {
+                let differ = format!("has(a.{name}) && has(b.{name}) && a.{name} != b.{name}");
+                when_present(path, format!("{0}.exists(a, {0}.exists(b, {differ}))", field(path)))
             }
             Self::Not(inner) => match &**inner {
                 Self::Not(twice) => twice.cel_for(scope, schema),

@@ -5,13 +5,17 @@
 
 mod bounds;
 mod condition;
+mod mappers;
+mod rule;
 mod rules;
 mod schema;
 
 use super::MapJobSpec;
 use crate::{Error, Reason, Result};
 pub use condition::Condition;
-pub use rules::{Rule, rules, rules_outside_schedules};
+pub use mappers::rules_of_each_mapper;
+pub use rule::Rule;
+pub use rules::{rules, rules_outside_schedules};
 pub use schema::{schema_of, spec_schema};
 
 impl MapJobSpec {
@@ -25,6 +29,13 @@ impl MapJobSpec {
             let all = rules().into_iter().chain(rules_outside_schedules());
             let broken = all.filter(|rule| !rule.cluster_only && rule.fault.holds(&spec));
             faults.extend(broken.map(|rule| format!("spec.{}: {}", rule.field, rule.message)));
+            for (place, mapper) in self.mappers.iter().enumerate() {
+                let alone = serde_json::json!({ "mapper": mapper });
+                let broken = rules_of_each_mapper().into_iter().filter(|rule| rule.fault.holds(&alone));
+                faults.extend(
+                    broken.map(|rule| format!("spec.mappers[{place}]{}: {}", rule.field_of_mapper(), rule.message)),
+                );
+            }
         }
         faults.truncate(10);
         if faults.is_empty() { Ok(()) } else { Err(Error::new(Reason::InvalidSpec, faults.join("\n"))) }

@@ -1,21 +1,16 @@
 //! The rules that span fields. A setting that cannot apply is refused, unless it holds its default.
 
-use super::Condition::{self, Any, Below, Differ, Is, Like, NoSize, Set};
-
-/// One way for a spec to be wrong.
-#[derive(Clone, Debug)]
-pub struct Rule {
-    /// The field to blame, below `spec`.
-    pub field: &'static str,
-    pub fault: Condition,
-    pub message: &'static str,
-    /// `mapjob run` accepts such a spec.
-    pub cluster_only: bool,
-}
+use super::Condition::{self, Any, Below, Differ, Entry, Is, Like, Set};
+use super::condition::Which;
+use super::mappers::{
+    self, any, converts_files, last, makes_own_rows, makes_records, may_choose, names_a_mapper, python,
+    rules_of_each_mapper, runs_per_file,
+};
+use super::rule::{BOTH_VALUES, Rule, exactly_one, has_both_values, only, reads, reads_columns, refuse, size, writes};
 
 pub fn rules() -> Vec<Rule> {
-    let mut rules =
-        [input(), custom(), mapper(), http(), output(), incremental(), job(), addresses(), pod_template()].concat();
+    let mappers = [rules_of_each_mapper(), mappers::rules()].concat();
+    let mut rules = [input(), custom(), mappers, output(), incremental(), job(), addresses(), pod_template()].concat();
     rules.extend(cluster_only().into_iter().map(|rule| Rule { cluster_only: true, ..rule }));
     rules
 }
@@ -27,23 +22,6 @@ pub fn rules_outside_schedules() -> Vec<Rule> {
     let lists = ["input.files.paths", "input.files.exclude"].map(|list| (list, Any(list, Like("", time).into())));
     let paths = ["output.files.path", "badRecords.path"].map(|path| (path, Like(path, time)));
     lists.into_iter().chain(paths).map(|(field, fault)| refuse(field, fault, message)).collect()
-}
-
-fn refuse(field: &'static str, fault: Condition, message: &'static str) -> Rule {
-    Rule { field, fault, message, cluster_only: false }
-}
-
-/// `field` may be set only where `applies`.
-fn only(field: &'static str, applies: Condition, message: &'static str) -> Rule {
-    refuse(field, Set(field) & !applies, message)
-}
-
-fn exactly_one(parent: &'static str, one: &'static str, other: &'static str, message: &'static str) -> Rule {
-    refuse(parent, (Set(one) & Set(other)) | (Set(parent) & !Set(one) & !Set(other)), message)
-}
-
-fn size(field: &'static str) -> Rule {
-    refuse(field, NoSize(field), "must be a size of at least 1 byte, such as 128Mi")
 }
 
 fn separator(field: &'static str) -> Rule {
@@ -74,54 +52,6 @@ fn sets_csv_input() -> Condition {
         "input.files.csv.totalsRow",
     ];
     others.into_iter().fold(separator, |any, field| any | Set(field))
-}
-
-fn reads(format: &str) -> Condition {
-    Is("input.files.format", format.into())
-}
-
-fn writes(format: &str) -> Condition {
-    Is("output.files.format", format.into())
-}
-
-fn native() -> Condition {
-    Is("mapper.protocol", "Native".into())
-}
-
-fn streams() -> Condition {
-    Set("mapper.command") & !native()
-}
-
-fn python() -> Condition {
-    Set("mapper.python")
-}
-
-/// The mapper is started for each file. Other mappers of whole files get paths.
-fn runs_per_file() -> Condition {
-    reads("file") & !python() & !Is("mapper.protocol", "Persistent".into())
-}
-
-/// Each input file becomes an output file, or a folder of them.
-fn converts_files() -> Condition {
-    runs_per_file() & !Set("output.database") & (!Set("output.files.format") | writes("file"))
-}
-
-fn makes_records() -> Condition {
-    Set("mapper.command") | Set("mapper.replace") | Set("mapper.jq") | Set("mapper.http")
-}
-
-fn names_a_mapper() -> Condition {
-    makes_records() | python() | Set("mapper.grep")
-}
-
-/// All rows of a file have the same columns.
-fn reads_columns() -> Condition {
-    reads("csv") | reads("parquet") | Set("input.files.pattern")
-}
-
-/// The mapper may do no more than choose among the input's rows and columns. Planning finds out whether a filter does.
-fn may_choose() -> Condition {
-    (Set("mapper.jq") | Set("mapper.grep")) & reads_columns()
 }
 
 fn input() -> Vec<Rule> {
@@ -165,7 +95,9 @@ fn input() -> Vec<Rule> {
         only("input.files.maxRecordSize", !reads("file"), "does not apply to format file"),
         only(
             "input.files.maxRecordSize",
-            !(reads("parquet") & writes("parquet")) | (names_a_mapper() & !may_choose()) | Set("output.files.schema"),
+            !(reads("parquet") & writes("parquet"))
+                | (any(names_a_mapper()) & !may_choose())
+                | Set("output.files.schema"),
             "does not apply to a plain copy of Parquet, whose rows never become text",
         ),
         size("input.files.splitSize"),
@@ -203,7 +135,7 @@ fn custom() -> Vec<Rule> {
     vec![
         refuse(
             "input.custom.image",
-            Differ("input.custom.image", "mapper.image"),
+            any(Differ("input.custom.image", "mapper.image")),
             "must be mapper.image, since a task reads and maps in one container",
         ),
         refuse("input.custom.env", has_both_values("input.custom.env"), BOTH_VALUES),
@@ -211,95 +143,11 @@ fn custom() -> Vec<Rule> {
     ]
 }
 
-const BOTH_VALUES: &str = "a variable has either value or valueFrom, not both";
-
-fn has_both_values(env: &'static str) -> Condition {
-    Any(env, (Set("value") & Set("valueFrom")).into())
-}
-
-fn mapper() -> Vec<Rule> {
-    let [command, grep, replace, jq] =
-        ["mapper.command", "mapper.grep", "mapper.replace", "mapper.jq"].map(|path| move || Set(path));
-    let several = (command() & (grep() | replace() | jq()))
-        | (grep() & (replace() | jq()))
-        | (replace() & jq())
-        | (Set("mapper.http") & (command() | grep() | replace() | jq()))
-        | (python() & (makes_records() | grep()));
-    let reads_stdin = || streams() & !runs_per_file();
-    vec![
-        refuse("mapper", several, "set only one of command, python, http, grep, replace and jq"),
-        only(
-            "mapper",
-            names_a_mapper() | Set("mapper.resources") | Set("mapper.env"),
-            "set one of command, python, http, grep, replace and jq, or leave mapper out to pass records through",
-        ),
-        exactly_one(
-            "mapper.python",
-            "mapper.python.source",
-            "mapper.python.file",
-            "set exactly one of source and file",
-        ),
-        refuse(
-            "mapper.command",
-            runs_per_file() & !streams(),
-            "format file needs python, or a command with protocol Stream or Persistent",
-        ),
-        only(
-            "mapper.image",
-            command() | python(),
-            "needs a command or python; built-in mappers run in MapJob's own image",
-        ),
-        only("mapper.processes", names_a_mapper(), "needs a mapper; records that pass through take one thread"),
-        only("mapper.journal", python() | Set("mapper.http"), "applies to http and python only"),
-        only("mapper.protocol", command(), "Native and Persistent need a command"),
-        only("mapper.runnerPath", streams() | python(), "applies to python, and to a command that is not Native"),
-        only("mapper.keys", reads_stdin(), "applies only to a command that reads records on stdin"),
-        only("mapper.perFile", reads_stdin(), "applies only to a command that reads records on stdin"),
-        refuse("mapper.env", has_both_values("mapper.env"), BOTH_VALUES),
-    ]
-}
-
-fn http() -> Vec<Rule> {
-    let has_no_body = || Is("mapper.http.method", "GET".into()) | Is("mapper.http.method", "DELETE".into());
-    let has_both_or_neither = (Set("value") & Set("valueFrom")) | (!Set("value") & !Set("valueFrom"));
-    let is_ours = Like("name", "^(?i:content-length|transfer-encoding|connection|accept-encoding|idempotency-key)$");
-    let url = "mapper.http.url";
-    vec![
-        only(url, Like(url, "^(?i:https?)://[^/?#][^#]*$"), "must start with http:// or https://, and hold no #"),
-        refuse(url, Like(url, "^[^/]*//[^/?]*@"), "cannot hold a user or a password; send a header from a Secret"),
-        only("mapper.http.body", !has_no_body(), "does not apply to GET and DELETE; put the record in urlFrom"),
-        refuse(
-            "mapper.http.urlFrom",
-            has_no_body() & !Set("mapper.http.urlFrom"),
-            "is required for GET and DELETE, or every request would be the same",
-        ),
-        refuse(
-            "mapper.http.headers",
-            Any("mapper.http.headers", has_both_or_neither.into()),
-            "a header has exactly one of value and valueFrom",
-        ),
-        refuse(
-            "mapper.http.headers",
-            Any("mapper.http.headers", is_ours.into()),
-            "Content-Length, Transfer-Encoding, Connection, Accept-Encoding and Idempotency-Key are set by MapJob",
-        ),
-        exactly_one(
-            "mapper.http.ca",
-            "mapper.http.ca.value",
-            "mapper.http.ca.valueFrom",
-            "set exactly one of value and valueFrom",
-        ),
-        only("mapper.http.ca", Like(url, "^(?i:https)://"), "applies to an https:// url only"),
-        size("mapper.http.maxReplySize"),
-        only("mapper.processes", !Set("mapper.http"), "does not apply to http; set mapper.http.concurrency"),
-    ]
-}
-
 fn output() -> Vec<Rule> {
     let no_schema = || !Set("output.files.schema");
     let has_columns = reads_columns() | Set("input.database");
     let creates_table = || Set("output.database.create");
-    let knows_columns = has_columns.clone() & (!names_a_mapper() | Set("mapper.jq") | Set("mapper.grep"));
+    let knows_columns = has_columns.clone() & !makes_own_rows();
     vec![
         exactly_one("output", "output.files", "output.database", "set exactly one of files and database"),
         refuse(
@@ -321,19 +169,14 @@ fn output() -> Vec<Rule> {
             "output.files.schema",
             no_schema()
                 & !may_choose()
-                & ((writes("csv") & (makes_records() | python()))
-                    | (writes("parquet") & (makes_records() | Set("mapper.grep")))),
+                & ((writes("csv") & any(makes_records() | python()))
+                    | (writes("parquet") & last(makes_records() | Set("mapper.grep")))),
             "is required when a mapper makes the rows, so that all parts have the same columns; `mapjob infer` prints one",
         ),
         refuse(
             "output.files.schema",
-            no_schema() & writes("parquet") & !has_columns & !python(),
+            no_schema() & writes("parquet") & !has_columns & !last(python()),
             "is required to make parquet from lines or JSON; `mapjob infer` prints one",
-        ),
-        only(
-            "mapper.processes",
-            !(no_schema() & writes("parquet") & may_choose()),
-            "does not apply where Parquet parts keep the input's types; lower splitSize instead",
         ),
         only("output.database.schema", creates_table(), "applies with create: true only"),
         only("output.database.primaryKey", creates_table(), "applies with create: true only"),
@@ -422,7 +265,7 @@ fn job() -> Vec<Rule> {
         size("maxMemory"),
         refuse(
             "maxMemory",
-            Below("maxMemory", "mapper.resources.limits.memory"),
+            any(Below("maxMemory", "mapper.resources.limits.memory")),
             "cannot be less than mapper.resources.limits.memory",
         ),
     ];
@@ -526,8 +369,13 @@ fn cluster_only() -> Vec<Rule> {
             "is required to run a command in the cluster",
         ),
         refuse(
+            "mappers",
+            Entry(Which::Any, Set("mapper.command").into()) & !any(Set("mapper.image")),
+            "need an image among them to run a command in the cluster",
+        ),
+        refuse(
             "input.custom.image",
-            Set("input.custom") & !Set("input.custom.image") & !Set("mapper.image") & !python(),
+            Set("input.custom") & !Set("input.custom.image") & !any(Set("mapper.image") | python()),
             "is required to run a command in the cluster",
         ),
         refuse(

@@ -10,7 +10,7 @@ use crate::table;
 
 pub fn tables() -> String {
     let mut page = section("spec", spec_schema(), false);
-    page += "\n## Rules\n\nA spec that breaks one of these is refused with its message.\n";
+    page += "\n## Rules\n\nA spec that breaks one of these is refused with its message. Those for `mapper` hold for each of `mappers`.\n";
     let mut rules = [rules(), rules_outside_schedules()].concat();
     rules.sort_by_key(|rule| rule.field);
     page += &table(["Field", "Rule"], rules.iter().map(|rule| [format!("`{}`", rule.field), rule.message.into()]));
@@ -42,8 +42,8 @@ fn section(path: &str, schema: &Value, all_fixed: bool) -> String {
         let meaning =
             format!("{}{}", field["description"].as_str().unwrap_or_default(), if fixed { " *Fixed.*" } else { "" });
         rows.push([format!("`{name}`"), kind(field, in_spec), default, meaning]);
-        // The rest of a pod is Kubernetes' to describe.
-        if name != "podTemplate" {
+        // The rest of a pod is Kubernetes' to describe, and each of `mappers` is a `mapper`.
+        if !matches!(name.as_str(), "podTemplate" | "mappers") {
             below += &section(&path, field, fixed);
             below += &section(&format!("{path}[]"), &field["items"], fixed);
         }

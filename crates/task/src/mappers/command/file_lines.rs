@@ -13,7 +13,7 @@ use super::convert::{Converter, Makes};
 use crate::subprocess::lines::Lines;
 
 /// Its records are the paths of copies, each in a folder of its own.
-pub(crate) struct FileLines;
+pub(super) struct FileLines;
 
 impl MapRunner for FileLines {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
@@ -34,6 +34,8 @@ impl BlockMapper for EachFile<'_> {
             let (copy, folder) = (Path::new(OsStr::from_bytes(record.value)), tempfile::tempdir_in(self.scratch)?);
             let printed = folder.path().join("lines");
             if self.converter.convert(origin, copy, &printed)? {
+                output.set_source(Some(&origin.source))?;
+                output.set_key(record.key);
                 let mut write =
                     |lines: &[u8]| output.write_lines(lines, memchr::memchr_iter(b'\n', lines).count() as u64);
                 let (mut printed, mut lines) = (File::open(printed)?, Lines::default());

@@ -16,32 +16,36 @@ mod stdin;
 use std::sync::Mutex;
 use std::thread;
 
+use mapjob_mapper::internal::{Feed, RecordKind, lock};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
 use mapjob_model::Result;
-use mapjob_model::spec::MapJobSpec;
+use mapjob_model::spec::Mapper;
 
 pub(crate) use self::convert::{Converter, Makes};
-pub(super) use self::file_lines::FileLines;
+use self::file_lines::FileLines;
 use self::keys::with_keys;
 use self::member::{Paused, Spawner};
 use self::narrow::Narrowing;
 use self::pool::ProcessPool;
 use self::session::Session;
 use self::sink::Sink;
+use super::built::Built;
 use crate::subprocess::end_of_split::EndOfSplit;
 use crate::subprocess::launch::{self, Launch};
 use crate::subprocess::warm::Idle;
 
-pub(super) struct Streaming {
+struct Streaming {
     /// Set if the protocol is Persistent.
     end_of_split: Option<EndOfSplit>,
     idle: Idle<Paused>,
 }
 
-impl Streaming {
-    pub(super) fn new(spec: &MapJobSpec) -> Self {
-        Self { end_of_split: spec.has_warm_mapper().then(|| EndOfSplit::new(spec)), idle: Idle::default() }
+pub(super) fn build(mapper: &Mapper, feed: &Feed) -> Built {
+    if feed.kind == RecordKind::Path && !mapper.is_warm() {
+        return Built::printing(FileLines);
     }
+    let end_of_split = mapper.is_warm().then(|| EndOfSplit::new(feed.delimiter.as_deref()));
+    Built::printing(Streaming { end_of_split, idle: Idle::default() })
 }
 
 impl MapRunner for Streaming {
@@ -57,6 +61,7 @@ impl MapRunner for Streaming {
         thread::scope(|scope| {
             let mut verdict = narrow::Verdict::default();
             while let Some(origin) = input.next_origin()? {
+                lock(&sink).set_source(per_file.then_some(&origin.source))?;
                 let launch = match &self.end_of_split {
                     Some(end) => Launch::persistent(task, end)?,
                     None => Launch::new(task, per_file.then_some(origin))?,

@@ -52,6 +52,11 @@ impl<'o, 'w> Sink<'o, 'w> {
         Ok(Self { output, held: lines.map(|lines| Held { lines, counters: Counters::default() }) })
     }
 
+    /// Says which source all lines come from until it is called again, if they come from one.
+    pub(super) fn set_source(&mut self, source: Option<&str>) -> Result<()> {
+        self.output.set_source(source)
+    }
+
     pub(super) fn keep(&mut self) -> Result<()> {
         if let Some(held) = &mut self.held {
             held.lines.file.rewind()?;

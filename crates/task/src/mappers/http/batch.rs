@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use mapjob_mapper::internal::CallKey;
+use mapjob_mapper::internal::{CallKey, OwnedKey, Place};
 use mapjob_model::spec::Http;
 
 use super::meaning::Signs;
@@ -32,6 +32,8 @@ pub(super) struct Member {
     pub key: String,
     /// As it was read.
     pub text: String,
+    /// Whether the filters get it as a string, though other records may be rows.
+    pub is_line: bool,
     /// How many equal rows with the same key have come before it.
     pub repeat: u32,
 }
@@ -64,6 +66,14 @@ impl Batch {
         self.members.iter().map(|member| member.text.len()).sum()
     }
 
+    /// Where its results come from.
+    pub fn place(&self) -> Place {
+        let source = self.members.first().map(|first| first.source.clone());
+        let source = source.filter(|first| self.members.iter().all(|member| member.source == *first));
+        let key = if let [only] = &self.members[..] { OwnedKey::Text(only.key.clone()) } else { OwnedKey::Unknown };
+        Place { source, key }
+    }
+
     pub fn halves(mut self, is_suspect: bool) -> [Self; 2] {
         let members = self.members.split_off(self.members.len() / 2);
         self.is_half = true;
@@ -84,7 +94,7 @@ impl Batch {
 
     fn json_without(&self, places: &[usize], are_lines: bool, as_array: bool) -> Cow<'_, str> {
         let kept = self.members.iter().enumerate().filter(|(place, _)| places.binary_search(place).is_err());
-        let mut values = kept.map(|(_, member)| match are_lines {
+        let mut values = kept.map(|(_, member)| match are_lines || member.is_line {
             true => serde_json::Value::from(&*member.text).to_string().into(),
             false => Cow::from(&member.text),
         });

@@ -5,8 +5,9 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use bytes::Bytes;
 use mapjob_jq::{Evaluator, Failure, Host, Program, Subject};
+use mapjob_mapper::internal::RecordKind;
 use mapjob_mapper::{Origin, Records, Reporter, TaskContext};
-use mapjob_model::spec::{Format, Http};
+use mapjob_model::spec::Http;
 use mapjob_model::{Error, Reason, Result};
 use memchr::memmem;
 
@@ -19,7 +20,6 @@ use super::reply::{Complaint, detail};
 use super::service::Service;
 use super::unescaped::has_unescaped_value;
 use super::unseen_fields::UnseenFields;
-use crate::mappers::RecordKind;
 use crate::mappers::jq_check::{self, FilterCheck};
 
 const URL_FROM: &str = "mapper.http.urlFrom";
@@ -96,9 +96,9 @@ impl<'p> Filters<'p> {
         let (url_from, body) = (programs.url_from.as_ref(), service.has_body().then_some(&programs.body));
         let evaluator = |program| {
             Evaluator::new(program, service.environment.iter().cloned())
-                .with_cells(jq_check::cells(program, &task.spec))
+                .with_cells(jq_check::cells(program, &task.stage.takes))
         };
-        let are_lines = RecordKind::of(&task.spec) == RecordKind::Line;
+        let are_lines = task.stage.takes.kind == RecordKind::Line;
         let of_input = Subject { is_argument: false, is_batch: service.http.batch_size > 1 };
         let of_argument = Subject { is_argument: true, ..of_input };
         let checked = [
@@ -107,7 +107,7 @@ impl<'p> Filters<'p> {
             (Some(&programs.result), RESULT, of_argument),
             (programs.retry_if.as_ref(), RETRY_IF, of_argument),
         ];
-        let is_jsonl = task.spec.input.files.as_ref().is_some_and(|files| files.format == Format::Jsonl);
+        let is_jsonl = task.stage.takes.is_unparsed;
         let of_requests = checked.into_iter().filter(|(.., subject)| is_jsonl && !subject.is_argument);
         Self {
             unchecked: of_requests
@@ -125,7 +125,7 @@ impl<'p> Filters<'p> {
                 .into_iter()
                 .filter(|_| !are_lines)
                 .filter_map(|(program, setting, subject)| {
-                    Some(FilterCheck::new(program?, setting, subject, &task.spec))
+                    Some(FilterCheck::new(program?, setting, subject, &task.stage.takes))
                 })
                 .collect(),
             unseen_fields: UnseenFields::new(&programs.unseen_fields),

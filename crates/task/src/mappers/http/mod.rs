@@ -32,7 +32,6 @@ mod variables;
 
 use std::sync::{Arc, OnceLock};
 
-use mapjob_commit::Job;
 use mapjob_mapper::{Input, MapRunner, Output, TaskContext};
 use mapjob_model::spec::Http;
 use mapjob_model::{Result, Secrets};
@@ -41,25 +40,25 @@ use self::filters::Programs;
 use self::service::Service;
 use self::session::Session;
 use self::target::Target;
+use super::built::Built;
 
-pub(super) struct HttpRunner {
+struct HttpRunner {
     programs: Arc<Programs>,
     secrets: Secrets,
     /// Made by the first attempt. Its connections serve the later ones.
     service: OnceLock<Result<Arc<Service>>>,
 }
 
-impl HttpRunner {
-    pub(super) fn new(http: &Http, secrets: &Secrets) -> Result<Self> {
-        Target::new(http)?;
-        let programs = Arc::new(Programs::compile(http)?);
-        Ok(Self { programs, secrets: secrets.clone(), service: OnceLock::new() })
-    }
+pub(super) fn build(http: &Http, secrets: &Secrets) -> Result<Built> {
+    Target::new(http)?;
+    let programs = Arc::new(Programs::compile(http)?);
+    let gives_raw_text = programs.result.calls_raw();
+    Ok(Built::filtering(HttpRunner { programs, secrets: secrets.clone(), service: OnceLock::new() }, gives_raw_text))
 }
 
 impl MapRunner for HttpRunner {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
-        let service = self.service.get_or_init(|| Service::new(&task.spec, &task.job, &self.secrets).map(Arc::new));
+        let service = self.service.get_or_init(|| Service::new(&task.stage, &task.job, &self.secrets).map(Arc::new));
         let (service, meter) = (service.clone()?, input.take_meter());
         mapjob_jq::with_stack(|| {
             let mut session = Session::new(task, &service, &self.programs, meter, output)?;
@@ -69,9 +68,9 @@ impl MapRunner for HttpRunner {
             mapped
         })
     }
-}
 
-/// Finds a header with no value, a proxy of an unknown kind or an unreadable certificate. It sends nothing.
-pub(super) fn check_on_host(job: &Job) -> Result<()> {
-    job.spec.http().map_or(Ok(()), |_| Service::new(&job.spec, &job.id, &job.secrets).map(drop))
+    /// Finds a header with no value, a proxy of an unknown kind or an unreadable certificate. It sends nothing.
+    fn check_on_host(&self, task: &TaskContext) -> Result<()> {
+        Service::new(&task.stage, &task.job, &self.secrets).map(drop)
+    }
 }

@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use mapjob_jq::{Evaluator, Failure, Program};
+use mapjob_mapper::internal::{RecordKind, Stage};
 use mapjob_mapper::{Reporter, TaskContext};
-use mapjob_model::spec::MapJobSpec;
 use mapjob_model::{Error, Reason, Result};
 use memchr::memmem;
 use serde_json::{Map, Value};
@@ -16,7 +16,7 @@ use super::meaning::Meaning;
 use super::paths::{Presence, has_content, presence, spell};
 use super::reply::{Manner, Trouble, message};
 use super::service::Service;
-use crate::mappers::{RecordKind, jq_check};
+use crate::mappers::jq_check;
 
 const ERROR_FIELDS: [&str; 2] = ["error", "errors"];
 /// The values of `status` by which Google Maps reports a failure.
@@ -26,7 +26,7 @@ const FAILED_STATUSES: [&str; 5] =
 pub(super) struct ReplyCheck {
     service: Arc<Service>,
     pub programs: Arc<Programs>,
-    spec: Arc<MapJobSpec>,
+    stage: Arc<Stage>,
     reporter: Reporter,
     are_lines: bool,
     /// Whether `result` looks at a reply's error, and so knows what to make of it.
@@ -39,9 +39,9 @@ impl ReplyCheck {
         Self {
             service: service.clone(),
             programs: programs.clone(),
-            spec: task.spec.clone(),
+            stage: task.stage.clone(),
             reporter: task.reporter.clone(),
-            are_lines: RecordKind::of(&task.spec) == RecordKind::Line,
+            are_lines: task.stage.takes.kind == RecordKind::Line,
             reads_errors: names_errors || service.http.result.contains(".error"),
         }
     }
@@ -56,7 +56,7 @@ impl ReplyCheck {
         let record = call.batch.json_of_sent(self.are_lines, self.service.http.batch_size > 1);
         let host = Surroundings::of(&call.batch, &self.reporter, self.are_lines);
         let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned())
-            .with_cells(jq_check::cells(filter, &self.spec));
+            .with_cells(jq_check::cells(filter, &self.stage.takes));
         let stop_if_true = |result: &[u8]| if matches!(result, b"false" | b"null") { Ok(()) } else { Err(()) };
         match evaluator.run_with_argument(reply, &record, &host, stop_if_true) {
             Err(Failure::Emit(())) => {

@@ -1,8 +1,8 @@
 //! How an attempt knows its calls again in the journal, and the service knows a repeated one.
 
 use bytes::Bytes;
-use mapjob_mapper::internal::{CallKey, Meter, REFUSED, is_refusal};
-use mapjob_mapper::{Key, Record};
+use mapjob_mapper::Record;
+use mapjob_mapper::internal::{CallKey, KeyKind, Meter, REFUSED, is_refusal};
 use mapjob_model::Result;
 
 use super::batch::{Batch, Call, Member};
@@ -21,6 +21,7 @@ pub(super) struct SavedCalls<'a> {
     service: &'a Service,
     meter: Meter,
     digest: CallDigest,
+    keys: KeyKind,
     repeats: Repeats,
 }
 
@@ -36,14 +37,13 @@ pub(super) struct Saved {
 }
 
 impl<'a> SavedCalls<'a> {
-    pub fn new(service: &'a Service, meter: Meter) -> Self {
-        Self { service, digest: service.digest.clone().and(&meter.run), meter, repeats: Repeats::default() }
+    pub fn new(service: &'a Service, meter: Meter, keys: KeyKind) -> Self {
+        Self { service, digest: service.digest.clone().and(&meter.run), meter, keys, repeats: Repeats::new(keys) }
     }
 
-    /// What tells a table's row from equal ones with the same key. Rows without a key are numbered anew in each split.
-    pub fn repeat_of(&mut self, row: Record<'_>) -> u32 {
-        let Key::Json(key) = row.key else { return self.meter.first_split };
-        self.repeats.count(key, row.value)
+    /// What tells a record from equal ones with the same key. Rows without a key are numbered anew in each split.
+    pub fn repeat_of(&mut self, record: Record<'_>) -> u32 {
+        if self.keys == KeyKind::OfFile { 0 } else { self.repeats.count(record).unwrap_or(self.meter.first_split) }
     }
 
     pub fn call(&self, batch: Batch, path: String, body: Bytes) -> Call {

@@ -7,8 +7,8 @@ use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, USER_AGENT};
 use http::{HeaderMap, HeaderName, HeaderValue, Request};
 use http_body_util::Full;
-use mapjob_mapper::internal::{CallKey, lock};
-use mapjob_model::spec::{Header, Http, MapJobSpec, Method, Object};
+use mapjob_mapper::internal::{CallKey, Stage, lock};
+use mapjob_model::spec::{Header, Http, Method, Object};
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Reason, Result, Secrets};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
@@ -47,19 +47,24 @@ pub(super) struct Service {
 }
 
 impl Service {
-    pub fn new(spec: &MapJobSpec, job: &JobId, secrets: &Secrets) -> Result<Self> {
-        let http = spec.http().ok_or_else(|| Error::new(Reason::InvalidSpec, "mapper.http is not set"))?.clone();
-        let (variables, target) = (Variables::new(spec, job, secrets)?, Target::new(&http)?);
+    pub fn new(stage: &Stage, job: &JobId, secrets: &Secrets) -> Result<Self> {
+        let http = stage.mapper.as_ref().and_then(|mapper| mapper.http.as_ref());
+        let http = http.ok_or_else(|| Error::new(Reason::InvalidSpec, "mapper.http is not set"))?.clone();
+        let (variables, target) = (Variables::new(stage.env(), job, secrets)?, Target::new(&http)?);
         let mut credentials = Credentials::default();
         let mut headers = HeaderMap::new();
         let mut digest = CallDigest::default().and(method(&http).as_str()).and(target.origin());
-        for variable in spec.mapper.iter().flat_map(|mapper| &mapper.env) {
+        for variable in stage.env() {
             if is_secret(variable.value_from.as_ref()) {
                 credentials.add(&variable.name, variables.first_of(&[&variable.name]).unwrap_or_default());
             }
         }
         for (index, header) in http.headers.iter().enumerate() {
-            let Some((name, value, text)) = read_header(header, index, &variables)? else { continue };
+            let Some((name, value, text)) =
+                read_header(header, &Http::header_variable(stage.place, index), &variables)?
+            else {
+                continue;
+            };
             if is_secret(header.value_from.as_ref()) {
                 credentials.add(&format!("{name}:"), &text);
             } else {
@@ -81,7 +86,7 @@ impl Service {
         }
         let ca = match &http.ca {
             Some(ca) => match &ca.value_from {
-                Some(from) => variables.value_from(from, Http::CA_VARIABLE, "mapper.http.ca")?,
+                Some(from) => variables.value_from(from, &Http::ca_variable(stage.place), "mapper.http.ca")?,
                 None => ca.value.clone(),
             },
             None => None,
@@ -152,12 +157,12 @@ fn is_secret(from: Option<&Object>) -> bool {
 /// The name, the whole value, and the value without its scheme. `None` if it is optional and absent.
 fn read_header(
     header: &Header,
-    index: usize,
+    variable: &str,
     variables: &Variables<'_>,
 ) -> Result<Option<(HeaderName, HeaderValue, String)>> {
     let setting = format!("the header {} of mapper.http", header.name);
     let text = match &header.value_from {
-        Some(from) => variables.value_from(from, &Http::header_variable(index), &setting)?,
+        Some(from) => variables.value_from(from, variable, &setting)?,
         None => header.value.clone(),
     };
     let Some(text) = text else { return Ok(None) };

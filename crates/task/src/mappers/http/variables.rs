@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use mapjob_model::spec::{Http, MapJobSpec, Object};
+use mapjob_model::spec::{EnvVar, Http, Object};
 use mapjob_model::task::{ASSIGNMENT_VARIABLE, JobId};
 use mapjob_model::{Error, Reason, Result, Secrets};
 
@@ -14,11 +14,11 @@ pub(super) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     /// The process's own, with `mapper.env`.
-    pub fn new(spec: &MapJobSpec, job: &JobId, secrets: &'a Secrets) -> Result<Self> {
+    pub fn new(env: &[EnvVar], job: &JobId, secrets: &'a Secrets) -> Result<Self> {
         let own = std::env::vars_os();
         let all = own.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect();
         let mut variables = Self { all, secrets, is_in_pod: !job.namespace.is_empty() };
-        for variable in spec.mapper.iter().flat_map(|mapper| &mapper.env) {
+        for variable in env {
             let value = match &variable.value_from {
                 Some(from) => variables.value_from(from, &variable.name, &format!("mapper.env {}", variable.name))?,
                 None => Some(variable.value.clone().unwrap_or_default()),

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use mapjob_mapper::internal::{CallKey, Journal};
-use mapjob_mapper::{Key, Origin, Record};
+use mapjob_mapper::{Origin, Record};
 use mapjob_model::Result;
 
 use crate::mappers::calls::{CallDigest, Repeats, saved_length};
@@ -27,13 +27,13 @@ pub(super) struct Start {
 }
 
 impl BatchStarts {
-    pub fn new(journal: Arc<dyn Journal>, digest: CallDigest, split: Option<u32>) -> Self {
-        Self { journal, digest, split, repeats: Repeats::default() }
+    pub fn new(journal: Arc<dyn Journal>, digest: CallDigest, split: Option<u32>, repeats: Repeats) -> Self {
+        Self { journal, digest, split, repeats }
     }
 
     /// It must be asked about every record, in order. The path of a whole file's copy is no lasting text.
     pub fn at_record(&mut self, origin: &Origin, record: Record<'_>, has_lasting_text: bool) -> Result<Start> {
-        let repeat = if let Key::Json(key) = record.key { self.repeats.count(key, record.value) } else { 0 };
+        let repeat = self.repeats.count(record).unwrap_or(0);
         let place = self.digest.clone().and(&origin.source).and(record.key.to_string()).and(repeat.to_le_bytes());
         self.start(place.and(if has_lasting_text { record.value } else { &[] }))
     }

@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use mapjob_mapper::internal::{ANSWERED, CallKey, Meter, is_refusal};
+use mapjob_mapper::internal::{ANSWERED, CallKey, KeyKind, Meter, Place, Stage, is_refusal};
 use mapjob_mapper::{Reporter, TaskContext};
-use mapjob_model::spec::{MapJobSpec, Object};
+use mapjob_model::spec::Object;
 use mapjob_model::{Error, Reason, Result};
 
 use super::batch_starts::BatchStarts;
@@ -17,9 +17,7 @@ use super::frame::{Frame, Function, Message, Reply, garbled};
 use super::interpreter::{IN_A_CALL, Interpreter, listen};
 use super::request::Request;
 use super::results::Results;
-use super::shim::writes_typed_rows;
-use crate::mappers::RecordKind;
-use crate::mappers::calls::{CallDigest, save_length};
+use crate::mappers::calls::{CallDigest, Repeats, save_length};
 use crate::mappers::reorder::Reorder;
 use crate::subprocess::process::TICK;
 
@@ -62,20 +60,21 @@ struct Open {
 
 impl<'a> Metered<'a> {
     pub fn new(task: &'a TaskContext, meter: Meter, function: Function, interpreters: usize) -> Self {
-        let python = task.spec.mapper.as_ref().and_then(|mapper| mapper.python.as_ref());
+        let python = task.stage.mapper.as_ref().and_then(|mapper| mapper.python.as_ref());
         let (batch_size, concurrency) = python.map_or((1, 1), |python| (python.batch_size, python.concurrency));
-        let largest_batch = task.spec.rate_limit.map_or(u32::MAX, |limit| (limit.count / BATCHES_A_PERIOD).max(1));
+        let largest_batch = task.stage.rate_limit.map_or(u32::MAX, |limit| (limit.count / BATCHES_A_PERIOD).max(1));
         let (records_each, calls_each) = match function {
             Function::Map => (1, 1),
             Function::AsyncMap => (1, concurrency as usize),
             Function::MapBatch | Function::MapArrow => (batch_size.min(largest_batch) as usize, 1),
         };
-        let (digest, lanes) = (code_digest(&task.spec), (0..interpreters).map(|_| Lane::default()).collect());
+        let (digest, lanes) = (code_digest(&task.stage), (0..interpreters).map(|_| Lane::default()).collect());
         let reorder = Reorder::new(&task.scratch);
         let takes_batches = matches!(function, Function::MapBatch | Function::MapArrow);
         let starts = meter.journal.clone().filter(|_| takes_batches).map(|journal| {
-            let split = task.spec.input.files.is_none().then_some(meter.first_split);
-            BatchStarts::new(journal, digest.clone().and(batch_size.to_le_bytes()), split)
+            let keys = task.stage.takes.keys;
+            let split = (keys == KeyKind::OfSplit).then_some(meter.first_split);
+            BatchStarts::new(journal, digest.clone().and(batch_size.to_le_bytes()), split, Repeats::new(keys))
         });
         Self { task, meter, digest, records_each, starts, calls_each, lanes, reorder, calls: 0, reused: HashMap::new() }
     }
@@ -84,7 +83,7 @@ impl<'a> Metered<'a> {
         let (reporter, number) = (&self.task.reporter, self.calls);
         self.calls += 1;
         let key = match self.meter.journal {
-            Some(_) => request.add_to(self.digest.clone(), RecordKind::of(&self.task.spec))?.key(),
+            Some(_) => request.add_to(self.digest.clone(), self.task.stage.takes.kind)?.key(),
             None => CallKey::default(),
         };
         if let Some(entry) = self.earlier_answer(key)? {
@@ -206,8 +205,11 @@ impl<'a> Metered<'a> {
         let mut finished = 0;
         Frame::all(frames).try_for_each(|frame| results.note(&frame.reply()?, &call.request, &mut finished))?;
         self.task.reporter.tick();
-        let write = |frames: &[u8]| Frame::all(frames).try_for_each(|frame| results.write(&frame.reply()?));
-        self.reorder.put((call.number, call.number + 1), frames, write)
+        let place = results.wants_places().then(|| call.request.place(None));
+        let write = |frames: &[u8], place: Option<Place>| {
+            Frame::all(frames).try_for_each(|frame| results.write(&frame.reply()?, |_| place.clone()))
+        };
+        self.reorder.put((call.number, call.number + 1), frames, place, write)
     }
 }
 
@@ -216,9 +218,13 @@ fn has_bad_record(frames: &[u8]) -> bool {
 }
 
 /// Results of other code are no results of this one. A file that cannot be read has kept Python from starting.
-fn code_digest(spec: &MapJobSpec) -> CallDigest {
-    let digest = CallDigest::default().and(FRAMES_VERSION).and([u8::from(writes_typed_rows(spec))]);
-    let Some((mapper, python)) = spec.mapper.as_ref().and_then(|mapper| Some((mapper, mapper.python.as_ref()?))) else {
+fn code_digest(stage: &Stage) -> CallDigest {
+    let mut digest = CallDigest::default().and(FRAMES_VERSION).and([u8::from(stage.gives.takes_types)]);
+    if stage.place > 0 {
+        digest = digest.and([stage.place as u8]);
+    }
+    let Some((mapper, python)) = stage.mapper.as_ref().and_then(|mapper| Some((mapper, mapper.python.as_ref()?)))
+    else {
         return digest;
     };
     let literal: Vec<_> = mapper.env.iter().filter(|variable| variable.value_from.is_none()).collect();

@@ -17,12 +17,10 @@ mod shim;
 mod typed_rows;
 
 use std::path::Path;
-use std::sync::Arc;
 
 use mapjob_mapper::{Input, MapRunner, Output, Reporter, TaskContext};
 use mapjob_model::Result;
-use mapjob_model::spec::{FileInput, MapJobSpec, Python};
-use mapjob_model::task::{AttemptId, JobId};
+use mapjob_model::spec::Python;
 
 use self::frame::Function;
 use self::interpreter::Interpreter;
@@ -69,7 +67,7 @@ impl MapRunner for PythonRunner {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         let (mut interpreters, function) = self.lease(task)?;
         let meter = input.take_meter();
-        let metered = is_metered(&task.spec).then(|| Metered::new(task, meter, function, interpreters.len()));
+        let metered = is_metered(&task.stage).then(|| Metered::new(task, meter, function, interpreters.len()));
         let mut session = Session::new(task, self.shim.python(), function, &mut interpreters, metered, output);
         let mut map_all = || {
             while input.next_origin()?.is_some() {
@@ -86,28 +84,12 @@ impl MapRunner for PythonRunner {
     fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
         let (interpreters, function) = self.lease(task)?;
         self.release(interpreters, &task.reporter)?;
-        let has_types =
-            task.spec.input.database.is_some() || task.spec.input.files.as_ref().is_some_and(FileInput::has_columns);
-        Ok(function == Function::MapArrow && has_types)
+        Ok(function == Function::MapArrow && task.stage.takes.has_columns)
     }
-}
 
-/// Finds a syntax error or a missing function in a Python mapper, with the interpreter of this machine. The user's
-/// code does not run.
-pub async fn check_on_host(spec: &MapJobSpec, scratch: &Path) -> Result<()> {
-    let Some(python) = spec.mapper.as_ref().and_then(|mapper| mapper.python.as_ref()) else { return Ok(()) };
-    let shim = Shim::new(python, scratch);
-    let task = TaskContext {
-        columns: Arc::default(),
-        job: JobId::default(),
-        attempt: AttemptId { split: 0, attempt: 1 },
-        spec: Arc::new(spec.clone()),
-        scratch: scratch.into(),
-        reporter: Reporter::new(0, None),
-    };
-    let check = move || {
-        let interpreter = Interpreter::start(&shim.launch(&task, Purpose::Check)?)?;
+    /// Finds a syntax error or a missing function.
+    fn check_on_host(&self, task: &TaskContext) -> Result<()> {
+        let interpreter = Interpreter::start(&self.shim.launch(task, Purpose::Check)?)?;
         interpreter::await_ready(&mut [interpreter], &task.reporter).map(drop)
-    };
-    tokio::task::spawn_blocking(check).await.map_err(std::io::Error::other)?
+    }
 }

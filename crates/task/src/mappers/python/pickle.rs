@@ -15,6 +15,7 @@ use super::frame::garbled;
 
 /// Stands before each value on the stack, where its container will need a comma or a colon.
 const GAP: u8 = b' ';
+const END_OF_RECORD: u8 = b'\n';
 /// What stands on the stack for the functions that say how their argument is to be written: their numbers in the memo.
 const AS_DIGITS: u8 = 1;
 const AS_FLOAT32: u8 = 2;
@@ -86,9 +87,13 @@ impl Printer {
     }
 
     /// Appends a line for each dict and each str of `pickles`. A str may hold several lines, and may end its last.
-    pub(super) fn print(&mut self, pickles: &[u8], lines: &mut Vec<u8>) -> Result<()> {
+    /// It stops at the mark that ends a record's results, and returns what follows that.
+    pub(super) fn print<'a>(&mut self, pickles: &'a [u8], lines: &mut Vec<u8>) -> Result<Option<&'a [u8]>> {
         let mut cursor = Cursor(pickles);
-        while !cursor.0.is_empty() {
+        while let [first, rest @ ..] = cursor.0 {
+            if *first == END_OF_RECORD {
+                return Ok(Some(rest));
+            }
             if let Some(rest) = cursor.0.strip_prefix(b"\x80\x03X") {
                 cursor.0 = rest;
                 let text = cursor.after_four_byte_length()?;
@@ -105,7 +110,7 @@ impl Printer {
             }
             lines.push(b'\n');
         }
-        Ok(())
+        Ok(None)
     }
 
     fn run(&mut self, cursor: &mut Cursor<'_>) -> Result<()> {

@@ -6,7 +6,8 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
-use mapjob_mapper::{BadRecord, Key, Origin, Record, RecordBatch};
+use mapjob_mapper::internal::{OwnedKey, Place, RecordKind};
+use mapjob_mapper::{BadRecord, Origin, Record, RecordBatch};
 use mapjob_model::Result;
 
 use super::batch_starts::Start;
@@ -14,7 +15,6 @@ use super::frame::garbled;
 use super::interpreter::Interpreter;
 use super::marshal::{Encoder, Refusal};
 use super::row_type::RowType;
-use crate::mappers::RecordKind;
 use crate::mappers::calls::CallDigest;
 
 #[derive(Default)]
@@ -29,16 +29,11 @@ pub(super) struct Request {
     row_type: Option<Arc<RowType>>,
     /// The records as they were read, side by side, and for each its key and where it ends.
     text: Vec<u8>,
-    places: Vec<(Place, usize)>,
+    places: Vec<(OwnedKey, usize)>,
     /// Typed rows, in place of the above. They are of one range, which starts at this byte, from this row of it on.
     rows: Vec<RecordBatch>,
     first_row: (u64, u64),
     rows_size: usize,
-}
-
-enum Place {
-    Number(u64),
-    Other(String),
 }
 
 impl Request {
@@ -57,17 +52,12 @@ impl Request {
         if self.count == 0 {
             self.row_type = row_type.cloned();
         }
-        match kind {
-            RecordKind::Row => self.encoder.push_json(record.value, self.row_type.as_deref())?,
-            RecordKind::Line | RecordKind::Path => self.encoder.push_text(record.value)?,
+        match kind.is_row(record.value) {
+            true => self.encoder.push_json(record.value, self.row_type.as_deref())?,
+            false => self.encoder.push_text(record.value)?,
         }
         self.text.extend_from_slice(record.value);
-        let place = if let Key::Number(number) = record.key {
-            Place::Number(number)
-        } else {
-            Place::Other(record.key.to_string())
-        };
-        self.places.push((place, self.text.len()));
+        self.places.push((record.key.into(), self.text.len()));
         self.count_in(origin, 1);
         Ok(())
     }
@@ -115,8 +105,8 @@ impl Request {
             let text = &self.text[std::mem::replace(&mut start, *end)..*end];
             digest = match place {
                 _ if kind == RecordKind::Path => digest.and_all(File::open(OsStr::from_bytes(text))?)?,
-                Place::Number(number) => digest.and(number.to_le_bytes()).and(text),
-                Place::Other(key) => digest.and(key).and(text),
+                OwnedKey::Number(number) => digest.and(number.to_le_bytes()).and(text),
+                other => digest.and(other.to_string()).and(text),
             };
         }
         if let Some(row_type) = self.row_type.as_ref().filter(|row_type| row_type.changes(&self.text)) {
@@ -136,22 +126,30 @@ impl Request {
         Ok(digest)
     }
 
-    /// The record at `index` as a bad one, and its source.
-    pub(super) fn bad_record(&self, index: usize, error: String) -> Result<(&str, BadRecord)> {
+    fn source_at(&self, index: usize) -> Option<&str> {
         let mut before = 0;
-        let source = self.sources.iter().find(|(_, count)| {
+        let (source, _) = self.sources.iter().find(|(_, count)| {
             before += *count as usize;
             index < before
-        });
-        let (source, _) = source.ok_or_else(garbled)?;
+        })?;
+        Some(source)
+    }
+
+    /// Where the results of the record at `index` come from, or those of all records.
+    pub(super) fn place(&self, index: Option<usize>) -> Place {
+        let index = index.or((self.count == 1).then_some(0));
+        let source = index.or((self.sources.len() == 1).then_some(0)).and_then(|index| self.source_at(index));
+        let key = index.and_then(|index| self.places.get(index)).map(|(key, _)| key.clone());
+        Place { source: source.map(Arc::from), key: key.unwrap_or_default() }
+    }
+
+    /// The record at `index` as a bad one, and its source.
+    pub(super) fn bad_record(&self, index: usize, error: String) -> Result<(&str, BadRecord)> {
+        let source = self.source_at(index).ok_or_else(garbled)?;
         let (key, bytes) = match self.places.get(index) {
             Some((place, end)) => {
                 let start = index.checked_sub(1).map_or(0, |previous| self.places[previous].1);
-                let key = match place {
-                    Place::Number(number) => number.to_string(),
-                    Place::Other(key) => key.clone(),
-                };
-                (key, self.text[start..*end].into())
+                (place.to_string(), self.text[start..*end].into())
             }
             None => self.typed_row(index),
         };

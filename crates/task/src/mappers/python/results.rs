@@ -1,24 +1,21 @@
 //! What an attempt does with Python's replies: rows for the output, counters, and bad records.
 
-use mapjob_mapper::internal::MOST_FIRST_FAILURES;
+use mapjob_mapper::internal::{Demand, MOST_FIRST_FAILURES, Place, RecordKind};
 use mapjob_mapper::{Output, Records, TaskContext, ValueType};
-use mapjob_model::spec::{Column, Format, MapJobSpec};
+use mapjob_model::spec::Column;
 use mapjob_model::{Error, Reason, Result};
 
 use super::frame::{Message, Reply, garbled};
 use super::interpreter::count;
 use super::pickle::{Holds, Printer};
 use super::request::Request;
-use super::shim::writes_typed_rows;
 use super::typed_rows::TypedRows;
-use crate::mappers::RecordKind;
 
 /// A function that fails on all records of a split, and on at least this many, is taken to be broken.
 const FEWEST_OF_A_BROKEN_FUNCTION: u64 = 10;
 
 pub(super) struct Results<'a, 'w> {
     task: &'a TaskContext,
-    kind: RecordKind,
     output: &'a mut Output<'w>,
     /// The records that have been added, and are not yet mapped or found bad.
     backlog: u64,
@@ -33,11 +30,10 @@ pub(super) struct Results<'a, 'w> {
 
 impl<'a, 'w> Results<'a, 'w> {
     pub(super) fn new(task: &'a TaskContext, output: &'a mut Output<'w>) -> Self {
-        let (kind, typed_rows) = (RecordKind::of(&task.spec), TypedRows::new(writes_typed_rows(&task.spec)));
-        let printer = printer_for(&task.spec, output.row_type());
+        let typed_rows = TypedRows::new(task.stage.gives.takes_types);
+        let printer = printer_for(&task.stage.gives, output.row_type());
         Self {
             task,
-            kind,
             output,
             backlog: 0,
             first_failures: Some(0),
@@ -69,15 +65,27 @@ impl<'a, 'w> Results<'a, 'w> {
         Ok(())
     }
 
-    /// Writes the rows of a reply, if it has any.
-    pub(super) fn write(&mut self, reply: &Reply<'_>) -> Result<()> {
+    pub(super) fn wants_places(&self) -> bool {
+        self.output.wants_places()
+    }
+
+    /// Writes the rows of a reply, if it has any. `place` is given how many marks of a record's end have passed in it.
+    pub(super) fn write(&mut self, reply: &Reply<'_>, place: impl Fn(usize) -> Option<Place>) -> Result<()> {
         match reply {
             Reply::Pickles { body, .. } => {
-                self.lines.clear();
-                self.printer.print(body, &mut self.lines)?;
-                self.output.write_lines(&self.lines, Records::numbered(&self.lines, 0).count)
+                let mut rest = Some(*body);
+                let mut marks = 0;
+                while let Some(pickles @ [_, ..]) = rest {
+                    self.lines.clear();
+                    rest = self.printer.print(pickles, &mut self.lines)?;
+                    place(marks).map(|place| self.output.set_place(place)).transpose()?;
+                    self.output.write_lines(&self.lines, Records::numbered(&self.lines, 0).count)?;
+                    marks += 1;
+                }
+                Ok(())
             }
             Reply::Arrow(body) => {
+                place(0).map(|place| self.output.set_place(place)).transpose()?;
                 let mut batches = mapjob_formats::read_arrow_stream(body)?.into_iter();
                 batches.try_for_each(|rows| self.typed_rows.write(rows, self.output))
             }
@@ -99,7 +107,7 @@ impl<'a, 'w> Results<'a, 'w> {
 
     fn pass_over(&mut self, request: &Request, index: usize, error: String, traceback: &str) -> Result<()> {
         let (reporter, (source, mut record)) = (&self.task.reporter, request.bad_record(index, error)?);
-        if self.kind == RecordKind::Path {
+        if self.task.stage.takes.kind == RecordKind::Path {
             // The copy will be gone, and `source` names the file.
             record.bytes.clear();
         }
@@ -126,7 +134,7 @@ impl<'a, 'w> Results<'a, 'w> {
 }
 
 /// `table` is the type of the output table's rows, if there is one.
-fn printer_for(spec: &MapJobSpec, table: Option<ValueType>) -> Printer {
+fn printer_for(demand: &Demand, table: Option<ValueType>) -> Printer {
     let in_table = |kind: &ValueType| match kind {
         ValueType::Float | ValueType::Decimal => Holds::Floats,
         ValueType::Bytes => Holds::Bytes,
@@ -135,10 +143,10 @@ fn printer_for(spec: &MapJobSpec, table: Option<ValueType>) -> Printer {
     let in_schema = |column: &Column| match column.kind.trim() {
         "float32" | "float64" => Holds::Floats,
         "binary" => Holds::Bytes,
-        _ if spec.output_format() == Some(Format::Csv) => Holds::Anything,
+        _ if demand.makes_cells => Holds::Anything,
         _ => Holds::Other,
     };
     let of_table = table.iter().flat_map(ValueType::columns).map(|(name, kind)| (name, in_table(kind)));
-    let declared = spec.output.files.iter().flat_map(|files| &files.schema);
+    let declared = demand.declared.iter();
     Printer::new(of_table.chain(declared.map(|column| (&column.name, in_schema(column)))))
 }

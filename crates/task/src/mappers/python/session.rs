@@ -4,6 +4,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use mapjob_mapper::internal::RecordKind;
 use mapjob_mapper::{BadRecord, Block, Origin, Output, RecordBatch, Records, TaskContext, ValueType};
 use mapjob_model::spec::Python;
 use mapjob_model::{Error, Result};
@@ -15,8 +16,7 @@ use super::metered::Metered;
 use super::request::Request;
 use super::results::Results;
 use super::row_type::RowType;
-use super::shim::writes_typed_rows;
-use crate::mappers::RecordKind;
+use super::shim::marks_records;
 
 /// An interpreter works on one request while the next waits for it.
 const REQUESTS_EACH: usize = 2;
@@ -62,7 +62,7 @@ impl<'a, 'w> Session<'a, 'w> {
             task,
             python,
             function,
-            kind: RecordKind::of(&task.spec),
+            kind: task.stage.takes.kind,
             interpreters,
             results: Results::new(task, output),
             metered,
@@ -173,7 +173,7 @@ impl<'a, 'w> Session<'a, 'w> {
         // The part needs its columns, and only the function can tell them.
         if let Some((origin, rows)) = self.no_rows.take()
             && self.sent_records == 0
-            && writes_typed_rows(&self.task.spec)
+            && self.task.stage.gives.takes_types
         {
             self.next.push_rows(&origin, rows, 0, 0);
             self.send()?;
@@ -240,11 +240,14 @@ impl<'a, 'w> Session<'a, 'w> {
     /// Waits until the oldest request is answered in full.
     fn take_replies(&mut self) -> Result<()> {
         let Some((index, request)) = self.sent.pop_front() else { return Ok(()) };
+        let wants_places = self.results.wants_places();
+        let has_marks = marks_records(&self.task.stage) && matches!(self.function, Function::Map | Function::AsyncMap);
         let mut finished = 0;
         loop {
             let frame = next_frame(self.interpreters, index, &self.task.reporter)?;
             let reply = Frame(&frame).reply()?;
-            self.results.write(&reply)?;
+            self.results
+                .write(&reply, |marks| wants_places.then(|| request.place(has_marks.then_some(finished + marks))))?;
             self.results.note(&reply, &request, &mut finished)?;
             if let Reply::EndOfRequest(_) = reply {
                 return Ok(());

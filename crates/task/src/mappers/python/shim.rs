@@ -5,13 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
 use mapjob_mapper::TaskContext;
-use mapjob_mapper::internal::lock;
-use mapjob_model::spec::{Format, MapJobSpec, Python};
+use mapjob_mapper::internal::{Stage, lock};
+use mapjob_model::spec::Python;
 use mapjob_model::{Error, Result};
 use serde_json::json;
 use tempfile::TempDir;
 
-use crate::mappers::RecordKind;
 use crate::subprocess::launch::Launch;
 
 macro_rules! files {
@@ -48,13 +47,13 @@ pub(super) enum Purpose {
 }
 
 /// Whether each call is made on its own, at the rate and with the journal.
-pub(super) fn is_metered(spec: &MapJobSpec) -> bool {
-    spec.rate_limit.is_some() || spec.keeps_journal()
+pub(super) fn is_metered(stage: &Stage) -> bool {
+    stage.rate_limit.is_some() || stage.keeps_journal()
 }
 
-/// Whether the parts take their columns from the mapper's rows.
-pub(super) fn writes_typed_rows(spec: &MapJobSpec) -> bool {
-    spec.output.files.as_ref().is_some_and(|files| files.format == Some(Format::Parquet) && files.schema.is_empty())
+/// Whether the results of each record of `map` are followed by a mark. A metered call has only one record.
+pub(super) fn marks_records(stage: &Stage) -> bool {
+    stage.gives.is_for_mapper && !is_metered(stage)
 }
 
 pub(super) struct Shim {
@@ -84,7 +83,8 @@ impl Shim {
     }
 
     fn write(&self, task: &TaskContext) -> std::io::Result<TempDir> {
-        let (python, spec) = (&self.python, &task.spec);
+        let python = &self.python;
+        let stage = &task.stage;
         let folder = tempfile::Builder::new().prefix("python-").tempdir_in(&self.scratch)?;
         fs::create_dir(folder.path().join("mapjob"))?;
         FILES.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
@@ -96,11 +96,12 @@ impl Shim {
             "concurrency": python.concurrency,
             "sets_batch_size": python.batch_size != Python::BATCH_SIZE,
             "sets_concurrency": python.concurrency != Python::CONCURRENCY,
-            "records": RecordKind::of(spec),
-            "writes_typed_rows": writes_typed_rows(spec),
-            "output_has_types": spec.output.files.as_ref().is_none_or(|files| !files.schema.is_empty()),
+            "records": stage.takes.kind,
+            "writes_typed_rows": stage.gives.takes_types,
+            "output_has_types": stage.gives.has_types,
             "allows_bad_records": task.reporter.allows_bad_records(),
-            "is_metered": is_metered(spec),
+            "is_metered": is_metered(stage),
+            "marks_records": marks_records(stage),
             "pod_scratch": (!task.job.namespace.is_empty()).then(|| self.scratch.to_string_lossy()),
         });
         fs::write(folder.path().join("settings.json"), settings.to_string())?;

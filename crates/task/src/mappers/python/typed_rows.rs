@@ -1,6 +1,7 @@
 //! What `map_arrow` returns, on its way to the output.
 
 use mapjob_formats::typed::UnitedRows;
+use mapjob_mapper::internal::Places;
 use mapjob_mapper::{Output, RecordBatch};
 use mapjob_model::Result;
 
@@ -25,5 +26,5 @@ impl TypedRows {
 }
 
 fn write_all(batches: &[RecordBatch], output: &mut Output<'_>) -> Result<()> {
-    batches.iter().try_for_each(|rows| output.write(rows.num_rows() as u64, |writer| writer.write_rows(rows)))
+    batches.iter().try_for_each(|rows| output.write_rows(rows, Places::default))
 }

@@ -141,7 +141,7 @@ fn nothing_outlives_a_mapper_that_succeeds() {
 #[test]
 fn cancelling_ends_the_mapper_and_its_children() {
     let case = Case::shell("sleep 600 & echo reporter:status:$! >&2; wait", numbers(0..100_000));
-    let ran = case.run_with(&*runner_for(&case.task(&Shared::default()).spec).unwrap(), |reporter| {
+    let ran = case.run_with(&case.pipeline(), |reporter| {
         wait_until(|| reporter.status().is_some() && reporter.idle_for() > Duration::from_millis(300));
         reporter.cancel(Error::new(Reason::ProgressTimeout, "stuck"));
     });

@@ -42,7 +42,7 @@ fn orders(actions: &[&str]) -> Case {
 #[test]
 fn an_error_a_panic_or_a_record_of_another_type_costs_only_that_record() {
     let case = orders(&["a", "panic", "fail", "b"]).and_file("[]\n").with("badRecords.max", 3);
-    let ran = case.run_with(&Obedient::default(), |_| {});
+    let ran = case.run_own(Obedient::default());
     assert_eq!(ran.text(), "\"a\"\n\"b\"\nclosed\n");
     assert_eq!(ran.counters.user["g"]["seen"], 2);
     assert_eq!(ran.kept[0]["error"], "the mapper panicked: told to panic");
@@ -56,7 +56,7 @@ fn close_runs_on_failure_too_and_on_every_thread() {
         for (action, reason) in [("abort", Reason::StoreUnreachable), ("panic", Reason::TooManyBadRecords)] {
             let mapper = Obedient::default();
             let actions = [vec!["a"; 3000], vec![action], vec!["b"; 3000]].concat();
-            let ran = orders(&actions).with("mapper.processes", threads).run_with(&mapper, |_| {});
+            let ran = orders(&actions).with("mapper.processes", threads).run_own(mapper.clone());
             assert!(!ran.failure(reason, "").contains("told to"));
             assert_eq!(mapper.closed.load(SeqCst), threads);
         }
@@ -65,7 +65,7 @@ fn close_runs_on_failure_too_and_on_every_thread() {
 
 #[test]
 fn a_mapper_that_maps_nothing_stops_before_the_budget_is_spent() {
-    let ran = orders(&["fail"; 5000]).with("badRecords.max", 9000).run_with(&Obedient::default(), |_| {});
+    let ran = orders(&["fail"; 5000]).with("badRecords.max", 9000).run_own(Obedient::default());
     ran.failure(Reason::MapperFailed, "each of the first 1000 records");
 }
 
@@ -90,7 +90,7 @@ impl Mapper for Locate {
 fn sources_and_keys_are_true_on_any_thread() {
     for threads in [1, 2, 5] {
         let case = Case::new(json!({"processes": threads}), "a\nbb\n\nc\n").and_file("ddd\ne\n");
-        assert_eq!(case.run_with(&Locate::default(), |_| {}).text(), "0:0\n0:2\n0:5\n0:6\n1:0\n1:4\n");
+        assert_eq!(case.run_own(Locate::default()).text(), "0:0\n0:2\n0:5\n0:6\n1:0\n1:4\n");
     }
 }
 
@@ -110,6 +110,6 @@ impl MapRunner for Lazy {
 #[test]
 fn a_runner_cannot_succeed_without_reading_all() {
     let case = Case::new(Value::Null, "a\nb\n");
-    case.run_with(&Lazy { stops_half_way: false }, |_| {}).failure(Reason::MapperFailed, "left input unread");
-    case.run_with(&Lazy { stops_half_way: true }, |_| {}).failure(Reason::MapperFailed, "enough");
+    case.run_own(Lazy { stops_half_way: false }).failure(Reason::MapperFailed, "left input unread");
+    case.run_own(Lazy { stops_half_way: true }).failure(Reason::MapperFailed, "enough");
 }

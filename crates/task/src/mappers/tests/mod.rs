@@ -12,13 +12,14 @@ use std::io::Write;
 use std::sync::{Arc, Mutex};
 
 use mapjob_mapper::{
-    Block, Keys, MapRunner, Origin, Piece, RecordReader, RecordWriter, Records, Reporter, TaskContext, run,
+    Block, Keys, MapRunner, Origin, Piece, Pieces, Reading, RecordReader, RecordWriter, Records, Reporter, Shape,
+    TaskContext,
 };
 use mapjob_model::task::{AttemptId, JobId};
 use mapjob_model::{Counters, Error, Reason, Result};
 use serde_json::{Value, json};
 
-use super::runner_for;
+use crate::pipeline::{self, Pipeline, Site, SplitInput};
 
 /// An attempt, with a split of files named `0`, `1` and so on.
 struct Case {
@@ -67,16 +68,32 @@ impl Case {
             reporter: Reporter::new(spec.bad_records.max, Some(Box::new(kept.clone()))),
             spec: Arc::new(spec),
             scratch: std::env::temp_dir(),
-            columns: Arc::default(),
+            stage: Arc::default(),
         }
     }
 
+    fn compile(&self, runner: Option<Arc<dyn MapRunner>>) -> Result<Pipeline> {
+        let task = self.task(&Shared::default());
+        pipeline::compile(
+            &task.spec,
+            &Site { secrets: &Default::default(), scratch: &task.scratch, runner: runner.as_ref() },
+        )
+    }
+
+    fn pipeline(&self) -> Pipeline {
+        self.compile(None).unwrap()
+    }
+
     fn run(&self) -> Ran {
-        self.run_with(&*runner_for(&self.task(&Shared::default()).spec).unwrap(), |_| {})
+        self.run_with(&self.pipeline(), |_| {})
+    }
+
+    fn run_own(&self, runner: impl MapRunner + 'static) -> Ran {
+        self.run_with(&self.compile(Some(Arc::new(runner))).unwrap(), |_| {})
     }
 
     /// `meanwhile` runs on another thread.
-    fn run_with(&self, runner: &dyn MapRunner, meanwhile: impl FnOnce(&Reporter) + Send) -> Ran {
+    fn run_with(&self, pipeline: &Pipeline, meanwhile: impl FnOnce(&Reporter) + Send) -> Ran {
         let (kept, mut written) = (Shared::default(), Shared::default());
         let task = self.task(&kept);
         let (terminator, records_per_block) = (self.terminator, self.records_per_block);
@@ -86,7 +103,10 @@ impl Case {
         });
         let result = std::thread::scope(|scope| {
             scope.spawn(|| meanwhile(&task.reporter));
-            run(runner, &task, Box::new(pieces), &mut written)
+            let reading = Reading::new(Shape::Text { keys: true }, task.reporter.clone());
+            let open = |_: &Reading| Ok(Box::new(pieces.clone()) as Pieces);
+            let input = SplitInput { origin: Origin::default(), reading, open: &open, meter: &Default::default() };
+            pipeline.run(&task, input, &mut written, false)
         });
         let kept = serde_json::Deserializer::from_slice(&kept.take()).into_iter().map(Result::unwrap).collect();
         let warnings = task.reporter.warnings().into_iter().map(|warning| warning.reason).collect();
@@ -95,7 +115,7 @@ impl Case {
     }
 
     fn refusal(&self) -> String {
-        let error = runner_for(&self.task(&Shared::default()).spec).err().expect("the spec is refused");
+        let error = self.compile(None).err().expect("the spec is refused");
         assert_eq!(error.reason, Reason::InvalidSpec);
         error.message
     }

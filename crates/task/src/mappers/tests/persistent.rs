@@ -5,10 +5,10 @@ use super::*;
 /// The attempts of one runner, each over one of `inputs`.
 fn run_each(case: Case, inputs: &[&str]) -> Vec<Ran> {
     let mut case = case.with("mapper.protocol", "Persistent");
-    let runner = runner_for(&case.task(&Shared::default()).spec).unwrap();
+    let runner = case.pipeline();
     let run = |input: &&str| {
         case.files = vec![input.as_bytes().into()];
-        case.run_with(&*runner, |_| {})
+        case.run_with(&runner, |_| {})
     };
     inputs.iter().map(run).collect()
 }
@@ -82,8 +82,8 @@ fn a_mapper_that_breaks_the_protocol_is_told_how() {
 
 /// Runs until `has_stalled` holds, and then cancels the attempt.
 fn stall(case: Case, has_stalled: impl Fn(&Reporter) -> bool + Send + Sync) {
-    let runner = runner_for(&case.task(&Shared::default()).spec).unwrap();
-    let ran = case.run_with(&*runner, |reporter| {
+    let runner = case.pipeline();
+    let ran = case.run_with(&runner, |reporter| {
         let started = Instant::now();
         while !has_stalled(reporter) && started.elapsed() < Duration::from_secs(30) {
             std::thread::sleep(Duration::from_millis(10));

@@ -12,7 +12,6 @@ use std::time::Duration;
 use mapjob_mapper::internal::{MOST_FIRST_FAILURES, Meter};
 use mapjob_mapper::{BadRecord, Origin, Output, Record, Records, TaskContext};
 use mapjob_model::outage::Wait;
-use mapjob_model::spec::Format;
 use mapjob_model::{Error, Reason, Result};
 use serde::de::IgnoredAny;
 
@@ -96,7 +95,7 @@ impl<'a, 'w> Session<'a, 'w> {
             service,
             filters: Filters::new(programs, service, task),
             answers: &programs.answers,
-            saved: SavedCalls::new(service, meter.clone()),
+            saved: SavedCalls::new(service, meter.clone(), task.stage.takes.keys),
             dispatcher: Dispatcher::new(Caller::new(service, ReplyCheck::new(service, programs, task), meter, task))?,
             output,
             reorder: Reorder::new(&task.scratch),
@@ -178,16 +177,17 @@ impl<'a, 'w> Session<'a, 'w> {
 
     /// `None` for a blank line, and for a record that cannot be given to a filter.
     fn member(&mut self, source: &Arc<str>, record: Record<'_>) -> Result<Option<Member>> {
-        let files = self.task.spec.input.files.as_ref();
+        let feed = &self.task.stage.takes;
+        let is_line = !feed.kind.is_row(record.value);
         // Text such as `1,2` would pass for two records of a batch.
-        let is_checked = files.is_some_and(|files| files.format == Format::Jsonl) && self.service.http.batch_size > 1;
+        let is_checked = feed.is_unparsed && !is_line && self.service.http.batch_size > 1;
         let error = match str::from_utf8(record.value) {
             Ok(text) if text.trim_ascii().is_empty() => return Ok(None),
             Ok(text) if is_checked && serde_json::from_str::<IgnoredAny>(text).is_err() => "the record is not JSON",
             Ok(text) => {
                 let key = record.key.to_string();
-                let repeat = if files.is_none() { self.saved.repeat_of(record) } else { 0 };
-                return Ok(Some(Member { source: source.clone(), key, text: text.into(), repeat }));
+                let repeat = self.saved.repeat_of(record);
+                return Ok(Some(Member { source: source.clone(), key, text: text.into(), is_line, repeat }));
             }
             Err(_) => "the record is not UTF-8; name the file's encoding in `input.files.encoding`",
         };
@@ -331,7 +331,10 @@ impl<'a, 'w> Session<'a, 'w> {
         }
         self.task.reporter.tick();
         let lines = if has_lines { &self.lines[..] } else { &[] };
-        self.reorder
-            .put(batch.range(), lines, |lines| self.output.write_lines(lines, Records::numbered(lines, 0).count))
+        let place = self.output.wants_places().then(|| batch.place());
+        self.reorder.put(batch.range(), lines, place, |lines, place| {
+            place.map(|place| self.output.set_place(place)).transpose()?;
+            self.output.write_lines(lines, Records::numbered(lines, 0).count)
+        })
     }
 }

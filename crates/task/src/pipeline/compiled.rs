@@ -1,0 +1,113 @@
+//! A pipeline, and how an attempt runs it.
+
+use std::sync::Arc;
+
+use mapjob_formats::typed;
+use mapjob_mapper::internal::{Meter, Stage};
+use mapjob_mapper::{Origin, Pieces, Reading, RecordWriter, Shape, TaskContext};
+use mapjob_model::{Pushdown, Result};
+
+use super::chain::{self, Step};
+
+pub struct Pipeline {
+    pub(super) source: Source,
+    /// There is at least one.
+    pub(super) steps: Vec<Step>,
+    /// Whether the output keeps the types of the input's columns, which all mappers then only choose from.
+    pub(super) keeps_types: bool,
+}
+
+/// What the input is asked for.
+pub(super) struct Source {
+    /// Whether each record is a whole file, given as the path of a copy.
+    pub gives_paths: bool,
+    pub needs_keys: bool,
+    pub expects_json: bool,
+    pub keeps_nan: bool,
+    pub pushdown: Pushdown,
+}
+
+/// What one attempt maps.
+pub struct SplitInput<'a> {
+    /// It stands for the source of results that cannot be laid to one piece of the split.
+    pub origin: Origin,
+    /// The pipeline adds the form in which it wants the records.
+    pub reading: Reading,
+    pub open: &'a dyn Fn(&Reading) -> Result<Pieces>,
+    pub meter: &'a Meter,
+}
+
+impl Pipeline {
+    pub fn gives_paths(&self) -> bool {
+        self.source.gives_paths
+    }
+
+    /// What of the input no mapper needs.
+    pub fn pushdown(&self) -> &Pushdown {
+        &self.source.pushdown
+    }
+
+    pub fn keeps_journal(&self) -> bool {
+        self.steps.iter().any(|step| step.stage.keeps_journal() && !step.is_own)
+    }
+
+    /// Whether the rows reach the writer as they were read, with their types.
+    pub fn copies_typed_rows(&self) -> bool {
+        self.keeps_types && self.first().mapper.as_ref().is_none_or(|mapper| mapper.kind().is_none())
+    }
+
+    pub fn first(&self) -> &Stage {
+        &self.steps[0].stage
+    }
+
+    /// Finds what would keep a mapper from starting on this machine. It blocks, and maps nothing.
+    pub fn check_on_host(&self, task: &TaskContext) -> Result<()> {
+        let check = |step: &Step| {
+            let task = chain::context_of(task, step.stage.clone(), self.steps.len());
+            step.runner.check_on_host(&task).or_else(|error| chain::fail(&task, error))
+        };
+        self.steps.iter().try_for_each(check)
+    }
+
+    /// Maps a split into `writer`, which the caller finishes.
+    pub fn run(
+        &self,
+        task: &TaskContext,
+        input: SplitInput<'_>,
+        writer: &mut dyn RecordWriter,
+        takes_rows: bool,
+    ) -> Result<()> {
+        let SplitInput { origin, mut reading, open, meter } = input;
+        let mut steps = self.steps.clone();
+        let mut united = typed::united_columns(&reading.columns, steps[0].runner.pushdown().columns.as_deref())?;
+        let typed_steps = self.count_typed_steps(task, takes_rows)?;
+        for step in &mut steps {
+            step.stage.takes.is_typed = step.stage.place < typed_steps;
+            step.stage.takes.united = united.clone().map(Arc::new);
+            united = united.zip(step.choice.as_ref()).map(|(rows, choice)| typed::choose(rows, choice)).transpose()?;
+        }
+        reading.shape = if typed_steps > 0 { Shape::Rows } else { Shape::Text { keys: self.source.needs_keys } };
+        reading.expects_json = self.source.expects_json;
+        reading.keeps_nan = self.source.keeps_nan;
+        reading.pushdown = self.source.pushdown.clone();
+        chain::run(&steps, task, open(&reading)?, origin, meter, writer)
+    }
+
+    /// Rows stay typed through the mappers that only choose, if whoever comes after those would have them so.
+    fn count_typed_steps(&self, task: &TaskContext, writer_takes_rows: bool) -> Result<usize> {
+        let choosers = self.steps.iter().take_while(|step| step.choice.is_some()).count();
+        let Some(next) = self.steps.get(choosers) else {
+            let is_typed = writer_takes_rows || self.keeps_types && !self.copies_typed_rows();
+            return Ok(if is_typed { choosers } else { 0 });
+        };
+        let task = chain::context_of(task, next.stage.clone(), self.steps.len());
+        let takes_typed_rows = next.runner.prefers_typed_rows(&task).or_else(|error| chain::fail(&task, error))?;
+        Ok(if takes_typed_rows && !next.is_own { choosers + 1 } else { 0 })
+    }
+
+    /// Ends the processes that the mappers have kept between attempts. It may block, and an error means that output was lost.
+    pub fn end_processes(&self) -> Result<()> {
+        let ends: Vec<_> = self.steps.iter().map(|step| step.runner.end_processes()).collect();
+        ends.into_iter().collect()
+    }
+}
