@@ -541,8 +541,8 @@ spec:
                             type: boolean
                             description: >-
                               Whether a pod plans the job, with the job's template and identity, so that the
-                              operator never reaches the input or its Secret. `custom`, `archives` and
-                              `volume://` paths are always planned so.
+                              operator never reaches the input or its Secret. `custom`, `archives`, `volume://`
+                              paths and a load of Parquet into a table are always planned so.
                           locality:
                             type: array
                             items:

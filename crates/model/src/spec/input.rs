@@ -19,7 +19,7 @@ pub struct Input {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub custom: Option<CustomInput>,
     /// Whether a pod plans the job, with the job's template and identity, so that the operator never reaches the input
-    /// or its Secret. `custom`, `archives` and `volume://` paths are always planned so.
+    /// or its Secret. `custom`, `archives`, `volume://` paths and a load of Parquet into a table are always planned so.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub plan_in_pod: bool,
     /// Which nodes are near which data. A split's pod prefers them.
