@@ -189,6 +189,14 @@ impl<'w> Output<'w> {
         self.write(rows.num_rows() as u64, places, |writer| writer.write_rows(rows))
     }
 
+    /// Writes typed rows that all come from the place that was set last.
+    #[doc(hidden)]
+    pub fn write_rows_of_place(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.flush()?;
+        let places = self.trail.as_mut().map(|trail| trail.take(&b"\n".repeat(rows.num_rows())));
+        self.write_rows(rows, || places.unwrap_or_default())
+    }
+
     fn pass_lines(&mut self, lines: &[u8], count: u64) -> Result<()> {
         let places = self.trail.as_mut().map(|trail| trail.take(lines));
         self.write(count, places, |writer| writer.write_lines(lines))

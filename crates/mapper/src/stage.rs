@@ -25,8 +25,12 @@ pub struct Feed {
     pub is_typed: bool,
     /// Whether all rows of a source have the same columns.
     pub has_columns: bool,
-    /// Whether those are all of strings.
+    /// Whether the records have been made of such rows, so that a string may be a column's.
+    pub stems_from_columns: bool,
+    /// Whether those columns are all of strings.
     pub has_cells: bool,
+    /// The columns that earlier mappers have taken out.
+    pub deleted: Vec<String>,
     /// Whether another file may have a column that this one lacks.
     pub has_columns_by_file: bool,
     /// Whether `KEY=VALUE` folders have become fields.
@@ -79,6 +83,14 @@ pub enum KeyKind {
 pub struct Demand {
     /// Whether another mapper waits for them.
     pub is_for_mapper: bool,
+    /// Whether that one takes Arrow's arrays. It is settled with [`Feed::is_typed`].
+    pub is_typed: bool,
+    /// Whether a Python function gets them next, and would expect its own values.
+    pub is_for_python: bool,
+    /// Whether a later mapper asks for the name of a record's file.
+    pub needs_files: bool,
+    /// Whether it is of use to know which record each comes from.
+    pub needs_keys: bool,
     /// Whether the parts take their columns from the input.
     pub keeps_columns: bool,
     /// Whether the parts take their types from the rows that they are given.

@@ -41,3 +41,26 @@ fn the_rate_is_that_of_the_records_which_reach_the_function() {
         .with(json!({"rateLimit": {"count": 10}, "activeDeadlineSeconds": 100}));
     assert_eq!(job.output(), "{\"id\":7}\n");
 }
+
+#[test]
+fn batches_of_records_with_one_key_are_cut_as_before() {
+    for (first, requests) in [(shell("cat"), 5), (json!({"jq": "., .id += 100"}), 10)] {
+        let service = Service::echo(Duration::ZERO);
+        let http = json!({"http": {"url": service.url, "batchSize": 9, "result": ".[]"}});
+        let job = Job::new("jsonl", json!([first, http, shell("cat; exit 1")])).file("a", rows(0..45));
+        job.run().assert_failed("MapperFailed", "mappers[2]");
+        let job = job.with(json!({"mappers": [first, http], "output": {"ifExists": "Resume"}}));
+        assert_eq!((job.output().lines().count(), service.count()), (9 * requests, requests));
+    }
+}
+
+#[test]
+fn a_later_mapper_gets_the_right_file_or_is_refused() {
+    let service = Service::echo(Duration::ZERO);
+    let job = |first| {
+        let mappers = json!([first, {"jq": "input_filename[-1:] | raw"}]);
+        Job::new("jsonl", mappers).file("a", rows(0..3)).file("b", rows(0..2))
+    };
+    assert_eq!(job(json!({"http": {"url": service.url, "batchSize": 4, "result": ".[]"}})).output(), "a\na\na\nb\nb\n");
+    job(json!({"command": ["cat"], "protocol": "Persistent"})).run().assert_failed("InvalidSpec", "a record's file");
+}

@@ -69,9 +69,13 @@ fn a_mistake_in_a_later_mapper_is_found_before_anything_runs() {
 }
 
 #[test]
-fn a_cell_is_still_a_string_after_a_mapper_that_only_chooses() {
-    let job = Job::new("csv", json!([{"grep": "1"}, {"jq": "select(.month >= 4)"}])).file("a", "a,month\n1,2\n");
-    job.run().assert_failed("InvalidSpec", "tonumber");
+fn a_later_filter_is_guarded_as_a_first_one() {
+    let job =
+        |first: &str, second: &str| Job::new("csv", json!([{"jq": first}, {"jq": second}])).file("a", "a,month\n1,2\n");
+    job("select(.a != null)", "select(.month >= 4)").run().assert_failed("InvalidSpec", "tonumber");
+    job(". + {b: 1}", "select(.month >= 4)").run().assert_failed("InvalidSpec", "tonumber");
+    job("del(.month)", "{month}").run().assert_failed("InvalidSpec", "not among the columns");
+    assert_eq!(job(".month |= tonumber", "select(.month < 4) | .month").output(), "2\n");
 }
 
 #[test]

@@ -58,3 +58,28 @@ fn a_table_is_created_from_the_columns_that_the_mappers_leave() {
     db.workspace.run(merged(tables, mappers)).assert_succeeded();
     assert_eq!(db.sql("SELECT id, label, pg_typeof(label) FROM copy"), ["2|b|character varying"]);
 }
+
+#[test]
+fn arrays_pass_from_one_function_to_the_next() {
+    let same = python_with_arrow("def map_arrow(rows): return rows");
+    let job = of_parquet(json!({})).with(json!({"mappers": [same, {"jq": "select(.id > 0) | {blob, price}"}, same]}));
+    let job = job.with(json!({"output": {"files": {"format": "parquet"}}}));
+    job.run().assert_succeeded();
+    let script = "import pyarrow.parquet as pq\nprint(pq.read_table('out/part-00000.parquet').to_pylist())";
+    assert_eq!(CURRENT.script(&job.workspace, script), "[{'blob': b'\\xff', 'price': Decimal('1.50')}]\n");
+}
+
+#[test]
+fn no_value_changes_on_its_way_from_one_function_to_the_next() {
+    let then_repr = |source: &str| {
+        let mappers = json!([python_with_arrow(source), {"grep": "."}, python("def map(row): return repr(row)")]);
+        of_parquet(json!({})).with(json!({"mappers": mappers}))
+    };
+    let of_column = |column| format!("def map(row): return {{'a': [row['{column}']]}}");
+    for source in ["blob", "day", "price"].map(of_column).into_iter().chain(["def map_arrow(rows): return rows".into()])
+    {
+        then_repr(&source).run().assert_failed("BadOutput", "mappers[0]: it gives bytes");
+    }
+    let floats = "import numpy\ndef map(row): return {'v': numpy.array([row['id']], 'float32')}";
+    assert_eq!(then_repr(floats).output(), "{'v': [0.0]}\n{'v': [1.0]}\n");
+}

@@ -26,7 +26,7 @@ pub(crate) use self::rows::JsonRows;
 #[cfg(feature = "parquet")]
 pub(crate) use self::time::{write_date, write_timestamp};
 #[cfg(feature = "parquet")]
-pub(crate) use self::value_types::row_type;
+pub use self::value_types::row_type;
 #[cfg(feature = "parquet")]
 pub(crate) use self::values::Encoder;
 pub use self::values::rows_as_json;

@@ -5,7 +5,7 @@ use mapjob_mapper::ValueType;
 
 use crate::marks::Mark;
 
-pub(crate) fn row_type(columns: &Fields) -> ValueType {
+pub fn row_type(columns: &Fields) -> ValueType {
     ValueType::Struct(columns.iter().map(|field| (field.name().clone(), value_type(field))).collect())
 }
 

@@ -26,6 +26,8 @@ class Settings(NamedTuple):
     allows_bad_records: bool
     # Whether each request is one call, as with a rate limit or a journal.
     is_metered: bool
+    # Whether another Python function gets the results.
+    feeds_python: bool
     # Whether the runner wants to know which record each result of `map` comes from.
     marks_records: bool
     # A writable folder that lasts as long as the pod. On a user's own machine there is none.

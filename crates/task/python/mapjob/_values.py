@@ -113,6 +113,25 @@ class Pickler(pickle.Pickler):
         return as_it_is, (plain(value),)
 
 
+class PlainPickler(Pickler):
+    """Marks each value that JSON would turn into another. The runner refuses a result with such a mark."""
+
+    floats: object = None
+
+    def persistent_id(self, value: object) -> bool | None:
+        numpy_kind = getattr(getattr(value, "dtype", None), "kind", None)
+        is_own = isinstance(value, (bytes, bytearray, datetime.date, datetime.time, datetime.timedelta))
+        # The bytes of an array of floats are only how it travels.
+        is_own = is_own and value is not self.floats
+        return True if is_own or numpy_kind in ("M", "m") or type(value).__name__ == "Decimal" else None
+
+    def reducer_override(self, value: Any) -> Any:
+        reduction = super().reducer_override(value)
+        if reduction is not NotImplemented and reduction[0] is as_float32:
+            self.floats = reduction[1][0]
+        return reduction
+
+
 def without_missing(row: dict[Any, Any]) -> dict[Any, Any]:
     """pandas has `numpy.nan` itself in the place of a missing string. A column of floats gives other objects."""
     missing = getattr(sys.modules.get("numpy"), "nan", None)

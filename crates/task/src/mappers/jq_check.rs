@@ -15,7 +15,7 @@ use crate::input::filter_fields::missing_field;
 
 /// Which strings of the job's records a column or a folder has given. Those of JSON itself compare as in jq.
 pub(super) fn cells(program: &Program, feed: &Feed) -> Option<Box<dyn Columns>> {
-    if feed.has_columns {
+    if feed.stems_from_columns {
         return Some(Box::new(AllColumns { are_untyped: feed.has_cells }));
     }
     if !feed.has_folder_fields {
@@ -143,6 +143,8 @@ pub(super) struct FilterCheck<'p> {
     has_columns: bool,
     /// Whether another file may have a column that this one lacks. Planning has then looked for it.
     may_differ: bool,
+    /// The columns that earlier mappers have taken out of all files.
+    deleted: Vec<String>,
     checked: Option<Origin>,
 }
 
@@ -155,7 +157,18 @@ impl<'p> FilterCheck<'p> {
         let dropped = program.dropped_field(subject);
         let renames = Some(subject)
             .filter(|_| has_columns && !may_differ && !program.fields_lost_in_renaming(subject, &[]).is_empty());
-        Self { program, setting, expected, assigned, dropped, renames, has_columns, may_differ, checked: None }
+        Self {
+            program,
+            setting,
+            expected,
+            assigned,
+            dropped,
+            renames,
+            has_columns,
+            may_differ,
+            deleted: feed.deleted.clone(),
+            checked: None,
+        }
     }
 
     /// Looks at the first record of each source.
@@ -203,7 +216,7 @@ impl<'p> FilterCheck<'p> {
             if alike.is_none() && !self.has_columns {
                 return Err(folder_is_no_column(self.setting, field).about(&origin.source));
             }
-            if alike.is_some() || !self.may_differ {
+            if alike.is_some() || !self.may_differ || self.deleted.contains(field) {
                 return Err(missing_field(self.setting, field, alike.map(String::as_str)).about(&origin.source));
             }
             let message = format!(

@@ -34,7 +34,7 @@ pub(crate) fn build(stage: &Stage, site: &Site<'_>) -> Result<Built> {
         return Ok(Built::choosing(pass_through::PassThrough));
     };
     match mapper {
-        Mapper { command: Some(_), .. } => Ok(command::build(mapper, &stage.takes)),
+        Mapper { command: Some(_), .. } => command::build(mapper, stage),
         Mapper { python: Some(python), .. } => Ok(Built::printing(python::PythonRunner::new(python, site.scratch))),
         Mapper { grep: Some(pattern), .. } => grep::Grep::new(pattern).map(Built::choosing),
         Mapper { replace: Some(replace), .. } => replace::build(replace),
@@ -47,4 +47,13 @@ pub(crate) fn build(stage: &Stage, site: &Site<'_>) -> Result<Built> {
             Err(Error::left_out(&format!("mapper.{kind}"), kind))
         }
     }
+}
+
+/// Whether [`build`] would find that it only chooses among its records.
+pub(crate) fn only_chooses(mapper: &Mapper) -> bool {
+    #[cfg(feature = "jq")]
+    if let Some(filter) = &mapper.jq {
+        return mapjob_jq::Choice::of(filter).is_some();
+    }
+    mapper.grep.is_some()
 }

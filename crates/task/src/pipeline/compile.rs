@@ -37,7 +37,11 @@ pub fn compile(spec: &MapJobSpec, site: &Site<'_>) -> Result<Pipeline> {
             place,
             mapper: mapper.cloned(),
             takes,
-            gives: if place + 1 < all.len() { joints::for_mapper(spec) } else { joints::of_output(spec) },
+            gives: if place + 1 < all.len() {
+                joints::for_mappers(spec, &all[place + 1..])
+            } else {
+                joints::of_output(spec)
+            },
             rate_limit: spec.rate_limit.filter(|_| spec.limits_rate_of(place)),
         };
         let own = site.runner.filter(|_| !is_chain || mapper.is_some_and(is_native));

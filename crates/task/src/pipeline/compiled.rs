@@ -80,29 +80,41 @@ impl Pipeline {
         let SplitInput { origin, mut reading, open, meter } = input;
         let mut steps = self.steps.clone();
         let mut united = typed::united_columns(&reading.columns, steps[0].runner.pushdown().columns.as_deref())?;
-        let typed_steps = self.count_typed_steps(task, takes_rows)?;
+        self.keep_rows_typed(&mut steps, task, takes_rows)?;
         for step in &mut steps {
-            step.stage.takes.is_typed = step.stage.place < typed_steps;
             step.stage.takes.united = united.clone().map(Arc::new);
             united = united.zip(step.choice.as_ref()).map(|(rows, choice)| typed::choose(rows, choice)).transpose()?;
         }
-        reading.shape = if typed_steps > 0 { Shape::Rows } else { Shape::Text { keys: self.source.needs_keys } };
+        reading.shape =
+            if steps[0].stage.takes.is_typed { Shape::Rows } else { Shape::Text { keys: self.source.needs_keys } };
         reading.expects_json = self.source.expects_json;
         reading.keeps_nan = self.source.keeps_nan;
         reading.pushdown = self.source.pushdown.clone();
         chain::run(&steps, task, open(&reading)?, origin, meter, writer)
     }
 
-    /// Rows stay typed through the mappers that only choose, if whoever comes after those would have them so.
-    fn count_typed_steps(&self, task: &TaskContext, writer_takes_rows: bool) -> Result<usize> {
-        let choosers = self.steps.iter().take_while(|step| step.choice.is_some()).count();
-        let Some(next) = self.steps.get(choosers) else {
+    /// Typed rows stay so through the mappers that only choose, if whoever comes after those would have them so. A
+    /// mapper that prefers typed rows also gives them.
+    fn keep_rows_typed(&self, steps: &mut [Step], task: &TaskContext, writer_takes_rows: bool) -> Result<()> {
+        if self.steps.iter().all(|step| step.choice.is_some()) {
             let is_typed = writer_takes_rows || self.keeps_types && !self.copies_typed_rows();
-            return Ok(if is_typed { choosers } else { 0 });
-        };
-        let task = chain::context_of(task, next.stage.clone(), self.steps.len());
-        let takes_typed_rows = next.runner.prefers_typed_rows(&task).or_else(|error| chain::fail(&task, error))?;
-        Ok(if takes_typed_rows && !next.is_own { choosers + 1 } else { 0 })
+            steps.iter_mut().for_each(|step| step.stage.takes.is_typed = is_typed);
+        }
+        let mut are_on_offer = self.first().takes.has_columns;
+        let mut giver: Option<usize> = None;
+        for (place, step) in self.steps.iter().enumerate().filter(|(_, step)| step.choice.is_none()) {
+            let task = chain::context_of(task, step.stage.clone(), steps.len());
+            let prefers =
+                !step.is_own && step.runner.prefers_typed_rows(&task).or_else(|why| chain::fail(&task, why))?;
+            if prefers && are_on_offer {
+                let first = giver.map_or(0, |giver| giver + 1);
+                steps[first..=place].iter_mut().for_each(|step| step.stage.takes.is_typed = true);
+                giver.into_iter().for_each(|giver| steps[giver].stage.gives.is_typed = true);
+            }
+            are_on_offer = prefers;
+            giver = Some(place);
+        }
+        Ok(())
     }
 
     /// Ends the processes that the mappers have kept between attempts. It may block, and an error means that output was lost.

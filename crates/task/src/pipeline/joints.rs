@@ -2,9 +2,9 @@
 
 use mapjob_mapper::internal::{Demand, Feed, KeyKind, RecordKind};
 use mapjob_model::ColumnStep;
-use mapjob_model::spec::{CustomFormat, FileInput, Format, MapJobSpec};
+use mapjob_model::spec::{CustomFormat, FileInput, Format, MapJobSpec, Mapper};
 
-use crate::mappers::Built;
+use crate::mappers::{Built, only_chooses};
 
 pub(super) fn of_input(spec: &MapJobSpec) -> Feed {
     let input = &spec.input;
@@ -15,7 +15,7 @@ pub(super) fn of_input(spec: &MapJobSpec) -> Feed {
     let has_columns = input.database.is_some();
     let has_rows = has_columns || input.custom.as_ref().is_some_and(|custom| custom.format == CustomFormat::Jsonl);
     let kind = if has_rows { RecordKind::Row } else { RecordKind::Line };
-    Feed { kind, has_columns, keys: KeyKind::OfSplit, ..feed }
+    Feed { kind, has_columns, stems_from_columns: has_columns, keys: KeyKind::OfSplit, ..feed }
 }
 
 fn of_files(files: &FileInput, feed: Feed) -> Feed {
@@ -26,6 +26,7 @@ fn of_files(files: &FileInput, feed: Feed) -> Feed {
             _ => RecordKind::Line,
         },
         has_columns: files.has_columns(),
+        stems_from_columns: files.has_columns(),
         has_cells: files.has_cells(),
         has_columns_by_file: matches!(files.format, Format::Csv | Format::Parquet) && files.columns.is_empty(),
         has_folder_fields: files.takes_partitions(),
@@ -38,29 +39,44 @@ fn of_files(files: &FileInput, feed: Feed) -> Feed {
 /// What the next mapper takes, after one that took `before`.
 pub(super) fn after(before: &Feed, mapper: &Built) -> Feed {
     let kind = mapper.gives.unwrap_or(before.kind);
-    let keys = KeyKind::Inherited;
+    let mut feed = Feed { kind, delimiter: None, keys: KeyKind::Inherited, ..before.clone() };
     let Some(choice) = &mapper.choice else {
         let is_unparsed = kind != RecordKind::Line;
-        return Feed { kind, is_unparsed, keeps_lone_cr: before.keeps_lone_cr, keys, ..Feed::default() };
+        return Feed { has_columns: false, has_columns_by_file: false, deleted: Vec::new(), is_unparsed, ..feed };
     };
-    let has_own_columns = choice.iter().any(|step| matches!(step, ColumnStep::Keep(_)));
-    let has_columns_by_file = before.has_columns_by_file && !has_own_columns;
-    Feed { kind, has_columns_by_file, delimiter: None, keys, ..before.clone() }
+    for step in choice {
+        match step {
+            ColumnStep::Keep(_) => feed.has_columns_by_file = false,
+            ColumnStep::Delete(names) => feed.deleted.extend_from_slice(names),
+        }
+    }
+    feed
 }
 
-pub(super) fn for_mapper(spec: &MapJobSpec) -> Demand {
-    Demand { is_for_mapper: true, keeps_columns: spec.keeps_input_columns(), ..Demand::default() }
+/// What the `later` mappers want.
+pub(super) fn for_mappers(spec: &MapJobSpec, later: &[Mapper]) -> Demand {
+    let names_file = |mapper: &Mapper| serde_json::json!(mapper).to_string().contains("input_file");
+    let next_maker = later.iter().find(|mapper| !only_chooses(mapper));
+    Demand {
+        is_for_mapper: true,
+        is_for_python: next_maker.is_some_and(|mapper| mapper.python.is_some()),
+        needs_files: spec.input.database.is_none() && later.iter().any(names_file),
+        needs_keys: true,
+        keeps_columns: spec.keeps_input_columns(),
+        ..Demand::default()
+    }
 }
 
 pub(super) fn of_output(spec: &MapJobSpec) -> Demand {
     let declared = spec.output.files.as_ref().map(|files| files.schema.clone());
     let has_types = declared.as_ref().is_none_or(|declared| !declared.is_empty());
     Demand {
-        is_for_mapper: false,
+        needs_keys: spec.bad_records.max > 0,
         keeps_columns: spec.keeps_input_columns(),
         takes_types: spec.output_format() == Some(Format::Parquet) && !has_types,
         has_types,
         declared: declared.unwrap_or_default(),
         makes_cells: spec.output_format() == Some(Format::Csv),
+        ..Demand::default()
     }
 }

@@ -16,10 +16,10 @@ mod stdin;
 use std::sync::Mutex;
 use std::thread;
 
-use mapjob_mapper::internal::{Feed, RecordKind, lock};
+use mapjob_mapper::internal::{RecordKind, Stage, lock};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
-use mapjob_model::Result;
 use mapjob_model::spec::Mapper;
+use mapjob_model::{Error, Reason, Result};
 
 pub(crate) use self::convert::{Converter, Makes};
 use self::file_lines::FileLines;
@@ -40,12 +40,17 @@ struct Streaming {
     idle: Idle<Paused>,
 }
 
-pub(super) fn build(mapper: &Mapper, feed: &Feed) -> Built {
-    if feed.kind == RecordKind::Path && !mapper.is_warm() {
-        return Built::printing(FileLines);
+pub(super) fn build(mapper: &Mapper, stage: &Stage) -> Result<Built> {
+    if stage.takes.kind == RecordKind::Path && !mapper.is_warm() {
+        return Ok(Built::printing(FileLines));
     }
-    let end_of_split = mapper.is_warm().then(|| EndOfSplit::new(feed.delimiter.as_deref()));
-    Built::printing(Streaming { end_of_split, idle: Idle::default() })
+    if stage.gives.needs_files && (mapper.is_warm() || !mapper.per_file) {
+        let message = "a later mapper asks for a record's file, which is not known after a command that reads several; \
+                       take out `protocol: Persistent` and `perFile: false`, or put the name into the record before it";
+        return Err(Error::new(Reason::InvalidSpec, message));
+    }
+    let end_of_split = mapper.is_warm().then(|| EndOfSplit::new(stage.takes.delimiter.as_deref()));
+    Ok(Built::printing(Streaming { end_of_split, idle: Idle::default() }))
 }
 
 impl MapRunner for Streaming {

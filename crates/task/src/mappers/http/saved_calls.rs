@@ -116,7 +116,9 @@ impl<'a> SavedCalls<'a> {
     }
 
     fn batch_key(&self, first: &Member) -> CallKey {
-        with_place(self.digest.clone().and(self.service.http.batch_size.to_le_bytes()), first).key()
+        let digest = self.digest.clone().and(self.service.http.batch_size.to_le_bytes());
+        // Records that differ may share any key but a place in a file.
+        with_place(if self.keys == KeyKind::OfFile { digest } else { digest.and(&first.text) }, first).key()
     }
 }
 

@@ -84,7 +84,7 @@ impl MapRunner for PythonRunner {
     fn prefers_typed_rows(&self, task: &TaskContext) -> Result<bool> {
         let (interpreters, function) = self.lease(task)?;
         self.release(interpreters, &task.reporter)?;
-        Ok(function == Function::MapArrow && task.stage.takes.has_columns)
+        Ok(function == Function::MapArrow)
     }
 
     /// Finds a syntax error or a missing function.

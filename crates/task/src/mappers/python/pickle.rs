@@ -12,6 +12,7 @@ use mapjob_text::json::{Spelling, write_escaped, write_float, write_string};
 use num_bigint::BigInt;
 
 use super::frame::garbled;
+use super::typed_rows::lost_on_the_way;
 
 /// Stands before each value on the stack, where its container will need a comma or a colon.
 const GAP: u8 = b' ';
@@ -165,6 +166,7 @@ impl Printer {
                     self.push().push(AS_IT_IS);
                 }
                 b'R' => self.call(last(2)?)?,
+                b'Q' => return Err(lost_on_the_way()),
                 _ => return Err(garbled()),
             }
         }

@@ -165,7 +165,11 @@ impl<'a, 'w> Session<'a, 'w> {
     pub(super) fn end_piece(&mut self) -> Result<()> {
         self.rows_of_piece = 0;
         let takes_batches = matches!(self.function, Function::MapBatch | Function::MapArrow);
-        if takes_batches && self.kind != RecordKind::Path { self.send() } else { Ok(()) }
+        if takes_batches && (self.kind != RecordKind::Path || self.task.stage.gives.needs_files) {
+            self.send()
+        } else {
+            Ok(())
+        }
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {

@@ -53,7 +53,7 @@ pub(super) fn is_metered(stage: &Stage) -> bool {
 
 /// Whether the results of each record of `map` are followed by a mark. A metered call has only one record.
 pub(super) fn marks_records(stage: &Stage) -> bool {
-    stage.gives.is_for_mapper && !is_metered(stage)
+    stage.gives.needs_keys && !is_metered(stage)
 }
 
 pub(super) struct Shim {
@@ -101,6 +101,7 @@ impl Shim {
             "output_has_types": stage.gives.has_types,
             "allows_bad_records": task.reporter.allows_bad_records(),
             "is_metered": is_metered(stage),
+            "feeds_python": stage.gives.is_for_python,
             "marks_records": marks_records(stage),
             "pod_scratch": (!task.job.namespace.is_empty()).then(|| self.scratch.to_string_lossy()),
         });

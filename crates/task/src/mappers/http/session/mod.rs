@@ -107,7 +107,7 @@ impl<'a, 'w> Session<'a, 'w> {
             witness: None,
             outage: None,
             blamed: 0,
-            keeps_files_apart: filters.any(|filter| filter.contains("input_filename")),
+            keeps_files_apart: task.stage.gives.needs_files || filters.any(|filter| filter.contains("input_filename")),
             first_failures: Some(0),
             failed_results: 0,
             unread: VecDeque::new(),
