@@ -2,9 +2,10 @@
 
 use mapjob_model::{Error, Reason, Result};
 
+use crate::key::Keys;
 use crate::meter::Meter;
 use crate::rate_limiter::RateLimiter;
-use crate::record::{Block, Keys, Record, RecordReader, Records};
+use crate::record::{Block, Record, RecordReader, Records};
 use crate::reporter::Reporter;
 use crate::value_type::ValueType;
 

@@ -11,8 +11,9 @@ use mapjob_model::{Error, Reason, Result};
 use crate::block_mapper::{BlockMapper, drive};
 use crate::context::TaskContext;
 use crate::input::{Input, Origin};
+use crate::key::Keys;
 use crate::output::{Output, Writer};
-use crate::record::{Keys, Records};
+use crate::record::Records;
 
 const STACK: usize = 16 << 20;
 

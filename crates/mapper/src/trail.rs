@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use crate::record::{Key, Keys};
+use crate::key::{Key, Keys};
 
 /// The key of a result that cannot be laid to one record, as a command's cannot.
 pub const UNKNOWN_KEY: &str = "?";

@@ -154,3 +154,11 @@ fn the_resources_of_several_mappers_add_up() {
     });
     assert_eq!(pod(json!({ "mappers": mappers }))["containers"][0]["resources"], expected);
 }
+
+#[test]
+fn a_python_journal_is_told_which_variables_come_from_a_config_map() {
+    let env = json!([{ "name": "MODEL", "valueFrom": { "configMapKeyRef": { "name": "settings", "key": "model" } } }]);
+    let pod = pod(json!({ "mapper": { "python": { "source": "" }, "journal": true, "env": env } }));
+    let orders = BASE64_STANDARD.decode(pod["containers"][0]["env"][0]["value"].as_str().unwrap()).unwrap();
+    assert_eq!(serde_json::from_slice::<Value>(&orders).unwrap()["spec"]["mapper"]["env"], env);
+}
