@@ -35,7 +35,7 @@ impl TaskContext {
             let name = &variable.name;
             if variable.value_from.is_none() {
                 literal.push((name.clone(), variable.value.clone().unwrap_or_default()));
-            } else if self.job.namespace.is_empty() && std::env::var_os(name).is_none() {
+            } else if self.job.is_local() && std::env::var_os(name).is_none() {
                 let message = format!("mapper.env {name} has valueFrom, which needs a cluster; export {name} instead");
                 return Err(Error::new(Reason::InvalidSpec, message));
             }

@@ -56,6 +56,11 @@ impl PartialEq for JobId {
 }
 
 impl JobId {
+    /// Whether it runs under `mapjob run`, or in a program of a user's. Such a job has no namespace.
+    pub fn is_local(&self) -> bool {
+        self.namespace.is_empty()
+    }
+
     /// The name that stays from run to run: its CronMapJob's, if it has one.
     pub fn lasting_name(&self) -> &str {
         self.cron_map_job.as_deref().unwrap_or(&self.name)
@@ -68,7 +73,7 @@ impl JobId {
 
     /// A local run may stand for a job of any namespace.
     pub fn may_share_namespace(&self, other: &Self) -> bool {
-        self.namespace == other.namespace || self.namespace.is_empty() || other.namespace.is_empty()
+        self.namespace == other.namespace || self.is_local() || other.is_local()
     }
 }
 

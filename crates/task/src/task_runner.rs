@@ -26,8 +26,10 @@ use crate::printed::{Printed, checker};
 use crate::scans::LedgerScans;
 use crate::whole_files;
 
-/// How long a stopped attempt waits for its calls: on a user's machine, and in a pod, which the kubelet ends sooner.
-const GRACES: (Duration, Duration) = (Duration::from_secs(30), Duration::from_secs(600));
+/// How long a stopped attempt waits for its calls on a user's machine.
+const LOCAL_GRACE: Duration = Duration::from_secs(30);
+/// The same in a pod, which the kubelet ends sooner.
+const POD_GRACE: Duration = Duration::from_secs(600);
 
 /// What the attempts of one process share.
 #[derive(Clone)]
@@ -126,7 +128,7 @@ impl TaskRunner {
         task.meter.run = owner.caller();
         task.meter.first_run = owner.incremental.map_or(0, |run| run.number);
         if task.pipeline.keeps_journal() {
-            let grace = if self.job.id.namespace.is_empty() { GRACES.0 } else { GRACES.1 };
+            let grace = if self.job.id.is_local() { LOCAL_GRACE } else { POD_GRACE };
             let folder = JournalFolder::open(to, id.split, task.split.clone(), &self.earlier_journals).await?;
             task.meter.first_run = folder.first_run();
             task.meter.first_split = folder.first_split();

@@ -105,7 +105,7 @@ impl Author {
     /// For messages.
     pub fn who(&self) -> String {
         match self.jobs.first() {
-            Some(job) if job.namespace.is_empty() => format!("{:?}", job.lasting_name()),
+            Some(job) if job.is_local() => format!("{:?}", job.lasting_name()),
             Some(job) => format!("{}/{}", job.namespace, job.lasting_name()),
             None => "other jobs".into(),
         }

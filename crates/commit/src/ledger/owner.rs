@@ -99,7 +99,7 @@ impl Owner {
         // A release that kept no mapper here did not record a job's CronMapJob either.
         if owner.mapper.is_none() {
             for job in std::iter::once(&mut owner.job).chain(&mut owner.displaced) {
-                job.cron_map_job = cron_map_job_in(&job.name).filter(|_| !job.namespace.is_empty()).map(String::from);
+                job.cron_map_job = cron_map_job_in(&job.name).filter(|_| !job.is_local()).map(String::from);
             }
         }
         Ok(owner)

@@ -23,7 +23,7 @@ impl InputCommand {
             let value = match &variable.value_from {
                 None => Some(variable.value.clone().unwrap_or_default()),
                 // The kubelet leaves it unset only if it is optional.
-                Some(_) if !job.id.namespace.is_empty() => std::env::var(CustomInput::variable(index)).ok(),
+                Some(_) if !job.id.is_local() => std::env::var(CustomInput::variable(index)).ok(),
                 Some(from) => on_host(job, &variable.name, from)?,
             };
             env.extend(value.map(|value| (variable.name.clone(), value)));

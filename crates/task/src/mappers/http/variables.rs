@@ -17,7 +17,7 @@ impl<'a> Variables<'a> {
     pub fn new(env: &[EnvVar], job: &JobId, secrets: &'a Secrets) -> Result<Self> {
         let own = std::env::vars_os();
         let all = own.filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?))).collect();
-        let mut variables = Self { all, secrets, is_in_pod: !job.namespace.is_empty() };
+        let mut variables = Self { all, secrets, is_in_pod: !job.is_local() };
         for variable in env {
             let value = match &variable.value_from {
                 Some(from) => variables.value_from(from, &variable.name, &format!("mapper.env {}", variable.name))?,

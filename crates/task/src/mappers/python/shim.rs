@@ -103,7 +103,7 @@ impl Shim {
             "is_metered": is_metered(stage),
             "feeds_python": stage.gives.is_for_python,
             "marks_records": marks_records(stage),
-            "pod_scratch": (!task.job.namespace.is_empty()).then(|| self.scratch.to_string_lossy()),
+            "pod_scratch": (!task.job.is_local()).then(|| self.scratch.to_string_lossy()),
         });
         fs::write(folder.path().join("settings.json"), settings.to_string())?;
         Ok(folder)
