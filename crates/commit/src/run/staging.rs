@@ -46,8 +46,11 @@ pub fn first_of_history(
         return owner.staging(Replaces::of(spec), false, before);
     }
     // A table that is empty now has no rows of the history. Any that it has by the end are those of others.
-    let replaces = replaced.records.map_or(Replaces::Nothing, |_| Replaces::Everything);
-    owner.staging(replaces, false, before)?.with_own_rows(replaced.records)
+    // But a run that is still open may commit some before this one has taken its place.
+    let may_gain_rows = Replaces::of(spec) == Replaces::Everything && before.is_some_and(|before| !before.closed);
+    let own_rows = replaced.records.or(may_gain_rows.then_some(0));
+    let replaces = own_rows.map_or(Replaces::Nothing, |_| Replaces::Everything);
+    owner.staging(replaces, false, before)?.with_own_rows(own_rows)
 }
 
 /// Such a job commits each split against the rows as it has read them, so a start over is not staged by default.
