@@ -8,6 +8,7 @@ use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use mapjob_databases::{Database, TableOutput};
 use mapjob_mapper::{InputFormat, Pieces, Plan, Reading, RecordWriter, Reporter};
+use mapjob_model::spec::IfExists;
 use mapjob_model::task::{JobId, Receipt, Ticket};
 use mapjob_model::{Extent, FileRange, InputSplit, Result, Secrets, SplitSet};
 use serde_json::json;
@@ -23,7 +24,7 @@ use crate::output::{
     BadRecordsOutput, Destination, Emit, FileOutputCommitter, MapOutput, OutputCommitter, OutputMeter, PendingSplit,
     Settled, TableOutputCommitter,
 };
-use crate::run::{self, Run};
+use crate::run::{self, Run, intent};
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -169,6 +170,9 @@ impl Coordinator {
         let input = Input { kind: self.stage.kind, splits: self.splits, first_partition: self.source };
         let growing = self.stage.growth.map(|growth| GrowingInput(growth, self.stage.network.clone()));
         let input = growing.as_ref().map_or(run::Input::Whole(&input), |growing| run::Input::Incremental(growing));
+        if self.stage.kind == Kind::Table && self.stage.growth.is_none() {
+            self.note_intent().await?;
+        }
         let run = retry(async || Run::open_on(&self.job, self.committer(0), input, None).await).await?;
         let mut settled = run.inherited().committed.clone();
         let rounds = if impatient { self.stage.random.borrow_mut().u32(1..6) } else { 20 };
@@ -199,6 +203,22 @@ impl Coordinator {
             self.stage.was_contested.set(true);
         }
         Ok(Some(run))
+    }
+
+    /// What [`Run::open`] does before it claims a table.
+    async fn note_intent(&self) -> Result<()> {
+        let network = &self.stage.network;
+        let name = self.job.id.lasting_name().to_owned();
+        let is_noted = network.state().noted.contains(&name);
+        network.state().began_after_note.entry(self.job.id.uid.clone()).or_insert(is_noted);
+        let forgets = network.state().forgets_intent;
+        if !forgets {
+            retry(async || intent::note(&self.job, self.committer(0).output()).await).await?;
+        }
+        if self.job.spec.output.if_exists == IfExists::Replace {
+            network.state().noted.insert(name);
+        }
+        Ok(())
     }
 
     /// What the operator does when the job is deleted.

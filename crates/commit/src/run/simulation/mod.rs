@@ -74,6 +74,18 @@ fn staged_loads_take_turns_with_those_that_publish_each_split() {
     survives(Kind::Table, Publishing::Either, None, 25_000..26_000);
 }
 
+#[test]
+fn resume_does_not_add_to_the_rows_that_a_job_of_its_name_was_to_replace() {
+    let play = |seed, forgets_intent| {
+        let world = World::new(Kind::Table, Publishing::Either, None, seed).with_foreign_row();
+        world.network.state().forgets_intent = forgets_intent;
+        world.play().err().map(|broken| format!("seed {seed}: {broken}"))
+    };
+    assert_eq!((0..500).find_map(|seed| play(seed, false)), None);
+    let broken = (0..1000).find_map(|seed| play(seed, true));
+    assert!(broken.as_ref().is_some_and(|broken| broken.contains("were to be replaced")), "{broken:?}");
+}
+
 /// `MAPJOB_TRIES` multiplies the schedules.
 fn incremental_seeds() -> std::ops::Range<u64> {
     0..400 * std::env::var("MAPJOB_TRIES").map_or(1, |tries| tries.parse().expect("MAPJOB_TRIES is a number"))

@@ -49,6 +49,12 @@ pub struct State {
     pub staging: BTreeMap<String, Vec<(String, u32)>>,
     /// The names of the jobs that have put staged rows into the table.
     pub publishers: Vec<String>,
+    /// The names under which a `Replace` has noted its intent.
+    pub noted: BTreeSet<String>,
+    /// By uid: whether a job's name was among those when it first began.
+    pub began_after_note: BTreeMap<String, bool>,
+    /// Whether a run has been founded that adds to the table's rows.
+    pub has_load: bool,
     /// For incremental jobs: the version and the size of each input file or row, by name.
     pub input: BTreeMap<String, (u32, u64)>,
     /// Rises with each change of a file that readers see.
@@ -65,6 +71,8 @@ pub struct State {
     pub forgets_removals: bool,
     /// Stands for a commit that founds a table's run without looking again for another.
     pub founds_blindly: bool,
+    /// Stands for a `Replace` that notes no intent.
+    pub forgets_intent: bool,
     pub uploads_begun: u64,
     /// Whether each request to the bucket is printed as it arrives.
     pub is_traced: bool,

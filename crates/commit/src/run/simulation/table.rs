@@ -8,6 +8,7 @@ use mapjob_connectors::Staged;
 use mapjob_databases::{Gaps, Removal};
 use mapjob_model::{Error, Reason, Result};
 
+use super::invariants::FOREIGN;
 use super::network::{Network, State};
 use crate::ledger::{LedgerTable, Owner, OwnerTest, Replaces, RunLedger, Slot, encode, superseded};
 use crate::output::{PendingSplit, Staging, stem};
@@ -89,13 +90,20 @@ impl LedgerTable for Table {
         let found = move |state: &mut State| {
             let others = owners(state, "");
             let adds = first.replaces() == Replaces::Nothing;
+            let follows_replace = state.began_after_note.get(&first.job.uid) == Some(&true);
             let is_founded =
                 (state.founds_blindly || !others.iter().any(|other| is_rival(other))) && swap(state, None, first);
             // All simulated jobs have the same input and mapper.
             let is_open = |other: &Vec<u8>| !Owner::decode(other.clone().into()).unwrap().closed;
-            if is_founded && adds && (!state.rows.is_empty() || others.iter().any(is_open)) {
-                state.misdeed = Some("a job founded a run beside one that loads the same rows".into());
+            if !is_founded || !adds {
+                return is_founded;
             }
+            if state.rows.iter().any(|row| row.0 != FOREIGN) || others.iter().any(is_open) {
+                state.misdeed = Some("a job founded a run beside one that loads the same rows".into());
+            } else if follows_replace && !state.has_load && !state.rows.is_empty() {
+                state.misdeed = Some("a job adds to the rows that were to be replaced".into());
+            }
+            state.has_load = true;
             is_founded
         };
         self.0.send_once(found).await
@@ -111,8 +119,9 @@ impl LedgerTable for Table {
         self.0.send_once(move |state| check_owner(state, &owner)).await?
     }
 
-    async fn put_unfenced(&self, _: &str, _: &str, _: Bytes) -> Result<()> {
-        unreachable!("the simulated jobs keep no journal")
+    async fn put_unfenced(&self, run: &str, name: &str, value: Bytes) -> Result<()> {
+        let key = key(run, name);
+        self.0.send_once(move |state| drop(state.ledger_rows.insert(key, value))).await
     }
 
     async fn names(&self, run: &str, prefix: &str) -> Result<Vec<String>> {
@@ -159,20 +168,22 @@ impl Staging for Table {
         // The request may outlive its sender, so it carries what the sender would answer, and holds only if that stands.
         let mut successors = Vec::new();
         let others = owners(&self.0.state(), "");
+        let rows = self.0.state().rows.len();
+        let ends_others = removal.as_ref().is_some_and(|removal| !removal.run_prefixes.is_empty());
         if let Some(removal) = &removal {
-            (removal.check)(self.rows_to_replace().await?)?;
-            for other in others.iter().filter(|other| **other != owner.stored) {
+            (removal.check)(rows as u64)?;
+            for other in others.iter().filter(|other| ends_others && **other != owner.stored) {
                 successors.extend((removal.supersede)(other)?.map(|next| Owner::decode(next.into()).unwrap()));
             }
         }
         let (owner, next, replaces) = (owner.clone(), next.clone(), removal.is_some());
         let publish = move |state: &mut State| {
             check_owner(state, &owner)?;
-            if replaces && owners(state, "") != others {
-                return Err(Error::new(Reason::DatabaseBusy, "the other runs have changed"));
+            if replaces && (owners(state, "") != others || state.rows.len() != rows) {
+                return Err(Error::new(Reason::DatabaseBusy, "the other runs or the rows have changed"));
             }
             let rebuilds = |other: &Owner| other.is_unpublished() && other.replaces() == Replaces::Everything;
-            if replaces && state.table_owners().filter(|other| rebuilds(other)).count() > 1 {
+            if ends_others && state.table_owners().filter(|other| rebuilds(other)).count() > 1 {
                 state.misdeed = Some("two rebuilds were under way at once".into());
             }
             for successor in successors {

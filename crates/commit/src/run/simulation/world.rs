@@ -34,6 +34,7 @@ pub struct World {
     /// Without it, no actor stalls or dies and no upload expires.
     is_stormy: bool,
     uploads_expire: bool,
+    has_foreign_row: bool,
     /// What the invariants were last checked on.
     checked: Option<(u64, usize, usize)>,
 }
@@ -71,8 +72,15 @@ impl World {
             turn: 0,
             is_stormy: true,
             uploads_expire,
+            has_foreign_row: false,
             checked: None,
         }
+    }
+
+    /// The table has a row of another program's, which only `Replace` removes.
+    pub fn with_foreign_row(self) -> Self {
+        self.network.state().rows.push((FOREIGN.into(), 0));
+        Self { has_foreign_row: true, ..self }
     }
 
     /// Returns whether a job succeeded on an output that it had taken over, or else the invariant that was broken.
@@ -104,6 +112,8 @@ impl World {
         self.network.end_faults();
         if self.stage.growth.is_some() {
             self.follow_in_calm()?
+        } else if self.has_foreign_row {
+            self.replace_in_calm()?
         } else if self.stage.publishing == Publishing::AtEnd && self.random.bool() {
             self.fail_in_calm()?
         } else {
@@ -115,7 +125,9 @@ impl World {
 
     fn new_job(&mut self, number: u32) -> Coordinator {
         let choices: &[&str] = match self.stage.kind {
-            Kind::Table if self.stage.publishing != Publishing::EachSplit && self.stage.growth.is_none() => {
+            Kind::Table if self.has_foreign_row => &["Resume", "Replace"],
+            Kind::Table if self.stage.growth.is_some() => &["Fail", "Fail", "Resume", "Resume", "Resume", "Replace"],
+            Kind::Table if self.stage.publishing != Publishing::EachSplit => {
                 &["Fail", "Resume", "Resume", "Replace", "Replace", "Replace"]
             }
             Kind::Table => &["Fail", "Fail", "Resume", "Resume", "Resume"],
@@ -163,6 +175,17 @@ impl World {
             }
         }
         Err(format!("the output cannot be resumed: {refusals:?}"))
+    }
+
+    /// Whatever came before, a `Replace` leaves the table with its own rows alone.
+    fn replace_in_calm(&mut self) -> Result<(), String> {
+        let run = match self.run_alone(self.job(id("last"), "Replace", 2, 0))? {
+            Some(Ok(Some(run))) => run.ticket().run,
+            other => return Err(format!("the last rebuild failed: {:?}", other.and_then(Result::err))),
+        };
+        let mut rows = self.network.state().rows.clone();
+        rows.sort();
+        if rows == [(run.clone(), 0), (run, 1)] { Ok(()) } else { Err(format!("the last rebuild left {rows:?}")) }
     }
 
     /// Whatever came before, a rebuild that fails and is deleted finishes what was decided, and leaves nothing staged.
