@@ -152,3 +152,16 @@ fn the_records_of_a_large_input_are_estimated() {
         "{forecast}"
     );
 }
+
+#[test]
+fn each_filter_has_digests_and_times() {
+    let service = Service::echo(Duration::ZERO);
+    let job = Job::new(&service, r#"{"a":"abc","at":"1970-01-01T01:00:01.25+01:00"}"#).http(json!({
+        "urlFrom": ".a | md5",
+        "body": "{digest: (.a | sha256), at}",
+        "retryIf": ".digest != ($record.a | sha256)",
+        "result": "[.digest[:8], (.at | parse_iso8601)]",
+    }));
+    assert_eq!(job.output().0, "[\"ba7816bf\",1.25]\n");
+    assert_eq!(service.calls()[0].target, "/v1/900150983cd24fb0d6963f7d28e17f72");
+}

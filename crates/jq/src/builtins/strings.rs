@@ -1,5 +1,8 @@
 //! Functions on strings, and conversions to and from them.
 
+use md5::Md5;
+use sha2::{Digest, Sha256};
+
 use super::native::Native::{KeepsNumbers, Of0, Of1, Split};
 use super::native::{Table, children};
 use crate::arithmetic;
@@ -17,6 +20,8 @@ pub(super) const TABLE: Table = &[
     ("toboolean", Of0(to_boolean)),
     ("format", Of1(super::formats::by_name)),
     ("utf8bytelength", Of0(byte_length)),
+    ("sha256", Of0(|value| digest::<Sha256>(&value, "sha256"))),
+    ("md5", Of0(|value| digest::<Md5>(&value, "md5"))),
     ("explode", Of0(|value| Ok(Array::collect(characters(&value)?.chars().map(|code| code as i64))?.into()))),
     ("implode", Of0(implode)),
     ("ascii_downcase", Of0(|value| Ok(characters(&value)?.to_ascii_lowercase().into()))),
@@ -63,6 +68,11 @@ fn to_boolean(value: Value<'_>) -> Result<'_> {
 
 fn byte_length(value: Value<'_>) -> Result<'_> {
     value.as_str().map_or_else(|| fail_on(&value, "only strings have UTF-8 byte length"), |text| Ok(text.len().into()))
+}
+
+fn digest<'a, D: Digest>(value: &Value<'a>, function: &str) -> Result<'a> {
+    let Some(text) = value.as_str() else { return fail(format_args!("{function} input must be a string")) };
+    Ok(hex::encode(D::digest(text)).into())
 }
 
 /// jq changes case by way of `explode`, so its error names that.

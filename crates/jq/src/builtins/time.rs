@@ -4,8 +4,10 @@
 use std::ffi::{CStr, CString};
 
 use jiff::Timestamp;
+use jiff::civil::date;
 use jiff::tz::{Offset, TimeZone};
 use libc::tm;
+use mapjob_model::timestamp;
 
 use super::context::Context;
 use super::native::Native::{General, Of0, Of1};
@@ -13,9 +15,10 @@ use super::native::Table;
 use crate::path;
 use crate::stop::{Result, fail};
 use crate::value::text::replace_malformed;
-use crate::value::{Array, Value};
+use crate::value::{Array, Number, Value};
 
 const OUT_OF_RANGE: &str = "error converting number of seconds since epoch to datetime";
+const FORMAT_OF_FROMDATE: &str = "%Y-%m-%dT%H:%M:%SZ";
 
 pub(super) const TABLE: Table = &[
     ("now", Of0(|_| Ok((Timestamp::now().as_microsecond() as f64 / 1e6).into()))),
@@ -23,6 +26,7 @@ pub(super) const TABLE: Table = &[
     ("localtime", General(0, |seconds, _, context| break_down(&seconds, Some(zone(context)?), "localtime"))),
     ("mktime", Of0(to_seconds)),
     ("strptime", Of1(parse)),
+    ("parse_iso8601", Of0(parse_iso8601)),
     ("strftime", Of1(|time, format| print(&time, format, None, "strftime"))),
     (
         "strflocaltime",
@@ -126,13 +130,35 @@ fn parse<'a>(text: Value<'a>, format: &Value<'a>) -> Result<'a> {
     // SAFETY: a pointer that is not null points into `c_text`.
     let rest = (!end.is_null()).then(|| unsafe { CStr::from_ptr(end) }.to_bytes());
     let Some(rest) = rest.filter(|rest| rest.first().is_none_or(|next| matches!(next, b' ' | b'\t'..=b'\r'))) else {
-        return fail(format_args!("date \"{text}\" does not match format \"{format}\""));
+        let is_iso = format == FORMAT_OF_FROMDATE && timestamp::parse(text).is_some_and(|time| time.offset().is_some());
+        let advice = if is_iso { "; for a fraction or an offset, use parse_iso8601" } else { "" };
+        return fail(format_args!("date \"{text}\" does not match format \"{format}\"{advice}"));
     };
     let mut array = to_array(&fields)?;
     if !rest.is_empty() {
         array.push(replace_malformed(rest).into())?;
     }
     Ok(array.into())
+}
+
+/// The seconds since the epoch. They are given as digits, since a double has no room for nanoseconds.
+fn parse_iso8601(value: Value<'_>) -> Result<'_> {
+    let Some(text) = value.as_str() else { return fail("parse_iso8601 input must be a string") };
+    let Some(pieces) = timestamp::parse(text) else {
+        return fail(format_args!("date \"{text}\" is not an ISO 8601 time, such as 2026-12-31T23:59:59.5+01:00"));
+    };
+    let Some((time, offset)) = pieces.time().zip(pieces.to_numeric_offset()) else {
+        let ending = if pieces.time().is_some() { "Z" } else { "T00:00Z" };
+        return fail(format_args!(
+            "date \"{text}\" has no offset; if it is in UTC, write . + \"{ending}\" | parse_iso8601"
+        ));
+    };
+    // A `Timestamp` cannot hold the last day of 9999, which tables use for "never".
+    let epoch = date(1970, 1, 1).at(0, 0, 0, 0);
+    let since = pieces.date().to_datetime(time).duration_since(epoch) - offset.duration_since(Offset::UTC);
+    let sign = if since.is_negative() { "-" } else { "" };
+    let digits = format!("{sign}{}.{:09}", since.as_secs().abs(), since.subsec_nanos().abs());
+    Ok(Number::parse(digits.trim_end_matches('0')).expect("it is a number").into())
 }
 
 fn print<'a>(time: &Value<'a>, format: &Value<'a>, zone: Option<&TimeZone>, function: &str) -> Result<'a> {

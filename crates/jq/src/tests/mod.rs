@@ -1,3 +1,4 @@
+mod additions;
 mod differential;
 mod flat;
 mod generate;
