@@ -53,7 +53,7 @@ pub use evaluator::{Evaluator, Failure};
 pub use expected::Subject;
 pub use host::Host;
 pub use limits::with_stack;
-pub use positions::{Kept, Positions};
+pub use positions::{IndexField, Kept, Positions};
 pub use program::Program;
 pub use reads::PathStep;
 pub use value::text::replace_malformed;

@@ -1,7 +1,7 @@
 //! Replies and refusals that look like answers or like a record's fault, and filters that are at fault themselves.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -160,7 +160,13 @@ fn a_lookup_may_find_nothing_for_many_records_in_a_row() {
 
 #[test]
 fn nothing_but_blank_replies_after_many_values_are_not_committed_until_result_says_so() {
-    let cases = [("{}", "{n: $record.n, score}"), ("null", "$record + . | del(.request_id)")];
+    let cases = [
+        ("{}", "{n: $record.n, score}"),
+        (r#"{"data":[]}"#, "{n: $record.n, score}"),
+        (r#"{"request_id":"r","score":null,"data":null}"#, "{n: $record.n, score}"),
+        ("null", "$record + . | del(.request_id)"),
+        (r#"{"score":null}"#, "$record + . | del(.request_id)"),
+    ];
     for_each(cases, |(blank, result)| {
         let (service, is_topped_up) = dry_from(30, (200, JSON, blank));
         let job = job(&service, 60).http(json!({"result": result, "concurrency": 1}));
@@ -177,6 +183,61 @@ fn nothing_but_blank_replies_after_many_values_are_not_committed_until_result_sa
     job.run().assert_failed("AccessDenied", "put `// null` after each field");
     let job = job.http(json!({"result": "{n: $record.n, score: (.score // null)}"}));
     assert_eq!((job.output().0, service.count()), (scored(0..30) + &nulls(30..60), 60));
+}
+
+#[test]
+fn blank_batches_after_many_values_are_not_committed_and_no_value_is_paid_for_twice() {
+    let blanks: [fn(&Call) -> Reply; 2] =
+        [|_| Reply::json(r#"{"data":[]}"#), |call| batch(call, |index, _| json!({"index": index, "score": null}))];
+    for_each(blanks, |blank| {
+        let credit = Arc::new(AtomicUsize::new(30));
+        let own = credit.clone();
+        let service = Service::start(move |call| match own.fetch_update(SeqCst, SeqCst, |left| left.checked_sub(1)) {
+            Ok(_) => scores(call),
+            Err(_) => blank(call),
+        });
+        let job = job(&service, 240).http(json!({"batchSize": 4, "result": IN_BATCHES}));
+        job.run().assert_failed("AccessDenied", "an account that has run dry");
+        credit.store(100, SeqCst);
+        assert_eq!((job.output().0, service.count()), (scored(0..240), 90));
+    });
+}
+
+#[test]
+fn a_search_that_finds_nothing_in_the_end_goes_on_with_a_default_for_its_list() {
+    let cases = [(r#"{"data":@}"#, ".data[]", "(.data // [])[]"), ("@", ".[]", "(. // [])[]")];
+    for_each(cases, |(reply, list, with_default)| {
+        let service = Service::start(move |call| {
+            let hits = Vec::from_iter((n(call) < 30).then(|| json!({"score": 2 * n(call)})));
+            Reply::json(reply.replace('@', &json!(hits).to_string()))
+        });
+        let result = |list: &str| json!({"result": format!("{list} | {{n: $record.n, score}}")});
+        let job = job(&service, 60).http(result(list));
+        job.run().assert_failed("AccessDenied", "(.data // [])[]");
+        assert_eq!((job.http(result(with_default)).output().0, service.count()), (scored(0..30), 60));
+    });
+}
+
+#[test]
+fn a_search_may_find_nothing_for_most_records() {
+    let rules: [fn(usize) -> bool; 3] = [|n| n % 10 == 0 && n < 180, |n| n % 3 > 0, |n| !(20..190).contains(&n)];
+    for_each(rules, |is_known| {
+        let service = Service::start(move |call| {
+            Reply::json(json!({"data": Vec::from_iter(is_known(n(call)).then(|| json!({"score": 2 * n(call)})))}))
+        });
+        let job = job(&service, 200).http(json!({"result": ".data[] | {n: $record.n, score}"}));
+        assert_eq!((job.output().0, service.count()), (scored((0..200).filter(|n| is_known(*n))), 200));
+    });
+}
+
+#[test]
+fn a_reply_is_not_blank_if_it_says_that_nothing_was_found_or_has_another_field_for_result() {
+    let answers = [(204, ""), (200, r#"{"message":"Not found"}"#), (200, r#"{"score":null,"near":[1]}"#)];
+    for_each(answers, |(status, body)| {
+        let (service, _) = dry_from(30, (status, JSON, body));
+        let result = "{n: $record.n, score, near: (.near // null)} | del(.near)";
+        assert_eq!(job(&service, 60).http(json!({"result": result})).output().0, scored(0..30) + &nulls(30..60));
+    });
 }
 
 #[test]

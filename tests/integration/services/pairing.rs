@@ -1,5 +1,7 @@
 //! Which record of a batch each item of a reply goes to.
 
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
 use serde_json::json;
 
 use super::{Job, numbered};
@@ -178,4 +180,63 @@ fn a_reply_that_lacks_an_item_is_not_paired_by_counting() {
     let job = in_batches(&service, ".", BY_HAND[2]).allowing_bad_records();
     assert_eq!((&job.output().0, job.errors().len()), (&others, 1));
     assert_eq!(in_batches(&service, ".", BY_INDEX).output().0, others);
+}
+
+/// It scores the records that `is_kept` holds for, and numbers them anew from `first`.
+fn renumbering(first: u64, is_kept: fn(u64) -> bool) -> Service {
+    Service::start(move |call| {
+        let rows = call.json();
+        let kept = rows.as_array().unwrap().iter().map(|row| row["n"].as_u64().unwrap()).filter(|n| is_kept(*n));
+        let data: Vec<_> = kept.zip(first..).map(|(n, index)| json!({"index": index, "score": n * 10})).collect();
+        Reply::json(json!({"text": json!(data).to_string(), "data": data}))
+    })
+}
+
+#[test]
+fn a_reply_that_lacks_an_item_and_is_numbered_anew_is_not_committed() {
+    for (first, result) in [
+        (0, BY_INDEX),
+        (0, ".data[] | .index as $i | [$records[$i].n, .score]"),
+        (0, ".text | fromjson[] | [$records[.index].n, .score]"),
+        (1, ".data[] | [$records[.index - 1].n, .score]"),
+    ] {
+        let service = renumbering(first, |n| n != 1);
+        in_batches(&service, ".", result).run().assert_failed("MapperFailed", "3 items for 4 records");
+    }
+    let service = renumbering(0, |n| n % 4 != 1);
+    let job = Job::new(&service, numbered(0..40)).http(json!({"batchSize": 4, "result": BY_INDEX}));
+    job.run().assert_failed("MapperFailed", "3 items for 4 records");
+}
+
+#[test]
+fn either_way_on_from_a_short_reply_keeps_the_whole_ones() {
+    static IS_MENDED: AtomicBool = AtomicBool::new(false);
+    let service = renumbering(0, |n| n != 1 || IS_MENDED.load(SeqCst));
+    let job = in_batches(&service, ".", BY_INDEX);
+    let retry_if = "(.data | length) != ($records | length)";
+    job.run().assert_failed("MapperFailed", retry_if);
+    IS_MENDED.store(true, SeqCst);
+    assert_eq!((job.http(json!({"retryIf": retry_if})).output().0, service.count()), (pairs(0..9), 4));
+
+    let service = renumbering(0, |n| n != 3);
+    let job = in_batches(&service, ".", BY_INDEX);
+    let start = "select((.data | length) <= ($records | length)) |";
+    job.run().assert_failed("MapperFailed", start);
+    let job = job.http(json!({"result": format!("{start} {BY_INDEX}")}));
+    assert_eq!((job.output().0, service.count()), (pairs((0..9).filter(|n| *n != 3)), 3));
+}
+
+#[test]
+fn a_search_or_a_rerank_may_answer_the_first_records_of_a_batch_alone() {
+    let rules: [fn(usize) -> bool; 3] = [|n| n != 3 && n != 41, |n| n % 4 < 2, |n| n / 4 % 2 == 0];
+    for is_hit in rules {
+        let service = Service::start(move |call| {
+            let rows = call.json();
+            let numbers = rows.as_array().unwrap().iter().map(|row| row["n"].as_u64().unwrap() as usize).enumerate();
+            let hits = numbers.filter(|(_, n)| is_hit(*n)).map(|(index, n)| json!({"index": index, "score": n * 10}));
+            Reply::json(json!({"data": hits.collect::<Vec<_>>()}))
+        });
+        let job = Job::new(&service, numbered(0..50)).http(json!({"batchSize": 4, "result": BY_INDEX}));
+        assert_eq!(job.output().0, pairs((0..50).filter(|n| is_hit(*n))));
+    }
 }

@@ -28,7 +28,7 @@ pub enum Kept {
 }
 
 /// What a filter does with the places of the records in its argument.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Default)]
 pub struct Positions {
     /// It goes by them, as `$records[.index]` and `[$records, .] | transpose` do.
     pub are_used: bool,
@@ -38,6 +38,15 @@ pub struct Positions {
     pub are_scaled: bool,
     /// It compares the number of records with another.
     pub is_length_tested: bool,
+    pub index_field: Option<IndexField>,
+}
+
+/// The field of its input from which a filter takes a record's place.
+#[derive(Clone)]
+pub struct IndexField {
+    pub name: String,
+    /// The first record's number, which is 1 in `$records[.line - 1]`.
+    pub first: usize,
 }
 
 impl Program {
@@ -65,7 +74,12 @@ impl Program {
         with_stack(|| {
             let mut tracer = Tracer::new(&self.tree, None);
             tracer.visit(self.tree.root, &[Some(Trace::records())], None);
-            let are_counted = tracer.positions.are_used && tracer.numbers_items && !tracer.reads_index;
+            let are_counted =
+                tracer.positions.are_used && tracer.numbers_items && tracer.positions.index_field.is_none();
+            // A place is not followed through a variable, so the field is then known only by its usual name.
+            let usual =
+                self.names().find(|name| *name == "index").map(|name| IndexField { name: name.into(), first: 0 });
+            tracer.positions.index_field = tracer.positions.index_field.or(usual);
             Positions { are_counted, ..tracer.positions }
         })
     }
@@ -130,9 +144,9 @@ struct Tracer<'t> {
     positions: Positions,
     /// Whether the filter has a means to number the items of any array.
     numbers_items: bool,
-    /// Whether it takes a record's place from a field.
-    reads_index: bool,
-    /// Whether it takes one from anything but a variable or `.`.
+    /// The latest of [`Met::fields`].
+    last_field: &'t str,
+    /// Whether it takes a record's place from anything but a variable or `.`.
     computes_index: bool,
     met: Met,
     /// The filter's own functions that are being looked into.
@@ -148,7 +162,7 @@ impl<'t> Tracer<'t> {
             alone,
             positions: Positions::default(),
             numbers_items: false,
-            reads_index: false,
+            last_field: "",
             computes_index: false,
             met: Met::default(),
             calls: Vec::new(),
@@ -294,23 +308,29 @@ impl<'t> Tracer<'t> {
         Some(made.shifted_if(may_shift || is_other_length))
     }
 
-    fn access(&mut self, target: NodeId, step: &Step, scope: &Scope, input: Option<&Trace>) -> Option<Trace> {
+    fn access(&mut self, target: NodeId, step: &'t Step, scope: &Scope, input: Option<&Trace>) -> Option<Trace> {
         let whole = self.visit(target, scope, input);
         let before = self.met;
         match step {
-            Step::Field(name) => self.met.fields += usize::from(name != "key"),
+            Step::Field(name) if name != "key" => {
+                self.met.fields += 1;
+                self.last_field = name;
+            }
             Step::Index(key) => _ = self.visit(*key, scope, input),
             Step::Slice(from, to) => {
                 self.visit_each(&[*from, *to], scope, input);
                 self.met.countings += 1;
             }
-            Step::Each => {}
+            Step::Field(_) | Step::Each => {}
         }
         self.positions.are_scaled |= self.met.scalings > before.scalings;
         let whole = whole?;
         match (whole.form, step) {
             (Form::Array | Form::Other, Step::Index(key)) if !matches!(self.tree[*key], Node::Literal(_)) => {
-                self.reads_index |= whole.is_in_place() && self.met.fields > before.fields;
+                if whole.is_in_place() && self.met.fields > before.fields {
+                    let first = usize::from(self.met.countings > before.countings);
+                    self.positions.index_field = Some(IndexField { name: self.last_field.into(), first });
+                }
                 self.computes_index |= !matches!(self.tree[*key], Node::Variable { .. } | Node::Identity);
                 let is_item = whole.form == Form::Array && !self.may_vary(*key);
                 Some(self.by_position(whole)).filter(|_| !is_item)

@@ -11,9 +11,9 @@ use serde_json::Value;
 
 use super::batch::Call;
 use super::blanks::Blanks;
-use super::meaning::Meaning;
+use super::meaning::{Meaning, tells_of_nothing_found};
 use super::notice::Notice;
-use super::paths::{Path, Presence, is_of_error, item_without, presence};
+use super::paths::{Path, Presence, has_value, is_of_error, item_without, presence};
 use super::reply::{Manner, Trouble};
 
 /// A longer reply is data, unless it is a page. It is not parsed here once the shape of answers is known.
@@ -25,6 +25,8 @@ const MOST_FIELDS: usize = 1000;
 pub(super) struct Answers {
     /// The fields that `result` cannot do without.
     pub paths: Vec<Path>,
+    /// All places of a reply from which `result` is known to take a value.
+    sources: Vec<Path>,
     /// Whether `result` picks fields, and does not pass the reply on.
     picks_fields: bool,
     /// The fields at the top of those replies. `None` before the first.
@@ -36,13 +38,35 @@ pub(super) struct Answers {
 impl Answers {
     pub fn new(result: &Program, filter: &str) -> Self {
         let paths: Vec<_> = result.expected_paths().into_iter().filter(|path| !is_of_error(path)).collect();
-        let picks_fields = !paths.is_empty() || result.pushdown().columns.is_some_and(|fields| !fields.is_empty());
+        let fields = result.pushdown().columns.unwrap_or_default();
+        let picks_fields = !paths.is_empty() || !fields.is_empty();
         let has_defaults = paths.is_empty() && (picks_fields || filter.contains("//"));
-        Self { paths, picks_fields, usual_fields: Mutex::default(), blanks: (!has_defaults).then(Mutex::default) }
+        let starts = fields.into_iter().map(|name| vec![PathStep::Field(name)]);
+        let optional = starts.filter(|start| !paths.iter().any(|path| path.starts_with(start)));
+        let sources = if picks_fields { optional.chain(paths.clone()).collect() } else { vec![Path::new()] };
+        Self {
+            paths,
+            sources,
+            picks_fields,
+            usual_fields: Mutex::default(),
+            blanks: (!has_defaults).then(Mutex::default),
+        }
     }
 
     pub fn blanks(&self) -> Option<MutexGuard<'_, Blanks>> {
         self.blanks.as_ref().map(lock)
+    }
+
+    /// Whether the reply gives `result` nothing, and does not say that there is nothing to find.
+    pub fn is_blank(&self, text: &str, call: &Call) -> bool {
+        // Only a null for each record of a batch makes a blank reply long.
+        let may_be_nulls = || call.batch.members.len() > 1 && memmem::find(text.as_bytes(), b"null").is_some();
+        if self.blanks.is_none() || text.len() > LONGEST_NOTICE && !may_be_nulls() {
+            return false;
+        }
+        let Ok(reply) = serde_json::from_str::<Value>(text) else { return false };
+        let mut words = reply.as_object().into_iter().flatten().filter_map(|(_, value)| value.as_str());
+        !self.sources.iter().any(|path| has_value(&reply, path)) && !words.any(tells_of_nothing_found)
     }
 
     /// `None` for an answer.

@@ -1,4 +1,4 @@
-//! Tells an account that has run dry, and now answers `{}` or `null` to everything, from a lookup that finds nothing.
+//! Tells an account that has run dry, and now gives `result` nothing in any reply, from a lookup that finds nothing.
 //!
 //! The two replies are the same, so only the number of blank ones in a row can tell, beside how rare they were before.
 
@@ -19,8 +19,11 @@ pub(super) struct Blanks {
     filled: usize,
     /// The blank ones that are in no streak.
     passed: usize,
-    /// When the requests were sent that have got nothing since, each with its key until that is handed out as doubtful.
-    streak: VecDeque<(Instant, Option<CallKey>)>,
+    /// When the requests were sent that have got nothing since.
+    streak: VecDeque<Instant>,
+    /// The calls that a doubt falls on, each with the time of its blank reply. They are more than the streak, since requests
+    /// that are under way together reach the service in any order.
+    unproven: VecDeque<(Instant, CallKey)>,
     /// The latest time at which a request was sent that got something.
     filled_as_of: Option<Instant>,
     /// Whether an earlier attempt has doubted a streak, and no request has got anything since.
@@ -32,16 +35,24 @@ impl Blanks {
     pub fn note(&mut self, is_blank: bool, call: CallKey, sent_at: Instant) -> Vec<CallKey> {
         if !is_blank {
             self.end_streak(sent_at);
-        } else if self.filled_as_of > Some(sent_at) {
-            self.passed += 1;
         } else {
-            self.streak.push_back((sent_at, Some(call)));
-            self.streak.drain(..self.streak.len().saturating_sub(MOST_HELD));
+            self.note_blank(call, sent_at);
         }
         if self.doubtful_streak().is_none() {
             return Vec::new();
         }
-        self.streak.iter_mut().rev().map_while(|(_, call)| call.take()).collect()
+        self.unproven.drain(..).map(|(_, call)| call).collect()
+    }
+
+    fn note_blank(&mut self, call: CallKey, sent_at: Instant) {
+        self.unproven.push_back((Instant::now(), call));
+        self.unproven.drain(..self.unproven.len().saturating_sub(MOST_HELD));
+        if self.filled_as_of > Some(sent_at) {
+            self.passed += 1;
+        } else {
+            self.streak.push_back(sent_at);
+            self.streak.drain(..self.streak.len().saturating_sub(MOST_HELD));
+        }
     }
 
     /// A slow reply shows nothing about the requests that were sent after its own.
@@ -49,7 +60,8 @@ impl Blanks {
         self.filled += 1;
         self.filled_as_of = self.filled_as_of.max(Some(sent_at));
         let before = self.streak.len();
-        self.streak.retain(|(time, _)| *time > sent_at);
+        self.streak.retain(|time| *time > sent_at);
+        self.unproven.retain(|(time, _)| *time > sent_at);
         self.passed += before - self.streak.len();
         self.was_doubted = false;
     }
@@ -71,9 +83,4 @@ impl Blanks {
         let is_beyond_chance = || self.filled >= STREAK && share.powf(length as f64) < BY_CHANCE;
         (length > 0 && self.was_doubted || length >= STREAK && is_beyond_chance()).then_some(length)
     }
-}
-
-pub(super) fn is_blank(reply: &str) -> bool {
-    let letters = || reply.bytes().filter(|byte| !byte.is_ascii_whitespace());
-    letters().eq(*b"{}") || letters().eq(*b"null")
 }

@@ -12,7 +12,6 @@ use mapjob_model::{Error, Reason, Result, clip_end};
 use tokio_util::sync::CancellationToken;
 
 use super::batch::Call;
-use super::blanks::is_blank;
 use super::connections::Failure;
 use super::health::STREAK;
 use super::meaning::Meaning;
@@ -130,7 +129,8 @@ impl Caller {
             let sent_at = Instant::now();
             let trouble = match self.send(call, &mut tries).await? {
                 Verdict::Answer(reply, manner) => {
-                    self.note_whether_blank(call, is_blank(&reply) && !manner.has_no_content, sent_at);
+                    let is_blank = !manner.has_no_content && self.check.programs.answers.is_blank(&reply, call);
+                    self.note_whether_blank(call, is_blank, sent_at);
                     self.service.health().note_answer(sent_at, tries.failures, call.batch.last_refusal);
                     return Ok(Some(Outcome { reply: Ok(reply), ended_at: Instant::now() }));
                 }

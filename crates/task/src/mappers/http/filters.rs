@@ -14,6 +14,7 @@ use memchr::memmem;
 use super::answers::Answers;
 use super::batch::Batch;
 use super::mistyped::mistyped_field;
+use super::numbering::ShortReply;
 use super::pairing::Pairing;
 use super::paths::Path;
 use super::reply::{Complaint, detail};
@@ -78,6 +79,7 @@ pub(super) struct Filters<'p> {
     body: Option<Evaluator<'p>>,
     pairing: &'p Pairing,
     counters: Vec<Evaluator<'p>>,
+    shortest_reply: Option<ShortReply>,
     result: Evaluator<'p>,
     checks: Vec<FilterCheck<'p>>,
     /// The filters that make requests of JSON lines, until the first records have been looked at.
@@ -120,6 +122,7 @@ impl<'p> Filters<'p> {
             body: body.map(evaluator),
             pairing: &programs.pairing,
             counters: programs.pairing.counters.iter().map(evaluator).collect(),
+            shortest_reply: None,
             result: evaluator(&programs.result),
             checks: checked
                 .into_iter()
@@ -207,6 +210,9 @@ impl<'p> Filters<'p> {
             lines.push(b'\n');
             if lines.len() > mapjob_mapper::internal::MAX_HELD { Err("gave more than 256Mi") } else { Ok(()) }
         });
+        if let Some(numbering) = self.pairing.numbering.as_ref().filter(|_| ran.is_ok()) {
+            self.shortest_reply = self.shortest_reply.into_iter().chain(numbering.note(reply, sent)).min();
+        }
         match &ran {
             Ok(()) if !lines.is_empty() && !has_null(lines) => self.unseen_fields.clear(),
             Ok(()) => self.unseen_fields.compare(reply),
@@ -219,8 +225,11 @@ impl<'p> Filters<'p> {
         ran.map_err(|failure| host.fault(RESULT, failure, Some(reply)))
     }
 
-    /// Call it when no further reply is to come that could have a field.
+    /// Call it when no further reply is to come that could have a field or a gap.
     pub fn finish(&self) -> Result<()> {
+        if let (Some(numbering), Some(shortest)) = (&self.pairing.numbering, self.shortest_reply) {
+            numbering.check(shortest)?;
+        }
         let Some(field) = self.unseen_fields.first() else { return Ok(()) };
         let message = format!(
             "{RESULT} reads the field {field:?}, which no reply has, and so gets null. Correct it, or if that is meant, \

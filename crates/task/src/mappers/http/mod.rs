@@ -16,6 +16,7 @@ mod health;
 mod meaning;
 mod mistyped;
 mod notice;
+mod numbering;
 mod pairing;
 mod paths;
 mod reply;

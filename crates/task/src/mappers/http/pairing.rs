@@ -6,6 +6,8 @@ use mapjob_model::{Error, Reason, Result};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
+use super::numbering::Numbering;
+
 const WAY_ON: &str = "Make one item of each record, in order, and leave records out with map(select(...)); or send an id, \
                       and join by it in result; or make the same list of $records there, as in [$records[] | {id, part: \
                       .parts[]}][.index]";
@@ -16,6 +18,8 @@ pub(super) struct Pairing {
     pub counters: Vec<Program>,
     /// Whether the `$records` of `result` are only those that were sent. Those of `retryIf` are whenever any is left out.
     pub narrows_result: bool,
+    /// `None` unless `result` trusts the numbers in a reply, whatever its length.
+    pub numbering: Option<Numbering>,
     allows_several: bool,
     checks_length: bool,
     /// Whether `result` may find its list within a string.
@@ -38,11 +42,14 @@ impl Pairing {
             }
         }
         let is_length_tested = of_result.is_length_tested || of_retry_if.is_length_tested;
+        let trusts_length = of_result.are_used && !of_result.are_scaled && !is_length_tested;
+        let index_field = of_result.index_field.filter(|_| trusts_length);
         Ok(Self {
             counters,
             narrows_result: of_result.are_used,
+            numbering: index_field.map(|field| Numbering::new(field, http.result.contains("fromjson"))),
             allows_several: of_result.are_scaled,
-            checks_length: of_result.are_counted && !of_result.are_scaled && !is_length_tested,
+            checks_length: of_result.are_counted && trusts_length,
             reads_text: ["fromjson", "split", "scan"].iter().any(|name| http.result.contains(name)),
         })
     }

@@ -17,7 +17,6 @@ use serde::de::IgnoredAny;
 
 use super::answers::Answers;
 use super::batch::{Batch, Call, Member};
-use super::blanks::is_blank;
 use super::dispatcher::Dispatcher;
 use super::exchange::Caller;
 use super::filters::{Fault, Filters, Programs};
@@ -148,9 +147,10 @@ impl<'a, 'w> Session<'a, 'w> {
         self.filters.finish()?;
         if let Some(streak) = self.answers.blanks().and_then(|blanks| blanks.doubtful_streak()) {
             let message = format!(
-                "after earlier values, each of the last {streak} replies was {{}} or null, as from an account that has run \
-                 dry. Top it up and go on, and they are asked for again. If there is nothing to find for these records, put \
-                 `// null` after each field in mapper.http.result; the journal has kept the replies"
+                "after earlier values, the last {streak} replies had nothing for mapper.http.result, as from an account \
+                 that has run dry. Top it up and go on, and they are asked for again. If there is nothing to find for these \
+                 records, put `// null` after each field that result reads, and write a list as `(.data // [])[]`; the \
+                 journal has kept the replies"
             );
             return Err(self.service.error(Reason::AccessDenied, &message));
         }
@@ -260,7 +260,7 @@ impl<'a, 'w> Session<'a, 'w> {
         let mut call = self.saved.call(batch, path, body);
         let mut saved = self.saved.get(&call)?;
         if let Some(mut blanks) = self.answers.blanks().filter(|_| saved.was_doubted) {
-            saved.replies.retain(|reply| !is_blank(reply));
+            saved.replies.retain(|reply| !self.answers.is_blank(reply, &call));
             call.idempotency_key = fastrand::u128(..).to_le_bytes();
             if saved.replies.is_empty() {
                 blanks.note_earlier_doubt();
@@ -275,7 +275,8 @@ impl<'a, 'w> Session<'a, 'w> {
         if let Some(reply) = answers.next().transpose()? {
             self.task.reporter.count(|counters| counters.calls.reused += 1);
             self.service.health().has_answered = true;
-            self.answers.blanks().iter_mut().for_each(|blanks| blanks.note_saved(is_blank(reply)));
+            let is_blank = self.answers.is_blank(reply, &call);
+            self.answers.blanks().iter_mut().for_each(|blanks| blanks.note_saved(is_blank));
             return self.take(call.batch, reply);
         }
         if saved.was_refused && call.batch.members.len() > 1 {
