@@ -20,3 +20,5 @@ spec:
           - {name: state, type: string}
           - {name: day, type: date}
         ifExists: ReplacePartitions
+        expect:
+          - .outputRecords >= 0.5 * .previous.outputRecords

@@ -1,7 +1,8 @@
 //! The order of the jobs in one file.
 
-use std::path::Path;
+use std::path::{Component, Path, PathBuf};
 
+use mapjob_commit::filter::Pattern;
 use mapjob_model::spec::MapJobSpec;
 use mapjob_model::{Error, Reason, Result};
 
@@ -18,7 +19,7 @@ pub struct Step {
     pub after: Vec<usize>,
 }
 
-/// The file's order, as far as `after` allows. A job also comes after each earlier one whose output it reads.
+/// The file's order, as far as `after` allows. A job also comes after each earlier one whose output it may read.
 pub fn order(members: &[Member]) -> Result<Vec<Step>> {
     let mut steps: Vec<Step> = Vec::new();
     let mut left: Vec<_> = (0..members.len()).collect();
@@ -32,7 +33,7 @@ pub fn order(members: &[Member]) -> Result<Vec<Step>> {
         let member = left.remove(place);
         let own = &members[member];
         let earlier = steps.iter().map(|step| step.member);
-        let after = earlier.filter(|other| own.names(&members[*other]) || own.reads(&members[*other])).collect();
+        let after = earlier.filter(|other| own.names(&members[*other]) || own.may_read(&members[*other])).collect();
         steps.push(Step { member, after });
     }
     Ok(steps)
@@ -47,21 +48,31 @@ impl Member<'_> {
         self.specs_with(other).is_some_and(|(own, _)| own.after.iter().any(|name| name == other.name))
     }
 
-    fn reads(&self, other: &Self) -> bool {
-        let Some((MapJobSpec { input, .. }, MapJobSpec { output, .. })) = self.specs_with(other) else { return false };
-        let reads_folder = input.files.as_ref().zip(output.files.as_ref()).is_some_and(|(read, written)| {
-            let folder = plain(&written.path);
-            let overlaps = |path: &String| plain(path).starts_with(folder) || folder.starts_with(plain(path));
-            read.endpoint == written.endpoint && read.paths.iter().any(overlaps)
-        });
-        let reads_table = input.database.as_ref().zip(output.database.as_ref()).is_some_and(|(read, written)| {
-            (&read.url, &read.secret_name) == (&written.url, &written.secret_name)
-                && read.table.as_ref() == Some(&written.table)
-        });
+    fn may_read(&self, other: &Self) -> bool {
+        let Some((MapJobSpec { input, .. }, writer)) = self.specs_with(other) else { return false };
+        let mut folders = writer.output.files.iter().map(|files| &files.path).chain(&writer.bad_records.path);
+        let paths = input.files.iter().flat_map(|files| &files.paths);
+        let reads_folder = folders.any(|folder| paths.clone().any(|path| may_reach(path, folder)));
+        // Any name may be a view of the table, and two Secrets may be two users of one database.
+        let reads_table =
+            input.database.as_ref().zip(writer.output.database.as_ref()).is_some_and(|(read, written)| {
+                let shares_secret = read.secret_name.is_some() && read.secret_name == written.secret_name;
+                shares_secret || read.url.as_ref().zip(written.url.as_ref()).is_none_or(|(one, other)| one == other)
+            });
         reads_folder || reads_table
     }
 }
 
-fn plain(path: &str) -> &Path {
-    Path::new(path.trim_start_matches("./"))
+/// Whether the `path` of an input, which may be a glob, could match a file in `folder`.
+fn may_reach(path: &str, folder: &str) -> bool {
+    let path = plain(path);
+    let folder = plain(folder);
+    let reaches = |pattern: Pattern| pattern.reaches_into(&folder.to_string_lossy());
+    path.starts_with(&folder)
+        || folder.starts_with(&path)
+        || Pattern::new(&path.to_string_lossy(), "").is_ok_and(reaches)
+}
+
+fn plain(path: &str) -> PathBuf {
+    Path::new(path).components().filter(|part| *part != Component::CurDir).collect()
 }

@@ -19,6 +19,7 @@ mod removes;
 mod run;
 #[cfg(feature = "s3")]
 mod s3;
+mod selection;
 mod stored_file;
 mod stores;
 

@@ -66,7 +66,8 @@ impl Removes {
 /// The words that follow "removes".
 impl fmt::Display for Removes {
     fn fmt(&self, to: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const RULE: &str = "the old files of each partition that it writes";
+        let verbs = if self.in_place { "reads or writes" } else { "writes" };
+        let rule = format!("the old files of each partition that it {verbs}");
         let amount = self.amount();
         match self.scope {
             Scope::InputPartitions if self.partitions.is_empty() => {
@@ -79,10 +80,10 @@ impl fmt::Display for Removes {
             Scope::Everything => write!(to, "all earlier output: {amount}")?,
             Scope::ChangedFiles => write!(to, "the earlier output of the changed files: {amount}")?,
             Scope::InputPartitions => {
-                write!(to, "{RULE}. By the input's folders that is {amount}, in {}", self.named_partitions())?;
+                write!(to, "{rule}. By the input's folders that is {amount}, in {}", self.named_partitions())?;
             }
-            Scope::WrittenPartitions if self.partitions.is_empty() => write!(to, "{RULE}, out of {amount}")?,
-            Scope::WrittenPartitions => write!(to, "{RULE}, out of {amount} in {}", self.named_partitions())?,
+            Scope::WrittenPartitions if self.partitions.is_empty() => write!(to, "{rule}, out of {amount}")?,
+            Scope::WrittenPartitions => write!(to, "{rule}, out of {amount} in {}", self.named_partitions())?,
         }
         if self.in_place { write!(to, "; it rewrites its own input in place") } else { Ok(()) }
     }

@@ -71,6 +71,22 @@ fn deleting_a_failed_rebuild_removes_what_it_staged_and_a_changed_condition_maps
 }
 
 #[test]
+fn a_rerun_maps_an_input_file_that_was_mended_whoever_plans() {
+    let namespace = Namespace::new();
+    for (name, plans_in_pod) in [("by-operator", false), ("by-pod", true)] {
+        namespace.bucket.put("in/0000", "short\n");
+        let output = json!({ "ifExists": "Replace", "expect": [".outputRecords == 2"] });
+        let job = namespace.submit(name, json!({ "input": { "planInPod": plans_in_pod }, "output": output }));
+        job.fails("ExpectationFailed", "");
+        namespace.bucket.put("in/0000", "mended\nwhole\n");
+        job.edit(json!({ "rerun": 1 }));
+        job.until("success", |status| status["phase"] == "Succeeded");
+        assert_eq!(job.parts(), b"mended\nwhole\n");
+    }
+    assert_eq!(namespace.bucket.unfinished_uploads(), [""; 0]);
+}
+
+#[test]
 fn a_split_whose_upload_expires_gets_a_new_pod() {
     let namespace = Namespace::new();
     namespace.lines(2);

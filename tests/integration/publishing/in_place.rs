@@ -135,3 +135,48 @@ fn json_lines_keep_their_partition_wherever_the_paths_start() {
     assert_eq!(published(&workspace, "out"), old);
     assert!(old.iter().all(|line| line.contains("day")));
 }
+
+#[test]
+fn a_filter_that_rules_out_some_partitions_does_not_remove_them_unasked() {
+    for (format, day) in [("parquet", "\"1\""), ("csv", "\"1\""), ("jsonl", "1")] {
+        let workspace = Workspace::new();
+        workspace.write("in/a", [(1, 1), (1, 2), (2, 3), (3, 4), (4, 5), (5, 6)].map(row).concat());
+        let mut by_day = json!({"output": {"files": {"format": format, "partitionBy": ["day"]}}});
+        let schema = json!([{"name": "day", "type": "int64"}, {"name": "c", "type": "string"}]);
+        let first = json!({"output": {"files": {"schema": (format == "parquet").then_some(schema)}}});
+        workspace.run(spec("Fail", merged(by_day.clone(), first))).assert_succeeded();
+        by_day["input"] = json!({"files": {"format": format}});
+        let job = |if_exists, path, changes| spec(if_exists, reading(path, merged(by_day.clone(), changes)));
+        let select = |test: &str| json!({"mapper": {"jq": format!("select({test})")}});
+        let left = || {
+            let changes =
+                json!({"mapper": {"jq": ".c | raw"}, "input": by_day["input"], "output": {"files": {"path": "read"}}});
+            workspace.run(spec("Replace", reading("out", changes))).assert_succeeded();
+            published(&workspace, "read").join(" ")
+        };
+
+        let one_day = format!(".day == {day} and .c != \"c1\"");
+        let chain = json!({"mappers": [{"jq": "select(.c != \"c1\")"}, {"jq": format!("select(.day == {day})")}]});
+        for changes in [select(&one_day), chain] {
+            workspace.run(job("ReplacePartitions", "out", changes)).assert_failed("OutputExists", "such as day=2");
+        }
+        assert_eq!(left(), "c1 c2 c3 c4 c5 c6");
+        let narrowed = job("ReplacePartitions", "out/day={1}", select(&one_day));
+        let planned = workspace.job("plan", &narrowed).output().unwrap();
+        assert!(String::from_utf8_lossy(&planned.stdout).contains("reads or writes"), "{planned:?}");
+        workspace.run(narrowed).assert_succeeded();
+        // The customer is the only one in its partition.
+        workspace.run(job("ReplacePartitions", "out", select(".c != \"c3\""))).assert_succeeded();
+        assert_eq!(left(), "c2 c4 c5 c6");
+
+        let without = |number| select(&format!(".day != {}", day.replace('1', number)));
+        let meant = merged(without("3"), json!({"output": {"expect": ["true"]}}));
+        workspace.run(job("ReplacePartitions", "out/day={3}", meant)).assert_succeeded();
+        workspace.run(job("Replace", "out", without("4"))).assert_succeeded();
+        assert_eq!(left(), "c2 c6");
+    }
+}
+
+fn row((day, customer): (u32, u32)) -> String {
+    format!("{{\"day\":{day},\"c\":\"c{customer}\"}}\n")
+}

@@ -9,6 +9,7 @@ mod partitions;
 mod plans;
 mod readers;
 mod rebuilds;
+mod reruns;
 mod starting_over;
 mod store;
 

@@ -93,3 +93,26 @@ fn a_stray_row_replaces_its_partition_only_if_the_job_says_so() {
         assert_eq!(ids(&workspace), [4, 5, 6]);
     }
 }
+
+#[test]
+fn an_input_with_no_record_replaces_nothing_and_a_mapper_that_drops_all_fails() {
+    let workspace = Workspace::new();
+    write(&workspace, "Fail", &[(1, 1), (2, 2)], json!({})).assert_succeeded();
+    let run = |format: &str, filter: &str, conditions: &[&str]| {
+        let input = json!({"files": {"paths": ["quiet"], "format": format}});
+        let output = json!({"files": {"partitionBy": ["day"]}, "expect": conditions});
+        workspace.run(spec("ReplacePartitions", json!({"input": input, "mapper": {"jq": filter}, "output": output})))
+    };
+    for (format, text) in [("jsonl", ""), ("json", "[]"), ("csv", "id\n")] {
+        workspace.write("quiet/day=3/a", text);
+        run(format, "select(.id != \"x\")", &[]).assert_succeeded();
+        assert_eq!(ids(&workspace), [1, 2]);
+    }
+    workspace.write("quiet/day=3/a", "id\n3\n");
+    // The second is decided by the folder, so no record is counted.
+    for filter in ["select(.id == \"x\")", "select(.day == \"x\")"] {
+        for conditions in [&[][..], &[".outputRecords >= 0.5 * .previous.outputRecords"]] {
+            run("csv", filter, conditions).assert_failed("ExpectationFailed", "empty");
+        }
+    }
+}

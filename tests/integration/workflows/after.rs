@@ -94,3 +94,29 @@ fn a_signal_stops_the_later_jobs_too() {
     let ran = mapjob(&workspace, "run", &[job("a", "in", stopping), job("b", "in", json!({}))], &[]);
     assert_eq!((ran.code, endings(&ran)), (1, vec!["Interrupted".to_owned()]), "{ran}");
 }
+
+#[test]
+fn a_job_comes_after_each_whose_output_it_may_read_however_that_is_spelt() {
+    let waits = |output: &Value, input: Value| {
+        let writer = json!({"input": {"files": {"paths": ["absent"]}}, "output": output});
+        let reader = json!({"input": input, "output": {"files": {"path": "read"}}});
+        let jobs = [object("MapJob", "writer", writer), object("MapJob", "reader", reader)];
+        let ran = mapjob(&workspace(), "run", &jobs, &[]);
+        assert_eq!(endings(&ran).len(), 2, "{ran}");
+        endings(&ran)[1] == "WaitingForInput"
+    };
+    let folder = json!({"files": {"path": "u/mid/x"}});
+    let reaching = ["u/mid/*/part-*", "u/mi?/x", "./u//{mid,end}", "**/part-*", "."];
+    for path in reaching.into_iter().chain(["u/mid/y*", "u/middle", "u/*/y"]) {
+        assert_eq!(waits(&folder, json!({"files": {"paths": [path]}})), reaching.contains(&path), "{path}");
+    }
+    let table = json!({"database": {"secretName": "db", "table": "src"}});
+    for input in [
+        json!({"secretName": "db", "table": "public.src"}),
+        json!({"secretName": "db", "query": "SELECT * FROM src"}),
+        json!({"secretName": "reader", "table": "a_view"}),
+    ] {
+        assert!(waits(&table, json!({"database": input})), "{input}");
+    }
+    assert!(!waits(&table, json!({"files": {"paths": ["in"]}})));
+}

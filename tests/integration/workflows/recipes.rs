@@ -68,6 +68,19 @@ fn one_day_is_rebuilt_beside_the_other_and_a_customer_is_erased_from_both() {
 }
 
 #[test]
+fn a_day_with_only_late_rows_or_with_none_leaves_the_day_before() {
+    let workspace = Workspace::new();
+    copy_examples(&workspace);
+    run(&workspace, "A backfill", 0).assert_succeeded();
+    let late = json!({"id": 6, "customer": "c-101", "day": "2026-03-01", "cents": 5, "state": "paid"});
+    workspace.write("examples/publishing/orders/2026-03-02/orders.jsonl", late.to_string());
+    run(&workspace, "A backfill", 1).assert_failed("ExpectationFailed", ".previous.outputRecords is 3");
+    workspace.write("examples/publishing/orders/2026-03-02/orders.jsonl", "");
+    run(&workspace, "A backfill", 1).assert_succeeded();
+    assert_eq!(orders_by_day(&workspace), "1:01 2:01 3:01 ");
+}
+
+#[test]
 fn the_dimension_table_is_created_and_refreshed_and_outlasts_a_file_that_was_cut_short() {
     Server::at_once(Server::ENGINES, |server| {
         let db = Db::new(server);

@@ -11,7 +11,7 @@ use mapjob_model::{Error, Reason, Result, SplitSet};
 use super::commits::has_commits;
 use super::follow::Follower;
 use super::plan::Planner;
-use super::{intent, loads, replacement, staging};
+use super::{intent, loads, replacement, rerun, staging};
 use crate::job::Job;
 use crate::ledger::{Owner, PlanSummary, Replaces, RunLedger, SettingsDigest, superseded};
 use crate::output::{Output, OutputCommitter, Replaced};
@@ -100,7 +100,10 @@ pub async fn keeps_splits_of(
     earlier: &RunLedger,
     planner: &mut Planner<'_>,
 ) -> Result<bool> {
-    let is_same_run = earlier.owner.job.uid == job.id.uid || has_same_work(job, settings, earlier, planner).await?;
+    let is_same_run = match earlier.owner.job.uid == job.id.uid {
+        true => !rerun::is_stale(job, earlier, planner).await?,
+        false => has_same_work(job, settings, earlier, planner).await?,
+    };
     Ok(is_same_run && !staging::has_mended_mapper(job, &earlier.owner))
 }
 
@@ -284,6 +287,9 @@ pub async fn step_after(
     if earlier.owner.is_discarded() || continues && staging::has_mended_mapper(job, &earlier.owner) {
         return Ok(if continues { Step::TakeOver } else { Step::Begin });
     }
+    if is_rerun && rerun::is_stale(job, earlier, planner).await? {
+        return Ok(Step::TakeOver);
+    }
     let refusal = match continues {
         true => check_continues(job, settings, committer.output(), earlier, planner).await,
         false => Err(already_used(committer.output(), &earlier.owner)),
@@ -364,7 +370,7 @@ async fn check_continues(
         }
         return Ok(());
     }
-    // A rerun keeps its plan whatever has been added since; the reads still check each object's version.
+    // A rerun that has come this far keeps its plan; the reads still check each object's version.
     if owner.job.uid != job.id.uid && job.spec.input.database.is_none() && planner.plan().await?.1.digest != plan.digest
     {
         let change = match job.spec.input.custom {

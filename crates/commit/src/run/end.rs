@@ -15,6 +15,7 @@ use super::{commits, expect};
 use crate::history::{History, Pages};
 use crate::ledger::{PublicationState, Tally, superseded};
 use crate::output::{Committed, Destination, ReplacedPartition};
+use crate::selection::Selection;
 
 /// Settles the run, and adds an incremental one to its history unless it is unpublished.
 pub async fn collect(closed: &Destination, settled: &SplitSet) -> Result<Committed> {
@@ -141,8 +142,9 @@ async fn publish(closed: &Destination, spec: &MapJobSpec, committed: &Committed)
     let ledger = &closed.ledger;
     let conditions = &spec.output.expect;
     let last = if conditions.is_empty() { None } else { commits::last_counters(ledger).await? };
+    let had_input = may_have_had_records(closed, spec, &committed.tally);
     let check = |replaced, partitions: &[ReplacedPartition<'_>]| {
-        expect::check(conditions, &committed.tally.counters, last.as_ref(), replaced, partitions)
+        expect::check(conditions, &committed.tally.counters, had_input, last.as_ref(), replaced, partitions)
     };
     match closed.committer.publish_job(ledger, &closed.plan, committed, &check).await {
         Err(error) if error.reason == Reason::ExpectationFailed && ledger.owner.is(PublicationState::Staged) => {
@@ -151,6 +153,14 @@ async fn publish(closed: &Destination, spec: &MapJobSpec, committed: &Committed)
         }
         decided => decided.map(|ledger| closed.with(ledger)),
     }
+}
+
+/// The records of gaps are not counted, nor are those that tasks pass over.
+fn may_have_had_records(closed: &Destination, spec: &MapJobSpec, tally: &Tally) -> bool {
+    let plan = &closed.plan.record;
+    tally.counters.input_records > 0
+        || tally.committed.len() < plan.summary.splits
+        || tally.counters.input_bytes > 0 && Selection::may_pass_over_rows(spec, &plan.columns.folders)
 }
 
 /// Carries out a publication that is decided. It needs nothing of the job's spec, so anyone can.

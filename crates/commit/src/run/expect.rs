@@ -19,23 +19,28 @@ pub fn validate(conditions: &[String]) -> Result<()> {
 pub fn check(
     conditions: &[String],
     counters: &Counters,
+    had_input: bool,
     last: Option<&Counters>,
     replaced: Replaced,
     partitions: &[ReplacedPartition<'_>],
 ) -> Result<()> {
+    let previous = previous(last, replaced);
     let mut allows_empty = false;
     let mut comparisons = Vec::new();
     for text in conditions {
         let paths = reads(text)?;
-        allows_empty |= is_true(text) || paths.iter().any(|path| is_size(path));
+        let is_checked =
+            !previous.is_null() || paths.iter().all(|path| path.first().is_none_or(|name| name != "previous"));
+        allows_empty |= is_true(text) || is_checked && paths.iter().any(|path| is_size(path));
         if compares_sizes(&paths) {
             comparisons.push(text.clone());
         }
     }
-    let writes_no_partition = replaced.kept_files > 0 && !replaced.is_in_place;
-    let is_emptied = counters.output_records == 0 && (has_records(replaced) || writes_no_partition);
+    // A run that writes no partition replaces none, but its mapper is suspect if it has dropped every record.
+    let owes_partition = had_input && replaced.kept_files > 0 && !replaced.is_in_place;
+    let is_emptied = counters.output_records == 0 && (has_records(replaced) || owes_partition);
     let allows_shrinking = !comparisons.is_empty() || conditions.iter().any(|text| is_true(text));
-    let (why, change) = if let Some(why) = unmet(conditions, counters, &previous(last, replaced))? {
+    let (why, change) = if let Some(why) = unmet(conditions, counters, &previous)? {
         (why, CHANGE)
     } else if is_emptied && !allows_empty {
         ("the new output is empty, and the old one is not".into(), ALLOW)
@@ -48,8 +53,8 @@ pub fn check(
     };
     let message = format!(
         "nothing was published: {why}. If the output is right, {change}; then {CONTINUE}, and nothing is mapped again. \
-         With a changed `mapper`, the same maps everything again. After a change inside a script or an image, run the \
-         job anew"
+         With a changed `mapper`, the same maps everything again, and so does `rerun` with mended input files. After \
+         any other change, as inside a script or an image, run the job anew"
     );
     Err(Error::new(Reason::ExpectationFailed, message))
 }

@@ -22,6 +22,7 @@ mod planned_starts;
 mod prune;
 mod replaced_input;
 mod replacement;
+mod rerun;
 mod setup;
 mod sharing;
 #[cfg(all(test, feature = "databases"))]

@@ -15,6 +15,7 @@ use crate::ledger::{Replaces, RunLedger, StoredPlan};
 use crate::output::committer::{Committed, Replacement};
 use crate::output::handle::Output;
 use crate::output::names::SUCCESS;
+use crate::selection::Selection;
 
 /// One spelling for each file, so that a link or a `..` does not hide that an input is an earlier output.
 pub fn identity(url: &str) -> PathBuf {
@@ -95,10 +96,29 @@ pub async fn check_plan(
                        `badRecords.path` to keep them, or have the mapper drop them and take out `badRecords.max`";
         return Err(refusal(message.into()));
     }
-    for file in old.parts().filter(|file| read.contains(&identity(&folder.url(&file.name)))) {
+    let read: Vec<_> = old.parts().filter(|file| read.contains(&identity(&folder.url(&file.name)))).collect();
+    for file in &read {
         in_place_columns::check_read(spec, &replacement.plan.columns.folders, &file.name).map_err(refusal)?;
     }
+    if replacement.replaces == Replaces::Partitions {
+        check_selection(spec, &read)?;
+    }
     Ok(true)
+}
+
+/// A filter that tells partitions apart may be meant to choose those to rewrite, or to erase the others.
+fn check_selection(spec: &MapJobSpec, read: &[&OldFile]) -> Result<()> {
+    let selection = Selection::of(spec);
+    let (ruled_out, kept): (Vec<&OldFile>, Vec<_>) = read.iter().partition(|file| selection.rules_out(&file.name));
+    let Some((partition, _)) = ruled_out.first().and_then(|file| file.name.rsplit_once('/')) else { return Ok(()) };
+    if kept.is_empty() {
+        return Ok(());
+    }
+    Err(refusal(format!(
+        "the job rewrites its own input, and would remove each partition that `select` rules out, such as {partition}. \
+         To keep them, narrow `paths` to the partitions to rewrite, with a glob such as `KEY={{VALUE}}`. To drop them, \
+         use `ifExists: Replace`, or name only them in `paths` and add the condition 'true' to `output.expect`"
+    )))
 }
 
 fn check_all_read<'a>(

@@ -19,7 +19,7 @@ use super::invariants::UNEXPECTED;
 use super::network::{Network, turn};
 use super::table::{PendingRow, Table};
 use crate::job::{Access, Job};
-use crate::ledger::{BadRecordsFile, Slot};
+use crate::ledger::{BadRecordsFile, Replaces, Slot};
 use crate::output::{
     BadRecordsOutput, Destination, Emit, FileOutputCommitter, MapOutput, OutputCommitter, OutputMeter, PendingSplit,
     Settled, TableOutputCommitter,
@@ -137,14 +137,14 @@ impl Coordinator {
         Self { source, ..self }
     }
 
-    /// Some reruns bring another mapper.
+    /// Some reruns bring another mapper. The files of a third split are gone by then.
     pub fn rerun(&self) -> Self {
         let mut job = Job::clone(&self.job);
         job.id.rerun += 1;
         if self.stage.kind != Kind::Table && self.stage.growth.is_none() && self.stage.one_in(3) {
             job.spec.mapper = serde_json::from_value(json!({"grep": job.id.rerun.to_string()})).unwrap();
         }
-        Self { job: Arc::new(job), ..self.clone() }
+        Self { job: Arc::new(job), splits: self.splits.min(2), ..self.clone() }
     }
 
     fn committer(&self, epoch: u64) -> Arc<dyn OutputCommitter> {
@@ -175,6 +175,10 @@ impl Coordinator {
         }
         let run = retry(async || Run::open_on(&self.job, self.committer(0), input, None).await).await?;
         let mut settled = run.inherited().committed.clone();
+        let is_rerun = self.job.id.rerun > 0 && Replaces::of(&self.job.spec) != Replaces::Nothing && growing.is_none();
+        if is_rerun && run.is_unpublished() && run.plan().splits > self.splits {
+            self.stage.network.state().misdeed = Some("a rerun goes on with input that is gone".into());
+        }
         let rounds = if impatient { self.stage.random.borrow_mut().u32(1..6) } else { 20 };
         for _ in 0..rounds {
             let open: Vec<_> = (0..run.plan().splits).filter(|&split| !settled.contains(split)).collect();
