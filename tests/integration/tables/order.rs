@@ -94,6 +94,34 @@ fn a_gap_keeps_its_place_in_the_order_through_later_runs() {
 }
 
 #[test]
+fn a_failed_file_keeps_its_place_while_it_is_away() {
+    for (publish, files_per_split) in [("EachSplit", 1), ("EachSplit", 9), ("AtEnd", 9)] {
+        let db = with_rows(Server::Postgres);
+        let input = json!({"files": {"paths": ["in"], "maxFilesPerSplit": files_per_split}});
+        let job = updating(input, json!({"output": {"publish": publish}}));
+        let run = || db.workspace.run(job.clone());
+        write_file(&db, "k", &[3, 6], "k");
+        write_file(&db, "l", &[3, 4, 5], "l");
+        write_file(&db, "m", &[4], "m");
+        db.workspace.write("broken", "l");
+        // A run under `AtEnd` that fails is discarded, and leaves no gap.
+        let first = db.workspace.run(merged(job.clone(), json!({"output": {"publish": "EachSplit"}})));
+        first.assert_failed("MapperFailed", "");
+        std::fs::remove_file(db.workspace.path().join("in/l")).unwrap();
+        db.workspace.write("broken", "");
+        run().assert_succeeded();
+        run().assert_succeeded();
+        write_file(&db, "a", &[5], "a");
+        run().assert_succeeded();
+        write_file(&db, "l", &[3, 4, 5], "mended");
+        run().assert_succeeded();
+        assert_eq!(values(&db), "mended m a k");
+        run().assert_succeeded();
+        assert_eq!(notes_of_keys(&db), 0);
+    }
+}
+
+#[test]
 fn the_gaps_of_a_run_that_failed_are_not_packed_with_new_files() {
     let db = with_rows(Server::Postgres);
     let job = updating(json!({"files": {"paths": ["in"], "maxFilesPerSplit": 1}}), json!({}));

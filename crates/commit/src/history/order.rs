@@ -3,9 +3,10 @@
 //! A split keeps the place that it had in the run which first planned it. So one that makes up for a gap still comes
 //! before the splits that overtook it.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 
+use jiff::{SignedDuration, Timestamp};
 use mapjob_mapper::Plan;
 use mapjob_mapper::internal::{SplitSource, Splits};
 use mapjob_model::spec::MapJobSpec;
@@ -13,6 +14,10 @@ use mapjob_model::{Extent, FileRange, InputSplit, Result, SplitSet};
 
 use super::done::Done;
 use crate::ledger::Increment;
+
+/// How long a gap keeps its place while its input is away. It may be deleted for good, and until then each later split
+/// notes its keys.
+const ABSENCE: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// Places sort as their texts do.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -50,12 +55,16 @@ pub async fn put_gaps_first(spec: &MapJobSpec, done: &Done, plan: Plan, incremen
     }
     let places = increment.places.insert(Vec::new());
     let Some(pages) = done.pages.as_ref().filter(|_| done.history.gaps.first_key().is_some()) else { return Ok(plan) };
-    let gaps = done.history.gaps.all(pages).await?;
-    let gaps = Gaps::new(&gaps);
+    let pieces = pieces_of_gaps(done.history.gaps.all(pages).await?);
+    let gaps = Gaps::new(&pieces);
+    let mut absent: HashSet<String> = pieces.iter().flat_map(|(_, piece)| names_in(piece)).collect();
     let mut first = Vec::new();
     let mut moved = SplitSet::default();
     for (number, split) in (0..).zip(plan.splits()) {
         SplitSet::check_count(number as usize + 1)?;
+        for name in names_in(&split) {
+            absent.remove(&name);
+        }
         if let Some(place) = gaps.place_of(number, &split) {
             first.push((place, split));
             moved.insert(number);
@@ -63,8 +72,48 @@ pub async fn put_gaps_first(spec: &MapJobSpec, done: &Done, plan: Plan, incremen
     }
     first.sort_by_key(|(place, _)| *place);
     places.extend(first.iter().map(|(place, _)| place.to_string()));
+    let away = pieces.iter().filter(|(_, piece)| names_in(piece).iter().any(|name| absent.contains(name)));
+    increment.absent_gaps = still_awaited(away.map(|(place, _)| *place), &done.history.absent_gaps, Timestamp::now());
     let first = first.into_iter().map(|(_, split)| split).collect();
     Ok(plan.with_source(|rest| GapsFirst { first, moved, rest }))
+}
+
+/// Those of the `absent` places that are kept, each with the time since when it is away.
+fn still_awaited(
+    absent: impl Iterator<Item = Place>,
+    before: &BTreeMap<String, Timestamp>,
+    now: Timestamp,
+) -> BTreeMap<String, Timestamp> {
+    let with_time = |place: String| {
+        let since = before.get(&place).copied().unwrap_or(now);
+        (now.duration_since(since) < ABSENCE).then_some((place, since))
+    };
+    absent.map(|place| place.to_string()).filter_map(with_time).collect()
+}
+
+/// A history's gaps with their places, and each range of a file by itself.
+pub fn pieces_of_gaps(gaps: Vec<(String, InputSplit)>) -> Vec<(Place, InputSplit)> {
+    let mut pieces = Vec::new();
+    for (key, split) in gaps {
+        let place = Place::of_gap(&key);
+        let Extent::Files(ranges) = split.extent else {
+            pieces.push((place, split));
+            continue;
+        };
+        for (file, range) in (place.file..).zip(ranges) {
+            let start = if file == place.file { place.start } else { 0 };
+            pieces.push((Place { file, start, ..place }, Extent::Files(vec![range]).into()));
+        }
+    }
+    pieces
+}
+
+/// The URLs of its files, or the id of a custom split.
+fn names_in(split: &InputSplit) -> Vec<String> {
+    match &split.extent {
+        Extent::Files(ranges) => ranges.iter().map(|range| range.path.clone()).collect(),
+        extent => extent.listed().map(|listed| listed.id).into_iter().collect(),
+    }
 }
 
 /// Tells which of a run's uncommitted splits must keep their places. It is asked about each of them, in order.
@@ -102,17 +151,15 @@ struct Gaps<'a> {
 }
 
 impl<'a> Gaps<'a> {
-    fn new(all: &'a [(String, InputSplit)]) -> Self {
+    fn new(pieces: &'a [(Place, InputSplit)]) -> Self {
         let mut gaps = Self::default();
-        for (key, split) in all {
-            let place = Place::of_gap(key);
+        for &(place, ref split) in pieces {
             match &split.extent {
                 Extent::Table(_) => gaps.of_table.push(place),
                 Extent::Custom(_) => gaps.by_id.extend(split.extent.listed().map(|listed| (listed.id, place))),
                 Extent::Files(ranges) => {
-                    for (file, range) in (place.file..).zip(ranges) {
-                        let start = if file == place.file { place.start } else { 0 };
-                        gaps.by_path.entry(&range.path).or_default().push((Place { file, start, ..place }, range));
+                    for range in ranges {
+                        gaps.by_path.entry(&range.path).or_default().push((place, range));
                     }
                 }
             }
@@ -151,5 +198,20 @@ impl SplitSource for GapsFirst {
     fn splits(&self) -> Splits<'_> {
         let rest = (0..).zip(self.rest.splits()).filter(|(number, _)| !self.moved.contains(*number));
         Box::new(self.first.iter().cloned().chain(rest.map(|(_, split)| split)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_gap_whose_input_stays_away_is_given_up() {
+        let absent = || std::iter::once(Place::of_gap("00000001/0000002"));
+        let start = Timestamp::UNIX_EPOCH;
+        let first = still_awaited(absent(), &BTreeMap::new(), start);
+        assert_eq!(first, BTreeMap::from([("00000001/0000002".to_owned(), start)]));
+        assert_eq!(still_awaited(absent(), &first, start + ABSENCE / 2), first);
+        assert!(still_awaited(absent(), &first, start + ABSENCE).is_empty());
     }
 }

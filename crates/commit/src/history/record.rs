@@ -52,7 +52,9 @@ pub struct History {
     pub gaps: SortedMap,
     /// The first few files that the latest run left partly committed.
     pub partial: Vec<String>,
-    /// See [`crate::ledger::Increment`] for these three.
+    /// See [`crate::ledger::Increment`] for these four.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub absent_gaps: BTreeMap<String, Timestamp>,
     pub mark: Option<Value>,
     pub folders: BTreeMap<String, String>,
     pub columns: InputColumns,

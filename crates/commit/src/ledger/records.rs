@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use mapjob_connectors::Staged;
 use mapjob_model::status::{FileCounts, IncrementalStatus};
 use mapjob_model::task::{JobId, Receipt};
@@ -57,6 +58,9 @@ pub struct Increment {
     /// Set if gaps keep their places in the input's order: those of the plan's first splits, which make up for gaps.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub places: Option<Vec<String>>,
+    /// The places of the gaps whose input the run has not found, and since when each is away.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub absent_gaps: BTreeMap<String, Timestamp>,
     /// For each new file that has records: the [`crate::digest::number`] of its URL, and the digest of its first records.
     #[serde(skip)]
     pub first_records: Arc<Vec<(u64, u64)>>,

@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use mapjob_model::{Extent, FileRange, InputSplit, Result};
 
 use super::planned_starts::PlannedStarts;
-use crate::history::{Author, History, Kind, MappedFile, OutputFile, Overtaken, Pages, SortedMap};
+use crate::history::{Author, History, Kind, MappedFile, OutputFile, Overtaken, Pages, SortedMap, pieces_of_gaps};
 use crate::ledger::{PlanRecord, RunLedger, StoredPlan, all_have_key};
 use crate::output::{Committed, CommittedFile, with_its_folders};
 
@@ -226,7 +226,13 @@ impl Fold<'_> {
         }
         let inherited = |number: u32| increment.places.as_ref()?.get(number as usize).cloned();
         let place = |number: u32| inherited(number).unwrap_or(format!("{scope}{number:07}"));
-        let gaps = gaps.into_iter().map(|(number, split)| (place(number), split)).collect();
+        let mut gaps: BTreeMap<_, _> = gaps.into_iter().map(|(number, split)| (place(number), split)).collect();
+        history.absent_gaps = increment.absent_gaps.clone();
+        if !history.absent_gaps.is_empty() {
+            let earlier = pieces_of_gaps(history.gaps.all(self.pages).await?);
+            let earlier = earlier.into_iter().map(|(place, piece)| (place.to_string(), piece));
+            gaps.extend(earlier.filter(|(place, _)| history.absent_gaps.contains_key(place)));
+        }
         history.gaps = SortedMap::default();
         history.gaps.insert(self.pages, Kind::Gaps, &gaps).await
     }

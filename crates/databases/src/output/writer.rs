@@ -64,6 +64,8 @@ pub struct Commit<'a> {
     pub receipts: &'a str,
     /// See [`super::Gaps::places`].
     pub places: &'a [String],
+    /// Whether an earlier run has left a gap that this one does not make up for.
+    pub follows_gap: bool,
     /// Set if the rows wait for the job's end.
     pub staged: Option<StagedSplit<'a>>,
 }
@@ -362,7 +364,9 @@ async fn last_step(
         Step::Move if output.0.on_conflict == OnConflict::Update && moves.carries_key() => {
             let order = Order { moves, run: claim.run, scope: claim.scope, places: claim.places };
             order.move_rows(session, claim.split, staged.lines).await?;
-            if ledger::count_between(session, claim.run, claim.receipts, claim.name).await? < claim.split.into() {
+            if claim.follows_gap
+                || ledger::count_between(session, claim.run, claim.receipts, claim.name).await? < claim.split.into()
+            {
                 order.note(session, &claim.split.to_string()).await?;
             }
             None

@@ -77,7 +77,7 @@ impl FileInputFormat {
         }
         if let Some(done) = done {
             new_files::check_names(&packing, done).await?;
-            packing.groups = new_files::retried_groups(&self.job.spec, done).await?;
+            packing.groups = new_files::retried_groups(&self.job.spec, &packing, done).await?;
         }
         let earlier_keys = earlier.as_ref().map_or(&[][..], |earlier| &earlier.folders);
         let folders = columns::folder_keys(&self.spec, &packing, earlier_keys, &mut notes).await?;

@@ -1,6 +1,6 @@
 //! What an incremental run checks and tells of the files that it takes.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use mapjob_commit::{Done, Increment};
 use mapjob_model::spec::{FileInput, Format, MapJobSpec};
@@ -80,8 +80,12 @@ fn local_folders(input: &FileInput, all: &[Matched], done: &Done) -> Result<BTre
 ///
 /// A saved reply to a batch serves only a split that has all of its records, so the files of a journal stay together.
 /// But where splits may fail, one that makes no headway is cut up: a bad file then holds back no new ones, and fewer of
-/// its old neighbours with each run.
-pub(super) async fn retried_groups(spec: &MapJobSpec, done: &Done) -> Result<HashMap<String, usize>> {
+/// its old neighbours with each run. Where order counts, a split is also cut at each file that is away, which keeps its place.
+pub(super) async fn retried_groups(
+    spec: &MapJobSpec,
+    packing: &Packing,
+    done: &Done,
+) -> Result<HashMap<String, usize>> {
     // Python's batch spans files only where the files are the records.
     let are_records = spec.input.files.as_ref().is_some_and(|files| files.format == Format::File);
     let has_batches = spec
@@ -95,12 +99,27 @@ pub(super) async fn retried_groups(spec: &MapJobSpec, done: &Done) -> Result<Has
     let splits = (older.iter().map(|(_, extent)| (extent, 1)))
         .chain(gaps.iter().map(|gap| (&gap.extent, if may_fail { PIECES } else { 1 })))
         .chain(latest.iter().map(|(_, extent)| (extent, 1)));
+    let mut absent = HashSet::new();
+    for gap in gaps.iter().filter(|_| Done::keeps_order(spec)) {
+        if let Extent::Files(files) = &gap.extent {
+            absent.extend(files.iter().map(|file| file.path.as_str()));
+        }
+    }
+    for (matched, file) in packing.files() {
+        if absent.is_empty() {
+            break;
+        }
+        absent.remove(matched.url(file).as_str());
+    }
     let mut groups = HashMap::new();
-    for (number, (extent, pieces)) in splits.enumerate() {
+    let mut group = 0;
+    for (extent, pieces) in splits {
         let Extent::Files(files) = extent else { continue };
         let size = files.len().div_ceil(pieces);
-        let whole = files.iter().enumerate().filter(|(_, file)| file.is_whole());
-        groups.extend(whole.map(|(place, file)| (file.path.clone(), number * PIECES + place / size)));
+        for (place, file) in files.iter().enumerate() {
+            group += usize::from(place.is_multiple_of(size) || absent.contains(file.path.as_str()));
+            groups.extend(file.is_whole().then(|| (file.path.clone(), group)));
+        }
     }
     Ok(groups)
 }

@@ -144,6 +144,10 @@ fn places(plan: &PlanRecord) -> Vec<String> {
     plan.summary.increment.as_ref().and_then(|increment| increment.places.clone()).unwrap_or_default()
 }
 
+fn has_absent_gaps(plan: &PlanRecord) -> bool {
+    plan.summary.increment.as_ref().is_some_and(|increment| !increment.absent_gaps.is_empty())
+}
+
 /// A run that was discarded has no rows to lose, unless it is the start over of a history.
 fn supersede(stored: &[u8]) -> Result<Option<Vec<u8>>> {
     let owner = Owner::decode(stored.to_vec().into())?;
@@ -219,7 +223,8 @@ impl OutputCommitter for TableOutputCommitter {
     ) -> Result<RunLedger> {
         let owner = &ledger.owner;
         let splits = committed.tally.committed.len();
-        let gaps = Gaps { are_left: splits < plan.record.summary.splits, places: places(&plan.record) };
+        let are_left = splits < plan.record.summary.splits || has_absent_gaps(&plan.record);
+        let gaps = Gaps { are_left, places: places(&plan.record) };
         let next = owner.moved_to(PublicationState::Published, |publication| publication.splits = splits)?;
         let published = if owner.replaces() == Replaces::Nothing {
             check(Replaced::default(), &[])?;
@@ -301,6 +306,7 @@ impl PendingSplit for PendingRows {
             split,
             scope: &owner.scope(),
             places: &plan.as_ref().map(places).unwrap_or_default(),
+            follows_gap: plan.as_ref().is_some_and(has_absent_gaps),
             receipts: &ledger.scoped(Slot::FOLDER),
             staged,
         };
