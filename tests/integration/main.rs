@@ -30,6 +30,7 @@ mod late_requests;
 mod library;
 mod listing;
 mod mappers;
+mod misfits;
 mod outages;
 mod persistent;
 mod planning;

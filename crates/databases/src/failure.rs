@@ -15,6 +15,8 @@ pub(crate) struct Failure {
     pub row: Option<u64>,
     /// The number of the staging table's column.
     pub column: Option<usize>,
+    /// Whether a required column got no value.
+    pub is_of_null: bool,
 }
 
 /// What a caller may want to handle.
@@ -39,7 +41,7 @@ pub(crate) enum Class {
 
 impl Failure {
     pub fn new(reason: Reason, class: Class, message: impl Into<String>) -> Self {
-        Self { error: Error::new(reason, message), class, row: None, column: None }
+        Self { error: Error::new(reason, message), class, row: None, column: None, is_of_null: false }
     }
 
     /// A failure below SQL: the network, TLS or the protocol.
@@ -55,6 +57,11 @@ impl Failure {
         self
     }
 
+    /// Whether the stage has refused a value.
+    pub fn is_about_value(&self) -> bool {
+        self.is_about_data() || self.column.is_some()
+    }
+
     pub fn is_about_data(&self) -> bool {
         matches!(self.class, Class::Data | Class::Duplicate)
     }
@@ -68,7 +75,7 @@ impl From<Failure> for Error {
 
 impl From<Error> for Failure {
     fn from(error: Error) -> Self {
-        Self { error, class: Class::Other, row: None, column: None }
+        Self { error, class: Class::Other, row: None, column: None, is_of_null: false }
     }
 }
 

@@ -1,33 +1,44 @@
 //! Output of `format: jsonl`.
 
 use arrow_array::RecordBatch;
+use mapjob_mapper::internal::Misfits;
 use mapjob_model::Result;
 use serde::de::IgnoredAny;
 
 use crate::RecordWriter;
-use crate::json::at_line;
+use crate::refusal::Refusal;
 
 /// Gives a writer of lines only those that are JSON.
 pub(crate) struct CheckedJson<W> {
     lines: W,
     count: u64,
+    misfits: Misfits,
 }
 
 impl<W> CheckedJson<W> {
     pub fn new(lines: W) -> Self {
-        Self { lines, count: 0 }
+        Self { lines, count: 0, misfits: Misfits::default() }
     }
 }
 
 impl<W: RecordWriter> RecordWriter for CheckedJson<W> {
     fn write_lines(&mut self, lines: &[u8]) -> Result<()> {
         let mut start = 0;
+        let mut unwritten = 0;
         for end in memchr::memchr_iter(b'\n', lines) {
             self.count += 1;
-            check(&lines[start..end]).map_err(|why| at_line(self.count, &why))?;
+            if let Err(why) = check(&lines[start..end]) {
+                Refusal::Misfit(why).settle(self.count, &mut self.misfits)?;
+                self.lines.write_lines(&lines[unwritten..start])?;
+                unwritten = end + 1;
+            }
             start = end + 1;
         }
-        self.lines.write_lines(lines)
+        self.lines.write_lines(&lines[unwritten..])
+    }
+
+    fn misfits(&mut self) -> Option<&mut Misfits> {
+        Some(&mut self.misfits)
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {

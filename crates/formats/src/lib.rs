@@ -24,6 +24,7 @@ mod parquet;
 mod pattern;
 mod projection;
 mod read;
+mod refusal;
 mod schema;
 mod signature;
 mod source;

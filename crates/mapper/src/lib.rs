@@ -12,6 +12,7 @@ mod input_format;
 mod key;
 mod mapper;
 mod meter;
+mod misfits;
 mod output;
 mod rate_limiter;
 mod record;
@@ -47,6 +48,7 @@ pub mod internal {
     pub use crate::block_mapper::BlockMapper;
     pub use crate::input_format::{SharedScans, SplitSource, Splits};
     pub use crate::meter::{ANSWERED, CallKey, Journal, Meter, REFUSED, is_refusal};
+    pub use crate::misfits::{Misfit, Misfits};
     pub use crate::output::MAX_HELD;
     pub use crate::rate_limiter::RateLimiter;
     pub use crate::record_loop::{Fault, MOST_FIRST_FAILURES, RecordLoop, map_blocks};

@@ -4,6 +4,7 @@ use mapjob_model::{Result, Size, Warning};
 use memchr::memmem;
 
 use crate::key::{Key, Keys};
+use crate::misfits::Misfits;
 use crate::rows::RecordBatch;
 use crate::trail::Places;
 use crate::value_type::ValueType;
@@ -62,6 +63,12 @@ pub trait RecordWriter: Send {
     /// The types of the columns, if it writes to a table.
     #[doc(hidden)]
     fn row_type(&self) -> Option<ValueType> {
+        None
+    }
+
+    /// The records that it has left out, if a record can fail to fit it.
+    #[doc(hidden)]
+    fn misfits(&mut self) -> Option<&mut Misfits> {
         None
     }
 

@@ -14,6 +14,7 @@ pub mod pod;
 mod printed;
 pub mod process;
 mod scans;
+mod screen;
 pub mod secret_values;
 pub mod snapshot;
 mod subprocess;

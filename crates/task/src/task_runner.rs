@@ -24,6 +24,7 @@ use crate::journal::SplitJournal;
 use crate::pipeline::{self, Pipeline, Site, SplitInput};
 use crate::printed::{Printed, checker};
 use crate::scans::LedgerScans;
+use crate::screen::Screen;
 use crate::whole_files;
 
 /// How long a stopped attempt waits for its calls on a user's machine.
@@ -167,7 +168,7 @@ impl TaskRunner {
         let task = self.task(attempt, split, snapshot, columns)?;
         let print = move || {
             let checker = checker(&task.tasks.job.spec, &task)?;
-            let mut to = Counted { inner: Printed { to, checker }, meter: task.meter() };
+            let mut to = Counted { inner: Printed::new(to, checker), meter: task.meter() };
             if task.tasks.job.spec.output_format() == Some(Format::File) {
                 let to = Mutex::new(&mut to.inner.to);
                 task.write_files(&|_, bytes| {
@@ -239,6 +240,19 @@ impl Task {
         }
     }
 
+    fn map_into(&self, writer: &mut dyn RecordWriter, takes_rows: bool) -> Result<()> {
+        self.in_context(|context| {
+            let open = |reading: &Reading| match self.pipeline.gives_paths() {
+                true => Ok(whole_files::as_paths(self.files()?, &context.scratch)),
+                false => self.tasks.input.open(&self.split, reading),
+            };
+            let input =
+                SplitInput { origin: self.origin(), reading: self.reading.clone(), open: &open, meter: &self.meter };
+            self.pipeline.run(context, input, writer, takes_rows)
+        })?;
+        writer.finish()
+    }
+
     fn in_context(&self, work: impl FnOnce(&TaskContext) -> Result<()>) -> Result<()> {
         let TaskRunner { job, scratch, .. } = &self.tasks;
         let folder = tempfile::Builder::new().prefix("mapjob-").tempdir_in(scratch);
@@ -256,15 +270,11 @@ impl Task {
 
 impl MapOutput for Task {
     fn write_records(&self, writer: &mut dyn RecordWriter, takes_rows: bool) -> Result<()> {
-        self.in_context(|context| {
-            let open = |reading: &Reading| match self.pipeline.gives_paths() {
-                true => Ok(whole_files::as_paths(self.files()?, &context.scratch)),
-                false => self.tasks.input.open(&self.split, reading),
-            };
-            let input =
-                SplitInput { origin: self.origin(), reading: self.reading.clone(), open: &open, meter: &self.meter };
-            self.pipeline.run(context, input, writer, takes_rows)
-        })?;
+        let most = self.tasks.job.spec.bad_records.max;
+        match Screen::new(writer, most, &self.attempt.reporter, self.origin().source) {
+            Some(mut screen) => self.map_into(&mut screen, takes_rows)?,
+            None => self.map_into(writer, takes_rows)?,
+        }
         if let Some(schema) = writer.schema().filter(|_| !takes_rows) {
             self.attempt.mapper_schema.get_or_init(|| mapjob_commit::digest::short(schema));
         }
@@ -273,7 +283,7 @@ impl MapOutput for Task {
                 .unnamed_columns
                 .get_or_init(|| mapjob_commit::digest::short(serde_json::json!(names).to_string()));
         }
-        writer.finish()
+        Ok(())
     }
 
     fn write_files(&self, emit: Emit<'_>) -> Result<()> {

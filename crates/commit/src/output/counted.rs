@@ -2,6 +2,7 @@ use std::io::{self, Write};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use mapjob_mapper::internal::Misfits;
 use mapjob_mapper::{RecordBatch, RecordWriter, Reporter, ValueType};
 use mapjob_model::Result;
 
@@ -47,6 +48,10 @@ impl<W: RecordWriter> RecordWriter for Counted<W> {
 
     fn finish(&mut self) -> Result<()> {
         self.inner.finish()
+    }
+
+    fn misfits(&mut self) -> Option<&mut Misfits> {
+        self.inner.misfits()
     }
 
     fn row_type(&self) -> Option<ValueType> {

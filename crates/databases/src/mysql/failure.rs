@@ -53,6 +53,7 @@ fn from_server(error: &ServerError) -> Failure {
         || matches!(error.code, 1048 | 1153 | 1451 | 1452 | 3750 | 3819 | 4025);
     let words = if safe { clip_end(&error.message, 400).to_owned() } else { wording(error) };
     let mut failure = Failure::new(reason, class, format!("{words} (error {})", error.code));
+    failure.is_of_null = matches!(error.code, 1048 | 1364);
     // The message ends `for column 'mapjob_c1' at row 3`.
     if let Some((_, rest)) = error.message.rsplit_once(STAGE_COLUMN) {
         failure.column = first_number(rest);

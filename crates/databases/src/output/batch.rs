@@ -1,15 +1,17 @@
 //! Turns a mapper's JSON lines into batches of rows for the stage.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 
+use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 use mapjob_model::{Error, Reason, Result};
 use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
+use super::sift::not_fitting;
 use crate::create::Rounding;
 use crate::dialect::Engine;
 use crate::kind::Kind;
@@ -27,6 +29,9 @@ pub(super) struct Batcher {
     pub table: Table,
     /// Columns for which leaving out means NULL. Layouts count them as set, so sparse records share one.
     implied: Layout,
+    /// Columns in which the table may refuse a NULL.
+    required: Layout,
+    updates: bool,
     /// Columns that some record has set.
     pub seen: Layout,
     /// Each layout's number.
@@ -35,6 +40,8 @@ pub(super) struct Batcher {
     pub lines: u64,
     /// The lines that made a row.
     pub rows: u64,
+    /// Whether the server has refused a row that was counted.
+    pub has_lost_rows: bool,
     pub batch: Batch,
     pub changes: Changes,
     /// Keys that need not be columns.
@@ -52,6 +59,19 @@ pub(super) struct Batch {
     pub rows: Vec<u8>,
     /// Each row's record number.
     pub numbers: Vec<u64>,
+    /// Where each row ends.
+    ends: Vec<usize>,
+    /// By layout, the numbers of the records that have no value for a required column.
+    pub suspects: BTreeMap<usize, Vec<u64>>,
+}
+
+impl Batch {
+    /// These rows, as a batch of their own would have them.
+    pub fn text_of(&self, rows: Range<usize>) -> Vec<u8> {
+        let start = rows.start.checked_sub(1).map_or(0, |before| self.ends[before]);
+        let text = &self.rows[start..self.ends[rows.end - 1]];
+        text.strip_prefix(b",").unwrap_or(text).into()
+    }
 }
 
 impl Batcher {
@@ -59,8 +79,18 @@ impl Batcher {
         let updates = on_conflict == OnConflict::Update;
         let implied = table.columns.iter().map(|column| column.fill == Fill::Null && column.nullable && !updates);
         let width = table.columns.len();
+        // MySQL takes a NULL for an AUTO_INCREMENT column as the wish for a number.
+        let is_counter = |at: usize| {
+            let column = &table.columns[at];
+            let is_key = || table.unique_keys().any(|key| key.contains(&at));
+            engine == Engine::MySql && column.fill == Fill::Default && column.kind.is_integer() && is_key()
+        };
+        let required = (0..width).map(|at| !table.columns[at].nullable && !is_counter(at)).collect();
         Self {
             engine,
+            required,
+            updates,
+            has_lost_rows: false,
             implied: implied.collect(),
             table,
             seen: vec![false; width],
@@ -78,17 +108,25 @@ impl Batcher {
     }
 
     /// Adds one line to the batch. A blank one makes no row.
-    pub fn push(&mut self, line: &[u8]) -> Result<()> {
+    pub fn push(&mut self, line: &[u8], misfits: &mut Misfits) -> Result<()> {
         self.lines += 1;
         if line.trim_ascii().is_empty() {
             return Ok(());
         }
-        let number = self.lines;
-        let bad = |why| Error::new(Reason::BadOutput, why).about(format!("record {number}"));
-        let line = std::str::from_utf8(line).map_err(|_| bad("it is not UTF-8".into()))?;
-        self.parse(line).map_err(bad)?;
-        let layout = self.layout_number()?;
-        self.write_row(line, layout).map_err(bad)
+        let start = self.batch.rows.len();
+        let written = std::str::from_utf8(line).map_err(|_| "it is not UTF-8".to_owned()).and_then(|line| {
+            self.parse(line)?;
+            let layout = self.layout_number();
+            Ok((layout, self.write_row(line, layout)?))
+        });
+        match written {
+            Ok((layout, lacks_value)) => self.count_row(layout, lacks_value && misfits.are_allowed()),
+            Err(why) if misfits.are_allowed() => {
+                self.batch.rows.truncate(start);
+                misfits.add(self.lines, not_fitting(&why))
+            }
+            Err(why) => Err(Error::new(Reason::BadOutput, why).about(format!("record {}", self.lines))),
+        }
     }
 
     fn parse(&mut self, line: &str) -> Result<(), String> {
@@ -112,34 +150,43 @@ impl Batcher {
         Ok(())
     }
 
-    fn layout_number(&mut self) -> Result<usize> {
+    /// The number that the current line's layout has, or would get.
+    fn layout_number(&mut self) -> usize {
         self.layout.clear();
-        for ((cell, implied), seen) in self.cells.iter().zip(&self.implied).zip(&mut self.seen) {
-            *seen |= cell.is_some();
-            self.layout.push(cell.is_some() || *implied);
-        }
-        if let Some(number) = self.layouts.get(&self.layout) {
-            return Ok(*number);
-        }
-        let number = self.layouts.len();
-        if number == MAX_LAYOUTS {
+        self.layout.extend(self.cells.iter().zip(&self.implied).map(|(cell, implied)| cell.is_some() || *implied));
+        self.layouts.get(&self.layout).copied().unwrap_or(self.layouts.len())
+    }
+
+    fn count_row(&mut self, layout: usize, is_suspect: bool) -> Result<()> {
+        if layout == MAX_LAYOUTS {
             let why = format!(
                 "one split's records have more than {MAX_LAYOUTS} different sets of keys; print the same keys in each"
             );
             return Err(Error::new(Reason::LimitExceeded, why));
         }
-        self.layouts.insert(self.layout.clone(), number);
-        Ok(number)
+        if layout == self.layouts.len() {
+            self.layouts.insert(self.layout.clone(), layout);
+        }
+        self.seen.iter_mut().zip(&self.cells).for_each(|(seen, cell)| *seen |= cell.is_some());
+        if is_suspect {
+            self.batch.suspects.entry(layout).or_default().push(self.lines);
+        }
+        self.batch.numbers.push(self.lines);
+        self.batch.ends.push(self.batch.rows.len());
+        self.rows += 1;
+        Ok(())
     }
 
-    fn write_row(&mut self, line: &str, layout: usize) -> Result<(), String> {
+    /// Returns whether a required column lacks its value.
+    fn write_row(&mut self, line: &str, layout: usize) -> Result<bool, String> {
+        let mut lacks_value = false;
         let (engine, out) = (self.engine, &mut self.batch.rows);
         let separator = engine.pick(b'\t', b',');
         out.extend_from_slice(engine.pick(b"", if out.is_empty() { b"(" } else { b",(" }));
         out.extend_from_slice(itoa::Buffer::new().format(self.lines).as_bytes());
         out.push(separator);
         out.extend_from_slice(itoa::Buffer::new().format(layout).as_bytes());
-        for (cell, column) in self.cells.iter().zip(&self.table.columns) {
+        for ((cell, column), required) in self.cells.iter().zip(&self.table.columns).zip(&self.required) {
             out.push(separator);
             self.text.clear();
             let json = cell.clone().map_or("null", |range| &line[range]);
@@ -158,6 +205,8 @@ impl Batcher {
             {
                 return Err(refuse("the value is null, for which the server would store the present time"));
             }
+            // An update takes what a record leaves out from its row, which an earlier split may yet add.
+            lacks_value |= !has_value && *required && (cell.is_some() || column.fill == Fill::Null && !self.updates);
             match (has_value, engine) {
                 (false, _) => out.extend_from_slice(engine.pick(b"\\N", b"NULL")),
                 (true, Engine::Postgres) => escape(&self.text, out),
@@ -165,9 +214,7 @@ impl Batcher {
             }
         }
         out.push(engine.pick(b'\n', b')'));
-        self.batch.numbers.push(self.lines);
-        self.rows += 1;
-        Ok(())
+        Ok(lacks_value)
     }
 }
 

@@ -12,6 +12,7 @@ mod name;
 mod order;
 mod publication;
 mod replace;
+mod sift;
 mod staging;
 mod writer;
 

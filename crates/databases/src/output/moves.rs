@@ -1,6 +1,6 @@
 //! The SQL that makes the stage and moves its rows into the table.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::RangeInclusive;
 
 use mapjob_model::spec::{DatabaseInput, OnConflict};
@@ -97,13 +97,9 @@ impl<'a> Moves<'a> {
         method: Method,
     ) -> Outcome<Self> {
         let (engine, table) = (session.engine(), &staged.table);
-        let mut layouts = vec![Layout::new(); staged.layouts.len()];
-        for (layout, number) in &staged.layouts {
-            layouts[*number] = layout.iter().zip(&staged.seen).map(|(set, seen)| *set && *seen).collect();
-        }
-        // Records that leave a serial id to the table are matched by the unique key that they do carry.
-        let carried = table.unique_keys().find(|key| key.iter().all(|&at| staged.seen[at]));
-        let key = carried.or(table.unique_keys().next()).unwrap_or_default();
+        let layouts: BTreeMap<_, _> =
+            staged.layouts.iter().map(|(layout, at)| (*at, seen_of(staged, layout))).collect();
+        let (carries_key, key) = key_of(staged);
         let mut insert = Insert { engine, table, on_conflict, key, from: STAGE };
 
         // A statement updates a row only once, unless it is MySQL's INSERT, and layouts would overtake each other.
@@ -112,20 +108,39 @@ impl<'a> Moves<'a> {
             OnConflict::Ignore => layouts.len() > 1,
             OnConflict::Update => layouts.len() > 1 || engine == Engine::Postgres || !matches!(method, Method::Insert),
         };
-        let steps: Vec<_> = if order_matters && carried.is_some() {
+        let steps: Vec<_> = if order_matters && carries_key {
             session.run(&insert.create_rounds()).await?;
             insert.from = ROUNDS;
             let pairs = session.run(&format!("SELECT DISTINCT round, layout FROM {ROUNDS} ORDER BY 1, 2")).await?.rows;
             let step =
-                |(round, at): (u64, usize)| (layouts[at].clone(), format!("s.layout = {at} AND s.round = {round}"));
+                |(round, at): (u64, usize)| (layouts[&at].clone(), format!("s.layout = {at} AND s.round = {round}"));
             pairs.iter().map(|pair| step((pair.number(0), pair.number(1)))).collect()
         } else {
-            layouts.into_iter().enumerate().map(|(at, layout)| (layout, format!("s.layout = {at}"))).collect()
+            layouts.into_iter().map(|(at, layout)| (layout, format!("s.layout = {at}"))).collect()
         };
         if steps.len() > FEW_STEPS {
             session.run(&format!("CREATE INDEX mapjob_layout ON {} (layout)", insert.from)).await?;
         }
-        Ok(Self { insert, method, carries_key: carried.is_some(), steps })
+        Ok(Self { insert, method, carries_key, steps })
+    }
+
+    /// The move of the rows that meet a condition. All have the layout with this number.
+    pub fn of_some(
+        engine: Engine,
+        staged: &'a Batcher,
+        on_conflict: OnConflict,
+        method: Method,
+        (layout, rows): (usize, String),
+    ) -> Self {
+        let (carries_key, key) = key_of(staged);
+        let layouts = staged.layouts.iter().filter(|(_, number)| **number == layout);
+        let steps = layouts.map(|(layout, _)| (seen_of(staged, layout), rows.clone())).collect();
+        Self {
+            insert: Insert { engine, table: &staged.table, on_conflict, key, from: STAGE },
+            method,
+            carries_key,
+            steps,
+        }
     }
 
     pub fn table(&self) -> &Table {
@@ -282,6 +297,18 @@ impl<'a> Moves<'a> {
             }
         }
     }
+}
+
+/// The columns of a layout that some record has set.
+fn seen_of(staged: &Batcher, layout: &Layout) -> Layout {
+    layout.iter().zip(&staged.seen).map(|(set, seen)| *set && *seen).collect()
+}
+
+/// Whether the records carry a unique key, and the key that matches them. It need not be the first: they may leave a
+/// serial id to the table.
+fn key_of(staged: &Batcher) -> (bool, &[usize]) {
+    let carried = staged.table.unique_keys().find(|key| key.iter().all(|&at| staged.seen[at]));
+    (carried.is_some(), carried.or(staged.table.unique_keys().next()).unwrap_or_default())
 }
 
 fn adds_to_input() -> Error {

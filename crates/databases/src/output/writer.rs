@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use mapjob_mapper::internal::Misfits;
 use mapjob_mapper::{RecordWriter, ValueType};
 use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason, Result, TableRange, Warning};
@@ -14,6 +15,7 @@ use super::batch::{Batch, Batcher};
 use super::in_place::InPlace;
 use super::moves::{Method, Moves, STAGE};
 use super::order::Order;
+use super::sift::{self, Sieve};
 use super::staging::{Keep, StagedRun};
 use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, early, ledger, load_note};
 use crate::backend::Backend;
@@ -40,12 +42,13 @@ pub struct TableWriter {
     /// Set if the job reads this table too.
     guard: Option<(Guard, DatabaseInput)>,
     state: State,
+    misfits: Misfits,
 }
 
 enum State {
     Ready(Session),
     /// The server takes one batch while the next is made.
-    Loading(JoinHandle<(Session, Outcome<()>)>, Vec<u64>),
+    Loading(JoinHandle<(Session, Outcome<()>)>, Batch),
     Finished(Session),
     /// A failure is final, so a transaction that it aborted can never be taken for committed.
     Failed(Error),
@@ -101,7 +104,17 @@ impl TableWriter {
         // Loading and moving take as long as the rows need. The server bounds waits for locks.
         session.deadline = None;
         let batcher = Batcher::new(output.engine(), table, output.0.on_conflict, output.0.rounding);
-        Self { output, runtime: Handle::current(), backend, batcher, guard: None, state: State::Ready(session) }
+        let mut misfits = Misfits::default();
+        misfits.undecided_from = Some(1);
+        Self {
+            output,
+            runtime: Handle::current(),
+            backend,
+            batcher,
+            guard: None,
+            state: State::Ready(session),
+            misfits,
+        }
     }
 
     /// Passes over these keys where the table has no such column. Any other such key is an error.
@@ -178,21 +191,46 @@ impl TableWriter {
         match std::mem::replace(&mut self.state, State::Failed(lost.clone())) {
             State::Ready(session) | State::Finished(session) => Ok(session),
             State::Failed(error) => Err(error),
-            State::Loading(task, numbers) => match self.runtime.block_on(task).map_err(|_| lost)? {
+            State::Loading(task, batch) => match self.runtime.block_on(task).map_err(|_| lost)? {
+                (mut session, loaded) if self.misfits.are_allowed() => {
+                    self.sift(&mut session, batch, loaded)?;
+                    Ok(session)
+                }
                 (session, Ok(())) => Ok(session),
-                (_, Err(failure)) => Err(blame(&self.batcher.table, &numbers, failure)),
+                (_, Err(failure)) => Err(blame(&self.batcher.table, &batch.numbers, failure)),
             },
         }
     }
 
+    /// Leaves the stage with just those records of a batch that fit.
+    fn sift(&mut self, session: &mut Session, mut batch: Batch, loaded: Outcome<()>) -> Outcome<()> {
+        let is_in_place = matches!(self.guard, Some((Guard::InPlace { .. }, _)));
+        let on_conflict = self.output.0.on_conflict;
+        let mut sieve = Sieve { session, staged: &mut self.batcher, misfits: &mut self.misfits };
+        self.runtime.block_on(async {
+            match loaded {
+                Err(failure) if failure.is_about_value() => sieve.load(&mut batch).await?,
+                loaded => loaded?,
+            }
+            sieve.remove_nulls(&batch, on_conflict, is_in_place).await
+        })
+    }
+
     fn send_batch(&mut self) -> Result<()> {
         let mut session = self.session()?;
-        let Batch { rows, numbers } = std::mem::take(&mut self.batcher.batch);
+        let mut batch = std::mem::take(&mut self.batcher.batch);
+        self.misfits.undecided_from = batch.numbers.first().copied();
+        let may_go_on = self.misfits.are_allowed();
+        let rows = if may_go_on { batch.rows.clone() } else { std::mem::take(&mut batch.rows) };
         let load = async move {
-            let loaded = if rows.is_empty() { Ok(()) } else { session.load(STAGE, rows).await };
+            let loaded = match (rows.is_empty(), may_go_on) {
+                (true, _) => Ok(()),
+                (false, true) => sift::try_load(&mut session, rows).await,
+                (false, false) => session.load(STAGE, rows).await,
+            };
             (session, loaded)
         };
-        self.state = State::Loading(self.runtime.spawn(load), numbers);
+        self.state = State::Loading(self.runtime.spawn(load), batch);
         Ok(())
     }
 }
@@ -206,7 +244,7 @@ impl RecordWriter for TableWriter {
         self.attempt(|writer| {
             let mut start = 0;
             for end in memchr::memchr_iter(b'\n', lines) {
-                writer.batcher.push(&lines[start..end])?;
+                writer.batcher.push(&lines[start..end], &mut writer.misfits)?;
                 start = end + 1;
                 if writer.batcher.batch.rows.len() >= BATCH_SIZE {
                     writer.send_batch()?;
@@ -216,6 +254,10 @@ impl RecordWriter for TableWriter {
         })
     }
 
+    fn misfits(&mut self) -> Option<&mut Misfits> {
+        Some(&mut self.misfits)
+    }
+
     fn write_rows(&mut self, _rows: &RecordBatch) -> Result<()> {
         self.attempt(|_| Err(Error::new(Reason::BadOutput, "it takes JSON lines, not typed rows")))
     }
@@ -223,7 +265,11 @@ impl RecordWriter for TableWriter {
     fn finish(&mut self) -> Result<()> {
         self.attempt(|writer| {
             writer.send_batch()?;
-            writer.state = State::Finished(writer.session()?);
+            let mut session = writer.session()?;
+            if writer.batcher.has_lost_rows {
+                writer.runtime.block_on(sift::forget_unused(&mut session, &mut writer.batcher))?;
+            }
+            writer.state = State::Finished(session);
             Ok(())
         })
     }
@@ -231,7 +277,7 @@ impl RecordWriter for TableWriter {
 
 /// Names the record and column of a value that the stage refused.
 fn blame(table: &Table, numbers: &[u64], failure: Failure) -> Error {
-    if !failure.is_about_data() && failure.column.is_none() {
+    if !failure.is_about_value() {
         return failure.error;
     }
     let mut error = Error::new(Reason::BadOutput, failure.error.message);

@@ -44,6 +44,7 @@ fn from_server(error: &DbError) -> Failure {
         _ => (Reason::QueryFailed, Class::Other),
     };
     let mut failure = Failure::new(reason, class, format!("{} (SQLSTATE {code})", wording(error)));
+    failure.is_of_null = code == "23502";
     // The context reads `COPY stage, line 3, column mapjob_c1: "value"`. A line before it may quote a document.
     let is_copy = |line: &&str| line.split(':').next().is_some_and(|words| words.contains("mapjob_stage"));
     if let Some(context) = error.where_().and_then(|all| all.lines().find(is_copy)) {

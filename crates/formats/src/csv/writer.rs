@@ -1,12 +1,16 @@
 //! Writes JSON objects, or rows of strings, as CSV. A null is an empty cell, and an empty string is `""`.
 
+use std::borrow::Cow;
+
 use arrow_array::cast::AsArray;
 use arrow_array::{Array, RecordBatch};
 use arrow_schema::SchemaRef;
+use mapjob_mapper::internal::Misfits;
 use mapjob_model::Result;
 
 use crate::error::bad_output;
 use crate::json::Objects;
+use crate::refusal::Refusal;
 use crate::schema::{Kind, Value};
 use crate::text_sink::TextSink;
 use crate::typed::{column_names, with_columns_of};
@@ -24,6 +28,8 @@ pub(crate) struct CsvWriter<S> {
     objects: Option<Objects>,
     /// The columns of typed rows: those of the first batch.
     schema: Option<SchemaRef>,
+    count: u64,
+    misfits: Misfits,
 }
 
 /// Rows that wait to be written.
@@ -47,6 +53,8 @@ impl<S: TextSink> CsvWriter<S> {
             values: vec![Vec::new(); options.partition_by.len()],
             objects: None,
             schema: None,
+            count: 0,
+            misfits: Misfits::default(),
         };
         if !options.columns.is_empty() {
             writer.begin(options.columns.iter().map(|(name, _)| name.as_str()).collect())?;
@@ -71,14 +79,37 @@ impl<S: TextSink> CsvWriter<S> {
         Ok(())
     }
 
-    /// Gives the sink the rows that wait, which are of the partition in `values`.
-    fn flush(sink: &mut S, text: &mut Text, values: &mut [Vec<u8>]) -> Result<()> {
-        if !text.bytes.is_empty() {
-            sink.write(values, &text.bytes)?;
+    /// Finds the columns of lines, and returns what is left of those: a line that is no object names none.
+    fn find_columns<'a>(&mut self, mut lines: &'a [u8]) -> Result<&'a [u8]> {
+        while self.objects.is_none()
+            && let Some(end) = memchr::memchr(b'\n', lines)
+        {
+            if let Some(schema) = &self.schema {
+                let columns = schema.fields().iter().map(|field| (field.name().clone(), Kind::String));
+                self.objects = Some(Objects::declared(&columns.collect::<Vec<_>>(), &[]));
+                break;
+            }
+            match Objects::like_first(&lines[..end], self.count + 1) {
+                Ok(objects) => {
+                    self.begin(objects.names().map(String::as_str).collect())?;
+                    self.objects = Some(objects);
+                }
+                Err(refusal) => {
+                    self.count += 1;
+                    refusal.settle(self.count, &mut self.misfits)?;
+                    lines = &lines[end + 1..];
+                }
+            }
         }
+        Ok(lines)
+    }
+
+    /// Gives the sink the rows that wait, which are of the partition in `values`. Under `partitionBy` that is one row.
+    fn flush(sink: &mut S, text: &mut Text, values: &mut [Vec<u8>]) -> Result<(), Refusal> {
+        let written = if text.bytes.is_empty() { Ok(()) } else { sink.write(values, &text.bytes) };
         values.iter_mut().for_each(Vec::clear);
         text.clear();
-        Ok(())
+        written
     }
 }
 
@@ -104,6 +135,26 @@ impl Text {
         self.bytes.push(b'"');
     }
 
+    /// Adds the cell of this JSON text, or else gives the text to its `partition`.
+    #[inline]
+    fn push_json(&mut self, kind: &Kind, raw: &str, partition: Option<&mut Vec<u8>>) -> Result<(), Cow<'static, str>> {
+        let value = kind.parse(raw)?;
+        kind.check_parts(&value)?;
+        match (partition, value) {
+            (Some(partition), Value::Null) => partition.extend_from_slice(b"null"),
+            (Some(partition), _) => partition.extend_from_slice(raw.as_bytes()),
+            (None, Value::Null) => self.push(b"", false),
+            (None, Value::Text(value)) => self.push(value.as_bytes(), value.is_empty()),
+            (None, _) => self.push(json::unquote(raw)?.as_bytes(), raw == "\"\""),
+        }
+        Ok(())
+    }
+
+    fn drop_row(&mut self) {
+        self.bytes.truncate(self.row_start);
+        self.cells = 0;
+    }
+
     fn clear(&mut self) {
         self.bytes.clear();
         self.row_start = 0;
@@ -121,49 +172,34 @@ impl Text {
 
 impl<S: TextSink> RecordWriter for CsvWriter<S> {
     fn write_lines(&mut self, lines: &[u8]) -> Result<()> {
-        if self.objects.is_none() && !lines.is_empty() {
-            let objects = match &self.schema {
-                Some(schema) => {
-                    let columns = schema.fields().iter().map(|field| (field.name().clone(), Kind::String));
-                    Objects::declared(&columns.collect::<Vec<_>>(), &[])
-                }
-                None => {
-                    let objects = Objects::like_first(lines)?;
-                    self.begin(objects.names().map(String::as_str).collect())?;
-                    objects
-                }
-            };
-            self.objects = Some(objects);
-        }
-        let Self { sink, text, partitions, values, objects: Some(objects), .. } = self else { return Ok(()) };
-        let mut failure = None;
-        let read = objects.read(lines, |column, kind, raw| {
-            let value = kind.parse(raw)?;
-            kind.check_parts(&value)?;
-            match (partitions[column], value) {
-                (Some(place), Value::Null) => values[place].extend_from_slice(b"null"),
-                (Some(place), _) => values[place].extend_from_slice(raw.as_bytes()),
-                (None, Value::Null) => text.push(b"", false),
-                (None, Value::Text(value)) => text.push(value.as_bytes(), value.is_empty()),
-                (None, _) => text.push(json::unquote(raw)?.as_bytes(), raw == "\"\""),
-            }
-            if column + 1 == partitions.len() {
-                text.end_row();
-                if !values.is_empty() && failure.is_none() {
-                    failure = Self::flush(sink, text, values).err();
+        let lines = self.find_columns(lines)?;
+        let Self { sink, text, partitions, values, objects: Some(objects), count, misfits, .. } = self else {
+            return Ok(());
+        };
+        objects.read(lines, count, misfits, |_, columns, cells| {
+            for ((column, cell), partition) in columns.iter().zip(cells).zip(&*partitions) {
+                let partition = partition.map(|place| &mut values[place]);
+                if let Err(why) = text.push_json(&column.1, cell.unwrap_or("null"), partition) {
+                    text.drop_row();
+                    values.iter_mut().for_each(Vec::clear);
+                    return Err(Refusal::of_value(column, &why));
                 }
             }
-            Ok(())
-        });
-        failure.map_or(read, Err)?;
-        Self::flush(sink, text, values)
+            text.end_row();
+            if values.is_empty() { Ok(()) } else { Self::flush(sink, text, values) }
+        })?;
+        Self::flush(sink, text, values).or_else(|refusal| refusal.settle(*count, misfits))
+    }
+
+    fn misfits(&mut self) -> Option<&mut Misfits> {
+        Some(&mut self.misfits)
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
         if self.schema.is_none() {
             self.begin(column_names(rows).collect())?;
         }
-        let Self { sink, text, partitions, values, schema, options, .. } = self;
+        let Self { sink, text, partitions, values, schema, options, count, misfits, .. } = self;
         let rows = with_columns_of(schema.get_or_insert_with(|| rows.schema()), rows)?;
         let columns: Option<Vec<_>> = rows.columns().iter().map(|column| column.as_string_opt::<i32>()).collect();
         let columns = columns.ok_or_else(|| bad_output("CSV output takes typed rows of strings only"))?;
@@ -176,11 +212,12 @@ impl<S: TextSink> RecordWriter for CsvWriter<S> {
                 }
             }
             text.end_row();
+            *count += 1;
             if !values.is_empty() {
-                Self::flush(sink, text, values)?;
+                Self::flush(sink, text, values).or_else(|refusal| refusal.settle(*count, misfits))?;
             }
         }
-        Self::flush(sink, text, values)
+        Self::flush(sink, text, values).or_else(|refusal| refusal.settle(*count, misfits))
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -6,8 +6,8 @@ use foldhash::fast::RandomState;
 use mapjob_mapper::Reporter;
 use mapjob_model::{Error, Reason, Result, Warning};
 
-use crate::error::bad_output;
 use crate::json::unquote;
+use crate::refusal::Refusal;
 use crate::{WriteOptions, hive};
 
 /// A split's receipt names each of its files, and the operator reads it whole.
@@ -45,7 +45,7 @@ impl Folders {
 
     /// The number of the partition whose columns have this JSON text.
     #[inline]
-    pub fn find(&mut self, values: &[impl AsRef<[u8]>]) -> Result<usize> {
+    pub fn find(&mut self, values: &[impl AsRef<[u8]>]) -> Result<usize, Refusal> {
         self.key.clear();
         for value in values {
             self.key.extend_from_slice(value.as_ref());
@@ -55,16 +55,16 @@ impl Folders {
     }
 
     #[cold]
-    fn add(&mut self, values: &[impl AsRef<[u8]>]) -> Result<usize> {
+    fn add(&mut self, values: &[impl AsRef<[u8]>]) -> Result<usize, Refusal> {
         let folders = values.iter().enumerate().map(|(place, value)| self.folder(place, value.as_ref()));
-        let path: String = folders.collect::<Result<_>>()?;
+        let path: String = folders.collect::<Result<_, _>>()?;
         let number = *self.by_path.entry(path.clone()).or_insert(self.paths.len());
         if number == MAX_FILES {
             let message = format!(
                 "a split has rows of more than {MAX_FILES} partitions; choose coarser columns for `partitionBy`, or lower \
                  `splitSize`"
             );
-            return Err(Error::new(Reason::LimitExceeded, message));
+            return Err(Error::new(Reason::LimitExceeded, message).into());
         }
         if number == self.paths.len() {
             self.paths.push(path);
@@ -76,10 +76,11 @@ impl Folders {
         Ok(number)
     }
 
-    fn folder(&mut self, place: usize, json: &[u8]) -> Result<String> {
+    fn folder(&mut self, place: usize, json: &[u8]) -> Result<String, Refusal> {
         let column = &self.columns[place];
-        let misfit =
-            |why: &str| bad_output(format!("a value of {column:?} cannot name a partition's folder: it {why}"));
+        let misfit = |why: &str| {
+            Refusal::Misfit(format!("has a value of {column:?} that cannot name a partition's folder: it {why}"))
+        };
         let value = match str::from_utf8(json).map_err(|_| misfit("is not UTF-8"))? {
             "null" => None,
             raw if raw.starts_with(['[', '{']) => return Err(misfit("is an array or an object")),

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow_array::{RecordBatch, RecordBatchOptions};
 use arrow_schema::{ArrowError, Fields, Schema, SchemaRef};
 use arrow_select::interleave::interleave_record_batch;
+use mapjob_mapper::internal::Misfits;
 use mapjob_model::{Error, Result};
 
 use super::partitions::{Held, Partitions};
@@ -113,7 +114,7 @@ impl Held for HeldRows {
 }
 
 impl RowSink for Partitions<'_, HeldRows> {
-    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+    fn write(&mut self, rows: &RecordBatch, numbers: &[u64], misfits: &mut Misfits) -> Result<()> {
         // A split whose files were all empty has no columns either.
         if rows.num_columns() == 0 && rows.num_rows() == 0 {
             return Ok(());
@@ -127,12 +128,18 @@ impl RowSink for Partitions<'_, HeldRows> {
         let encoders = keys.iter().map(|&place| encoder(rows.schema_ref().field(place), rows.column(place)));
         let encoders: Vec<Encoder<'_>> = encoders.collect::<Result<_>>()?;
         let (held, mut values) = (&mut self.held, vec![Vec::new(); keys.len()]);
-        for row in 0..rows.num_rows() {
+        for (row, number) in numbers.iter().enumerate() {
             for (encode, value) in encoders.iter().zip(&mut values) {
                 value.clear();
                 encode(row, value);
             }
-            let partition = self.folders.find(&values)?;
+            let partition = match self.folders.find(&values) {
+                Ok(partition) => partition,
+                Err(refusal) => {
+                    refusal.settle(*number, misfits)?;
+                    continue;
+                }
+            };
             if partition >= held.partitions.len() {
                 held.partitions.resize(partition + 1, Vec::new());
             }

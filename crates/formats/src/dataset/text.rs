@@ -5,13 +5,15 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use arrow_array::RecordBatch;
+use mapjob_mapper::internal::Misfits;
 use mapjob_model::Result;
 use mapjob_model::spec::{Format, OutputCompression};
 
 use super::partitions::{Held, Partitions};
 use super::pieces::Part;
 use crate::codec::Compressor;
-use crate::json::{at_line, members};
+use crate::json::{members, twice};
+use crate::refusal::Refusal;
 use crate::text_sink::TextSink;
 use crate::{RecordWriter, WriteOptions};
 
@@ -99,12 +101,12 @@ impl TextSink for Partitions<'_, HeldText> {
         Ok(())
     }
 
-    fn write(&mut self, values: &[impl AsRef<[u8]>], rows: &[u8]) -> Result<()> {
+    fn write(&mut self, values: &[impl AsRef<[u8]>], rows: &[u8]) -> Result<(), Refusal> {
         if values.is_empty() {
-            return self.write_directly(rows);
+            return Ok(self.write_directly(rows)?);
         }
         self.held.push(self.folders.find(values)?, rows);
-        self.make_room()
+        Ok(self.make_room()?)
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -188,11 +190,12 @@ pub(super) struct JsonLines<'a> {
     partitions: Partitions<'a, HeldText>,
     columns: Vec<String>,
     count: u64,
+    misfits: Misfits,
 }
 
 impl<'a> JsonLines<'a> {
     pub fn new(options: &WriteOptions, partitions: Partitions<'a, HeldText>) -> Self {
-        Self { partitions, columns: options.partition_by.clone(), count: 0 }
+        Self { partitions, columns: options.partition_by.clone(), count: 0, misfits: Misfits::default() }
     }
 }
 
@@ -206,17 +209,21 @@ impl RecordWriter for JsonLines<'_> {
             self.count += 1;
             values.fill("");
             let take = |name: &str, raw| match self.columns.iter().position(|column| column == name) {
-                Some(place) if !std::mem::replace(&mut values[place], raw).is_empty() => {
-                    Err(format!("has the key {name:?} twice"))
-                }
+                Some(place) if !std::mem::replace(&mut values[place], raw).is_empty() => Err(twice(name)),
                 _ => Ok(()),
             };
-            members(&lines[start..end], take).map_err(|why| at_line(self.count, &why))?;
-            values.iter_mut().filter(|value| value.is_empty()).for_each(|absent| *absent = "null");
-            self.partitions.write(&values, &lines[start..=end])?;
+            let written = members(&lines[start..end], take).map_err(Refusal::Misfit).and_then(|()| {
+                values.iter_mut().filter(|value| value.is_empty()).for_each(|absent| *absent = "null");
+                self.partitions.write(&values, &lines[start..=end])
+            });
+            written.or_else(|refusal| refusal.settle(self.count, &mut self.misfits))?;
             start = end + 1;
         }
         Ok(())
+    }
+
+    fn misfits(&mut self) -> Option<&mut Misfits> {
+        (!self.columns.is_empty()).then_some(&mut self.misfits)
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {

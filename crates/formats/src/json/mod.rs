@@ -20,7 +20,7 @@ pub use self::document::{is_ambiguous_document, is_document_text};
 #[cfg(feature = "parquet")]
 pub(crate) use self::misread::check_bytes_are_not_json;
 pub(crate) use self::misread::{check_is_by_line, check_is_not_json};
-pub(crate) use self::objects::{Objects, at_line, members};
+pub(crate) use self::objects::{Objects, members, twice};
 pub(crate) use self::reader::JsonReader;
 pub(crate) use self::rows::JsonRows;
 #[cfg(feature = "parquet")]

@@ -1,15 +1,16 @@
 //! Reads output lines as JSON objects whose keys are columns. Values stay text, so numbers keep their digits.
 
-use std::borrow::Cow;
 use std::collections::HashMap;
 
 use foldhash::fast::RandomState;
-use mapjob_model::{Error, Result, clip_end};
+use mapjob_mapper::internal::Misfits;
+use mapjob_model::{Result, clip_end};
 use mapjob_text::Leads;
 use serde::de::IgnoredAny;
 
 use super::{scan, unquote};
-use crate::error::bad_output;
+use crate::error::first_repeat;
+use crate::refusal::{Refusal, at_line};
 use crate::schema::Kind;
 
 pub(crate) struct Objects {
@@ -18,8 +19,6 @@ pub(crate) struct Objects {
     places: HashMap<String, Option<usize>, RandomState>,
     leads: Leads<Option<usize>>,
     is_declared: bool,
-    /// How many lines have been read.
-    pub count: u64,
 }
 
 impl Objects {
@@ -27,20 +26,24 @@ impl Objects {
     pub fn declared(columns: &[(String, Kind)], optional: &[String]) -> Self {
         let declared = columns.iter().map(|(name, _)| name.clone()).zip((0..).map(Some));
         let places = optional.iter().map(|name| (name.clone(), None)).chain(declared).collect();
-        Self { columns: columns.to_vec(), places, leads: Leads::default(), is_declared: true, count: 0 }
+        Self { columns: columns.to_vec(), places, leads: Leads::default(), is_declared: true }
     }
 
-    /// A column of text for each key of the first line.
-    pub fn like_first(lines: &[u8]) -> Result<Self> {
-        let line = &lines[..memchr::memchr(b'\n', lines).unwrap_or(lines.len())];
+    /// A column of text for each key of the first line, which has this number.
+    pub fn like_first(line: &[u8], number: u64) -> Result<Self, Refusal> {
         let mut columns = Vec::new();
         members(line, |name, _| {
             columns.push((name.to_owned(), Kind::String));
             Ok(())
         })
-        .map_err(|why| at_line(1, &why))?;
+        .map_err(Refusal::Misfit)?;
+        if let Some(name) = first_repeat(columns.iter().map(|(name, _)| name.as_str())) {
+            return Err(Refusal::Misfit(twice(name)));
+        }
         if columns.is_empty() {
-            return Err(at_line(1, "has no keys to name the columns; declare them in `output.files.schema`"));
+            return Err(
+                at_line(number, "has no keys to name the columns; declare them in `output.files.schema`").into()
+            );
         }
         Ok(Self { is_declared: false, ..Self::declared(&columns, &[]) })
     }
@@ -49,52 +52,58 @@ impl Objects {
         self.columns.iter().map(|(name, _)| name)
     }
 
-    /// Gives `take` every column of every line in turn, with its JSON text. An absent key is `null`.
+    /// Gives `take` each line's number, the columns, and the JSON text of each that the line has. `count` goes up by one
+    /// for each line. If `take` refuses a line, it must keep nothing of it.
     pub fn read(
         &mut self,
         lines: &[u8],
-        mut take: impl FnMut(usize, &Kind, &str) -> Result<(), Cow<'static, str>>,
+        count: &mut u64,
+        misfits: &mut Misfits,
+        mut take: impl FnMut(u64, &[(String, Kind)], &[Option<&str>]) -> Result<(), Refusal>,
     ) -> Result<()> {
         let mut values = vec![None; self.columns.len()];
-        let (text, mut start) = (simdutf8::basic::from_utf8(lines).ok(), 0);
+        let text = simdutf8::basic::from_utf8(lines).ok();
+        let mut start = 0;
         for end in memchr::memchr_iter(b'\n', lines) {
-            self.count += 1;
+            *count += 1;
             let line = text.map_or_else(|| as_text(&lines[start..end]), |text| Ok(&text[start..end]));
-            let line = line.map_err(|why| at_line(self.count, &why))?;
-            let scanned = scan::row(
-                line.as_bytes(),
-                &mut self.leads,
-                |key| self.places.get(&*unquote(line.get(key)?).ok()?).copied(),
-                |place, value| match place {
-                    Some(place) => values[place].replace(line.get(value)?).is_none().then_some(()),
-                    None => Some(()),
-                },
-            );
-            scanned.ok_or_else(|| self.fault(line))?;
-            for (place, ((_, kind), value)) in self.columns.iter().zip(&mut values).enumerate() {
-                take(place, kind, value.take().unwrap_or("null"))
-                    .map_err(|why| self.misfit(self.count, place, &why))?;
+            let scanned = line.map_err(Refusal::Misfit).and_then(|line| self.scan(line, *count, &mut values));
+            if let Err(refusal) = scanned.and_then(|()| take(*count, &self.columns, &values)) {
+                refusal.settle(*count, misfits)?;
             }
             start = end + 1;
         }
         Ok(())
     }
 
-    /// Why the last line could not be read.
-    #[cold]
-    fn fault(&self, line: &str) -> Error {
-        let mut is_taken = vec![false; self.columns.len()];
-        let checked = text_members(line, |name, _| match self.place(name)? {
-            Some(place) if std::mem::replace(&mut is_taken[place], true) => Err(format!("has the key {name:?} twice")),
-            _ => Ok(()),
-        });
-        at_line(self.count, &checked.err().unwrap_or_else(|| not_an_object(line)))
+    #[inline]
+    fn scan<'a>(&mut self, line: &'a str, number: u64, values: &mut [Option<&'a str>]) -> Result<(), Refusal> {
+        values.fill(None);
+        let scanned = scan::row(
+            line.as_bytes(),
+            &mut self.leads,
+            |key| self.places.get(&*unquote(line.get(key)?).ok()?).copied(),
+            |place, value| match place {
+                Some(place) => values[place].replace(line.get(value)?).is_none().then_some(()),
+                None => Some(()),
+            },
+        );
+        scanned.ok_or_else(|| self.fault(line, number))
     }
 
+    /// Why a line could not be read.
     #[cold]
-    pub fn misfit(&self, line: u64, column: usize, why: &str) -> Error {
-        let (name, kind) = &self.columns[column];
-        at_line(line, &format!("does not fit column {name:?} ({}): the value {why}", clip_end(&kind.to_string(), 200)))
+    fn fault(&self, line: &str, number: u64) -> Refusal {
+        let mut is_taken = vec![false; self.columns.len()];
+        let mut has_other_key = false;
+        let checked = text_members(line, |name, _| match self.place(name).inspect_err(|_| has_other_key = true)? {
+            Some(place) if std::mem::replace(&mut is_taken[place], true) => Err(twice(name)),
+            _ => Ok(()),
+        });
+        let why = checked.err().unwrap_or_else(|| not_an_object(line));
+        // With no schema, the first line may as well be the odd one.
+        let is_unclear = has_other_key && !self.is_declared && text_members(line, |_, _| Ok(())).is_ok();
+        if is_unclear { at_line(number, &why).into() } else { Refusal::Misfit(why) }
     }
 
     pub fn place(&self, name: &str) -> Result<Option<usize>, String> {
@@ -105,8 +114,8 @@ impl Objects {
     }
 }
 
-pub(crate) fn at_line(number: u64, why: &str) -> Error {
-    bad_output(format!("output line {number} {why}"))
+pub(crate) fn twice(name: &str) -> String {
+    format!("has the key {name:?} twice")
 }
 
 /// Gives `take` each key of an object, with its value's JSON text. Errors do not quote the line.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::RecordBatch;
 use arrow_schema::{Schema, SchemaRef};
+use mapjob_mapper::internal::Misfits;
 use mapjob_model::Result;
 use mapjob_model::spec::OutputCompression;
 
@@ -18,7 +19,8 @@ const BATCH_SIZE: usize = 256 << 10;
 
 /// Where typed rows go. It gets at least one batch, and all have the same columns.
 pub(crate) trait RowSink: Send {
-    fn write(&mut self, rows: &RecordBatch) -> Result<()>;
+    /// `numbers` has that of each row's record.
+    fn write(&mut self, rows: &RecordBatch, numbers: &[u64], misfits: &mut Misfits) -> Result<()>;
 
     fn finish(&mut self) -> Result<()>;
 }
@@ -28,16 +30,22 @@ pub(crate) struct ParquetWriter<S> {
     declared: Option<Declared>,
     /// The columns of the first rows.
     schema: Option<SchemaRef>,
+    is_partitioned: bool,
+    count: u64,
+    misfits: Misfits,
 }
 
 impl<S: RowSink> ParquetWriter<S> {
     pub fn new(options: &WriteOptions, sink: S) -> Self {
         let declared = (!options.columns.is_empty()).then(|| Declared::new(&options.columns, &options.optional_keys));
-        Self { sink, declared, schema: None }
+        let is_partitioned = !options.partition_by.is_empty();
+        Self { sink, declared, schema: None, is_partitioned, count: 0, misfits: Misfits::default() }
     }
 
     fn write_gathered(&mut self) -> Result<()> {
-        self.declared.as_mut().map_or(Ok(()), |declared| self.sink.write(&declared.take()?))
+        let Some(declared) = &mut self.declared else { return Ok(()) };
+        let (rows, numbers) = declared.take()?;
+        self.sink.write(&rows, &numbers, &mut self.misfits)
     }
 }
 
@@ -46,23 +54,35 @@ impl<S: RowSink> RecordWriter for ParquetWriter<S> {
         let declared = self.declared.as_mut();
         let declared =
             declared.ok_or_else(|| bad_output("Parquet output of a mapper's lines needs `output.files.schema`"))?;
-        declared.add_lines(lines)?;
-        if declared.size >= BATCH_SIZE { self.write_gathered() } else { Ok(()) }
+        declared.add_lines(lines, &mut self.count, &mut self.misfits)?;
+        // A row that names no folder must be left out before its write returns.
+        let may_refuse = self.is_partitioned && self.misfits.are_allowed();
+        if may_refuse || declared.size >= BATCH_SIZE { self.write_gathered() } else { Ok(()) }
+    }
+
+    fn misfits(&mut self) -> Option<&mut Misfits> {
+        Some(&mut self.misfits)
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
         if self.declared.as_ref().is_some_and(|declared| declared.size > 0) {
             self.write_gathered()?;
         }
-        self.sink.write(&match &mut self.declared {
-            Some(declared) => declared.parse_strings(rows)?,
-            None => with_columns_of(self.schema.get_or_insert_with(|| rows.schema()), rows)?,
-        })
+        let first = self.count + 1;
+        self.count += rows.num_rows() as u64;
+        let (rows, numbers) = match &mut self.declared {
+            Some(declared) => declared.parse_strings(rows, first, &mut self.misfits)?,
+            None => {
+                let schema = self.schema.get_or_insert_with(|| rows.schema());
+                (with_columns_of(schema, rows)?, (first..self.count + 1).collect())
+            }
+        };
+        self.sink.write(&rows, &numbers, &mut self.misfits)
     }
 
     fn finish(&mut self) -> Result<()> {
         if self.declared.is_none() && self.schema.is_none() {
-            self.sink.write(&RecordBatch::new_empty(Arc::new(Schema::empty())))?;
+            self.sink.write(&RecordBatch::new_empty(Arc::new(Schema::empty())), &[], &mut self.misfits)?;
         }
         self.write_gathered()?;
         self.sink.finish()
@@ -93,7 +113,7 @@ impl OneFile {
 }
 
 impl RowSink for OneFile {
-    fn write(&mut self, rows: &RecordBatch) -> Result<()> {
+    fn write(&mut self, rows: &RecordBatch, _: &[u64], _: &mut Misfits) -> Result<()> {
         if let Some(sink) = self.sink.take() {
             self.file = Some(ParquetFile::new(self.compression, rows.schema_ref(), sink)?);
         }

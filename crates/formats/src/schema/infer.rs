@@ -8,7 +8,8 @@ use mapjob_model::spec::Column;
 use serde_json::value::RawValue;
 
 use super::kind::Kind;
-use crate::json::{at_line, members, unquote};
+use crate::json::{members, unquote};
+use crate::refusal::at_line;
 
 /// Objects with more keys than this among them are taken for maps.
 const MAX_FIELDS: usize = 100;

@@ -68,7 +68,7 @@ impl Builder {
         Ok(())
     }
 
-    /// Appends a value of the builder's own kind, or a null. After an error the builder is of no use.
+    /// Appends a value of the builder's own kind, or a null. After an error the builder must be truncated.
     #[inline]
     pub fn push(&mut self, value: Value<'_>) -> Result<(), Cow<'static, str>> {
         self.nulls.append(!matches!(value, Value::Null));
@@ -95,6 +95,24 @@ impl Builder {
             Values::Nested { children, ends } => return push_nested(&self.kind, &value, children, ends),
         }
         Ok(())
+    }
+
+    /// Keeps the first `length` values, and drops even a part of a later one.
+    pub fn truncate(&mut self, length: usize) {
+        self.nulls.truncate(length);
+        match &mut self.values {
+            Values::Fixed(values, width) => values.truncate(length * *width),
+            Values::Bits(bits) => bits.truncate(length),
+            Values::Bytes { bytes, ends } => {
+                ends.truncate(length + 1);
+                bytes.truncate(ends[length] as usize);
+            }
+            Values::Nested { children, ends } => {
+                ends.iter_mut().for_each(|ends| ends.truncate(length + 1));
+                let items = ends.as_ref().map_or(length, |ends| ends[length] as usize);
+                children.iter_mut().for_each(|child| child.truncate(items));
+            }
+        }
     }
 
     /// The values so far. The builder starts again.

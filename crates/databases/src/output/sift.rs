@@ -1,0 +1,121 @@
+//! Finds by halving the records that only the server can tell do not fit, and keeps them out of the stage.
+
+use mapjob_mapper::internal::Misfits;
+use mapjob_model::spec::OnConflict;
+
+use super::batch::{Batch, Batcher};
+use super::moves::{Method, Moves, STAGE};
+use crate::dialect::{Engine, list};
+use crate::failure::{Failure, Outcome};
+use crate::session::Session;
+
+/// Loads rows into the stage. After a failure the stage is as it was, and the session can go on.
+pub(super) async fn try_load(session: &mut Session, rows: Vec<u8>) -> Outcome<()> {
+    // On MySQL each statement is a transaction until the last step.
+    if session.engine() == Engine::MySql {
+        return session.load(STAGE, rows).await;
+    }
+    session.run("SAVEPOINT load").await?;
+    match session.load(STAGE, rows).await {
+        Ok(()) => session.run("RELEASE load").await.map(drop),
+        Err(failure) if failure.is_about_value() => {
+            session.run("ROLLBACK TO load; RELEASE load").await.and(Err(failure))
+        }
+        failed => failed,
+    }
+}
+
+/// Takes the records that the server refuses out of one batch.
+pub(super) struct Sieve<'a> {
+    pub session: &'a mut Session,
+    pub staged: &'a mut Batcher,
+    pub misfits: &'a mut Misfits,
+}
+
+impl Sieve<'_> {
+    /// Loads what the stage takes of a batch that it has refused. Those that it does not take are no suspects any more.
+    pub async fn load(&mut self, batch: &mut Batch) -> Outcome<()> {
+        let mut pieces = vec![batch.numbers.len()];
+        let mut start = 0;
+        while let Some(&end) = pieces.last() {
+            match try_load(self.session, batch.text_of(start..end)).await {
+                Ok(()) => {}
+                Err(failure) if !failure.is_about_value() => return Err(failure),
+                Err(_) if end - start > 1 => {
+                    pieces.push(start.midpoint(end));
+                    continue;
+                }
+                Err(failure) => {
+                    let number = batch.numbers[start];
+                    batch.suspects.values_mut().for_each(|suspects| suspects.retain(|suspect| *suspect != number));
+                    self.leave_out(number, failure)?;
+                }
+            }
+            pieces.pop();
+            start = end;
+        }
+        Ok(())
+    }
+
+    /// Removes the loaded records that have no value for a required column. A trigger may give one, so they are moved
+    /// for a trial. `is_in_place` says that they only update rows.
+    pub async fn remove_nulls(&mut self, batch: &Batch, on_conflict: OnConflict, is_in_place: bool) -> Outcome<()> {
+        let engine = self.session.engine();
+        if engine == Engine::Postgres && !batch.suspects.is_empty() {
+            self.session.run(&format!("CREATE INDEX IF NOT EXISTS mapjob_number ON {STAGE} (number)")).await?;
+        }
+        let mut pieces: Vec<_> = batch.suspects.iter().map(|(layout, numbers)| (*layout, &numbers[..])).collect();
+        pieces.retain(|(_, numbers)| !numbers.is_empty());
+        while let Some((layout, numbers)) = pieces.pop() {
+            let rows = format!("s.number IN ({})", list(numbers.iter().map(u64::to_string)));
+            let method = if is_in_place { Method::Update } else { Method::Insert };
+            let trial = Moves::of_some(engine, self.staged, on_conflict, method, (layout, rows));
+            self.session.run(engine.pick("SAVEPOINT trial", "BEGIN")).await?;
+            let failure = match trial.run(self.session, 1..=self.staged.lines).await {
+                Err(failure) if !failure.is_about_data() => return Err(failure),
+                tried => tried.err(),
+            };
+            self.session.run(engine.pick("ROLLBACK TO trial; RELEASE trial", "ROLLBACK")).await?;
+            match (failure, numbers) {
+                (None, _) => {}
+                (Some(failure), &[number]) if failure.is_of_null => {
+                    self.session.run(&format!("DELETE FROM {STAGE} WHERE number = {number}")).await?;
+                    self.leave_out(number, failure)?;
+                }
+                // Only the last step can tell whether another constraint holds.
+                (Some(_), [_]) => return Ok(()),
+                (Some(_), _) => {
+                    let (first, second) = numbers.split_at(numbers.len() / 2);
+                    pieces.extend([(layout, second), (layout, first)]);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn leave_out(&mut self, number: u64, failure: Failure) -> Outcome<()> {
+        self.staged.rows -= 1;
+        self.staged.has_lost_rows = true;
+        let why = match failure.column.and_then(|at| self.staged.table.columns.get(at)) {
+            Some(column) => format!("column {:?}: {}", column.name, failure.error.message),
+            None => failure.error.message,
+        };
+        Ok(self.misfits.add(number, not_fitting(&why))?)
+    }
+}
+
+pub(super) fn not_fitting(why: &str) -> String {
+    format!("the output record does not fit the table: {why}")
+}
+
+/// Forgets the layouts and columns that only records which were left out have had. MySQL refuses a statement that
+/// sets no required column even if it has no rows.
+pub(super) async fn forget_unused(session: &mut Session, staged: &mut Batcher) -> Outcome<()> {
+    let used = session.run(&format!("SELECT DISTINCT layout FROM {STAGE}")).await?.rows;
+    let used: std::collections::HashSet<usize> = used.iter().map(|row| row.number(0)).collect();
+    staged.layouts.retain(|_, number| used.contains(number));
+    for (at, seen) in staged.seen.iter_mut().enumerate() {
+        *seen &= staged.layouts.keys().any(|layout| layout[at]);
+    }
+    Ok(())
+}
