@@ -96,9 +96,9 @@ fn a_line_that_is_no_json_or_names_no_folder_is_left_out() {
     let long = text.replace("[]", &format!("\"{}\"", "x".repeat(300)));
     for (files, text, numbers) in [
         (json!({"format": "jsonl"}), text, "123"),
-        (json!({"format": "csv"}), text, "123"),
+        (json!({"format": "csv", "schema": schema}), &long, "123"),
         (json!({"format": "jsonl", "partitionBy": ["k"]}), text, "13"),
-        (json!({"format": "csv", "partitionBy": ["k"]}), text, "13"),
+        (json!({"format": "csv", "partitionBy": ["k"], "schema": schema}), &long, "13"),
         (json!({"format": "parquet", "partitionBy": ["k"], "schema": schema}), &long, "13"),
     ] {
         let workspace = Workspace::new();
@@ -111,6 +111,19 @@ fn a_line_that_is_no_json_or_names_no_folder_is_left_out() {
         assert_kept(&workspace, &ran, numbers.len() as u64, "in", &expected[..4 - numbers.len()]);
         assert_eq!(read_back(&workspace, files["format"].as_str().unwrap(), ".n | tonumber").concat(), numbers);
     }
+}
+
+#[test]
+fn a_misfit_names_its_own_file_through_several_mappers() {
+    let workspace = Workspace::new();
+    workspace.write("a.csv", "id,day,price\n7,c,1\n");
+    workspace.write("in.csv", PRICES);
+    let mut spec = prices(json!({"format": "csv"}));
+    spec["input"]["files"]["paths"] = json!(["a.csv", "in.csv"]);
+    spec["mappers"] = json!([{"jq": "select(.id != \"1\")"}, {"jq": ".day += \"x\""}]);
+    let expected = [(PRICES.find("2,a"), "column \"price\""), (PRICES.find("4000"), "column \"id\"")];
+    assert_kept(&workspace, &workspace.run(spec), 3, "in.csv", &expected);
+    assert_eq!(read_back(&workspace, "csv", ".id | tonumber"), ["7", "3", "5"]);
 }
 
 #[test]
@@ -205,8 +218,25 @@ fn a_null_that_a_trigger_fills_is_no_misfit_and_a_duplicate_key_fails_the_job() 
             "CREATE TRIGGER fill BEFORE INSERT ON t FOR EACH ROW SET NEW.name = coalesce(NEW.name, 'x')",
         ));
         load(&db, "{\"id\":1,\"name\":null}\n{\"id\":2,\"name\":\"b\"}\n", "Fail", "EachSplit").assert_succeeded();
-        load(&db, "{\"id\":3}\n{\"id\":1,\"name\":null}\n", "Fail", "EachSplit")
+        load(&db, "{\"id\":3,\"name\":\"c\"}\n{\"id\":1,\"name\":null}\n", "Fail", "EachSplit")
             .assert_failed("BadOutput", "duplicate");
         assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|x", "2|b"]);
+    });
+}
+
+#[test]
+fn a_row_whose_update_does_not_fit_stays_as_it_was() {
+    Server::at_once(Server::ENGINES, |server| {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE t (id int PRIMARY KEY, name varchar(3) NOT NULL)");
+        db.sql("INSERT INTO t VALUES (1, 'a'), (2, 'b'), (3, 'c')");
+        let ran = db.workspace.run(json!({
+            "input": Db::spec(json!({"table": "t"})),
+            "mapper": {"jq": r#".name = [null, null, "x", "long"][.id]"#},
+            "output": Db::spec(json!({"table": "t", "onConflict": "Update"})),
+            "badRecords": {"max": 2},
+        }));
+        assert_eq!(ran.assert_succeeded().status["counters"]["badRecords"], 2);
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|a", "2|x", "3|c"]);
     });
 }
