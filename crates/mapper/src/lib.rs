@@ -48,10 +48,10 @@ pub mod internal {
     pub use crate::block_mapper::BlockMapper;
     pub use crate::input_format::{SharedScans, SplitSource, Splits};
     pub use crate::meter::{ANSWERED, CallKey, Journal, Meter, REFUSED, is_refusal};
-    pub use crate::misfits::{Misfit, Misfits};
+    pub use crate::misfits::{MOST_FIRST_FAILURES, Misfit, Misfits};
     pub use crate::output::MAX_HELD;
     pub use crate::rate_limiter::RateLimiter;
-    pub use crate::record_loop::{Fault, MOST_FIRST_FAILURES, RecordLoop, map_blocks};
+    pub use crate::record_loop::{Fault, RecordLoop, map_blocks};
     pub use crate::reporter::{increment, lock};
     pub use crate::runner::run_metered;
     pub use crate::stage::{Demand, Feed, KeyKind, RecordKind, Stage};

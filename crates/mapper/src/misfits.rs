@@ -2,7 +2,8 @@
 
 use mapjob_model::{Error, Reason, Result};
 
-use crate::record_loop::MOST_FIRST_FAILURES;
+/// A mapper that fails on each of so many first records is taken to be broken, and so is a schema that none of them fits.
+pub const MOST_FIRST_FAILURES: u64 = 1000;
 
 /// A writer adds to it, and whoever feeds the writer takes from it. Records are numbered from 1, as they are written.
 #[derive(Default)]

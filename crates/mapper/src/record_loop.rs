@@ -6,15 +6,13 @@ use crate::block_mapper::{BlockMapper, drive};
 use crate::context::TaskContext;
 use crate::input::{Input, Origin};
 use crate::mapper::{FromRecord, MapError, MapResult, Mapper, catch_panic};
+use crate::misfits::MOST_FIRST_FAILURES;
 use crate::output::Output;
 use crate::record::{BadRecord, Record, Records};
 use crate::reporter::Reporter;
 use crate::runner::MapRunner;
 use crate::threads;
 use crate::trail::OwnedKey;
-
-/// A mapper that has failed on this many records and mapped none is taken to be broken.
-pub const MOST_FIRST_FAILURES: u64 = 1000;
 
 /// Maps all input with the mappers that `open` makes, one for each of `mapper.processes`.
 pub fn map_blocks<M: BlockMapper>(

@@ -11,7 +11,6 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
-use super::sift::not_fitting;
 use crate::create::Rounding;
 use crate::dialect::Engine;
 use crate::kind::Kind;
@@ -216,6 +215,10 @@ impl Batcher {
         out.push(engine.pick(b'\n', b')'));
         Ok(lacks_value)
     }
+}
+
+pub(super) fn not_fitting(why: &str) -> String {
+    format!("the output record does not fit the table: {why}")
 }
 
 /// An integer goes bare, since a BIT or YEAR column reads a string in another way.

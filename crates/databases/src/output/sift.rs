@@ -1,9 +1,11 @@
 //! Finds by halving the records that only the server can tell do not fit, and keeps them out of the stage.
 
+use std::collections::HashSet;
+
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 
-use super::batch::{Batch, Batcher};
+use super::batch::{Batch, Batcher, not_fitting};
 use super::moves::{Method, Moves, STAGE};
 use crate::dialect::{Engine, list};
 use crate::failure::{Failure, Outcome};
@@ -104,15 +106,11 @@ impl Sieve<'_> {
     }
 }
 
-pub(super) fn not_fitting(why: &str) -> String {
-    format!("the output record does not fit the table: {why}")
-}
-
 /// Forgets the layouts and columns that only records which were left out have had. MySQL refuses a statement that
 /// sets no required column even if it has no rows.
 pub(super) async fn forget_unused(session: &mut Session, staged: &mut Batcher) -> Outcome<()> {
     let used = session.run(&format!("SELECT DISTINCT layout FROM {STAGE}")).await?.rows;
-    let used: std::collections::HashSet<usize> = used.iter().map(|row| row.number(0)).collect();
+    let used: HashSet<usize> = used.iter().map(|row| row.number(0)).collect();
     staged.layouts.retain(|_, number| used.contains(number));
     for (at, seen) in staged.seen.iter_mut().enumerate() {
         *seen &= staged.layouts.keys().any(|layout| layout[at]);
