@@ -240,3 +240,22 @@ fn a_row_whose_update_does_not_fit_stays_as_it_was() {
         assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|a", "2|x", "3|c"]);
     });
 }
+
+#[test]
+fn a_table_is_replaced_by_the_records_that_fit() {
+    let text = "{\"id\":1,\"name\":null}\n{\"id\":2,\"name\":\"long\"}\n{\"id\":3,\"name\":\"c\"}\n";
+    Server::at_once(Server::ALL, |server| {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE t (id int PRIMARY KEY, name varchar(3) NOT NULL)");
+        db.sql("INSERT INTO t VALUES (1, 'old'), (3, 'old')");
+        let replace = |text: &str| {
+            db.workspace.write("in.jsonl", text);
+            let output = merged(Db::spec(json!({"table": "t"})), json!({"ifExists": "Replace"}));
+            db.workspace.run(job(json!({"paths": ["in.jsonl"], "format": "jsonl"}), output))
+        };
+        replace(&text.replace("\"c\"", "null")).assert_failed("BadOutput", "none of a split's 3 output records fits");
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|old", "3|old"]);
+        assert_kept(&db.workspace, &replace(text), 1, "in.jsonl", &[(Some(0), "name"), (Some(21), "name")]);
+        assert_eq!(db.sql("SELECT * FROM t"), ["3|c"]);
+    });
+}
