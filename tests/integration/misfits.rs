@@ -142,7 +142,7 @@ fn too_many_misfits_and_a_schema_that_fits_nothing_fail_the_job() {
     for (text, max, reason, words) in [
         (PRICES.into(), 0, "BadOutput", "column \"price\""),
         (PRICES.into(), 1, "TooManyBadRecords", "column \"id\""),
-        (all_bad(3), 100_000, "BadOutput", "none of a split's 3 output records fits"),
+        (all_bad(10), 100_000, "BadOutput", "none of a split's 10 output records fits"),
         (all_bad(1000) + "1,a,1\n", 100_000, "BadOutput", "none of the first 1000 output records fits"),
     ] {
         let workspace = Workspace::new();

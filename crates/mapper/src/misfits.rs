@@ -4,6 +4,8 @@ use mapjob_model::{Error, Reason, Result};
 
 /// A mapper that fails on each of so many first records is taken to be broken, and so is a schema that none of them fits.
 pub const MOST_FIRST_FAILURES: u64 = 1000;
+/// The same holds of all records of a split, if it has at least so many.
+pub const FEWEST_OF_A_BROKEN_SPLIT: u64 = 10;
 
 /// A writer adds to it, and whoever feeds the writer takes from it. Records are numbered from 1, as they are written.
 #[derive(Default)]
@@ -48,7 +50,7 @@ impl Misfits {
 
     /// Fails if all the `records` of a split were left out.
     pub fn check_some_fit(&self, records: u64) -> Result<()> {
-        if records > 0 && self.count == records {
+        if records >= FEWEST_OF_A_BROKEN_SPLIT && self.count == records {
             return Err(self.nothing_fits(&format!("a split's {records}")));
         }
         Ok(())

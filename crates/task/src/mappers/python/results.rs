@@ -1,6 +1,6 @@
 //! What an attempt does with Python's replies: rows for the output, counters, and bad records.
 
-use mapjob_mapper::internal::{Demand, MOST_FIRST_FAILURES, Place, RecordKind};
+use mapjob_mapper::internal::{Demand, FEWEST_OF_A_BROKEN_SPLIT, MOST_FIRST_FAILURES, Place, RecordKind};
 use mapjob_mapper::{Output, Records, TaskContext, ValueType};
 use mapjob_model::spec::Column;
 use mapjob_model::{Error, Reason, Result};
@@ -10,9 +10,6 @@ use super::interpreter::count;
 use super::pickle::{Holds, Printer};
 use super::request::Request;
 use super::typed_rows::TypedRows;
-
-/// A function that fails on all records of a split, and on at least this many, is taken to be broken.
-const FEWEST_OF_A_BROKEN_FUNCTION: u64 = 10;
 
 pub(super) struct Results<'a, 'w> {
     task: &'a TaskContext,
@@ -94,7 +91,7 @@ impl<'a, 'w> Results<'a, 'w> {
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
-        if let Some(count @ FEWEST_OF_A_BROKEN_FUNCTION..) = self.first_failures {
+        if let Some(count @ FEWEST_OF_A_BROKEN_SPLIT..) = self.first_failures {
             let message = format!(
                 "the function failed on all {count} records of the split; mend it, or have it return None for those \
                  that it is to pass over\n{}",
