@@ -11,6 +11,7 @@ mod persistent;
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 
+use mapjob_mapper::internal::Stage;
 use mapjob_mapper::{
     Block, Keys, MapRunner, Origin, Piece, Pieces, Reading, RecordReader, RecordWriter, Records, Reporter, Shape,
     TaskContext,
@@ -66,9 +67,9 @@ impl Case {
             job: JobId { uid: "ab-cd".into(), ..JobId::default() },
             attempt: AttemptId { split: 7, attempt: 2 },
             reporter: Reporter::new(spec.bad_records.max, Some(Box::new(kept.clone()))),
+            stage: Arc::new(Stage { mapper: spec.mapper.clone(), ..Stage::default() }),
             spec: Arc::new(spec),
             scratch: std::env::temp_dir(),
-            stage: Arc::default(),
         }
     }
 
