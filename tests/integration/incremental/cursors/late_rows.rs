@@ -151,6 +151,8 @@ fn a_table_that_is_emptied_by_delete_and_numbered_anew_fails_the_run() {
     for server in Server::ENGINES {
         let db = Db::new(server);
         db.sql(&format!("CREATE TABLE source (id serial PRIMARY KEY, name text, v int); {}", fill("mon", 50)));
+        // The lab's MariaDB counts no deletions. It shows the ALTER by the time of creation, which has whole seconds.
+        std::thread::sleep(std::time::Duration::from_millis(server.pick(0, 1100)));
         let restarts = server.pick(
             &["SELECT setval('source_id_seq', 1, false)", "ALTER SEQUENCE source_id_seq RESTART"][..],
             &["ALTER TABLE source AUTO_INCREMENT = 1"],
