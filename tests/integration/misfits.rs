@@ -253,7 +253,7 @@ fn a_table_is_replaced_by_the_records_that_fit() {
             let output = merged(Db::spec(json!({"table": "t"})), json!({"ifExists": "Replace"}));
             db.workspace.run(job(json!({"paths": ["in.jsonl"], "format": "jsonl"}), output))
         };
-        replace(&text.replace("\"c\"", "null")).assert_failed("BadOutput", "none of a split's 3 output records fits");
+        replace(&text.replace("\"c\"", "null")).assert_failed("ExpectationFailed", "the new output is empty");
         assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|old", "3|old"]);
         assert_kept(&db.workspace, &replace(text), 1, "in.jsonl", &[(Some(0), "name"), (Some(21), "name")]);
         assert_eq!(db.sql("SELECT * FROM t"), ["3|c"]);
