@@ -8,7 +8,6 @@ mod reader;
 mod rows;
 mod scan;
 mod time;
-#[cfg(feature = "parquet")]
 mod value_types;
 mod values;
 
@@ -25,7 +24,6 @@ pub(crate) use self::reader::JsonReader;
 pub(crate) use self::rows::JsonRows;
 #[cfg(feature = "parquet")]
 pub(crate) use self::time::{write_date, write_timestamp};
-#[cfg(feature = "parquet")]
 pub use self::value_types::row_type;
 #[cfg(feature = "parquet")]
 pub(crate) use self::values::Encoder;
