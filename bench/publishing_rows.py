@@ -15,7 +15,7 @@ from timing import Command, Json, Result, Session, call, checksum, require_equal
 
 OUT = f"{BUCKET}/rebuilt/"
 PARTS = 1000
-# The kernel's time for 2 GiB of new page cache varies twofold in a virtual machine, which a median of three cannot even out.
+# MinIO's time in the kernel varies twofold from run to run, which a median of three cannot even out.
 ROUNDS_PER_REPEAT = 3
 
 
