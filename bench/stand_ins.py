@@ -90,14 +90,20 @@ class ListingHandler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_HEAD(self) -> None:
-        self.send_error(404)
+        if self.path.endswith(".log"):
+            self.wfile.write(self.head_of_object())
+        else:
+            self.send_error(404)
+
+    def head_of_object(self) -> bytes:
+        etag = int(urlsplit(self.path).path.removesuffix(".log")[-7:])
+        length = len(self.server.contents)
+        return f'HTTP/1.1 200 OK\r\nETag: "{etag:032x}"\r\nContent-Length: {length}\r\n\r\n'.encode()
 
     def do_GET(self) -> None:
         contents = self.server.contents
         if "list-type" not in self.path:
-            etag = int(urlsplit(self.path).path.removesuffix(".log")[-7:])
-            head = f'HTTP/1.1 200 OK\r\nETag: "{etag:032x}"\r\nContent-Length: {len(contents)}\r\n\r\n'
-            self.wfile.write(head.encode() + contents)
+            self.wfile.write(self.head_of_object() + contents)
             return
         first = int(parse_qs(urlsplit(self.path).query).get("continuation-token", ["0"])[0])
         page = range(first, min(first + 1000, self.server.count))
