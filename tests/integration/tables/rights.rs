@@ -103,12 +103,14 @@ fn a_foreign_key_that_the_user_cannot_see_takes_no_row_of_its_table() {
         };
         add_child("RESTRICT");
         rebuild(&NEW[1..]).assert_failed("BadOutput", "");
+        let way_on = if server == Server::MariaDb { "a user with PROCESS" } else { "SELECT on that table" };
+        // A table that refers to itself is emptied with no checks.
+        db.sql("ALTER TABLE `t-é` ADD up int, ADD CONSTRAINT up FOREIGN KEY (up) REFERENCES `t-é` (id)");
+        rebuild(&NEW[1..]).assert_failed("AccessDenied", way_on);
+        db.sql("ALTER TABLE `t-é` DROP FOREIGN KEY up; ALTER TABLE `t-é` DROP up");
         for action in ["SET NULL", "CASCADE"] {
             add_child(action);
-            match server {
-                Server::MariaDb => rebuild(&NEW).assert_succeeded(),
-                _ => rebuild(&NEW).assert_failed("AccessDenied", "grant the user SELECT on that table"),
-            };
+            rebuild(&NEW[1..]).assert_failed("AccessDenied", way_on);
             assert_eq!(other.sql("SELECT * FROM `c-1`"), ["2"]);
         }
         user.grant("PROCESS ON *.*");

@@ -14,6 +14,7 @@ mod publication;
 mod replace;
 mod sift;
 mod staging;
+mod unseen_keys;
 mod writer;
 
 use std::sync::{Arc, Mutex, PoisonError};

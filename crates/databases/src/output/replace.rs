@@ -10,6 +10,7 @@ use mapjob_model::{Error, Reason, Result};
 use super::TableOutput;
 use super::batch::Batcher;
 use super::moves::{Moves, ROW};
+use super::unseen_keys::{Removal, check_sees_keys};
 use crate::catalog;
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
@@ -39,8 +40,6 @@ struct Reference {
 pub(super) struct Replace<'a> {
     moves: &'a Moves<'a>,
     references: Vec<Reference>,
-    /// Whether the server may have kept a foreign key from the user.
-    may_have_more: bool,
     is_by_key: bool,
     /// Conditions on [`ROW`], each of which holds for some of the rows that go.
     going: Vec<String>,
@@ -51,11 +50,16 @@ impl<'a> Replace<'a> {
     pub async fn prepare(session: &mut Session, moves: &'a Moves<'a>, staged: &Batcher) -> Outcome<Self> {
         let table = moves.table();
         let references = references(session, table).await?;
-        let may_have_more = !check_sees_actions(session, table, &references).await?;
         let is_watched = references.iter().any(|key| !key.is_own) || has_delete_trigger(session, table).await?;
         let is_by_key = is_watched && moves.carries_key();
+        let removal = match references.iter().any(|key| key.is_own) {
+            _ if is_by_key => Removal::ByKey,
+            true => Removal::Unchecked,
+            false => Removal::Plain,
+        };
+        check_sees_keys(session, table, references.iter().map(|key| &key.resolved), removal).await?;
         if !is_by_key {
-            return Ok(Self { moves, references, may_have_more, is_by_key, going: vec!["TRUE".into()] });
+            return Ok(Self { moves, references, is_by_key, going: vec!["TRUE".into()] });
         }
         let (stage, own_key) = (moves.stage(), moves.same_key());
         let mut going = vec![format!("NOT EXISTS (SELECT 1 FROM {stage} AS s WHERE {own_key})")];
@@ -69,7 +73,7 @@ impl<'a> Replace<'a> {
                 going.push(format!("EXISTS (SELECT 1 FROM {stage} AS s WHERE {same} AND ({own_key}) IS NOT TRUE)"));
             }
         }
-        Ok(Self { moves, references, may_have_more, is_by_key, going })
+        Ok(Self { moves, references, is_by_key, going })
     }
 
     /// Leaves in the table only new rows, and in the stage only the records that are still to be moved. The table must
@@ -88,9 +92,6 @@ impl<'a> Replace<'a> {
             let unchecked = format!("SET foreign_key_checks = 0; {delete}; SET foreign_key_checks = 1");
             if engine == Engine::MySql && !self.is_by_key && self.references.iter().any(|key| key.is_own) {
                 session.run(&unchecked).await?;
-            } else if self.may_have_more {
-                // The trial fails on an unseen key that forbids the DELETE. No cascade runs while the checks are off.
-                session.run(&format!("SAVEPOINT trial; {delete}; ROLLBACK TO SAVEPOINT trial; {unchecked}")).await?;
             } else {
                 session.run(&delete).await?;
             }
@@ -257,45 +258,6 @@ async fn references(session: &mut Session, table: &Table) -> Outcome<Vec<Referen
     Ok(references.into_values().collect())
 }
 
-/// Fails if a foreign key that is not among the `references` would change its table's rows along with this one's. False
-/// says that the server does not tell.
-///
-/// MySQL and MariaDB list only the keys of tables on which the user has a right. InnoDB's own list has all, but MariaDB
-/// shows it only to a user with the right PROCESS.
-async fn check_sees_actions(session: &mut Session, table: &Table, references: &[Reference]) -> Outcome<bool> {
-    let engine = session.engine();
-    if engine == Engine::Postgres {
-        return Ok(true);
-    }
-    let stored = |(schema, name): &(String, String)| {
-        let [schema, name] = [schema, name].map(|part| {
-            format!("CAST(CONVERT({} USING /*M! filename */ /*!80000 utf8mb4 */) AS BINARY)", engine.literal(part))
-        });
-        format!("concat({schema}, '/', {name})")
-    };
-    let own = table.resolved.clone().unwrap_or_default();
-    // The low four bits are CASCADE and SET NULL, on DELETE and on UPDATE.
-    let unseen = format!(
-        "SELECT for_name FROM /*M! information_schema.innodb_sys_foreign */ /*!80000 information_schema.innodb_foreign */ \
-         WHERE type & 15 <> 0 AND CAST(ref_name AS BINARY) = {} AND CAST(for_name AS BINARY) NOT IN ({}) LIMIT 1",
-        stored(&own),
-        list(references.iter().map(|key| &key.resolved).chain([&own]).map(stored))
-    );
-    match session.first(&unseen).await {
-        Ok(None) => Ok(true),
-        Ok(Some(child)) => {
-            let why = format!(
-                "the table {} has a foreign key with CASCADE or SET NULL that points at it, and this user cannot see \
-                 which of its rows `ifExists: Replace` would change; grant the user SELECT on that table",
-                child.text(0).replace('/', ".")
-            );
-            Err(Error::new(Reason::AccessDenied, why).into())
-        }
-        Err(failure) if matches!(failure.error.reason, Reason::AccessDenied | Reason::QueryFailed) => Ok(false),
-        Err(failure) => Err(failure),
-    }
-}
-
 async fn has_delete_trigger(session: &mut Session, table: &Table) -> Outcome<bool> {
     let engine = session.engine();
     let (schema, name) = table.resolved.clone().unwrap_or_default();
@@ -361,7 +323,7 @@ impl TableOutput {
             let table = self.begin_on_table(&mut session).await?;
             check_may_delete(&mut session, &table).await?;
             let references = references(&mut session, &table).await?;
-            check_sees_actions(&mut session, &table, &references).await?;
+            check_sees_keys(&mut session, &table, references.iter().map(|key| &key.resolved), Removal::Plain).await?;
             session.count(&format!("SELECT count(*) FROM {}", table.sql)).await
         };
         let rows = count.await.map_err(|failure| self.about(failure.error))?;
