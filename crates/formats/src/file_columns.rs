@@ -8,3 +8,9 @@ pub struct FileColumns {
     pub row_groups: usize,
     pub ruled_out: usize,
 }
+
+impl FileColumns {
+    pub fn names(&self) -> Vec<&str> {
+        self.schema.fields().iter().map(|column| column.name().as_str()).collect()
+    }
+}

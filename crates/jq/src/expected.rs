@@ -1,9 +1,11 @@
 //! Works out which fields a filter expects of a record, so that a mistyped column can be told.
 
+use std::rc::Rc;
+
 use crate::arithmetic::Operator;
 use crate::limits::StackLimit;
 use crate::node::{Assignment, Binding, Constant, Fold, Literal, Node, NodeId, Step, Tree};
-use crate::shape::Shape;
+use crate::shape::{EntryFilter, Shape};
 use crate::value::number::Operation;
 
 /// A function is looked into at each call, so a few definitions could otherwise take exponential time.
@@ -31,14 +33,22 @@ pub(crate) fn assigned(tree: &Tree, subject: Subject) -> Vec<String> {
 }
 
 /// A field that is read from an object which the filter has built without it.
-pub(crate) fn dropped(tree: &Tree, subject: Subject) -> Option<String> {
-    unasked(tree, explore(tree, subject, true).dropped).into_iter().next()
+pub(crate) fn dropped(tree: &Tree) -> Option<String> {
+    unasked(tree, explore(tree, Subject::default(), true).dropped).into_iter().next()
 }
 
-/// The fields that are read from a record whose keys have been changed, each with the filter that changes a key.
-pub(crate) fn renamed(tree: &Tree, subject: Subject) -> Vec<(NodeId, &str)> {
-    let read = explore(tree, subject, true).renamed.into_iter();
-    read.filter(|(_, name)| tree.asked_keys.iter().all(|asked| asked != name)).collect()
+/// A field that is read from a record whose keys have been changed.
+pub(crate) struct Renamed<'t> {
+    pub field: &'t str,
+    pub filters: Rc<[EntryFilter]>,
+    /// The fields that had been set by then, beside the record's own.
+    pub set: Vec<&'t str>,
+}
+
+pub(crate) fn renamed(tree: &Tree) -> Vec<Renamed<'_>> {
+    let mut read = explore(tree, Subject::default(), true).renamed;
+    read.retain(|read| tree.asked_keys.iter().all(|asked| asked != read.field));
+    read
 }
 
 fn unasked(tree: &Tree, names: Vec<&str>) -> Vec<String> {
@@ -73,6 +83,8 @@ type Scope = Option<usize>;
 enum Bound {
     /// A variable or a label.
     Value(Shape),
+    /// A variable whose value is written out.
+    Constant(NodeId),
     Parameter(NodeId, Scope),
 }
 
@@ -83,7 +95,7 @@ struct Expected<'t> {
     set: Vec<&'t str>,
     assigned: Vec<&'t str>,
     dropped: Vec<&'t str>,
-    renamed: Vec<(NodeId, &'t str)>,
+    renamed: Vec<Renamed<'t>>,
     /// Each with the scope that it was added to.
     bindings: Vec<(Bound, Scope)>,
     /// The calls that are being looked into. One that is met again is recursive.
@@ -99,12 +111,27 @@ impl<'t> Expected<'t> {
         if self.visits > MOST_VISITS || self.stack.check().is_err() {
             return Shape::UNKNOWN;
         }
+        let shape = self.visit_node(id, scope, input);
+        let may_rename = match self.tree[id] {
+            Node::If { .. } => true,
+            Node::Object(_) | Node::Assign { .. } | Node::Modify { .. } => !shape.is_field(),
+            _ => false,
+        };
+        let variables = (may_rename && input.is_field()).then(|| self.constants_of(scope)).flatten();
+        match variables.map(|variables| input.through(EntryFilter { node: id, variables })) {
+            Some(renamed) if renamed != Shape::UNKNOWN => renamed,
+            _ => shape,
+        }
+    }
+
+    fn visit_node(&mut self, id: NodeId, scope: Scope, input: &Shape) -> Shape {
         let tree = self.tree;
         match &tree[id] {
             Node::Identity => input.clone(),
             Node::Empty | Node::Break { .. } => Shape::NOTHING,
             Node::Variable { up } | Node::Parameter { up } => match self.bound(scope, *up) {
                 Bound::Value(shape) => shape,
+                Bound::Constant(_) => Shape::UNKNOWN,
                 Bound::Parameter(argument, caller) => self.visit(argument, caller, input),
             },
             Node::Access { target, step, is_optional } => {
@@ -160,15 +187,6 @@ impl<'t> Expected<'t> {
                 let items = self.visit(*update, scope, &input.item());
                 if input.is_object() { input.clone() } else { items.in_array() }
             }
-            // The update can then run by itself, and on keys that all come from the input.
-            Node::Modify { paths, update }
-                if input.is_field()
-                    && tree.as_field(*paths) == Some("key")
-                    && scope == Some(0)
-                    && self.set.is_empty() =>
-            {
-                input.with_key_through(*update)
-            }
             Node::Modify { paths, update } => {
                 self.visit(*update, scope, &Shape::UNKNOWN);
                 self.change(*paths, scope, input, true)
@@ -220,7 +238,11 @@ impl<'t> Expected<'t> {
         // A function may be meant for objects of several kinds, or be a loop that adds the field.
         if self.calls.is_empty() && !self.set.contains(&name) {
             self.dropped.extend(whole.lacks(name).then_some(name));
-            self.renamed.extend(whole.renaming().map(|filter| (filter, name)));
+            self.renamed.extend(whole.renaming().map(|filters| Renamed {
+                field: name,
+                filters,
+                set: self.set.clone(),
+            }));
         }
         whole.field(name)
     }
@@ -408,6 +430,9 @@ impl<'t> Expected<'t> {
     fn bind(&mut self, source: NodeId, binding: &'t Binding, scope: Scope, input: &Shape) -> Scope {
         let mut parts = vec![self.visit(source, scope, input)];
         let variables = match binding {
+            Binding::Variable if matches!(self.tree[source], Node::Literal(_) | Node::Constant(_)) => {
+                return self.declare(scope, Bound::Constant(source));
+            }
             Binding::Variable => parts,
             Binding::Patterns(patterns) if patterns.len() > 1 => vec![Shape::UNKNOWN; patterns[0].variables.len()],
             Binding::Patterns(patterns) => {
@@ -428,6 +453,17 @@ impl<'t> Expected<'t> {
     fn declare(&mut self, scope: Scope, bound: Bound) -> Scope {
         self.bindings.push((bound, scope));
         Some(self.bindings.len() - 1)
+    }
+
+    /// `None` unless all bindings in scope are constants. The first is the filter's argument, which is left out.
+    fn constants_of(&self, mut scope: Scope) -> Option<Vec<NodeId>> {
+        let mut constants = Vec::new();
+        while let Some(latest @ 1..) = scope {
+            let (Bound::Constant(id), outer) = self.bindings[latest] else { return None };
+            constants.insert(0, id);
+            scope = outer;
+        }
+        Some(constants)
     }
 
     fn outer(&self, scope: Scope, up: usize) -> Scope {

@@ -11,10 +11,10 @@ pub(crate) fn read_by(tree: &Tree) -> Option<Vec<String>> {
     (!passes || !fields.names.is_empty()).then_some(fields.names)
 }
 
-/// The only fields that its results can depend on, or `None` if a result may be the record itself.
-pub(crate) fn needed_by(tree: &Tree) -> Option<Vec<String>> {
+/// The only fields that a node's results can depend on, or `None` if a result may be the record itself.
+pub(crate) fn needed_by(tree: &Tree, id: NodeId) -> Option<Vec<String>> {
     let mut fields = Fields { tree, names: Vec::new() };
-    (!fields.passes(tree.root)?).then_some(fields.names)
+    (!fields.passes(id)?).then_some(fields.names)
 }
 
 /// It visits only the nodes whose input may be the record. No other node can reach the record, since it is never

@@ -44,7 +44,7 @@ impl Program {
 
     /// What the filter can do without, where records are objects.
     pub fn pushdown(&self) -> Pushdown {
-        let columns = limits::with_stack(|| fields::needed_by(&self.tree));
+        let columns = limits::with_stack(|| fields::needed_by(&self.tree, self.tree.root));
         Pushdown { columns, predicate: predicate::of_leading_selects(&self.tree), ..Pushdown::default() }
     }
 
@@ -65,8 +65,8 @@ impl Program {
     }
 
     /// A field that the filter reads from an object which it has built without one, as in `{id} | .email`.
-    pub fn dropped_field(&self, subject: Subject) -> Option<String> {
-        limits::with_stack(|| expected::dropped(&self.tree, subject))
+    pub fn dropped_field(&self) -> Option<String> {
+        limits::with_stack(|| expected::dropped(&self.tree))
     }
 
     /// Each name that the filter spells, as a field or as a string.

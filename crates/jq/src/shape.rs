@@ -18,8 +18,8 @@ enum Core {
     #[default]
     Unknown,
     Record,
-    /// A record whose keys have each gone through this filter.
-    Renamed(NodeId),
+    /// A record whose fields have each gone through these filters.
+    Renamed(Rc<[EntryFilter]>),
     /// An object that the filter has built, with these keys.
     Built(Rc<[String]>),
     /// What `to_entries` has made of one field of such an object, or of a record.
@@ -28,6 +28,14 @@ enum Core {
     Entry,
     /// An array such as `[., $records]`. For each item that holds records, it has how many arrays are around them.
     Tuple(Rc<[Option<usize>]>),
+}
+
+/// A filter that gets what `to_entries` makes of a field.
+#[derive(Clone, PartialEq)]
+pub(crate) struct EntryFilter {
+    pub node: NodeId,
+    /// The constant of each variable in its scope, the latest last.
+    pub variables: Vec<NodeId>,
 }
 
 impl Shape {
@@ -53,8 +61,8 @@ impl Shape {
         matches!(&self.core, Core::Built(keys) if self.depth == 0 && keys.iter().all(|key| key != name))
     }
 
-    pub fn renaming(&self) -> Option<NodeId> {
-        if let (0, Core::Renamed(filter)) = (self.depth, &self.core) { Some(*filter) } else { None }
+    pub fn renaming(&self) -> Option<Rc<[EntryFilter]>> {
+        if let (0, Core::Renamed(filters)) = (self.depth, &self.core) { Some(filters.clone()) } else { None }
     }
 
     /// Whether it is what `to_entries` makes of a field of a known object.
@@ -62,14 +70,16 @@ impl Shape {
         self.depth == 0 && matches!(self.core, Core::Field(_))
     }
 
-    /// The shape of such a field once its key has gone through `filter`.
-    pub fn with_key_through(&self, filter: NodeId) -> Self {
-        match &self.core {
-            Core::Field(whole) if **whole == Self::RECORD => {
-                Self { depth: 0, core: Core::Field(Rc::new(Self { depth: 0, core: Core::Renamed(filter) })) }
-            }
-            _ => Self::UNKNOWN,
-        }
+    /// The shape of such a field once it has gone through `filter`.
+    pub fn through(&self, filter: EntryFilter) -> Self {
+        let Core::Field(whole) = &self.core else { return Self::UNKNOWN };
+        let earlier = match &whole.core {
+            Core::Record => &[][..],
+            Core::Renamed(filters) => filters,
+            _ => return Self::UNKNOWN,
+        };
+        let renamed = Core::Renamed(earlier.iter().cloned().chain([filter]).collect());
+        Self { depth: 0, core: Core::Field(Rc::new(Self { depth: 0, core: renamed })) }
     }
 
     pub fn tuple(items: &[Self]) -> Self {

@@ -24,13 +24,20 @@ impl From<Key<'_>> for OwnedKey {
     }
 }
 
+impl OwnedKey {
+    /// A key that is spelt the same.
+    pub fn as_key(&self) -> Key<'_> {
+        match self {
+            Self::Number(number) => Key::Number(*number),
+            Self::Text(text) => Key::Json(text),
+            Self::Unknown => Key::Json(UNKNOWN_KEY),
+        }
+    }
+}
+
 impl fmt::Display for OwnedKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Number(number) => number.fmt(f),
-            Self::Text(text) => f.write_str(text),
-            Self::Unknown => f.write_str(UNKNOWN_KEY),
-        }
+        self.as_key().fmt(f)
     }
 }
 

@@ -3,6 +3,7 @@
 mod calls;
 mod equal;
 mod failures;
+mod fields;
 mod records;
 mod typed;
 

@@ -140,13 +140,29 @@ fn a_mistyped_column_is_refused_after_the_record_is_rebuilt() {
         "to_entries | map({key, value: (.value | trim)}) | from_entries | .prcie",
         r#"walk(if type == "string" then trim else . end) | .prcie"#,
         "with_entries(.key |= ascii_downcase) | select(.id) | .prcie",
+        r#"with_entries(.key = "x" + .key) | .prcie"#,
+        r#"with_entries(.key += "_" | .key |= ascii_downcase) | .prcie"#,
+        r#"with_entries(if .key == "Price" then .key = "price" end) | .prcie"#,
+        r#"with_entries(select(.value != "") | {key: (.key | ascii_downcase), value}) | .prcie"#,
+        r#"{Price: "price"} as $names | with_entries(.key |= ($names[.] // .)) | .prcie"#,
+        "def low: ascii_downcase; .Tax = 2 | [to_entries[] | .key |= low] | from_entries | .prcie",
         "{id, price: .Price} | .prcie",
         "{id} + {n: 1} | .m = 2 | map_values(.) | del(.prcie)",
         "pick(.id) | select(.prcie)",
     ] {
         workspace.run(job(csv(), filter, json!({}))).assert_failed("InvalidSpec", "reads the field \"prcie\"");
     }
+    for gone in [r#"if .key == "id" then .key = "n" end"#, r#"select(.key != "id")"#] {
+        let filter = format!("with_entries({gone}) | .id");
+        workspace.run(job(csv(), &filter, json!({}))).assert_failed("InvalidSpec", "reads the field \"id\"");
+    }
     let cases = [
+        (r#"with_entries(if .value == "5" then .key = "five" end) | [.five, .Price]"#, r#"["5",null]"#),
+        (r#"with_entries({key: .value, value: .key}) | .["5"]"#, r#""Price""#),
+        (r#"with_entries(.key = .key + .value) | .id1"#, r#""1""#),
+        (r#"with_entries(.key = ("a", "b")) | .b"#, r#""5""#),
+        (r#".id as $id | with_entries(.key += $id) | .id1"#, r#""1""#),
+        (r#"{Price: "price"} as $names | with_entries(.key |= ($names[.] // .)) | .price"#, r#""5""#),
         ("with_entries(.key |= ascii_downcase) | .price", r#""5""#),
         (r#"with_entries(.key = "x" + .key) | .xid"#, r#""1""#),
         (r#"with_entries(if .key == "id" then .key = "n" end) | .n"#, r#""1""#),

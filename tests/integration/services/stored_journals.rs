@@ -91,7 +91,10 @@ fn with_a_setting_whose_name_sounds_like_a_secret() {
 #[test]
 fn after_an_incremental_run_over_a_table_that_committed_nothing() {
     let all = std::fs::read_to_string(repository("tests/samples/table-journals-v1.json")).unwrap();
-    for (mapper, has_new_rows) in [("http", true), ("http", false), ("python", true)] {
+    let cases = [("http", true, None), ("http", false, None), ("python", true, None)];
+    for (mapper, has_new_rows, lost) in
+        cases.into_iter().chain(["http", "python"].map(|mapper| (mapper, true, Some(10))))
+    {
         let db = Db::new(Server::Postgres);
         // A ledger knows its input's server by a digest, and each test has a database of its own.
         let was = serde_json::from_str::<Value>(&all).unwrap()[mapper]["database"].take();
@@ -109,6 +112,7 @@ fn after_an_incremental_run_over_a_table_that_committed_nothing() {
             db.sql("INSERT INTO asked SELECT n, n FROM generate_series(1, 199, 2) n");
         }
         db.sql("ANALYZE asked");
+        lost.iter().for_each(|n| _ = db.sql(&format!("DELETE FROM asked WHERE n = {n}")));
         db.workspace.write("calls", "");
         let batches = go_on(&db.workspace, &stored, "", changes);
         let sent = batches.iter().flat_map(|batch| serde_json::from_str::<Vec<Value>>(batch).unwrap());
@@ -116,8 +120,10 @@ fn after_an_incremental_run_over_a_table_that_committed_nothing() {
         paid.extend(sent.map(|row| row["n"].to_string()));
         paid.extend(stored["paid"].as_array().unwrap().iter().map(Value::to_string));
         let numbers = (0..200).filter(|n| has_new_rows || n % 2 == 0);
-        assert_eq!(sorted(paid), sorted(numbers.clone().map(|n| n.to_string()).collect()));
-        let expected = requests(numbers.chain((mapper == "http").then_some(1000)));
+        // Only the batch that has lost a row is another request.
+        let repeated = lost.into_iter().flat_map(|_| [8, 12, 14]);
+        assert_eq!(sorted(paid), sorted(numbers.clone().chain(repeated).map(|n| n.to_string()).collect()), "{mapper}");
+        let expected = requests(numbers.filter(|n| Some(*n) != lost).chain((mapper == "http").then_some(1000)));
         assert_eq!(sorted(lines(&db.workspace.parts("out"))), expected);
     }
 }

@@ -75,6 +75,10 @@ impl TableDesign {
         self.columns.is_empty()
     }
 
+    pub fn names(&self) -> Vec<&str> {
+        self.columns.iter().map(|column| column.name.as_str()).collect()
+    }
+
     pub(crate) fn column(&self, name: &str) -> Option<&NewColumn> {
         self.columns.iter().find(|column| column.name == name)
     }

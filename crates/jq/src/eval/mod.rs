@@ -62,9 +62,19 @@ impl<'a> Machine<'a> {
         self.each(self.tree.root, &Scope::default(), input.into(), &mut |item| out(item.value))
     }
 
-    /// The first result of a node that uses no variable.
-    pub fn run_node(&self, id: NodeId, input: Value<'a>) -> Result<'a, Option<Value<'a>>> {
-        self.first(id, &Scope::default(), input)
+    /// The results of a node in whose scope there are only `variables`, each a constant.
+    pub fn run_node(&self, id: NodeId, variables: &[NodeId], input: Value<'a>) -> Result<'a, Vec<Value<'a>>> {
+        let mut scope = Scope::default();
+        for constant in variables {
+            let value = self.first(*constant, &scope, Value::Null)?;
+            scope = scope.with(Bound::Variable(value.unwrap_or_default()));
+        }
+        let mut results = Vec::new();
+        self.each::<()>(id, &scope, input.into(), &mut |item| {
+            results.push(item.value);
+            Ok(())
+        })?;
+        Ok(results)
     }
 
     /// Runs a tree that was parsed with one variable.

@@ -166,7 +166,12 @@ impl FileInput {
         self.has_cells() || self.format == Format::Parquet
     }
 
-    /// Whether those columns are all of strings.
+    /// Whether each file's header or footer decides its columns, so that another file may have other ones.
+    pub fn has_columns_by_file(&self) -> bool {
+        matches!(self.format, Format::Csv | Format::Parquet) && self.columns.is_empty()
+    }
+
+    /// Whether the columns are all of strings.
     pub fn has_cells(&self) -> bool {
         self.format == Format::Csv || self.pattern.is_some()
     }

@@ -86,8 +86,9 @@ impl FileInputFormat {
         notes.extend(self.notes(&packing, &planned).await?);
         // The files of earlier runs may have had a column that the new ones lack.
         #[cfg(feature = "jq")]
-        if done.is_none_or(|done| !done.history.has_commits) {
-            super::filter_fields::check(&self.job.spec, &self.spec, &packing, &planned).await?;
+        if done.is_none_or(|done| !done.history.has_commits) || !self.spec.has_columns_by_file() {
+            let read = crate::pipeline::fields::ReadFields::of(&self.job.spec);
+            super::filter_fields::check(read, &self.spec, &packing, &planned).await?;
         }
         notes.extend(columns::unite(&self.job.spec, &self.spec, &packing, &mut planned, earlier).await?);
         let all_columns = columns::of_new_table(&self.job.spec, &self.spec, &packing, &planned).await?;

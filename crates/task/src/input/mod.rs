@@ -8,7 +8,7 @@ mod custom;
 mod empty;
 mod files;
 #[cfg(feature = "jq")]
-pub(crate) mod filter_fields;
+mod filter_fields;
 mod hints;
 mod listing;
 mod locality;

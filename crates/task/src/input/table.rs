@@ -43,6 +43,18 @@ impl TableInputFormat {
         Ok(plan)
     }
 
+    /// Refuses a filter that reads a column which the table lacks.
+    #[cfg(feature = "jq")]
+    async fn check_fields(&self, database: &Database) -> Result<()> {
+        let read = crate::pipeline::fields::ReadFields::of(&self.job.spec);
+        if read.lacked_by(&[]).is_empty() {
+            return Ok(());
+        }
+        let design = mapjob_databases::design_of(database, &self.spec).await?;
+        let columns = design.names();
+        read.lacked_by(&columns).first().map_or(Ok(()), |lacked| Err(read.refusal(lacked, &columns).about(self.name())))
+    }
+
     async fn overlap(&self, database: &Database) -> Result<Option<Overlap>> {
         let spec = &self.job.spec;
         let Some(output) = &spec.output.database else { return Ok(None) };
@@ -76,6 +88,8 @@ impl InputFormat for TableInputFormat {
         let input = &self.job.spec.input;
         let database = self.database().await?;
         let mut plan = mapjob_databases::plan(&database, &self.spec, input.limit, self.snapshot.as_deref()).await?;
+        #[cfg(feature = "jq")]
+        self.check_fields(&database).await?;
         if let Some(overlap) = self.overlap(&database).await? {
             overlap.guard(&mut plan, None)?;
         }
@@ -116,6 +130,8 @@ pub(super) struct NewRows {
 impl IncrementalInput for NewRows {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
         let (table, database) = (&self.table, self.table.database().await?);
+        #[cfg(feature = "jq")]
+        table.check_fields(&database).await?;
         let overlap = table.overlap(&database).await?;
         let range_of = |gap: InputSplit| match gap.extent {
             Extent::Table(range) => Ok(range),

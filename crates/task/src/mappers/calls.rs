@@ -9,6 +9,9 @@ use mapjob_mapper::{Key, Record};
 use mapjob_model::Result;
 use sha2::{Digest, Sha256};
 
+/// A batch of long records is cut short at about this many bytes.
+pub(super) const LARGEST_BATCH: usize = 4 << 20;
+
 /// All that makes a call the same call, part by part.
 #[derive(Clone, Default)]
 pub(super) struct CallDigest(Sha256);

@@ -1,8 +1,10 @@
 //! The built-in `jq`.
 
+use std::sync::Mutex;
+
 use mapjob_formats::typed;
 use mapjob_jq::{Choice, Evaluator, Failure, Host, Program, Subject};
-use mapjob_mapper::internal::{BlockMapper, Demand, Fault, RecordLoop, map_blocks};
+use mapjob_mapper::internal::{BlockMapper, Demand, Fault, RecordLoop, lock, map_blocks};
 use mapjob_mapper::{Input, MapRunner, Origin, Output, RecordBatch, Records, Reporter, TaskContext};
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
 use mapjob_model::{Error, Predicate, Pushdown, Reason, Result};
@@ -10,6 +12,7 @@ use mapjob_model::{Error, Predicate, Pushdown, Reason, Result};
 use super::built::Built;
 use super::choice::{self, Chooser};
 use super::jq_check::{self, FilterCheck};
+use super::mistyped::Unseen;
 
 const SETTING: &str = "mapper.jq";
 
@@ -61,14 +64,18 @@ impl MapRunner for Jq {
             let chosen = united.map(|united| typed::choose(united.clone(), &choice.steps)).transpose()?;
             choice::name_columns(chosen.as_ref(), output)?;
         }
+        let follows_mapper = task.stage.place > 0 && task.stage.takes.is_unparsed;
+        let unseen = follows_mapper.then(|| Mutex::new(Unseen::new(&self.program)));
         map_blocks(task, input, output, || {
             Ok(Running {
                 program: &self.program,
                 evaluator: Self::evaluator(&self.program, task)?,
                 records: RecordLoop::default(),
                 check: check(),
+                unseen: unseen.as_ref(),
             })
-        })
+        })?;
+        unseen.map_or(Ok(()), |unseen| lock(&unseen).check(SETTING))
     }
 
     fn pushdown(&self) -> Pushdown {
@@ -83,16 +90,18 @@ fn environment(task: &TaskContext) -> Result<impl Iterator<Item = (String, Strin
     Ok(own.chain(task.literal_env()?).filter(|(name, _)| name != ASSIGNMENT_VARIABLE))
 }
 
-struct Running<'p> {
+struct Running<'p, 'u> {
     program: &'p Program,
     evaluator: Evaluator<'p>,
     records: RecordLoop,
     check: FilterCheck<'p>,
+    unseen: Option<&'u Mutex<Unseen<'p>>>,
 }
 
-impl BlockMapper for Running<'_> {
+impl BlockMapper for Running<'_, '_> {
     fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
-        let Self { program, evaluator, records: record_loop, check } = self;
+        let Self { program, evaluator, records: record_loop, check, unseen } = self;
+        unseen.iter().for_each(|unseen| lock(unseen).look_at(records));
         let host = Attempt { origin, reporter: output.reporter().clone() };
         check.check(origin, records, &host.reporter)?;
         mapjob_jq::with_stack(|| {

@@ -11,7 +11,7 @@ use mapjob_model::{Error, Reason, Result, Warning};
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-use crate::input::filter_fields::missing_field;
+use crate::pipeline::fields::missing_field;
 
 /// Which strings of the job's records a column or a folder has given. Those of JSON itself compare as in jq.
 pub(super) fn cells(program: &Program, feed: &Feed) -> Option<Box<dyn Columns>> {
@@ -98,14 +98,6 @@ fn folder_is_no_column(setting: &str, field: &str) -> Error {
     Error::new(Reason::InvalidSpec, message)
 }
 
-fn dropped_before(setting: &str, field: &str) -> Error {
-    let message = format!(
-        "{setting} reads the field {field:?} of an object that it has built without one, and so gets null. Mend the name, keep \
-         the field in that object, or put `?` after it"
-    );
-    Error::new(Reason::InvalidSpec, message)
-}
-
 fn added_beside(setting: &str, field: &str, column: &str) -> Error {
     let message = format!(
         "{setting} sets the field {field:?}, and so would add it and leave the column {column:?} as it is. Mend the name, \
@@ -127,7 +119,7 @@ fn is_slip_for(field: &str, column: &str) -> bool {
     is_swapped && field.len() > 3 || is_spelt_alike(field, column)
 }
 
-/// jq takes a missing field for null, so a mistyped column would choose no row and still succeed.
+/// Compares a filter with the columns of each file. Planning has looked only for fields that no file has.
 pub(super) struct FilterCheck<'p> {
     program: &'p Program,
     /// The setting that holds the filter.
@@ -136,10 +128,6 @@ pub(super) struct FilterCheck<'p> {
     expected: Vec<String>,
     /// The fields that it sets, if records have columns.
     assigned: Vec<String>,
-    /// A field that it reads from an object of its own that lacks it.
-    dropped: Option<String>,
-    /// Set if it reads fields of rows with columns after it has changed their keys, and planning has not looked for them.
-    renames: Option<Subject>,
     has_columns: bool,
     /// Whether another file may have a column that this one lacks. Planning has then looked for it.
     may_differ: bool,
@@ -154,16 +142,11 @@ impl<'p> FilterCheck<'p> {
         let may_differ = feed.has_columns_by_file;
         let has_columns = feed.has_columns;
         let assigned = if has_columns { program.assigned_fields_of(subject) } else { Vec::new() };
-        let dropped = program.dropped_field(subject);
-        let renames = Some(subject)
-            .filter(|_| has_columns && !may_differ && !program.fields_lost_in_renaming(subject, &[]).is_empty());
         Self {
             program,
             setting,
             expected,
             assigned,
-            dropped,
-            renames,
             has_columns,
             may_differ,
             deleted: feed.deleted.clone(),
@@ -190,21 +173,12 @@ impl<'p> FilterCheck<'p> {
         if self.checked.as_ref() == Some(origin) {
             return Ok(());
         }
-        if let Some(field) = &self.dropped {
-            return Err(dropped_before(self.setting, field));
-        }
         // JSON may leave out any key, but one that a folder of the file has is surely meant to come from there.
         let is_folder = |field: &str| hive::folders_of(&origin.source).any(|(key, _)| key == field);
         let fields: Vec<_> = self.expected.iter().filter(|field| self.has_columns || is_folder(field)).collect();
-        let needs_none = fields.is_empty() && self.assigned.is_empty() && self.renames.is_none();
+        let needs_none = fields.is_empty() && self.assigned.is_empty();
         let Some(columns) = (if needs_none { Some(Vec::new()) } else { columns() }) else { return Ok(()) };
         self.checked = Some(origin.clone());
-        if let Some(subject) = self.renames {
-            let columns: Vec<_> = columns.iter().map(String::as_str).collect();
-            if let Some(field) = self.program.fields_lost_in_renaming(subject, &columns).first() {
-                return Err(missing_field(self.setting, field, None).about(&origin.source));
-            }
-        }
         let is_unread = |column: &str| self.program.names().all(|name| name != column);
         for field in self.assigned.iter().filter(|field| !columns.contains(field)) {
             if let Some(column) = columns.iter().find(|column| is_slip_for(field, column) && is_unread(column)) {

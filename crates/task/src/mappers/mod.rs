@@ -1,5 +1,6 @@
 //! The mappers that a spec can name.
 
+mod batch_search;
 mod built;
 mod calls;
 mod choice;
@@ -11,6 +12,8 @@ mod http;
 mod jq;
 #[cfg(feature = "jq")]
 mod jq_check;
+#[cfg(feature = "jq")]
+mod mistyped;
 mod pass_through;
 mod pattern;
 mod places;

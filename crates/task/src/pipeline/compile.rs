@@ -19,6 +19,8 @@ pub fn check(spec: &MapJobSpec) -> Result<Pipeline> {
     if spec.output.files.is_some() {
         WriteOptions::new(spec)?;
     }
+    #[cfg(feature = "jq")]
+    super::fields::ReadFields::of(spec).check_built_objects()?;
     Ok(pipeline)
 }
 

@@ -28,7 +28,7 @@ fn of_files(files: &FileInput, feed: Feed) -> Feed {
         has_columns: files.has_columns(),
         stems_from_columns: files.has_columns(),
         has_cells: files.has_cells(),
-        has_columns_by_file: matches!(files.format, Format::Csv | Format::Parquet) && files.columns.is_empty(),
+        has_columns_by_file: files.has_columns_by_file(),
         has_folder_fields: files.takes_partitions(),
         is_unparsed: files.format == Format::Jsonl,
         delimiter: files.delimiter.clone(),

@@ -6,6 +6,8 @@ mod chain;
 mod compile;
 mod compiled;
 mod describe;
+#[cfg(feature = "jq")]
+pub(crate) mod fields;
 mod joints;
 mod link;
 

@@ -27,6 +27,7 @@ impl Call {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Member {
     pub source: Arc<str>,
     pub key: String,

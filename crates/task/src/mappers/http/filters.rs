@@ -13,7 +13,6 @@ use memchr::memmem;
 
 use super::answers::Answers;
 use super::batch::Batch;
-use super::mistyped::mistyped_field;
 use super::numbering::ShortReply;
 use super::pairing::Pairing;
 use super::paths::Path;
@@ -22,6 +21,7 @@ use super::service::Service;
 use super::unescaped::has_unescaped_value;
 use super::unseen_fields::UnseenFields;
 use crate::mappers::jq_check::{self, FilterCheck};
+use crate::mappers::mistyped::mistyped_field;
 
 const URL_FROM: &str = "mapper.http.urlFrom";
 const BODY: &str = "mapper.http.body";

@@ -14,7 +14,6 @@ mod exchange;
 mod filters;
 mod health;
 mod meaning;
-mod mistyped;
 mod notice;
 mod numbering;
 mod pairing;

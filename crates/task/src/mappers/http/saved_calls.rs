@@ -59,6 +59,11 @@ impl<'a> SavedCalls<'a> {
         Call { batch, key, idempotency_key, path, body }
     }
 
+    /// Whether an earlier attempt got any reply to it.
+    pub fn has(&self, call: &Call) -> Result<bool> {
+        self.meter.journal.as_ref().map_or(Ok(false), |journal| Ok(!journal.get(&call.key)?.is_empty()))
+    }
+
     pub fn get(&self, call: &Call) -> Result<Saved> {
         let mut saved = Saved::default();
         let Some(journal) = &self.meter.journal else { return Ok(saved) };

@@ -17,6 +17,7 @@ use super::frame::{Frame, Function, Message, Reply, garbled};
 use super::interpreter::{IN_A_CALL, Interpreter, listen};
 use super::request::Request;
 use super::results::Results;
+use crate::mappers::batch_search::BatchSearch;
 use crate::mappers::calls::{CallDigest, Repeats, save_length};
 use crate::mappers::reorder::Reorder;
 use crate::subprocess::process::TICK;
@@ -79,11 +80,24 @@ impl<'a> Metered<'a> {
         Self { task, meter, digest, records_each, starts, calls_each, lanes, reorder, calls: 0, reused: HashMap::new() }
     }
 
+    pub fn search<T>(&self) -> Option<BatchSearch<T>> {
+        BatchSearch::new(self.meter.journal.as_deref(), self.task.stage.takes.keys, self.records_each)
+    }
+
+    pub fn has_answer(&self, request: &Request) -> Result<bool> {
+        let Some(journal) = &self.meter.journal else { return Ok(false) };
+        Ok(!journal.get(&self.key_of(request)?)?.is_empty())
+    }
+
+    fn key_of(&self, request: &Request) -> Result<CallKey> {
+        Ok(request.add_to(self.digest.clone(), self.task.stage.takes.kind)?.key())
+    }
+
     pub fn call(&mut self, mut request: Request, all: &mut [Interpreter], results: &mut Results<'_, '_>) -> Result<()> {
         let (reporter, number) = (&self.task.reporter, self.calls);
         self.calls += 1;
         let key = match self.meter.journal {
-            Some(_) => request.add_to(self.digest.clone(), self.task.stage.takes.kind)?.key(),
+            Some(_) => self.key_of(&request)?,
             None => CallKey::default(),
         };
         if let Some(entry) = self.earlier_answer(key)? {

@@ -4,8 +4,8 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use mapjob_mapper::internal::RecordKind;
-use mapjob_mapper::{BadRecord, Block, Origin, Output, RecordBatch, Records, TaskContext, ValueType};
+use mapjob_mapper::internal::{OwnedKey, RecordKind};
+use mapjob_mapper::{BadRecord, Block, Origin, Output, Record, RecordBatch, Records, TaskContext, ValueType};
 use mapjob_model::spec::Python;
 use mapjob_model::{Error, Result};
 
@@ -17,13 +17,13 @@ use super::request::Request;
 use super::results::Results;
 use super::row_type::RowType;
 use super::shim::marks_records;
+use crate::mappers::batch_search::BatchSearch;
+use crate::mappers::calls::LARGEST_BATCH;
 
 /// An interpreter works on one request while the next waits for it.
 const REQUESTS_EACH: usize = 2;
 /// The most records of a request to `map`, and about their bytes.
 const MAP_REQUEST: (usize, usize) = (1024, 128 << 10);
-/// A batch of long records is cut short at about this many bytes. So is a request to an async `map`.
-const LARGEST_BATCH: usize = 4 << 20;
 /// A request of typed rows takes batch after batch up to about this many bytes, so that two of them fit a pipe.
 const ROWS_REQUEST: usize = 384 << 10;
 
@@ -36,6 +36,8 @@ pub(super) struct Session<'a, 'w> {
     results: Results<'a, 'w>,
     /// If it is set, a request is one call, and it sends them.
     metered: Option<Metered<'a>>,
+    /// It cuts the batches until one is met whose length is saved.
+    search: Option<BatchSearch<HeldRecord>>,
     /// That of the piece in hand, and of all records in `next`.
     row_type: Option<Arc<RowType>>,
     /// The request that is being filled.
@@ -47,6 +49,18 @@ pub(super) struct Session<'a, 'w> {
     rows_of_piece: u64,
     /// The columns of typed input, for a split that turns out to have no rows.
     no_rows: Option<(Origin, RecordBatch)>,
+}
+
+struct HeldRecord {
+    origin: Origin,
+    key: OwnedKey,
+    value: Vec<u8>,
+}
+
+impl HeldRecord {
+    fn record(&self) -> Record<'_> {
+        Record { key: self.key.as_key(), value: &self.value }
+    }
 }
 
 impl<'a, 'w> Session<'a, 'w> {
@@ -65,6 +79,7 @@ impl<'a, 'w> Session<'a, 'w> {
             kind: task.stage.takes.kind,
             interpreters,
             results: Results::new(task, output),
+            search: metered.as_ref().and_then(Metered::search),
             metered,
             row_type: None,
             next: Request::default(),
@@ -102,12 +117,14 @@ impl<'a, 'w> Session<'a, 'w> {
                 self.reach(start)?;
                 limit = self.limit();
             }
-            if let Err(why) = self.next.push(origin, record, self.kind, self.row_type.as_ref()) {
-                let error = format!("the record cannot be given to Python: {why}");
-                self.results.change_backlog(0, 1);
-                let bad = BadRecord { key: record.key.to_string(), error, bytes: record.value.into() };
-                self.task.reporter.bad_record(&origin.source, bad)?;
+            if let Some(search) = &mut self.search {
+                let held = HeldRecord { origin: origin.clone(), key: record.key.into(), value: record.value.into() };
+                let is_last = search.has_given_up();
+                search.push(held, record.value.len());
+                self.send_found(is_last)?;
+                continue;
             }
+            self.push(origin, record)?;
             if self.next.count >= limit.0 || self.next.size() >= limit.1 {
                 self.send()?;
                 limit = self.limit();
@@ -116,6 +133,32 @@ impl<'a, 'w> Session<'a, 'w> {
         if self.function == Function::Map && self.sent.len() < self.interpreters.len() {
             self.send()?;
         }
+        Ok(())
+    }
+
+    fn push(&mut self, origin: &Origin, record: Record<'_>) -> Result<()> {
+        let Err(why) = self.next.push(origin, record, self.kind, self.row_type.as_ref()) else { return Ok(()) };
+        let error = format!("the record cannot be given to Python: {why}");
+        self.results.change_backlog(0, 1);
+        let bad = BadRecord { key: record.key.to_string(), error, bytes: record.value.into() };
+        self.task.reporter.bad_record(&origin.source, bad)
+    }
+
+    /// Sends the batches that the search has cut. Their lengths are not saved, so that a later attempt searches too.
+    fn send_found(&mut self, is_last: bool) -> Result<()> {
+        while let (Some(search), Some(metered)) = (&mut self.search, &self.metered) {
+            let is_saved = |batch: &[HeldRecord]| {
+                let mut request = Request::default();
+                let mut push =
+                    |held: &HeldRecord| request.push(&held.origin, held.record(), self.kind, self.row_type.as_ref());
+                Ok(batch.iter().all(|held| push(held).is_ok()) && metered.has_answer(&request)?)
+            };
+            let Some(batch) = search.next(is_last, is_saved)? else { break };
+            batch.iter().try_for_each(|held| self.push(&held.origin, held.record()))?;
+            self.next.start = None;
+            self.send()?;
+        }
+        self.search.take_if(|_| is_last);
         Ok(())
     }
 
@@ -153,6 +196,7 @@ impl<'a, 'w> Session<'a, 'w> {
     /// Comes before a record is added. The batch in hand ends where a saved one starts.
     fn reach(&mut self, start: Start) -> Result<()> {
         if start.saved_length.is_some() {
+            self.send_found(true)?;
             self.send()?;
         }
         if self.next.is_empty() {
@@ -164,6 +208,7 @@ impl<'a, 'w> Session<'a, 'w> {
     /// A batch holds the records of one file, unless the files are the records.
     pub(super) fn end_piece(&mut self) -> Result<()> {
         self.rows_of_piece = 0;
+        self.send_found(true)?;
         let takes_batches = matches!(self.function, Function::MapBatch | Function::MapArrow);
         if takes_batches && (self.kind != RecordKind::Path || self.task.stage.gives.needs_files) {
             self.send()

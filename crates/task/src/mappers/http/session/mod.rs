@@ -25,10 +25,10 @@ use super::reply_check::ReplyCheck;
 use super::saved_calls::SavedCalls;
 use super::service::Service;
 use super::suspects::Suspects;
+use crate::mappers::batch_search::BatchSearch;
+use crate::mappers::calls::LARGEST_BATCH;
 use crate::mappers::reorder::Reorder;
 
-/// A batch of long records is cut short at about this many bytes.
-const LARGEST_BATCH: usize = 4 << 20;
 /// So many calls, with about so many bytes of records, wait for a place among those in flight.
 const MOST_QUEUED: (usize, usize) = (1024, 8 << 20);
 const TICK: Duration = Duration::from_millis(50);
@@ -54,6 +54,8 @@ pub(super) struct Session<'a, 'w> {
     next: (Batch, usize),
     /// The length that an earlier attempt gave that batch.
     saved_length: Option<usize>,
+    /// It cuts the batches until one is met whose length is saved.
+    search: Option<BatchSearch<Member>>,
     /// The calls that have no answer yet, and the bytes of their records.
     open: (usize, usize),
     /// The records that have been read, and are not yet mapped or found bad.
@@ -94,6 +96,7 @@ impl<'a, 'w> Session<'a, 'w> {
             service,
             filters: Filters::new(programs, service, task),
             answers: &programs.answers,
+            search: BatchSearch::new(meter.journal.as_deref(), task.stage.takes.keys, http.batch_size as usize),
             saved: SavedCalls::new(service, meter.clone(), task.stage.takes.keys),
             dispatcher: Dispatcher::new(Caller::new(service, ReplyCheck::new(service, programs, task), meter, task))?,
             output,
@@ -128,8 +131,16 @@ impl<'a, 'w> Session<'a, 'w> {
                 continue;
             };
             if let Some(length) = self.saved.batch_length(&member)? {
+                self.send_found(true)?;
                 self.send()?;
                 self.saved_length = Some(length);
+            }
+            if let Some(search) = &mut self.search {
+                let bytes = member.text.len();
+                let is_last = search.has_given_up();
+                search.push(member, bytes);
+                self.send_found(is_last)?;
+                continue;
             }
             self.next.1 += member.text.len();
             self.next.0.members.push(member);
@@ -142,6 +153,7 @@ impl<'a, 'w> Session<'a, 'w> {
     }
 
     pub fn finish(&mut self) -> Result<()> {
+        self.send_found(true)?;
         self.send()?;
         self.take_answers(|session| session.open.0 > 0 || session.witness.is_some() || !session.suspects.is_empty())?;
         self.filters.finish()?;
@@ -193,6 +205,23 @@ impl<'a, 'w> Session<'a, 'w> {
         };
         let bad = BadRecord { key: record.key.to_string(), error: error.into(), bytes: record.value.into() };
         self.task.reporter.bad_record(source, bad).map(|()| None)
+    }
+
+    /// Sends the batches that the search has cut. Their lengths are not saved, so that a later attempt searches too.
+    fn send_found(&mut self, is_last: bool) -> Result<()> {
+        while let Some(search) = &mut self.search {
+            let is_saved = |members: &[Member]| {
+                let batch = Batch { members: members.into(), ..Batch::default() };
+                let Ok(Some((path, body))) = self.filters.request(&batch) else { return Ok(false) };
+                self.saved.has(&self.saved.call(batch, path, body))
+            };
+            let Some(members) = search.next(is_last, is_saved)? else { break };
+            self.saved_length = Some(members.len());
+            self.next.0.members = members;
+            self.send()?;
+        }
+        self.search.take_if(|_| is_last);
+        Ok(())
     }
 
     fn send(&mut self) -> Result<()> {
