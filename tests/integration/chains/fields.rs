@@ -47,6 +47,11 @@ fn after_a_program_it_is_refused_if_no_record_has_it_and_they_have_one_like_it()
     for first in [python("def map(row): return {'price': row['Price']}"), shell("sed s/Price/price/")] {
         let then = |filter: &str| of_prices(json!([first, {"jq": filter}]));
         then("select(.prcie != null)").run().assert_failed("InvalidSpec", "though they have \"price\"");
+        let upper = |field: &str| then(&format!("with_entries(.key |= ascii_upcase) | .{field}"));
+        for field in ["PRCIE", "price"] {
+            upper(field).run().assert_failed("InvalidSpec", "though they have \"price\"");
+        }
+        assert_eq!(upper("PRICE").output(), "\"5\"\n\"\"\n");
         assert_eq!(then("select(.error != null)").output(), "");
         assert_eq!(then("[.price, .prices]").output(), "[\"5\",null]\n[\"\",null]\n");
     }

@@ -164,6 +164,7 @@ fn nothing_but_blank_replies_after_many_values_are_not_committed_until_result_sa
         ("{}", "{n: $record.n, score}"),
         (r#"{"data":[]}"#, "{n: $record.n, score}"),
         (r#"{"request_id":"r","score":null,"data":null}"#, "{n: $record.n, score}"),
+        (r#"{"score":""}"#, "{n: $record.n, score}"),
         ("null", "$record + . | del(.request_id)"),
         (r#"{"score":null}"#, "$record + . | del(.request_id)"),
     ];

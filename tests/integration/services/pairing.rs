@@ -203,9 +203,12 @@ fn a_reply_that_lacks_an_item_and_is_numbered_anew_is_not_committed() {
         let service = renumbering(first, |n| n != 1);
         in_batches(&service, ".", result).run().assert_failed("MapperFailed", "3 items for 4 records");
     }
+    // No reply is whole.
     let service = renumbering(0, |n| n % 4 != 1);
-    let job = Job::new(&service, numbered(0..40)).http(json!({"batchSize": 4, "result": BY_INDEX}));
-    job.run().assert_failed("MapperFailed", "3 items for 4 records");
+    for count in [4, 40] {
+        let job = Job::new(&service, numbered(0..count)).http(json!({"batchSize": 4, "result": BY_INDEX}));
+        job.run().assert_failed("MapperFailed", "3 items for 4 records");
+    }
 }
 
 #[test]
@@ -228,7 +231,7 @@ fn either_way_on_from_a_short_reply_keeps_the_whole_ones() {
 
 #[test]
 fn a_search_or_a_rerank_may_answer_the_first_records_of_a_batch_alone() {
-    let rules: [fn(usize) -> bool; 3] = [|n| n != 3 && n != 41, |n| n % 4 < 2, |n| n / 4 % 2 == 0];
+    let rules: [fn(usize) -> bool; 3] = [|n| n != 3 && n != 41, |n| n % 4 < 2 || n == 47, |n| n / 4 % 2 == 0];
     for is_hit in rules {
         let service = Service::start(move |call| {
             let rows = call.json();

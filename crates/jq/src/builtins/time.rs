@@ -144,7 +144,8 @@ fn parse<'a>(text: Value<'a>, format: &Value<'a>) -> Result<'a> {
 /// The seconds since the epoch. They are given as digits, since a double has no room for nanoseconds.
 fn parse_iso8601(value: Value<'_>) -> Result<'_> {
     let Some(text) = value.as_str() else { return fail("parse_iso8601 input must be a string") };
-    let Some(pieces) = timestamp::parse(text) else {
+    let is_within_a_day = |offset: Offset| offset.seconds().abs() < 24 * 3600;
+    let Some(pieces) = timestamp::parse(text).filter(|own| own.to_numeric_offset().is_none_or(is_within_a_day)) else {
         return fail(format_args!("date \"{text}\" is not an ISO 8601 time, such as 2026-12-31T23:59:59.5+01:00"));
     };
     let Some((time, offset)) = pieces.time().zip(pieces.to_numeric_offset()) else {

@@ -11,21 +11,34 @@ use serde::de::IgnoredAny;
 
 /// Shorter names are often one letter apart.
 const SHORTEST_NAME: usize = 4;
+/// Records with more keys than this between them have data for keys.
+const MOST_KEYS: usize = 10_000;
 
 /// The fields that a filter reads, and that no result of the mapper before it has had yet.
 pub(super) struct Unseen<'p> {
     program: &'p Program,
     /// Each with a field of those results that is spelt almost the same, once there has been one.
     fields: Vec<(String, Option<String>)>,
+    /// The fields that it reads once it has changed the keys, and that none of `keys` becomes.
+    renamed: Vec<String>,
+    keys: BTreeSet<String>,
 }
 
 impl<'p> Unseen<'p> {
     pub fn new(program: &'p Program) -> Self {
         let fields = program.expected_fields_of(Subject::default());
-        Self { program, fields: fields.into_iter().map(|field| (field, None)).collect() }
+        let fields = fields.into_iter().map(|field| (field, None)).collect();
+        Self { program, fields, renamed: program.fields_lost_in_renaming(&[]), keys: BTreeSet::new() }
     }
 
     pub fn look_at(&mut self, records: Records<'_>) {
+        if !self.renamed.is_empty() {
+            let mut new: BTreeSet<_> = records.iter().flat_map(|record| keys_of(record.value)).collect();
+            new.retain(|key| !self.keys.contains(key));
+            let lost = self.program.fields_lost_in_renaming(&Vec::from_iter(new.iter().map(String::as_str)));
+            self.keys.append(&mut new);
+            self.renamed.retain(|field| lost.contains(field) && self.keys.len() <= MOST_KEYS);
+        }
         // A name that is not plain ASCII has several spellings in JSON.
         let is_plain = |field: &str| field.bytes().all(|byte| byte.is_ascii_alphanumeric() || b" _-.".contains(&byte));
         let is_absent = |field: &str| memmem::find(records.bytes, format!("\"{field}\"").as_bytes()).is_none();
@@ -43,7 +56,9 @@ impl<'p> Unseen<'p> {
 
     /// For the end of a split.
     pub fn check(&self, setting: &str) -> Result<()> {
-        let Some((field, Some(alike))) = self.fields.iter().find(|(_, alike)| alike.is_some()) else { return Ok(()) };
+        let old_key = |field| Some((field, self.keys.iter().find(|key| is_one_letter_apart(String::as_str(field), key))?));
+        let plain = self.fields.iter().find_map(|(field, alike)| Some((field, alike.as_ref()?)));
+        let Some((field, alike)) = plain.or(self.renamed.iter().find_map(old_key)) else { return Ok(()) };
         let message = format!(
             "{setting} reads the field {field:?}, which no record of the split has, though they have {:?}. Mend the name, or \
              if that is meant, put `?` after it",

@@ -2,34 +2,21 @@
 //!
 //! A search or a rerank rightly answers fewer records than it got, but it soon shows a gap among its numbers.
 
-use std::sync::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use mapjob_jq::IndexField;
-use mapjob_mapper::internal::lock;
 use mapjob_model::{Error, Reason, Result};
 use memchr::memmem;
-
-use super::health::STREAK;
 
 pub(super) struct Numbering {
     /// The field's name in its quotes, as a reply spells it.
     key: String,
     first: usize,
-    seen: Mutex<Seen>,
+    /// Whether a reply has skipped or repeated a number, as none does whose items are numbered anew.
+    has_gap: AtomicBool,
 }
 
-/// What a process has seen of the replies.
-#[derive(Default)]
-struct Seen {
-    /// Whether one has skipped or repeated a number, as none does whose items are numbered anew.
-    has_gap: bool,
-    /// The most items of one that has answered every record.
-    longest_whole: usize,
-    /// How many have answered most of their records, but not all.
-    nearly_whole: usize,
-}
-
-/// A reply that has fewer items than its batch has records, and no gap among their numbers.
+/// A reply that has fewer items than its batch has records.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) struct ShortReply {
     items: usize,
@@ -40,23 +27,17 @@ impl Numbering {
     /// `is_in_string` is for JSON within a string of the reply, such as a model's.
     pub fn new(IndexField { name, first }: IndexField, is_in_string: bool) -> Self {
         let quote = if is_in_string { r#"\""# } else { r#"""# };
-        Self { key: format!("{quote}{name}{quote}"), first, seen: Mutex::default() }
+        Self { key: format!("{quote}{name}{quote}"), first, has_gap: false.into() }
     }
 
     pub fn note(&self, reply: &str, records: usize) -> Option<ShortReply> {
         let mut numbers = self.numbers(reply);
         numbers.sort_unstable();
         let items = numbers.len();
-        let mut seen = lock(&self.seen);
         if !numbers.into_iter().eq(self.first..self.first + items) {
-            seen.has_gap = true;
-        } else if items == records {
-            seen.longest_whole = seen.longest_whole.max(items);
-        } else if (1..records).contains(&items) {
-            seen.nearly_whole += usize::from(2 * items > records);
-            return Some(ShortReply { items, records });
+            self.has_gap.store(true, Relaxed);
         }
-        None
+        (1..records).contains(&items).then_some(ShortReply { items, records })
     }
 
     /// They are found in the text, since a reply of embeddings is slow to parse a second time.
@@ -69,10 +50,9 @@ impl Numbering {
         memmem::find_iter(reply.as_bytes(), &self.key).filter_map(number).collect()
     }
 
-    /// Judges a split's shortest reply, when all have come. With a limit such as `top_n`, no whole reply is longer.
+    /// Judges a split's shortest reply, when all have come.
     pub fn check(&self, ShortReply { items, records }: ShortReply) -> Result<()> {
-        let seen = lock(&self.seen);
-        if seen.has_gap || seen.longest_whole <= items && seen.nearly_whole < STREAK {
+        if self.has_gap.load(Relaxed) {
             return Ok(());
         }
         let message = format!(

@@ -31,13 +31,13 @@ pub(super) fn presence(value: &Value, path: &[PathStep]) -> Presence {
     }
 }
 
-/// Whether there is anything but nulls, and arrays and objects of them, at the end of `path`.
+/// Whether there is anything but nulls and empty strings, and arrays and objects of them, at the end of `path`.
 pub(super) fn has_value(value: &Value, path: &[PathStep]) -> bool {
     match path {
         [PathStep::Field(name), rest @ ..] => has_value(&value[name], rest),
         [PathStep::Item, rest @ ..] => items(value).any(|item| has_value(item, rest)),
         [] if value.is_array() || value.is_object() => items(value).any(|item| has_value(item, path)),
-        [] => !value.is_null(),
+        [] => !value.is_null() && value != "",
     }
 }
 
