@@ -14,15 +14,29 @@ from timing import PEERS, Command, Json, Peer, Result, Session, call, require_eq
 
 ENVIRONMENT = Path.home() / ".cache/mapjob-peers/frames"
 PACKAGES = ["ray[data]==2.61.*", "daft==0.7.*", "onnxruntime", "tokenizers==1.0.*", "huggingface-hub"]
+PACKAGES += ["adbc-driver-postgresql"]
 FRAMES = PEERS / "frames.py"
 EMBEDDING = PEERS.parent.parent / "examples/embed-table/job.yaml"
 
 
 def interpreter() -> str:
-    if not (ENVIRONMENT / "bin/ray").exists():
+    installed = ENVIRONMENT / "installed"
+    if not installed.exists() or installed.read_text().split() != PACKAGES:
         call(sys.executable, "-m", "venv", ENVIRONMENT)
         call(ENVIRONMENT / "bin/pip", "install", "-q", *PACKAGES)
+        installed.write_text("\n".join(PACKAGES))
     return str(ENVIRONMENT / "bin/python")
+
+
+def imported(function: str) -> Json:
+    """The mapper that runs a function of the peers' own file."""
+    source = f"import sys\nsys.path.append({str(PEERS)!r})\nfrom frames import {function}"
+    return {"python": {"source": source, "interpreter": interpreter()}}
+
+
+def alone(*command: str | Path) -> Command:
+    """With only loopback, no peer can look for a cloud's metadata server, or report its use."""
+    return ["unshare", "--net", "--map-root-user", *shell('ip link set lo up && exec "$@"', *command)]
 
 
 def race(session: Session, work: str, job: Command, peers: list[Peer], rows: str) -> Iterator[Result]:
@@ -47,23 +61,17 @@ def python(session: Session) -> Iterator[Result]:
             session, f"{count}.{kind}", lambda to: session.duckdb(f"COPY ({query}) TO '{to}' (FORMAT {kind})")
         )
 
-    def mapper(imported: str) -> Json:
-        source = f"import sys\nsys.path.append({str(PEERS)!r})\nfrom frames import {imported}"
-        return {"python": {"source": source, "interpreter": program}}
-
     def peer(name: str, work: str, source: Path, speed_up: float) -> Peer:
-        # With only loopback, neither can look for a cloud's metadata server, or report its use.
-        alone = ["unshare", "--net", "--map-root-user", *shell('ip link set lo up && exec "$@"')]
-        return Peer(name, [*alone, program, FRAMES, work, source, session.theirs], speed_up)
+        return Peer(name, alone(program, FRAMES, work, source, session.theirs), speed_up)
 
     lines, typed = orders("json"), orders("parquet")
-    job = session.job(files(lines, format="jsonl"), mapper=mapper("row as map"))
+    job = session.job(files(lines, format="jsonl"), mapper=imported("row as map"))
     peers = [peer("Daft's row function", "daft-map", lines, 3), peer("Ray Data's map", "ray-map", lines, 5)]
     rows = "SELECT id, domain, cents FROM read_ndjson('{}')"
     yield from race(session, f"A cheap Python map, {count:,} JSON rows", job, peers, rows)
 
     source = files(typed, format="parquet", columns=["id", "state", "total", "note"])
-    job = session.job(source, {"format": "parquet"}, mapper=mapper("columns as map_arrow"))
+    job = session.job(source, {"format": "parquet"}, mapper=imported("columns as map_arrow"))
     peers = [
         peer("Daft's batch function", "daft-batches", typed, 1),
         peer("Ray Data's map_batches", "ray-batches", typed, 1),

@@ -1,6 +1,8 @@
 """The work of the Python rows in Ray Data, in Daft and in a bare loop.
 
     frames.py ray-map|ray-batches|daft-map|daft-batches IN OUT
+    frames.py daft-FUNCTION IN OUT
+    frames.py blobs COUNT SIZE OUT
     frames.py loop IN OUT MODULE
 
 Each imports only what it needs, since the whole process is timed.
@@ -10,6 +12,7 @@ import json
 import os
 import runpy
 import sys
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +21,22 @@ BATCH_SIZE = 65536
 
 def row(record: dict[str, Any]) -> dict[str, Any]:
     return {"id": record["id"], "domain": record["email"].partition("@")[2], "cents": record["total"] * 100}
+
+
+def checksum(record: dict[str, Any]) -> dict[str, Any]:
+    return {"id": record["id"], "size": len(record["data"]), "sum": zlib.crc32(record["data"])}
+
+
+def blobs(count: str, size: str, target: str) -> None:
+    """Writes values that do not compress, as those of images do not, in row groups of about 32 MB."""
+    import random
+
+    import pyarrow
+    import pyarrow.parquet
+
+    chance = random.Random(1)
+    rows = pyarrow.table({"id": range(int(count)), "data": [chance.randbytes(int(size)) for _ in range(int(count))]})
+    pyarrow.parquet.write_table(rows, target, row_group_size=32_000_000 // int(size), use_dictionary=False)
 
 
 def columns(batch: Any) -> Any:
@@ -54,6 +73,17 @@ def with_daft(work: str, source: str, target: str) -> None:
     import daft
 
     integer, text = daft.DataType.int64(), daft.DataType.string()
+    of_bytes = {"checksum": (checksum, {"size": integer, "sum": integer})}
+    if work in of_bytes:
+        mapper, types = of_bytes[work]
+
+        def values(key: int, data: bytes) -> dict[str, Any]:
+            return mapper({"id": key, "data": data})
+
+        function = daft.func(values, return_dtype=daft.DataType.struct({"id": integer, **types}), unnest=True)
+        rows = daft.read_parquet(source)
+        rows.select(function(rows["id"], rows["data"])).write_parquet(target, compression="zstd")
+        return
     if work == "map":
 
         def fields(key: int, email: str, total: int) -> dict[str, Any]:
@@ -94,7 +124,7 @@ def loop(source: str, target: str, module: str) -> None:
 
 if __name__ == "__main__":
     engine, _, kind_of_work = sys.argv[1].partition("-")
-    if engine == "loop":
-        loop(*sys.argv[2:5])
+    if engine in ("loop", "blobs"):
+        (loop if engine == "loop" else blobs)(*sys.argv[2:5])
     else:
         (with_ray if engine == "ray" else with_daft)(kind_of_work, sys.argv[2], sys.argv[3])

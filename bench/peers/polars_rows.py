@@ -16,7 +16,32 @@ ORDERS = {
 PLACED = pl.col("placed").str.to_datetime("%Y-%m-%d %H:%M:%S", time_unit="us", cache=False)
 
 
+ITEM = pl.Struct({"sku": pl.String, "count": pl.Int32, "price": pl.Float64})
+BASKETS = {"id": pl.Int64, "customer": pl.Struct({"name": pl.String, "country": pl.String}), "items": pl.List(ITEM)}
+TOTAL = pl.col("total")
+
+
+def computed(source: str) -> pl.LazyFrame:
+    tier = pl.when(TOTAL > 15000).then(pl.lit("gold")).when(TOTAL > 5000).then(pl.lit("silver"))
+    columns = {"gross": TOTAL * 1.19, "tier": tier.otherwise(pl.lit("plain")), "is_paid": pl.col("state") == "paid"}
+    return pl.scan_parquet(source).select("id", **columns, placed="placed")
+
+
+def half(source: str) -> pl.LazyFrame:
+    return pl.scan_parquet(source).filter(pl.col("id") % 2 == 0).select("id", "total")
+
+
+def items(source: str) -> pl.LazyFrame:
+    rows = pl.scan_ndjson(source, schema=BASKETS).select("id", pl.col("customer").struct["country"], "items")
+    return rows.explode("items").unnest("items").select("id", "country", "sku", sum=pl.col("count") * pl.col("price"))
+
+
+WORKS = {work.__name__: work for work in (computed, half, items)}
+
+
 def frame(work: str, source: str) -> pl.LazyFrame:
+    if work in WORKS:
+        return WORKS[work](source)
     if work == "csv":
         return pl.scan_csv(source, schema=ORDERS).with_columns(PLACED)
     if work in ("filter", "partition"):

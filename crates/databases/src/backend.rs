@@ -15,6 +15,8 @@ use crate::reply::Cells;
 
 /// A server that has been idle this long has sent its answer, or never got the statement.
 const IDLE_SECONDS: u32 = 5;
+/// How long a split may keep others waiting for its rows while its client sends nothing.
+const STALLED_SECONDS: u32 = 10;
 /// How long the question about a backend may take, as in a pooler's queue.
 const ANSWER_TIME: Duration = Duration::from_secs(8);
 
@@ -50,6 +52,24 @@ impl Backend {
         let sql = format!("SELECT count(*), {} FROM {working}", server_identity(engine));
         let Ok(Ok(reply)) = tokio::time::timeout(ANSWER_TIME, other.run(&sql)).await else { return false };
         reply.rows.first().is_some_and(|row| row.text(0) == "0" && row.text(1) == self.server)
+    }
+
+    /// Ends each split that keeps it waiting and whose client has stalled. No timeout of PostgreSQL reaches into a COPY.
+    pub async fn end_stalled_splits(&self, other: &mut Link, engine: Engine) {
+        if engine != Engine::Postgres {
+            return;
+        }
+        let sql = format!(
+            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE pid = ANY (pg_blocking_pids({})) \
+             AND starts_with(query, {}) AND wait_event = 'ClientRead' \
+             AND state_change < now() - interval '{STALLED_SECONDS}s' AND {}::text = {}",
+            self.id,
+            engine.literal(postgres::DIRECT_COPY),
+            server_identity(engine),
+            engine.literal(&self.server)
+        );
+        // Another user's session is waited for as any other.
+        drop(tokio::time::timeout(ANSWER_TIME, other.run(&sql)).await);
     }
 
     /// Words for whoever holds the lock that it waits for. `None` too where that cannot be known.

@@ -51,6 +51,7 @@ impl LockWatch {
         loop {
             sleep((started.elapsed() / 4).clamp(SHORTEST_PAUSE, LONGEST_PAUSE)).await;
             let Ok(mut other) = Link::open_once(database).await else { continue };
+            self.backend.end_stalled_splits(&mut other, database.engine()).await;
             match self.backend.lock_holder(&mut other, database.engine()).await {
                 Some(holder) => {
                     self.holder = Some(holder);

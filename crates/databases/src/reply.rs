@@ -1,4 +1,4 @@
-//! What a server sends back for a statement.
+//! What a server is sent in a load, and what it sends back for a statement.
 
 use std::time::Duration;
 
@@ -8,6 +8,17 @@ use crate::values::Row;
 
 /// Rows of a slow query are handed on after this long a pause, though their block is not full.
 pub(crate) const PAUSE: Duration = Duration::from_millis(200);
+
+/// Where a load puts its rows.
+#[derive(Clone, Default, PartialEq)]
+pub(crate) struct Target {
+    /// A table, and perhaps the list of the columns that the rows have.
+    pub sql: String,
+    /// Whether the rows are those of binary COPY. If not, they are in COPY's text format, or the list that follows VALUES.
+    pub is_binary: bool,
+    /// Set if it is the user's own table: its bare name, and those of all its columns.
+    pub direct: Option<(String, Vec<String>)>,
+}
 
 /// The result of a statement, as text.
 #[derive(Default)]
@@ -39,6 +50,9 @@ impl Cells {
 pub(crate) trait RowSink: Send {
     /// Takes a row, and says whether it is time to flush.
     fn push(&mut self, row: &Row) -> bool;
+
+    /// The same for the fields of binary COPY. `None` asks for their text.
+    fn push_binary(&mut self, fields: &[Option<&[u8]>]) -> Option<bool>;
 
     /// Hands on what it holds, waiting for room. An error ends the read.
     fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;

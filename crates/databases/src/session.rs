@@ -13,7 +13,7 @@ use crate::failure::{Failure, Outcome};
 use crate::kind::Kind;
 use crate::locks::LockWatch;
 use crate::postgres;
-use crate::reply::{Cells, Reply, RowSink};
+use crate::reply::{Cells, Reply, RowSink, Target};
 use crate::table::{Column, Origin};
 use crate::watch::{Pulse, WatchedSink, answer};
 
@@ -141,11 +141,10 @@ impl Session {
         Ok(())
     }
 
-    /// Loads rows into a table, in COPY's text format or as the list that follows VALUES.
-    pub async fn load(&mut self, table: &str, rows: Vec<u8>) -> Outcome<()> {
+    pub async fn load(&mut self, target: &Target, rows: Vec<u8>) -> Outcome<()> {
         self.watch(async |link| match link {
-            Link::Postgres(link) => link.load(table, rows).await,
-            Link::MySql(link) => link.load(table, rows).await,
+            Link::Postgres(link) => link.load(target, rows).await,
+            Link::MySql(link) => link.load(&target.sql, rows).await,
         })
         .await
     }

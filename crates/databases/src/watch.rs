@@ -125,6 +125,11 @@ impl<S: RowSink> RowSink for WatchedSink<'_, S> {
         self.0.push(row)
     }
 
+    fn push_binary(&mut self, fields: &[Option<&[u8]>]) -> Option<bool> {
+        self.1.has_new_rows.store(true, Relaxed);
+        self.0.push_binary(fields)
+    }
+
     async fn flush(&mut self) -> Result<()> {
         self.1.is_held_back.store(true, Relaxed);
         let flushed = self.0.flush().await;

@@ -27,6 +27,8 @@ pub struct ReadOptions {
     /// Whether each of the lines will be parsed as JSON.
     pub(crate) expects_json: bool,
     pub(crate) keeps_nan: bool,
+    #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
+    pub(crate) offers_rows: bool,
     pub(crate) block_size: usize,
     /// How much of a file's text may be read.
     pub(crate) read_limit: u64,
@@ -70,6 +72,7 @@ impl ReadOptions {
             dialect,
             expects_json: false,
             keeps_nan: false,
+            offers_rows: false,
             block_size: BLOCK_SIZE,
             read_limit: u64::MAX,
         })
@@ -92,6 +95,12 @@ impl ReadOptions {
     #[must_use]
     pub fn keeping_nan(self, keeps_nan: bool) -> Self {
         Self { keeps_nan, ..self }
+    }
+
+    /// Whether typed rows may come in place of the JSON that they stand for.
+    #[must_use]
+    pub fn offering_rows(self, offers_rows: bool) -> Self {
+        Self { offers_rows, ..self }
     }
 
     /// Reads by the comma where the settings say `separator: auto`.

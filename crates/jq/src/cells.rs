@@ -19,6 +19,9 @@ pub trait Columns {
     /// `before` is the record's JSON up to the text, unless the text is computed or a literal.
     fn is_cell(&self, file: Option<&str>, text: &str, before: Option<&str>) -> bool;
 
+    /// Whether [`Self::is_cell`] needs `before` to be right.
+    fn needs_record(&self, file: Option<&str>) -> bool;
+
     /// Whether the cell's column could have had no other type, so that it may stand for an amount or a flag.
     fn is_untyped(&self, file: Option<&str>, text: &str) -> bool;
 }
@@ -89,7 +92,11 @@ impl<'a> Cells<'a> {
             return Ok(());
         }
         let is_number = |text: &Text<'a>| match text {
-            Text::Borrowed(text) => self.record_before(text).is_some() && spells_number(text) && self.include(text),
+            Text::Borrowed(text) => {
+                (self.record.is_empty() || self.record_before(text).is_some())
+                    && spells_number(text)
+                    && self.include(text)
+            }
             Text::Owned(text) => spells_number(text) && self.is_untyped(text) && self.is_copy(text),
         };
         let (what, advice) = match (operation, values) {
@@ -132,7 +139,8 @@ impl<'a> Cells<'a> {
 
     /// Whether the record has the same text, as it does after a function such as `ascii_downcase` has changed nothing.
     fn is_copy(&self, text: &str) -> bool {
-        memchr::memmem::find(self.record.as_bytes(), format!(":\"{text}\"").as_bytes()).is_some()
+        self.record.is_empty()
+            || memchr::memmem::find(self.record.as_bytes(), format!(":\"{text}\"").as_bytes()).is_some()
     }
 
     /// `None` unless the text is a part of the record's own.

@@ -1,17 +1,15 @@
 //! Filters that only choose rows and columns, so that each value of a result is one of the record's, with its type.
 
-use mapjob_model::{ColumnStep, Predicate};
+use mapjob_model::ColumnStep;
 
 use crate::node::{Literal, Node, NodeId, Tree};
 use crate::results::Results;
-use crate::{Program, limits, parse, predicate};
+use crate::{Program, limits, parse};
 
 /// A filter made of `select`, `del`, `pick` and objects such as `{id, sum: .total}`, joined by `|`.
 pub struct Choice {
     /// Gives a result for each time that a record is kept. It is absent if all are.
     pub test: Option<Program>,
-    /// Where this is decided for a record, it says what `test` would.
-    pub predicate: Predicate,
     pub steps: Vec<ColumnStep>,
     /// Whether a record may be kept more than once, as by `select(.tags[] == "new")`.
     pub may_repeat: bool,
@@ -27,21 +25,15 @@ impl Choice {
             let others = stages.iter().filter(|stage| !is_select(stage));
             let steps = others.map(|stage| column_step(&tree, *stage)).collect::<Option<_>>()?;
             let Some(last) = stages.iter().rposition(is_select) else {
-                return Some(Self { test: None, predicate: Predicate::Constant(true), steps, may_repeat: false });
+                return Some(Self { test: None, steps, may_repeat: false });
             };
-            let leading = predicate::of_leading_selects(&tree).filter(|_| stages[..last].iter().all(is_select));
             let may_repeat = stages
                 .iter()
                 .filter_map(|stage| tree.as_select(*stage))
                 .any(|test| Results::of(&tree, test, Results::ONE).may_repeat);
             let end = tree.add(Node::Literal(Literal::Null));
             tree.root = stages[..=last].iter().rfold(end, |rest, stage| tree.add(Node::Pipe(*stage, rest)));
-            Some(Self {
-                test: Some(Program::of(tree)),
-                predicate: leading.unwrap_or(Predicate::Opaque),
-                steps,
-                may_repeat,
-            })
+            Some(Self { test: Some(Program::of(tree)), steps, may_repeat })
         })
     }
 }

@@ -1,8 +1,9 @@
 //! Runs a program over records.
 
+use mapjob_text::Leads;
+
 use crate::builtins::{Context, Surroundings};
 use crate::eval::Machine;
-use crate::flat_runner::FlatRunner;
 use crate::json::{Malformed, Reader, to_text, write_result};
 use crate::stop::Stop;
 use crate::value::Value;
@@ -10,10 +11,13 @@ use crate::{Columns, Host, Program, with_stack};
 
 /// A program with one thread's values.
 pub struct Evaluator<'p> {
-    program: &'p Program,
-    constants: Vec<Value<'p>>,
-    surroundings: Surroundings,
-    flat: Option<FlatRunner<'p>>,
+    pub(crate) program: &'p Program,
+    pub(crate) constants: Vec<Value<'p>>,
+    pub(crate) surroundings: Surroundings,
+    /// Where the lines of a batch have had their fields.
+    pub(crate) leads: Leads<Option<usize>>,
+    /// How many more batches are deferred without a try.
+    pub(crate) pause: u32,
     line: Vec<u8>,
 }
 
@@ -34,8 +38,8 @@ impl<'p> Evaluator<'p> {
     /// `environment` becomes `$ENV`, and its `TZ` is the zone of `localtime`.
     pub fn new(program: &'p Program, environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let constants = program.tree.build_constants();
-        let (surroundings, flat) = (Surroundings::new(environment), FlatRunner::new(program));
-        Self { program, constants, surroundings, flat, line: Vec::new() }
+        let surroundings = Surroundings::new(environment);
+        Self { program, constants, surroundings, leads: Leads::default(), pause: 0, line: Vec::new() }
     }
 
     /// Names the strings of a record that are cells. Two timestamps then compare as times, and a comparison that jq would
@@ -94,14 +98,9 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        let Self { program, constants, surroundings, flat, line } = self;
+        let Self { program, constants, surroundings, line, .. } = self;
         let start = reader.position();
         let context = Context { surroundings, host, record };
-        match flat.as_mut().and_then(|flat| flat.run(reader, constants, &context, line)) {
-            Some(true) => return emit(line).map_err(Failure::Emit),
-            Some(false) => return Ok(()),
-            None => *reader = reader.back_at(start),
-        }
         let input = reader.value(program.fields.as_deref()).map_err(unreadable)?;
         let partial = (program.fields.is_some() && matches!(input, Value::Object(_))).then(|| input.clone());
         let mut failure = None;
@@ -120,10 +119,9 @@ impl<'p> Evaluator<'p> {
             failure = write(result).err();
             if failure.is_some() { Err(Box::new(Stop::Enough)) } else { Ok(()) }
         };
-        let ran = match program.has_argument {
-            true => machine.run_with(input, Reader::borrowing(record).value(None).map_err(unreadable)?, &mut sink),
-            false => machine.run(input, &mut sink),
-        };
+        let argument =
+            program.has_argument.then(|| Reader::borrowing(record).value(None)).transpose().map_err(unreadable)?;
+        let ran = machine.each_result(program.tree.root, argument.into_iter(), input, &mut sink);
         let Err(stop) = ran else { return Ok(()) };
         let text = |value| to_text(value).map(|text| text.to_string()).unwrap_or_default();
         Err(match *stop {

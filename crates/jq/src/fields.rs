@@ -8,11 +8,11 @@ pub(crate) fn read_by(tree: &Tree) -> Option<Vec<String>> {
     let mut fields = Fields { tree, names: Vec::new() };
     let passes = fields.passes(tree.root)?;
     // A record that is written out is built whole, so a filter that names no field gains nothing.
-    (!passes || !fields.names.is_empty()).then_some(fields.names)
+    (!passes || !fields.names.is_empty()).then(|| fields.names.into_iter().map(String::from).collect())
 }
 
 /// The only fields that a node's results can depend on, or `None` if a result may be the record itself.
-pub(crate) fn needed_by(tree: &Tree, id: NodeId) -> Option<Vec<String>> {
+pub(crate) fn needed_by(tree: &Tree, id: NodeId) -> Option<Vec<&str>> {
     let mut fields = Fields { tree, names: Vec::new() };
     (!fields.passes(id)?).then_some(fields.names)
 }
@@ -21,7 +21,7 @@ pub(crate) fn needed_by(tree: &Tree, id: NodeId) -> Option<Vec<String>> {
 /// bound to a variable, put into another value or thrown as an error.
 struct Fields<'t> {
     tree: &'t Tree,
-    names: Vec<String>,
+    names: Vec<&'t str>,
 }
 
 impl Fields<'_> {
@@ -31,7 +31,7 @@ impl Fields<'_> {
             Node::Identity => return Some(true),
             Node::Empty | Node::Literal(_) | Node::Constant(_) | Node::Environment | Node::Variable { .. } => {}
             Node::Access { target, step, .. } => match (self.passes(*target)?, step) {
-                (true, Step::Field(name)) if !self.names.contains(name) => self.names.push(name.clone()),
+                (true, Step::Field(name)) if !self.names.contains(&name.as_str()) => self.names.push(name),
                 (_, Step::Field(_)) | (false, Step::Each) => {}
                 (false, Step::Index(key)) => self.consumes(&[*key])?,
                 (false, Step::Slice(from, to)) => self.consumes(&[*from, *to])?,

@@ -17,6 +17,7 @@
 //! ```
 
 mod arithmetic;
+mod batch;
 mod builtins;
 mod cells;
 mod choice;
@@ -26,8 +27,6 @@ mod eval;
 mod evaluator;
 mod expected;
 mod fields;
-mod flat;
-mod flat_runner;
 mod host;
 mod json;
 mod limits;
@@ -46,6 +45,7 @@ mod stop;
 mod tests;
 mod value;
 
+pub use batch::{BatchInput, BatchResults, Encoder, Wanted};
 pub use cells::Columns;
 pub use choice::Choice;
 pub use condition::{Condition, Field};

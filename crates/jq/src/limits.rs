@@ -70,6 +70,11 @@ thread_local! {
     static IN_USE: Cell<usize> = const { Cell::new(0) };
 }
 
+#[inline]
+pub(crate) fn memory_in_use() -> usize {
+    IN_USE.get()
+}
+
 /// How many more bytes this thread's values may take.
 #[inline]
 pub(crate) fn memory_left() -> usize {

@@ -3,7 +3,6 @@
 use mapjob_model::Pushdown;
 
 use crate::expected::Subject;
-use crate::flat::Flat;
 use crate::json::{Reader, to_text};
 use crate::node::{Literal, Node, Step, Tree};
 use crate::{expected, fields, limits, parse, predicate};
@@ -13,8 +12,6 @@ pub struct Program {
     pub(crate) tree: Tree,
     /// The only fields of a record that the filter can look at, if they are known.
     pub(crate) fields: Option<Vec<String>>,
-    /// How to do with less work, if the filter allows.
-    pub(crate) flat: Option<Flat>,
     expected: Vec<String>,
     pub(crate) has_argument: bool,
 }
@@ -28,8 +25,7 @@ impl Program {
     pub(crate) fn of(tree: Tree) -> Self {
         let expected = expected::of(&tree, Subject::default(), false);
         let fields = fields::read_by(&tree);
-        let flat = fields.as_ref().and_then(|fields| Flat::of(&tree, fields));
-        Self { fields, flat, expected, tree, has_argument: false }
+        Self { fields, expected, tree, has_argument: false }
     }
 
     /// A filter that may use `$name`, as under `jq --argjson`. It takes the general path.
@@ -39,12 +35,13 @@ impl Program {
         }
         let tree = limits::with_stack(|| parse::parse_with(filter, &[name]))?;
         let expected = limits::with_stack(|| expected::of(&tree, Subject::default(), false));
-        Ok(Self { expected, tree, fields: None, flat: None, has_argument: true })
+        Ok(Self { expected, tree, fields: None, has_argument: true })
     }
 
     /// What the filter can do without, where records are objects.
     pub fn pushdown(&self) -> Pushdown {
         let columns = limits::with_stack(|| fields::needed_by(&self.tree, self.tree.root));
+        let columns = columns.map(|names| names.into_iter().map(String::from).collect());
         Pushdown { columns, predicate: predicate::of_leading_selects(&self.tree), ..Pushdown::default() }
     }
 
@@ -100,6 +97,6 @@ impl Program {
     /// The same filter on the general path, on which every record is built whole. The results are the same.
     #[must_use]
     pub fn general(self) -> Self {
-        Self { fields: None, flat: None, ..self }
+        Self { fields: None, ..self }
     }
 }

@@ -4,8 +4,12 @@ use crate::builtins::{Context, Surroundings};
 use crate::eval::Machine;
 use crate::node::{Node, NodeId, Tree};
 use crate::shape::EntryFilter;
+use crate::stop::Stop;
 use crate::value::{Object, Value};
 use crate::{Host, Program, expected, fields, with_stack};
+
+/// So many keys may come of one.
+const MOST_KEYS: usize = 100;
 
 struct Quiet;
 
@@ -87,7 +91,7 @@ impl<'a> Renamer<'_, 'a> {
 
     /// The results of a node that looks at nothing of an entry but its key.
     fn of_key(&self, id: NodeId, key: &str) -> Option<Vec<Value<'a>>> {
-        let reads_only_key = fields::needed_by(self.tree, id)?.iter().all(|field| field == "key");
+        let reads_only_key = fields::needed_by(self.tree, id)?.iter().all(|field| *field == "key");
         reads_only_key.then(|| self.results(id, key))?
     }
 
@@ -97,6 +101,17 @@ impl<'a> Renamer<'_, 'a> {
 
     fn results(&self, id: NodeId, key: &str) -> Option<Vec<Value<'a>>> {
         let entry: Object<'a> = [("key".into(), key.to_string().into())].into_iter().collect();
-        self.machine.run_node(id, self.variables, entry.into()).ok()
+        let value = |constant: &NodeId| self.run(*constant, Vec::new(), Value::Null)?.pop();
+        self.run(id, self.variables.iter().map(value).collect::<Option<_>>()?, entry.into())
+    }
+
+    fn run(&self, id: NodeId, variables: Vec<Value<'a>>, input: Value<'a>) -> Option<Vec<Value<'a>>> {
+        let mut results = Vec::new();
+        let mut keep = |result| {
+            results.push(result);
+            if results.len() > MOST_KEYS { Err(Box::new(Stop::Enough)) } else { Ok(()) }
+        };
+        self.machine.each_result(id, variables.into_iter(), input, &mut keep).ok()?;
+        Some(results)
     }
 }

@@ -107,6 +107,12 @@ pub struct Reading {
     /// Whether the mapper reads the bare words `NaN` and `Infinity` in JSON. For any other they become strings.
     #[doc(hidden)]
     pub keeps_nan: bool,
+    /// Whether typed rows may come in place of the JSON that they stand for.
+    #[doc(hidden)]
+    pub takes_rows: bool,
+    /// Set if records go unchanged to a writer that takes typed rows: see [`crate::RecordWriter::columns`].
+    #[doc(hidden)]
+    pub written_columns: Option<Arc<crate::RecordBatch>>,
     #[doc(hidden)]
     pub columns: InputColumns,
     #[doc(hidden)]
@@ -135,6 +141,8 @@ impl Reading {
             detects_separator: true,
             expects_json: false,
             keeps_nan: false,
+            takes_rows: false,
+            written_columns: None,
             columns,
             pushdown,
             reporter,

@@ -42,7 +42,9 @@ impl<'a> Keys<'a> {
     }
 
     /// The keys of what follows the first `count` records, which take `bytes`.
-    pub(crate) fn after(self, count: u64, bytes: usize) -> Self {
+    #[doc(hidden)]
+    #[must_use]
+    pub fn after(self, count: u64, bytes: usize) -> Self {
         match self {
             Self::OffsetsFrom(offset) => Self::OffsetsFrom(offset + bytes as u64),
             Self::RowsFrom(row) => Self::RowsFrom(row + count),

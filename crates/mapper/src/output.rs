@@ -91,6 +91,12 @@ impl<'w> Output<'w> {
         self.writer.as_ref()?.row_type()
     }
 
+    /// See [`RecordWriter::columns`].
+    #[doc(hidden)]
+    pub fn columns(&self) -> Option<RecordBatch> {
+        self.writer.as_ref()?.columns()
+    }
+
     pub(crate) fn new(writer: Writer<'w>, reporter: Reporter, is_for_mapper: bool) -> Self {
         let trail = writer.wants_places().then(Trail::default);
         Self { writer: Some(writer), trail, due: is_for_mapper.then(Instant::now), ..Self::discarding(reporter) }

@@ -66,6 +66,12 @@ pub trait RecordWriter: Send {
         None
     }
 
+    /// Set if it takes any typed rows in place of their JSON: no rows, with the columns that it then writes.
+    #[doc(hidden)]
+    fn columns(&self) -> Option<RecordBatch> {
+        None
+    }
+
     /// The records that it has left out, if a record can fail to fit it.
     #[doc(hidden)]
     fn misfits(&mut self) -> Option<&mut Misfits> {

@@ -53,6 +53,11 @@ pub struct RecordLoop {
 }
 
 impl RecordLoop {
+    /// For records that were mapped in another way.
+    pub fn note_mapped(&mut self) {
+        self.has_mapped = true;
+    }
+
     pub fn map_each(
         &mut self,
         origin: &Origin,

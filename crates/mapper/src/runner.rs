@@ -20,6 +20,12 @@ pub trait MapRunner: Send + Sync {
         Ok(false)
     }
 
+    /// Whether it takes typed rows among its text, in place of the JSON that they stand for.
+    #[doc(hidden)]
+    fn takes_rows(&self, _task: &TaskContext, _writer_takes_rows: bool) -> bool {
+        false
+    }
+
     /// What of the input it can do without.
     #[doc(hidden)]
     fn pushdown(&self) -> Pushdown {

@@ -150,7 +150,7 @@ impl Scalar<'_> {
     }
 
     /// Whether every string compares with this value by the order of text alone, and with no doubt.
-    pub(crate) fn is_plain_beside_text(&self, accepts: Accepts) -> bool {
+    pub fn is_plain_beside_text(&self, accepts: Accepts) -> bool {
         match self {
             Self::Null => true,
             Self::Bool(_) | Self::Int(_) | Self::Float(_) => false,

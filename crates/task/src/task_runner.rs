@@ -14,7 +14,7 @@ use mapjob_mapper::internal::{Meter, RateLimiter};
 use mapjob_mapper::{InputFormat, MapRunner, Origin, Reading, RecordWriter, Shape, TaskContext};
 use mapjob_model::spec::{Format, RateLimit};
 use mapjob_model::task::Receipt;
-use mapjob_model::{Error, Extent, InputColumns, InputSplit, Result};
+use mapjob_model::{Error, Extent, InputColumns, InputSplit, Reason, Result};
 use tokio::runtime::Handle;
 use tracing::Instrument;
 
@@ -137,8 +137,14 @@ impl TaskRunner {
             task.meter.journal = Some(attempt.journal.get_or_init(|| journal).clone());
         }
         let destination = to.clone();
-        let (pending, bad_records) =
-            attempt.on_thread(self.job.spec.progress_timeout, move || task.stage(&destination)).await?;
+        let staged = attempt.on_thread(self.job.spec.progress_timeout, move || task.stage(&destination)).await;
+        // Rows that go straight into a table collide with those of an attempt that has committed meanwhile.
+        if staged.as_ref().is_err_and(|error| error.reason == Reason::BadOutput)
+            && let Ok(Settled::Committed(slot)) = to.settle(id.split).await
+        {
+            return Ok(slot.receipt);
+        }
+        let (pending, bad_records) = staged?;
         let receipt = Receipt {
             split: id.split,
             attempt: id.attempt,
@@ -305,6 +311,11 @@ impl MapOutput for Task {
             Extent::Table(range) => Some(range),
             _ => None,
         }
+    }
+
+    fn is_quick(&self) -> bool {
+        let spec = &self.tasks.job.spec;
+        self.pipeline.never_waits() && spec.bad_records.max == 0 && !matches!(self.split.extent, Extent::Custom(_))
     }
 
     fn scratch(&self) -> &Path {

@@ -4,6 +4,7 @@ mod calls;
 mod equal;
 mod failures;
 mod fields;
+mod paths;
 mod records;
 mod typed;
 

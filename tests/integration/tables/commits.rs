@@ -18,7 +18,7 @@ fn output_through(database: Database) -> TableOutput {
 }
 
 /// A table `t`, and a run that [`OWNER`] owns.
-fn owned(server: Server) -> (Db, TableOutput) {
+pub fn owned(server: Server) -> (Db, TableOutput) {
     let db = Db::new(server);
     db.sql("CREATE TABLE t (id int PRIMARY KEY, attempt int)");
     let output = output_through(db.database());
@@ -36,7 +36,7 @@ fn staged(output: &TableOutput, attempt: u32) -> TableWriter {
     writer
 }
 
-fn commit(writer: TableWriter) -> Result<bool> {
+pub fn commit(writer: TableWriter) -> Result<bool> {
     let claim =
         mapjob_databases::Commit { run: "run", owner: OWNER, name: "receipt/0", receipt: b"{}", ..Default::default() };
     RUNTIME.block_on(writer.commit(&claim, |_| unreachable!("no trigger drops a row")))

@@ -3,6 +3,7 @@
 mod commits;
 mod connections;
 mod creating;
+mod direct;
 mod examples;
 mod hidden_input;
 mod loading;

@@ -200,7 +200,8 @@ impl Db {
         snapshot: Option<&str>,
     ) -> mapjob_model::Result<Vec<String>> {
         let (database, input, shape) = (self.database(), input(fields), Shape::Text { keys: false });
-        let mut reader = RUNTIME.block_on(mapjob_databases::open_reader(&database, &input, range, snapshot, shape))?;
+        let mut reader =
+            RUNTIME.block_on(mapjob_databases::open_reader(&database, &input, range, snapshot, shape, None))?;
         let mut records = Vec::new();
         while let Some(block) = reader.next_block()? {
             let Block::Text(block) = block else { panic!("a block is not text") };

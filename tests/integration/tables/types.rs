@@ -143,6 +143,21 @@ fn every_type_has_its_documented_json_and_loads_back_whatever_the_servers_settin
 }
 
 #[test]
+fn every_type_is_copied_from_table_to_table_on_its_own() {
+    let db = Db::new(Server::Postgres);
+    let cases = [POSTGRES, POSTGRES_JSON_ONLY].concat();
+    fill(&db, &cases);
+    // One column of a type that goes as text would take the others with it.
+    for place in 0..cases.len() {
+        let query = format!("SELECT id, c{place} FROM t");
+        let output = json!({"database": {"secretName": "db", "table": "copy"}, "ifExists": "Append"});
+        db.workspace.run(json!({"input": Db::spec(json!({"query": query})), "output": output})).assert_succeeded();
+        let copied = db.sql(&format!("WITH gone AS (DELETE FROM copy RETURNING *) SELECT id, c{place} FROM gone"));
+        assert_eq!(copied, db.sql(&query), "{:?}", cases[place]);
+    }
+}
+
+#[test]
 fn random_numbers_and_times_come_out_as_postgres_itself_prints_them() {
     let db = Db::new(Server::Postgres);
     db.sql(
@@ -199,7 +214,7 @@ fn typed_rows_keep_the_sources_types_even_when_there_are_none() {
     db.sql("CREATE TABLE t (a int, b numeric(9,2), c numeric, d date, e timestamp, f bytea, g uuid, h real)");
     let fields = json!({"table": "t"});
     let (database, input, plan) = (db.database(), super::server::input(&fields), db.plan(&fields));
-    let open = mapjob_databases::open_reader(&database, &input, &plan.ranges[0], None, Shape::Rows);
+    let open = mapjob_databases::open_reader(&database, &input, &plan.ranges[0], None, Shape::Rows, None);
     let mut reader = super::server::RUNTIME.block_on(open).unwrap();
     let Some(Block::Rows(batch)) = reader.next_block().unwrap() else { panic!("no batch came") };
     let types: Vec<_> = batch.schema().fields().iter().map(|field| field.data_type().to_string()).collect();

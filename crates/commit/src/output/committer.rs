@@ -12,7 +12,7 @@ use mapjob_model::{Result, TableRange, Warnings};
 
 use super::counted::OutputMeter;
 use super::handle::Output;
-use crate::ledger::{BadRecordsFile, Replaces, RunLedger, Slot, StoredPlan, Tally, all_have_key};
+use crate::ledger::{BadRecordsFile, Owner, Replaces, RunLedger, Slot, StoredPlan, Tally, all_have_key};
 
 /// The methods are in the order in which a job calls them. Each may be repeated, and dropped half way. Its caller may
 /// have lost the output to another job at any moment, and any request that it sends may arrive late.
@@ -36,7 +36,7 @@ pub trait OutputCommitter: Send + Sync {
     async fn setup_job(&self, ledger: &RunLedger, setup: JobSetup<'_>) -> Result<()>;
 
     /// Writes a split's whole output where no one sees it yet. `number` stands for the split in names. It blocks.
-    fn write_split(&self, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>>;
+    fn write_split(&self, owner: &Owner, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>>;
 
     /// Under `publish: AtEnd`: decides the publication of a closed run, if `check` accepts what that would replace.
     /// Returns the ledger of the owner that records it, as `Decided` or, if the same step shows the output, as `Published`.
@@ -126,6 +126,11 @@ pub trait MapOutput {
     /// The rows that the split reads, if the input is a table.
     fn table_range(&self) -> Option<&TableRange> {
         None
+    }
+
+    /// Whether its records come as fast as the input gives them, and each must fit the output.
+    fn is_quick(&self) -> bool {
+        false
     }
 
     /// A folder for temporary files.

@@ -43,7 +43,11 @@ impl<W: RecordWriter> RecordWriter for Counted<W> {
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
-        self.inner.write_rows(rows)
+        self.inner.write_rows(rows).map(|()| self.meter.count(mapjob_formats::typed::size_of(rows)))
+    }
+
+    fn columns(&self) -> Option<RecordBatch> {
+        self.inner.columns()
     }
 
     fn finish(&mut self) -> Result<()> {

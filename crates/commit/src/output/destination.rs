@@ -80,7 +80,7 @@ impl Destination {
         if self.ledger.owner.closed {
             return Err(superseded());
         }
-        self.committer.write_split(&self.number(split), output)
+        self.committer.write_split(&self.ledger.owner, &self.number(split), output)
     }
 
     /// Commits an attempt, and returns the receipt that stands, which may be another attempt's.

@@ -36,8 +36,14 @@ pub(super) struct BlockSink {
     encoder: Encoder,
     keyed: bool,
     lines: Lines,
-    /// Set for [`Shape::Rows`], in place of `lines`.
+    /// Set while rows are typed, in place of `lines`.
     batch: Option<BatchBuilder>,
+    /// Whether the rows become lines from the first on that has no typed form. Otherwise that one is a bad record.
+    may_become_lines: bool,
+    /// The typed rows before those lines.
+    last_batch: Option<BatchBuilder>,
+    /// Why the row in hand has no typed form, if its binary one has told.
+    misfit: Option<(usize, Misfit)>,
     /// The bytes gathered since the last flush.
     size: usize,
     rows_seen: u64,
@@ -60,14 +66,20 @@ impl BlockSink {
         source: &Source,
         key: &[Column],
         shape: Shape,
+        written: Option<&RecordBatch>,
         parcels: mpsc::Sender<Parcel>,
         spares: mpsc::Receiver<Lines>,
     ) -> Self {
+        let batch = BatchBuilder::new(source.engine, &source.columns);
+        let may_become_lines = shape != Shape::Rows && written.is_some_and(|written| batch.fits(written));
         Self {
+            may_become_lines,
+            last_batch: None,
+            misfit: None,
             encoder: Encoder::new(source, key),
             keyed: shape == Shape::Text { keys: true } && !key.is_empty(),
             lines: Lines::default(),
-            batch: (shape == Shape::Rows).then(|| BatchBuilder::new(source.engine, &source.columns)),
+            batch: (shape == Shape::Rows || may_become_lines).then_some(batch),
             size: 0,
             rows_seen: 0,
             bad: None,
@@ -122,13 +134,20 @@ impl BlockSink {
 
 impl RowSink for BlockSink {
     fn push(&mut self, row: &Row) -> bool {
-        let pushed = match &mut self.batch {
-            Some(batch) => {
+        let mut pushed = match (self.misfit.take(), &mut self.batch) {
+            (Some(misfit), _) => Err(misfit),
+            (None, Some(batch)) => {
                 self.size += row.size();
                 batch.push(row)
             }
-            None => self.push_line(row),
+            (None, None) => self.push_line(row),
         };
+        if pushed.is_err() && self.may_become_lines && self.batch.is_some() {
+            self.last_batch = self.batch.take();
+            self.lines.first_row = self.rows_seen;
+            self.size = 0;
+            pushed = self.push_line(row);
+        }
         if let Err((place, misfit)) = pushed {
             self.bad = Some(self.bad_record(row, place, misfit));
         }
@@ -136,10 +155,21 @@ impl RowSink for BlockSink {
         self.size >= BLOCK_SIZE || self.bad.is_some()
     }
 
+    fn push_binary(&mut self, fields: &[Option<&[u8]>]) -> Option<bool> {
+        let unusual = || self.may_become_lines.then_some(Err((0, "the value is unusual")));
+        self.misfit = self.batch.as_mut()?.push_binary(fields).or_else(unusual)?.err();
+        self.misfit.is_none().then(|| {
+            self.size += fields.iter().map(|field| 1 + field.map_or(0, <[u8]>::len)).sum::<usize>();
+            self.rows_seen += 1;
+            self.size >= BLOCK_SIZE
+        })
+    }
+
     async fn flush(&mut self) -> Result<()> {
+        let typed = self.last_batch.take().map(|mut batch| batch.finish().map(Parcel::Rows)).transpose()?;
         let block = (std::mem::take(&mut self.size) > 0).then(|| self.take_block()).transpose()?;
         self.lines.first_row = self.rows_seen;
-        for parcel in block.into_iter().chain(self.bad.take().map(Parcel::Bad)) {
+        for parcel in typed.into_iter().chain(block).chain(self.bad.take().map(Parcel::Bad)) {
             self.parcels.send(parcel).await.map_err(|_| Error::new(Reason::Interrupted, "the reader was closed"))?;
         }
         Ok(())

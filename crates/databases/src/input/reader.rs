@@ -1,6 +1,6 @@
 //! Reads one range. A task turns the server's rows into blocks while the record loop works on earlier ones.
 
-use mapjob_mapper::{Block, Keys, RecordReader, Records, Shape, ValueType};
+use mapjob_mapper::{Block, Keys, RecordBatch, RecordReader, Records, Shape, ValueType};
 use mapjob_model::spec::DatabaseInput;
 use mapjob_model::{Error, Reason, Result, TableRange};
 use tokio::sync::mpsc;
@@ -20,12 +20,15 @@ use crate::table::{Column, Form};
 const QUEUE: usize = 2;
 
 /// Starts reading `range`. The reader blocks, so it belongs on a thread of its own.
+///
+/// If the records go unchanged to a writer whose columns are `written`, typed rows may come in place of text.
 pub async fn open_reader(
     database: &Database,
     input: &DatabaseInput,
     range: &TableRange,
     snapshot: Option<&str>,
     shape: Shape,
+    written: Option<&RecordBatch>,
 ) -> Result<Box<dyn RecordReader>> {
     let bounds = Bounds::load(range)?;
     let mut session = begin(database, input, snapshot).await?;
@@ -34,7 +37,7 @@ pub async fn open_reader(
     let kinds: Vec<_> = fetched(&source, &key).map(|column| column.kind.clone()).collect();
     let (parcels, queue) = mpsc::channel(QUEUE);
     let (spent, spares) = mpsc::channel(QUEUE + 2);
-    let mut sink = BlockSink::new(&source, &key, shape, parcels.clone(), spares);
+    let mut sink = BlockSink::new(&source, &key, shape, written, parcels.clone(), spares);
     let row_type = Kind::row_type(source.columns.iter().map(|column| (&column.name, &column.kind)));
     let input = input.clone();
     let name = subject(&input);

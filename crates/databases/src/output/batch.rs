@@ -1,9 +1,10 @@
-//! Turns a mapper's JSON lines into batches of rows for the stage.
+//! Turns a mapper's JSON lines and typed rows into batches for the stage, or for the table itself.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fmt;
 use std::ops::Range;
 
+use arrow_array::RecordBatch;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 use mapjob_model::{Error, Reason, Result};
@@ -11,9 +12,13 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
+use super::moves::STAGE;
 use crate::create::Rounding;
-use crate::dialect::Engine;
+use crate::dialect::{Engine, list};
+use crate::failure::STAGE_COLUMN;
 use crate::kind::Kind;
+use crate::postgres::encode;
+use crate::reply::Target;
 use crate::table::{Fill, Table};
 use crate::values::FromJson;
 
@@ -39,6 +44,10 @@ pub(super) struct Batcher {
     pub lines: u64,
     /// The lines that made a row.
     pub rows: u64,
+    /// Those of them that have gone straight into the table.
+    pub direct_rows: u64,
+    /// Whether rows go there, which ends with the first that leaves a column to its default.
+    pub is_direct: bool,
     /// Whether the server has refused a row that was counted.
     pub has_lost_rows: bool,
     pub batch: Batch,
@@ -54,7 +63,9 @@ pub(super) struct Batcher {
 
 #[derive(Default)]
 pub(super) struct Batch {
-    /// Rows of the record's number, its layout's number and every column.
+    /// It is set with the first row.
+    pub target: Target,
+    /// For the stage, each starts with the record's number and its layout's number.
     pub rows: Vec<u8>,
     /// Each row's record number.
     pub numbers: Vec<u64>,
@@ -96,6 +107,8 @@ impl Batcher {
             layouts: HashMap::new(),
             lines: 0,
             rows: 0,
+            direct_rows: 0,
+            is_direct: false,
             batch: Batch::default(),
             changes: Changes::default(),
             optional_keys: Vec::new(),
@@ -106,26 +119,106 @@ impl Batcher {
         }
     }
 
-    /// Adds one line to the batch. A blank one makes no row.
-    pub fn push(&mut self, line: &[u8], misfits: &mut Misfits) -> Result<()> {
+    /// Adds one line to the batch. A blank one makes no row. False says that the batch must be sent first.
+    pub fn push(&mut self, line: &[u8], misfits: &mut Misfits) -> Result<bool> {
+        if self.batch.target.is_binary {
+            return Ok(false);
+        }
         self.lines += 1;
         if line.trim_ascii().is_empty() {
-            return Ok(());
+            return Ok(true);
         }
         let start = self.batch.rows.len();
-        let written = std::str::from_utf8(line).map_err(|_| "it is not UTF-8".to_owned()).and_then(|line| {
-            self.parse(line)?;
-            let layout = self.layout_number();
-            Ok((layout, self.write_row(line, layout)?))
-        });
-        match written {
-            Ok((layout, lacks_value)) => self.count_row(layout, lacks_value && misfits.are_allowed()),
+        let line = std::str::from_utf8(line).map_err(|_| "it is not UTF-8".to_owned());
+        let parsed = line.and_then(|line| self.parse(line).map(|()| line));
+        self.is_direct = self.is_direct && !self.takes_a_default();
+        if start == 0 {
+            let columns = (0..self.cells.len()).filter(|&at| self.table.columns[at].fill != Fill::Generated);
+            self.batch.target = self.target(columns, false);
+        } else if self.is_direct != self.batch.target.direct.is_some() {
+            self.lines -= 1;
+            return Ok(false);
+        }
+        let layout = self.layout_number();
+        match parsed.and_then(|line| self.write_row(line, layout)) {
+            Ok(lacks_value) => self.count_row(layout, lacks_value && misfits.are_allowed())?,
             Err(why) if misfits.are_allowed() => {
                 self.batch.rows.truncate(start);
-                misfits.add(self.lines, not_fitting(&why))
+                misfits.add(self.lines, not_fitting(&why))?;
             }
-            Err(why) => Err(Error::new(Reason::BadOutput, why).about(format!("record {}", self.lines))),
+            Err(why) => return Err(Error::new(Reason::BadOutput, why).about(format!("record {}", self.lines))),
         }
+        Ok(true)
+    }
+
+    /// Adds typed rows in PostgreSQL's binary form. False says that the batch must be sent first, and `None` that they must
+    /// go as JSON.
+    pub fn push_rows(&mut self, rows: &RecordBatch) -> Option<bool> {
+        let json = mapjob_formats::column_encoders(rows).ok()?;
+        let mut places = Vec::new();
+        self.cells.fill(None);
+        for (own, field) in rows.schema_ref().fields().iter().enumerate() {
+            match self.table.find(field.name()) {
+                Ok(at) if self.table.columns[at].fill != Fill::Generated && self.cells[at].replace(0..0).is_none() => {
+                    places.push((own, at));
+                }
+                Err(_) if self.optional_keys.contains(field.name()) => {}
+                _ => return None,
+            }
+        }
+        let layout = Some(self.layout_number()).filter(|layout| *layout < MAX_LAYOUTS && !places.is_empty())?;
+        self.is_direct = self.is_direct && !self.takes_a_default();
+        let target = self.target(places.iter().map(|(_, at)| *at), true);
+        let encoder = |&(own, at): &(usize, usize)| {
+            encode::encoder(rows.schema_ref().field(own), rows.column(own), &json[own], &self.table.columns[at])
+        };
+        let encoders = places.iter().map(encoder).collect::<Option<Vec<_>>>()?;
+        let out = &mut self.batch.rows;
+        let start = out.len();
+        if start > 0 && self.batch.target != target {
+            return Some(false);
+        }
+        let numbers = self.lines + 1..self.lines + 1 + rows.num_rows() as u64;
+        let width = (encoders.len() + if self.is_direct { 0 } else { 2 }) as i16;
+        let written = numbers.clone().enumerate().try_for_each(|(row, number)| {
+            out.extend_from_slice(&width.to_be_bytes());
+            if !self.is_direct {
+                encode::fixed(number.to_be_bytes(), out)?;
+                encode::fixed((layout as u64).to_be_bytes(), out)?;
+            }
+            encoders.iter().try_for_each(|encode| encode(row, out))
+        });
+        drop(encoders);
+        if written.is_none() {
+            out.truncate(start);
+            return None;
+        }
+        self.batch.target = target;
+        self.batch.numbers.extend(numbers);
+        self.lines += rows.num_rows() as u64;
+        self.count_rows(layout, rows.num_rows() as u64);
+        Some(true)
+    }
+
+    /// Whether the current record leaves out a column that has a default.
+    fn takes_a_default(&self) -> bool {
+        let has_default = |at: usize| matches!(self.table.columns[at].fill, Fill::Default | Fill::Identity);
+        (0..self.cells.len()).any(|at| self.cells[at].is_none() && has_default(at))
+    }
+
+    /// For rows that have the columns at these places. A row of text for the stage has all.
+    fn target(&self, places: impl Iterator<Item = usize>, is_binary: bool) -> Target {
+        let Table { sql: table, columns, resolved, .. } = &self.table;
+        let names = || columns.iter().map(|column| column.name.clone()).collect();
+        let direct = resolved.as_ref().filter(|_| self.is_direct).map(|(_, name)| (name.clone(), names()));
+        let sql = match (self.is_direct, is_binary) {
+            (true, _) => format!("{table} ({})", list(places.map(|at| &columns[at].sql))),
+            (false, true) => {
+                format!("{STAGE} (number, layout, {})", list(places.map(|at| format!("{STAGE_COLUMN}{at}"))))
+            }
+            (false, false) => STAGE.into(),
+        };
+        Target { sql, is_binary, direct }
     }
 
     fn parse(&mut self, line: &str) -> Result<(), String> {
@@ -163,17 +256,23 @@ impl Batcher {
             );
             return Err(Error::new(Reason::LimitExceeded, why));
         }
-        if layout == self.layouts.len() {
-            self.layouts.insert(self.layout.clone(), layout);
-        }
-        self.seen.iter_mut().zip(&self.cells).for_each(|(seen, cell)| *seen |= cell.is_some());
         if is_suspect {
             self.batch.suspects.entry(layout).or_default().push(self.lines);
         }
         self.batch.numbers.push(self.lines);
         self.batch.ends.push(self.batch.rows.len());
-        self.rows += 1;
+        self.count_rows(layout, 1);
         Ok(())
+    }
+
+    /// They have the current record's columns.
+    fn count_rows(&mut self, layout: usize, count: u64) {
+        if layout == self.layouts.len() {
+            self.layouts.insert(self.layout.clone(), layout);
+        }
+        self.seen.iter_mut().zip(&self.cells).for_each(|(seen, cell)| *seen |= cell.is_some());
+        self.rows += count;
+        self.direct_rows += if self.is_direct { count } else { 0 };
     }
 
     /// Returns whether a required column lacks its value.
@@ -182,11 +281,17 @@ impl Batcher {
         let (engine, out) = (self.engine, &mut self.batch.rows);
         let separator = engine.pick(b'\t', b',');
         out.extend_from_slice(engine.pick(b"", if out.is_empty() { b"(" } else { b",(" }));
-        out.extend_from_slice(itoa::Buffer::new().format(self.lines).as_bytes());
-        out.push(separator);
-        out.extend_from_slice(itoa::Buffer::new().format(layout).as_bytes());
-        for ((cell, column), required) in self.cells.iter().zip(&self.table.columns).zip(&self.required) {
+        let mut lead = (!self.is_direct).then_some(separator);
+        if !self.is_direct {
+            out.extend_from_slice(itoa::Buffer::new().format(self.lines).as_bytes());
             out.push(separator);
+            out.extend_from_slice(itoa::Buffer::new().format(layout).as_bytes());
+        }
+        for ((cell, column), required) in self.cells.iter().zip(&self.table.columns).zip(&self.required) {
+            if self.is_direct && column.fill == Fill::Generated {
+                continue;
+            }
+            out.extend(lead.replace(separator));
             self.text.clear();
             let json = cell.clone().map_or("null", |range| &line[range]);
             let refuse = |misfit| format!("column {:?}: {misfit}", column.name);

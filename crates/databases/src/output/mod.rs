@@ -3,6 +3,7 @@
 mod batch;
 mod before;
 mod changes;
+mod direct;
 mod early;
 mod in_place;
 mod ledger;

@@ -9,16 +9,17 @@ use super::batch::{Batch, Batcher, not_fitting};
 use super::moves::{Method, Moves, STAGE};
 use crate::dialect::{Engine, list};
 use crate::failure::{Failure, Outcome};
+use crate::reply::Target;
 use crate::session::Session;
 
 /// Loads rows into the stage. After a failure the stage is as it was, and the session can go on.
-pub(super) async fn try_load(session: &mut Session, rows: Vec<u8>) -> Outcome<()> {
+pub(super) async fn try_load(session: &mut Session, stage: &Target, rows: Vec<u8>) -> Outcome<()> {
     // On MySQL each statement is a transaction until the last step.
     if session.engine() == Engine::MySql {
-        return session.load(STAGE, rows).await;
+        return session.load(stage, rows).await;
     }
     session.run("SAVEPOINT load").await?;
-    match session.load(STAGE, rows).await {
+    match session.load(stage, rows).await {
         Ok(()) => session.run("RELEASE load").await.map(drop),
         Err(failure) if failure.is_about_value() => {
             session.run("ROLLBACK TO load; RELEASE load").await.and(Err(failure))
@@ -40,7 +41,7 @@ impl Sieve<'_> {
         let mut pieces = vec![batch.numbers.len()];
         let mut start = 0;
         while let Some(&end) = pieces.last() {
-            match try_load(self.session, batch.text_of(start..end)).await {
+            match try_load(self.session, &batch.target, batch.text_of(start..end)).await {
                 Ok(()) => {}
                 Err(failure) if !failure.is_about_value() => return Err(failure),
                 Err(_) if end - start > 1 => {

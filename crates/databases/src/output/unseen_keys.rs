@@ -56,9 +56,11 @@ pub(super) async fn check_sees_keys<'a>(
             return Err(failure);
         }
         Err(_) if removal != Removal::Unchecked && !reaches_others(session, table, removal).await? => return Ok(()),
-        Err(_) => "`ifExists: Replace` could affect the rows of other tables, and the server shows all foreign keys only \
+        Err(_) => {
+            "`ifExists: Replace` could affect the rows of other tables, and the server shows all foreign keys only \
                    to a user with PROCESS; grant the user that"
-            .into(),
+                .into()
+        }
     };
     Err(Error::new(Reason::AccessDenied, why).into())
 }

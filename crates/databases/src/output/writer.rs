@@ -1,8 +1,10 @@
-//! One attempt's rows: staged as they come, then committed together with the receipt.
+//! One attempt's rows: loaded as they come, then committed together with the receipt.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use arrow_array::RecordBatch;
+use arrow_schema::Schema;
 use mapjob_mapper::internal::Misfits;
 use mapjob_mapper::{RecordWriter, ValueType};
 use mapjob_model::spec::{DatabaseInput, OnConflict};
@@ -13,11 +15,11 @@ use tokio::time::{sleep, timeout};
 
 use super::batch::{Batch, Batcher};
 use super::in_place::InPlace;
-use super::moves::{Method, Moves, STAGE};
+use super::moves::{Method, Moves};
 use super::order::Order;
 use super::sift::{self, Sieve};
 use super::staging::{Keep, StagedRun};
-use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, early, ledger, load_note};
+use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, direct, early, ledger, load_note};
 use crate::backend::Backend;
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
@@ -25,6 +27,7 @@ use crate::input::{Guard, guard_of};
 use crate::kind::Kind;
 use crate::session::Session;
 use crate::table::Table;
+use crate::{postgres, values};
 
 /// Well within MySQL's smallest usual `max_allowed_packet`.
 const BATCH_SIZE: usize = 1 << 20;
@@ -32,6 +35,8 @@ const BATCH_SIZE: usize = 1 << 20;
 pub(super) const DEADLOCK_TRIES: u32 = 5;
 /// How long to spend on finding the record that a constraint refused.
 const SEARCH_TIME: Duration = Duration::from_secs(30);
+
+const ALLOW_DUPLICATES: &str = "; set onConflict to Ignore or Update to allow that";
 
 /// Dropping a writer discards its rows.
 pub struct TableWriter {
@@ -135,6 +140,21 @@ impl TableWriter {
         })
     }
 
+    /// Lets rows go straight into the table, where that changes nothing else. They hold their locks from then on, so it is
+    /// for a split that is quick, has no bad records to allow, and is not staged. It comes after [`Self::set_input`].
+    pub fn spare_the_stage(&mut self) -> Result<()> {
+        if self.guard.is_some() {
+            return Ok(());
+        }
+        self.attempt(|writer| {
+            let mut session = writer.session()?;
+            let begun = direct::begin(&writer.output, &mut session, &writer.batcher.table);
+            writer.batcher.is_direct = writer.runtime.block_on(begun)?;
+            writer.state = State::Ready(session);
+            Ok(())
+        })
+    }
+
     /// A warning for each column that will not store a value as it was given.
     pub fn warnings(&self) -> &[Warning] {
         &self.batcher.changes.warnings
@@ -222,11 +242,12 @@ impl TableWriter {
         self.misfits.undecided_from = batch.numbers.first().copied();
         let may_go_on = self.misfits.are_allowed();
         let rows = if may_go_on { batch.rows.clone() } else { std::mem::take(&mut batch.rows) };
+        let target = batch.target.clone();
         let load = async move {
             let loaded = match (rows.is_empty(), may_go_on) {
                 (true, _) => Ok(()),
-                (false, true) => sift::try_load(&mut session, rows).await,
-                (false, false) => session.load(STAGE, rows).await,
+                (false, true) => sift::try_load(&mut session, &target, rows).await,
+                (false, false) => session.load(&target, rows).await,
             };
             (session, loaded)
         };
@@ -244,7 +265,9 @@ impl RecordWriter for TableWriter {
         self.attempt(|writer| {
             let mut start = 0;
             for end in memchr::memchr_iter(b'\n', lines) {
-                writer.batcher.push(&lines[start..end], &mut writer.misfits)?;
+                while !writer.batcher.push(&lines[start..end], &mut writer.misfits)? {
+                    writer.send_batch()?;
+                }
                 start = end + 1;
                 if writer.batcher.batch.rows.len() >= BATCH_SIZE {
                     writer.send_batch()?;
@@ -258,8 +281,24 @@ impl RecordWriter for TableWriter {
         Some(&mut self.misfits)
     }
 
-    fn write_rows(&mut self, _rows: &RecordBatch) -> Result<()> {
-        self.attempt(|_| Err(Error::new(Reason::BadOutput, "it takes JSON lines, not typed rows")))
+    /// Only those that take typed rows with no text between.
+    fn columns(&self) -> Option<RecordBatch> {
+        let columns = self.batcher.table.columns.iter();
+        let typed = columns.filter(|column| postgres::encode::encodes(column) && column.kind != Kind::Decimal(None));
+        let fields = Vec::from_iter(typed.map(|column| values::field(&column.name, &column.kind)));
+        (self.output.engine() == Engine::Postgres).then(|| RecordBatch::new_empty(Arc::new(Schema::new(fields))))
+    }
+
+    fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {
+        while rows.num_rows() > 0 {
+            match self.batcher.push_rows(rows) {
+                None => return mapjob_formats::rows_as_json(rows, |lines, _| self.write_lines(lines)),
+                Some(false) => self.attempt(Self::send_batch)?,
+                Some(true) if self.batcher.batch.rows.len() >= BATCH_SIZE => return self.attempt(Self::send_batch),
+                Some(true) => break,
+            }
+        }
+        Ok(())
     }
 
     fn finish(&mut self) -> Result<()> {
@@ -275,12 +314,13 @@ impl RecordWriter for TableWriter {
     }
 }
 
-/// Names the record and column of a value that the stage refused.
+/// Names the record and column of a value that a load has failed on.
 fn blame(table: &Table, numbers: &[u64], failure: Failure) -> Error {
     if !failure.is_about_value() {
         return failure.error;
     }
-    let mut error = Error::new(Reason::BadOutput, failure.error.message);
+    let advice = if failure.class == Class::Duplicate { ALLOW_DUPLICATES } else { "" };
+    let mut error = Error::new(Reason::BadOutput, failure.error.message + advice);
     if let Some(column) = failure.column.and_then(|at| table.columns.get(at)) {
         error = error.about(format!("column {:?}", column.name));
     }
@@ -418,7 +458,7 @@ async fn last_step(
             None
         }
         Step::Move => {
-            let added = moves.run(session, 1..=staged.lines).await?;
+            let added = staged.direct_rows + moves.run(session, 1..=staged.lines).await?;
             (output.0.on_conflict == OnConflict::Fail && added < rows).then(|| {
                 format!(
                     "table {table} took {added} of a split's {rows} rows; a trigger or rule dropped or diverted \
@@ -443,7 +483,7 @@ async fn last_step(
 pub(super) fn blame_record(failure: Failure, on_conflict: OnConflict, record: Option<String>) -> Failure {
     let mut error = Error::new(Reason::BadOutput, failure.error.message);
     if failure.class == Class::Duplicate && on_conflict == OnConflict::Fail {
-        error.message += "; set onConflict to Ignore or Update to allow that";
+        error.message += ALLOW_DUPLICATES;
     }
     error.about(record.unwrap_or("a record".into())).into()
 }

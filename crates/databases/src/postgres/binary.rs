@@ -1,7 +1,9 @@
-//! Rows of binary COPY, as the text that the server would have sent.
+//! Rows of binary COPY, as numbers or as the text that the server would have sent.
 //!
 //! Printing numbers, times and UUIDs is about two fifths of the server's work in a text COPY, and the server is what
 //! a job's splits share. So the common types come in binary, and the rest are selected as text.
+
+use std::ops::RangeInclusive;
 
 use mapjob_text::time::{SECONDS_A_DAY, write_date, write_digits, write_time};
 
@@ -10,9 +12,11 @@ use crate::values::Row;
 
 /// A stream starts with this, 4 bytes of flags and the length of an extension that is always empty.
 const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";
-const MICROS_A_DAY: i64 = SECONDS_A_DAY * 1_000_000;
+pub(super) const MICROS_A_DAY: i64 = SECONDS_A_DAY * 1_000_000;
 /// PostgreSQL counts from the year 2000.
-const EPOCH_DAYS: i64 = 10_957;
+pub(super) const EPOCH_DAYS: i64 = 10_957;
+/// The days since 1970 of the years 1 to 9999, which every form spells alike.
+pub(super) const USUAL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// Whether values of this kind are read here from their binary form.
 pub(super) fn decodes(kind: &Kind) -> bool {
@@ -20,26 +24,77 @@ pub(super) fn decodes(kind: &Kind) -> bool {
     kind.is_integer() || matches!(kind, Bool | Decimal(_) | Date | Timestamp | TimestampTz | Uuid | Bytes)
 }
 
-/// Reads one message, which holds one row or the end. `None` means that it is malformed.
-pub(super) fn read_row(message: &[u8], kinds: &[Kind], row: &mut Row) -> Option<bool> {
+/// Makes a whole stream of the rows.
+pub(super) fn stream_of(rows: &[u8]) -> Vec<u8> {
+    [SIGNATURE, &[0; 8], rows, &[0xff; 2]].concat()
+}
+
+/// Finds the fields of one message, which holds one row or the end. `None` means that it is malformed.
+pub(super) fn read_fields<'m>(message: &'m [u8], fields: &mut Vec<Option<&'m [u8]>>) -> Option<bool> {
     let message = message.strip_prefix(SIGNATURE).map_or(Some(message), |rest| rest.get(8..))?;
     let (count, mut rest) = message.split_first_chunk()?;
-    if i16::from_be_bytes(*count) < 0 {
-        return Some(false);
-    }
-    row.clear();
-    for kind in kinds {
+    let Ok(count) = usize::try_from(i16::from_be_bytes(*count)) else { return Some(false) };
+    for _ in 0..count {
         let (length, after) = rest.split_first_chunk()?;
         rest = after;
-        match usize::try_from(i32::from_be_bytes(*length)) {
-            Err(_) => row.push(None),
-            Ok(length) => {
-                let value = rest.split_off(..length)?;
-                row.push_with(|out| print(kind, value, out))?;
-            }
-        }
+        fields.push(match usize::try_from(i32::from_be_bytes(*length)) {
+            Ok(length) => Some(rest.split_off(..length)?),
+            Err(_) => None,
+        });
     }
     rest.is_empty().then_some(true)
+}
+
+pub(super) fn print_row(fields: &[Option<&[u8]>], kinds: &[Kind], row: &mut Row) -> Option<()> {
+    row.clear();
+    for (field, kind) in fields.iter().zip(kinds) {
+        match field {
+            None => row.push(None),
+            Some(value) => row.push_with(|out| print(kind, value, out))?,
+        }
+    }
+    (fields.len() == kinds.len()).then_some(())
+}
+
+/// A boolean, a number, a date or a timestamp as Arrow counts it, and 0 for any other kind. `None` for an unusual one,
+/// whose text must tell.
+#[inline]
+pub(crate) fn number(kind: &Kind, value: &[u8]) -> Option<i128> {
+    Some(match kind {
+        Kind::Bool => (value != [0]).into(),
+        Kind::Int16 => i16::from_be_bytes(value.try_into().ok()?).into(),
+        Kind::Int32 => i32::from_be_bytes(value.try_into().ok()?).into(),
+        Kind::Int64 => i64::from_be_bytes(value.try_into().ok()?).into(),
+        Kind::Decimal(Some((_, scale))) => unscaled(value, *scale)?,
+        Kind::Date => {
+            let days = i64::from(i32::from_be_bytes(value.try_into().ok()?)) + EPOCH_DAYS;
+            USUAL_DAYS.contains(&days).then_some(days)?.into()
+        }
+        Kind::Timestamp | Kind::TimestampTz => {
+            let micros = i64::from_be_bytes(value.try_into().ok()?).checked_add(EPOCH_DAYS * MICROS_A_DAY)?;
+            USUAL_DAYS.contains(&micros.div_euclid(MICROS_A_DAY)).then_some(micros)?.into()
+        }
+        Kind::Decimal(None) => return None,
+        _ => 0,
+    })
+}
+
+/// The number times ten to the `scale`. See [`numeric`] for its form.
+fn unscaled(value: &[u8], scale: i8) -> Option<i128> {
+    let ([_, weight, sign, _, groups @ ..], []) = value.as_chunks() else { return None };
+    let sign = [(0x0000, 1), (0x4000, -1)].into_iter().find(|(word, _)| *word == u16::from_be_bytes(*sign))?.1;
+    let mut number = 0_i128;
+    let mut zeros = 4 * (i32::from(i16::from_be_bytes(*weight)) + 1) + i32::from(scale);
+    for group in groups.iter().map(|word| u16::from_be_bytes(*word)) {
+        // The last group may have fewer than four digits that count.
+        let digits = u32::try_from(zeros.min(4)).ok()?;
+        let unit = 10_u16.pow(4 - digits);
+        number = number
+            .checked_mul(10_i128.pow(digits))?
+            .checked_add((group % unit == 0).then_some(group / unit)?.into())?;
+        zeros -= digits as i32;
+    }
+    Some(sign * number.checked_mul(10_i128.checked_pow(zeros.try_into().ok()?)?)?)
 }
 
 fn print(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {

@@ -12,7 +12,7 @@ use crate::table::{Column, Fill, Form, Index, Storage, Table};
 use crate::values::Limit;
 
 /// The text of `money` follows `lc_monetary`, so it moves as a plain number.
-const MONEY: Form = Form::Suffix("::numeric");
+pub(crate) const MONEY: Form = Form::Suffix("::numeric");
 
 /// The type of a row of `pg_attribute`, under any domains and arrays.
 const INNERMOST_TYPE: &str = "WITH RECURSIVE layer AS (SELECT atttypid AS id, atttypmod AS modifier, 0 AS depth \

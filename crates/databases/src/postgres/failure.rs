@@ -6,6 +6,7 @@ use mapjob_model::{Reason, clip_end};
 use tokio_postgres::error::DbError;
 
 use crate::failure::{Class, Failure, STAGE_COLUMN, first_number};
+use crate::reply::Target;
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {
@@ -19,6 +20,21 @@ impl From<tokio_postgres::Error> for Failure {
             Some(cause) => Self::unreachable(format!("{error}: {cause}")),
             None => Self::unreachable(error),
         }
+    }
+}
+
+/// Finds the row and the column of a COPY into a user's table, by a context such as `COPY t, line 3, column a: "value"`.
+pub(super) fn of_copy(error: tokio_postgres::Error, target: &Target) -> Failure {
+    let place = || {
+        let (table, columns) = target.direct.as_ref()?;
+        let start = format!("COPY {table}, ");
+        let context = error.as_db_error()?.where_()?.lines().find_map(|line| line.strip_prefix(&start))?;
+        let named = context.split(':').next()?.split_once(", ").and_then(|(_, words)| words.split_once(' '));
+        Some((first_number(context), named.and_then(|(_, name)| columns.iter().position(|own| own == name))))
+    };
+    match place() {
+        Some((row, column)) => Failure { row, column, ..error.into() },
+        None => error.into(),
     }
 }
 

@@ -17,7 +17,7 @@ use super::binary;
 use crate::database::{Login, TlsMode};
 use crate::failure::{Failure, Outcome};
 use crate::kind::Kind;
-use crate::reply::{Cells, PAUSE, Reply, RowSink};
+use crate::reply::{Cells, PAUSE, Reply, RowSink, Target};
 use crate::values::Row;
 
 pub(crate) struct Link {
@@ -65,6 +65,7 @@ impl Link {
     pub async fn stream(&self, query: &str, kinds: &[Kind], sink: &mut impl RowSink) -> Outcome<()> {
         let mut messages = pin!(self.client.copy_out(&format!("COPY ({query}) TO STDOUT (FORMAT binary)")).await?);
         let mut row = Row::default();
+        let mut spare: Vec<Option<&'static [u8]>> = Vec::new();
         loop {
             let next = match messages.next().now_or_never() {
                 Some(next) => next,
@@ -78,17 +79,33 @@ impl Link {
             };
             let Some(message) = next.transpose()? else { return Ok(()) };
             let malformed = || Failure::unreachable("the server sent a row that does not match its columns");
-            if binary::read_row(&message, kinds, &mut row).ok_or_else(malformed)? && sink.push(&row) {
+            let mut fields = std::mem::take(&mut spare);
+            if !binary::read_fields(&message, &mut fields).ok_or_else(malformed)? {
+                continue;
+            }
+            let is_full = match sink.push_binary(&fields) {
+                Some(is_full) => is_full,
+                None => binary::print_row(&fields, kinds, &mut row).map(|()| sink.push(&row)).ok_or_else(malformed)?,
+            };
+            fields.clear();
+            // Collecting a vector into one with items of the same size reuses its memory.
+            spare = fields.into_iter().map(|_| None).collect();
+            if is_full {
                 sink.flush().await?;
             }
         }
     }
 
-    pub async fn load(&self, table: &str, rows: Vec<u8>) -> Outcome<()> {
-        let mut sink = pin!(self.client.copy_in(&format!("COPY {table} FROM STDIN")).await?);
-        sink.send(Bytes::from(rows)).await?;
-        sink.finish().await?;
-        Ok(())
+    pub async fn load(&self, target: &Target, rows: Vec<u8>) -> Outcome<()> {
+        let copy = if target.direct.is_some() { super::DIRECT_COPY } else { "COPY" };
+        let (format, rows) = if target.is_binary { ("binary", binary::stream_of(&rows)) } else { ("text", rows) };
+        let load = async {
+            let mut sink =
+                pin!(self.client.copy_in(&format!("{copy} {} FROM STDIN (FORMAT {format})", target.sql)).await?);
+            sink.send(Bytes::from(rows)).await?;
+            sink.finish().await
+        };
+        load.await.map(drop).map_err(|error| super::failure::of_copy(error, target))
     }
 
     /// Closes the socket, which the server notices as [`super::SETTINGS`] asks it to.

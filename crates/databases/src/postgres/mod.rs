@@ -1,13 +1,17 @@
 //! PostgreSQL. All work happens inside transactions and sets nothing for the session, so a pooler may stand between.
 
-mod binary;
+pub(crate) mod binary;
 mod catalog;
+pub(crate) mod encode;
 mod failure;
 mod link;
 mod tls;
 
-pub(crate) use catalog::{columns, table};
+pub(crate) use catalog::{MONEY, columns, table};
 pub(crate) use link::{Field, Link};
+
+/// Starts a COPY into a user's table, so that another session can tell whose transaction holds its locks.
+pub(crate) const DIRECT_COPY: &str = "/* MapJob's split */ COPY";
 
 /// Words for the transaction of a row of `pg_stat_activity`.
 pub(crate) const OPEN_TRANSACTION: &str = "concat('the open transaction of process ', pid, ' (user ', usename, \

@@ -11,7 +11,7 @@ mod to_json;
 pub(crate) use from_json::FromJson;
 pub(crate) use limits::Limit;
 pub(crate) use row::Row;
-pub(crate) use to_arrow::BatchBuilder;
+pub(crate) use to_arrow::{BatchBuilder, field};
 pub(crate) use to_json::ToJson;
 
 /// Why a value cannot be converted. It never quotes the value.

@@ -15,12 +15,14 @@ use arrow_array::types::{
 use arrow_array::{ArrowPrimitiveType, RecordBatch};
 use arrow_schema::{DataType, Field, Schema, SchemaRef, TimeUnit};
 use jiff::civil::{Date, Time};
+use mapjob_formats::Mark;
 use mapjob_model::{Error, Reason, Result};
 
 use super::array::Item;
 use super::{Misfit, Row, ToJson, array, binary, utf8};
 use crate::dialect::Engine;
 use crate::kind::Kind;
+use crate::postgres::binary;
 use crate::table::Column;
 
 const MICROS_A_DAY: i64 = 86_400_000_000;
@@ -35,6 +37,8 @@ pub(crate) struct BatchBuilder {
     cells: CellWriter,
     /// The good rows. One that did not fit may follow them, and is cut off by `finish`.
     rows: usize,
+    /// Those of the row in hand.
+    numbers: Vec<i128>,
 }
 
 struct CellWriter {
@@ -49,7 +53,13 @@ impl BatchBuilder {
         let fields: Vec<_> = columns.iter().map(|column| field(&column.name, &column.kind)).collect();
         let builder = |column: &Column| (column.kind.clone(), make_builder(&data_type(&column.kind), 0));
         let cells = CellWriter { engine, json: ToJson::new(engine), bytes: Vec::new(), element: Vec::new() };
-        Self { schema: Arc::new(Schema::new(fields)), columns: columns.iter().map(builder).collect(), cells, rows: 0 }
+        Self {
+            schema: Arc::new(Schema::new(fields)),
+            columns: columns.iter().map(builder).collect(),
+            cells,
+            rows: 0,
+            numbers: Vec::new(),
+        }
     }
 
     /// Adds a row. After an error, which gives the column's place, `finish` must come before the next row.
@@ -61,6 +71,50 @@ impl BatchBuilder {
         Ok(())
     }
 
+    /// The same for the fields of binary COPY. After `None` nothing has been added.
+    pub fn push_binary(&mut self, fields: &[Option<&[u8]>]) -> Option<Result<(), (usize, Misfit)>> {
+        fn put<T: ArrowPrimitiveType>(to: &mut dyn ArrayBuilder, value: T::Native) {
+            typed::<PrimitiveBuilder<T>>(to).append_value(value);
+        }
+        self.numbers.clear();
+        for ((kind, _), field) in self.columns.iter().zip(fields.get(..self.columns.len())?) {
+            self.numbers.push(field.map_or(Some(0), |value| binary::number(kind, value))?);
+        }
+        for (place, ((kind, to), &number)) in self.columns.iter_mut().zip(&self.numbers).enumerate() {
+            let to = to.as_mut();
+            match (&*kind, fields[place]) {
+                (Kind::Bool, Some(_)) => typed::<BooleanBuilder>(to).append_value(number != 0),
+                (Kind::Int16, Some(_)) => put::<Int16Type>(to, number as i16),
+                (Kind::Int32, Some(_)) => put::<Int32Type>(to, number as i32),
+                (Kind::Int64, Some(_)) => put::<Int64Type>(to, number as i64),
+                (Kind::Decimal(_), Some(_)) => put::<Decimal128Type>(to, number),
+                (Kind::Date, Some(_)) => put::<Date32Type>(to, number as i32),
+                (Kind::Timestamp | Kind::TimestampTz, Some(_)) => put::<TimestampMicrosecondType>(to, number as i64),
+                (Kind::Bytes, Some(bytes)) => typed::<BinaryBuilder>(to).append_value(bytes),
+                (Kind::Uuid, Some(bytes)) if typed::<FixedSizeBinaryBuilder>(to).append_value(bytes).is_ok() => {}
+                (_, text) if let Err(misfit) = self.cells.append(kind, to, text) => return Some(Err((place, misfit))),
+                _ => {}
+            }
+        }
+        self.rows += 1;
+        Some(Ok(()))
+    }
+
+    /// Whether a writer that has these columns makes of the rows just what it would of their JSON.
+    pub fn fits(&self, written: &RecordBatch) -> bool {
+        let is_alike = |own: &Field, other: &Field| match (own.data_type(), other.data_type()) {
+            (DataType::List(_), _) => false,
+            (DataType::Decimal128(..), DataType::Decimal128(..)) => true,
+            (DataType::Timestamp(_, zone), DataType::Timestamp(_, other)) => zone.is_some() == other.is_some(),
+            (kind, other_kind) => {
+                Mark::of(own) == Mark::of(other) && (kind == other_kind || kind.is_integer() && other_kind.is_integer())
+            }
+        };
+        let fits =
+            |own: &Arc<Field>| written.schema_ref().field_with_name(own.name()).is_ok_and(|other| is_alike(own, other));
+        self.schema.fields().iter().all(fits)
+    }
+
     pub fn finish(&mut self) -> Result<RecordBatch> {
         let rows = std::mem::take(&mut self.rows);
         let arrays = self.columns.iter_mut().map(|(_, builder)| builder.finish().slice(0, rows)).collect();
@@ -70,7 +124,7 @@ impl BatchBuilder {
 }
 
 /// The extension names become Parquet's UUID and JSON types.
-fn field(name: &str, kind: &Kind) -> Field {
+pub(crate) fn field(name: &str, kind: &Kind) -> Field {
     let field = Field::new(name, data_type(kind), true);
     let extension = match kind {
         Kind::Uuid => "arrow.uuid",

@@ -74,7 +74,7 @@ impl Held for HeldRows {
     type Part = ParquetPart;
 
     fn begin(&self, sink: Box<dyn Write + Send>) -> Result<ParquetPart> {
-        let file = ParquetFile::new(self.options.compression, &self.schema, sink)?;
+        let file = ParquetFile::new(self.options.compression, &RecordBatch::new_empty(self.schema.clone()), sink)?;
         Ok(ParquetPart { file, limit: self.options.max_file_size })
     }
 

@@ -27,7 +27,7 @@ pub(crate) use self::time::{write_date, write_timestamp};
 pub use self::value_types::row_type;
 #[cfg(feature = "parquet")]
 pub(crate) use self::values::Encoder;
-pub use self::values::rows_as_json;
+pub use self::values::{column_encoders, rows_as_json};
 pub(crate) use self::values::{encoder, row_encoder};
 
 /// The text of a valid JSON string, or any other value as it is written.

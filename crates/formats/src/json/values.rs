@@ -20,7 +20,7 @@ use crate::error::{bad_output, corrupt};
 use crate::marks::{Mark, int96_instant, words};
 
 /// Appends the value at an index.
-pub(crate) type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+pub type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
 
 /// Gives `each` the rows as lines of JSON, a block at a time, with their number.
 pub fn rows_as_json(rows: &RecordBatch, mut each: impl FnMut(&[u8], u64) -> Result<()>) -> Result<()> {
@@ -42,6 +42,11 @@ pub fn rows_as_json(rows: &RecordBatch, mut each: impl FnMut(&[u8], u64) -> Resu
 /// Writes a row as an object that has every column.
 pub(crate) fn row_encoder(batch: &RecordBatch) -> Result<Encoder<'_>> {
     object(batch.schema_ref().fields(), batch.columns())
+}
+
+/// One for each column.
+pub fn column_encoders(rows: &RecordBatch) -> Result<Vec<Encoder<'_>>> {
+    rows.schema_ref().fields().iter().zip(rows.columns()).map(|(field, array)| encoder(field, array)).collect()
 }
 
 pub(crate) fn encoder<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {

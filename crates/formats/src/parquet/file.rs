@@ -1,11 +1,15 @@
 //! Encodes one Parquet file.
 
+use std::collections::HashSet;
+use std::hash::Hash;
 use std::io::Write;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::thread::JoinHandle;
 
-use arrow_array::RecordBatch;
-use arrow_schema::SchemaRef;
+use arrow_array::cast::AsArray;
+use arrow_array::{ArrayRef, RecordBatch};
+use arrow_schema::DataType;
+use foldhash::fast::RandomState;
 use mapjob_model::spec::OutputCompression;
 use mapjob_model::{Error, Result};
 use parquet::arrow::ArrowWriter;
@@ -21,6 +25,8 @@ use crate::error::bad_output;
 const ROW_GROUP_SIZE: usize = 32 << 20;
 /// A column of distinct values is hashed in vain until its dictionary is this large, in every row group.
 const DICTIONARY_SIZE: usize = 256 << 10;
+/// So many values with no repeat are likely drawn from more than a dictionary holds.
+const FEWEST_DISTINCT: usize = 512;
 /// After this many bytes of rows, a file is encoded on a thread of its own, while the next rows are read and mapped.
 const THREAD_AFTER: usize = 1 << 20;
 const QUEUED_BATCHES: usize = 8;
@@ -37,8 +43,10 @@ pub(crate) struct ParquetFile {
 }
 
 impl ParquetFile {
-    pub fn new(compression: OutputCompression, schema: &SchemaRef, sink: Box<dyn Write + Send>) -> Result<Self> {
-        let properties = WriterProperties::builder()
+    /// `first` has the columns, and tells which of them a dictionary would not help. It is not written.
+    pub fn new(compression: OutputCompression, first: &RecordBatch, sink: Box<dyn Write + Send>) -> Result<Self> {
+        let schema = first.schema_ref();
+        let mut properties = WriterProperties::builder()
             .set_compression(match compression {
                 OutputCompression::None => Compression::UNCOMPRESSED,
                 OutputCompression::Gzip => Compression::GZIP(GzipLevel::default()),
@@ -46,13 +54,15 @@ impl ParquetFile {
             })
             .set_max_row_group_bytes(Some(ROW_GROUP_SIZE))
             .set_dictionary_page_size_limit(DICTIONARY_SIZE)
-            .set_statistics_enabled(EnabledStatistics::Chunk)
-            .build();
+            .set_statistics_enabled(EnabledStatistics::Chunk);
+        for (field, _) in schema.fields().iter().zip(first.columns()).filter(|(_, values)| are_distinct(values)) {
+            properties = properties.set_column_dictionary_enabled(field.name().as_str().into(), false);
+        }
         let stored = types::for_encoding(schema).map_err(unwritable)?;
         let paths: usize =
             stored.columns().iter().map(|leaf| leaf.path().string().len() + 80 * leaf.path().parts().len()).sum();
         let footer_sizes = [512 + 3 * paths, 64 + paths + 320 * stored.num_columns()];
-        let options = ArrowWriterOptions::new().with_properties(properties).with_parquet_schema(stored);
+        let options = ArrowWriterOptions::new().with_properties(properties.build()).with_parquet_schema(stored);
         let writer = ArrowWriter::try_new_with_options(sink, schema.clone(), options).map_err(unwritable)?;
         Ok(Self { writer: Some(Box::new(writer)), thread: None, given: 0, footer_sizes })
     }
@@ -114,6 +124,22 @@ impl Drop for ParquetFile {
     /// The upload must not outlive its attempt.
     fn drop(&mut self) {
         drop(self.writer());
+    }
+}
+
+/// Whether they are many, and no two are the same.
+fn are_distinct(values: &ArrayRef) -> bool {
+    fn all_differ<T: Hash + Eq>(values: impl ExactSizeIterator<Item = T>) -> bool {
+        let mut seen = HashSet::<T, RandomState>::default();
+        values.len() >= FEWEST_DISTINCT && values.take(4 * FEWEST_DISTINCT).all(|value| seen.insert(value))
+    }
+    match values.data_type() {
+        DataType::Utf8 => all_differ(values.as_string::<i32>().iter()),
+        DataType::Binary => all_differ(values.as_binary::<i32>().iter()),
+        other if other.primitive_width() == Some(8) => {
+            all_differ(values.to_data().buffer::<u64>(0)[..values.len()].iter())
+        }
+        _ => false,
     }
 }
 

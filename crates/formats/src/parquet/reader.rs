@@ -26,6 +26,8 @@ use crate::{
 
 /// A file up to this size is fetched in one request.
 const SMALL_FILE: u64 = 1 << 20;
+/// The JSON of a row is taken to be at most so many times as large as the arrays of its whole batch.
+const JSON_GROWTH: usize = 8;
 
 pub(crate) struct ParquetReader {
     batches: Batches,
@@ -37,6 +39,8 @@ pub(crate) struct ParquetReader {
     /// For [`Shape::Rows`], the decoded columns with no INT96.
     writable: Fields,
     owes_columns: bool,
+    /// See [`ReadOptions::offering_rows`].
+    offers_rows: bool,
     /// The rows that are still to be written as JSON.
     pending: Option<RecordBatch>,
     /// The number in the file of the first row of `pending`, or of the last typed rows.
@@ -155,6 +159,7 @@ impl ParquetReader {
             schema: Arc::new(Schema::new(fields)),
             writable,
             owes_columns: shape == Shape::Rows,
+            offers_rows: options.offers_rows,
             pending: None,
             row_number: 0,
             total_rows,
@@ -231,6 +236,15 @@ impl RecordReader for ParquetReader {
     fn next_block(&mut self) -> Result<Option<Block<'_>>> {
         if self.shape == Shape::Rows {
             return Ok(guarded(|| self.next_rows())?.map(Block::Rows));
+        }
+        if self.offers_rows && self.pending.is_none() {
+            let Some(rows) = guarded(|| self.next_rows())? else { return Ok(None) };
+            // Only its JSON tells whether a row is too long.
+            if typed::size_of(&rows) < self.max_length / JSON_GROWTH {
+                json::column_encoders(&rows)?;
+                return Ok(Some(Block::Rows(rows)));
+            }
+            self.pending = Some(rows);
         }
         let count = guarded(|| self.next_text())? as u64;
         let first = self.row_number;

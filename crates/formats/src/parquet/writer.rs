@@ -1,4 +1,4 @@
-//! Takes typed rows, or JSON objects under a declared schema, for Parquet output.
+//! Takes typed rows, and under a declared schema JSON objects too, for Parquet output.
 
 use std::io::Write;
 use std::sync::Arc;
@@ -60,6 +60,10 @@ impl<S: RowSink> RecordWriter for ParquetWriter<S> {
         if may_refuse || declared.size >= BATCH_SIZE { self.write_gathered() } else { Ok(()) }
     }
 
+    fn columns(&self) -> Option<RecordBatch> {
+        self.declared.as_ref().map(Declared::columns)
+    }
+
     fn misfits(&mut self) -> Option<&mut Misfits> {
         Some(&mut self.misfits)
     }
@@ -71,7 +75,7 @@ impl<S: RowSink> RecordWriter for ParquetWriter<S> {
         let first = self.count + 1;
         self.count += rows.num_rows() as u64;
         let (rows, numbers) = match &mut self.declared {
-            Some(declared) => declared.parse_strings(rows, first, &mut self.misfits)?,
+            Some(declared) => declared.convert(rows, first, &mut self.misfits)?,
             None => {
                 let schema = self.schema.get_or_insert_with(|| rows.schema());
                 (with_columns_of(schema, rows)?, (first..self.count + 1).collect())
@@ -115,7 +119,7 @@ impl OneFile {
 impl RowSink for OneFile {
     fn write(&mut self, rows: &RecordBatch, _: &[u64], _: &mut Misfits) -> Result<()> {
         if let Some(sink) = self.sink.take() {
-            self.file = Some(ParquetFile::new(self.compression, rows.schema_ref(), sink)?);
+            self.file = Some(ParquetFile::new(self.compression, rows, sink)?);
         }
         self.file()?.write(rows)
     }

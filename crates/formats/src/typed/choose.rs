@@ -2,95 +2,24 @@
 
 use std::sync::Arc;
 
-use arrow_array::cast::AsArray;
-use arrow_array::types::{Int32Type, Int64Type};
-use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
-use arrow_buffer::BooleanBuffer;
-use arrow_schema::{ArrowError, DataType, Field, Fields, Schema};
-use mapjob_model::{ColumnStep, Error, InputColumns, Predicate, Reason, Result, Scalar, clip_end};
+use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow_schema::{ArrowError, Field, Fields, Schema};
+use mapjob_model::{ColumnStep, Error, InputColumns, Reason, Result, clip_end};
 
 use super::unite::united_schema;
 use crate::error::bad_output;
-use crate::json::{encoder, row_encoder};
-use crate::marks::Mark;
+use crate::json::row_encoder;
 
 pub fn column_names(rows: &RecordBatch) -> impl Iterator<Item = &str> {
     rows.schema_ref().fields().iter().map(|field| field.name().as_str())
 }
 
-/// Whether each row meets the predicate, or `None` where only the filter can tell.
-pub fn decide(predicate: &Predicate, rows: &RecordBatch) -> Result<Vec<Option<bool>>> {
-    Ok(match predicate {
-        Predicate::Opaque => vec![None; rows.num_rows()],
-        Predicate::Constant(truth) => vec![Some(*truth); rows.num_rows()],
-        Predicate::If(parts) => {
-            let (mut answers, then, otherwise) =
-                (decide(&parts[0], rows)?, decide(&parts[1], rows)?, decide(&parts[2], rows)?);
-            for (answer, (then, otherwise)) in answers.iter_mut().zip(then.into_iter().zip(otherwise)) {
-                *answer = answer.and_then(|holds| if holds { then } else { otherwise });
-            }
-            answers
-        }
-        Predicate::Compare { column, accepts, value } => {
-            // The filter refuses a doubtful comparison.
-            let test = |own: Scalar<'_>| match own.doubt(value, *accepts) {
-                Some(_) => None,
-                None => own.compare(value).map(|order| accepts.holds(order)),
-            };
-            match rows.schema_ref().fields().find(column) {
-                Some((place, field)) => each_value(field, rows.column(place), test)?,
-                None => vec![test(Scalar::Null); rows.num_rows()],
-            }
-        }
-    })
-}
-
-fn each_value(field: &Field, array: &ArrayRef, test: impl Fn(Scalar<'_>) -> Option<bool>) -> Result<Vec<Option<bool>>> {
-    let text = |text: Option<&str>| test(text.map_or(Scalar::Null, |text| Scalar::Text(text.as_bytes().into())));
-    let whole = |number: Option<i64>| test(number.map_or(Scalar::Null, Scalar::Int));
-    Ok(match (array.data_type(), Mark::of(field)) {
-        (DataType::Int64, None) => array.as_primitive::<Int64Type>().iter().map(whole).collect(),
-        (DataType::Int32, None) => array.as_primitive::<Int32Type>().iter().map(|n| whole(n.map(i64::from))).collect(),
-        (DataType::Utf8, None) => array.as_string::<i32>().iter().map(text).collect(),
-        (DataType::LargeUtf8, None) => array.as_string::<i64>().iter().map(text).collect(),
-        (DataType::Utf8View, None) => array.as_string_view().iter().map(text).collect(),
-        _ => {
-            let (encode, mut json) = (encoder(field, array)?, Vec::new());
-            let answer = |row| {
-                json.clear();
-                encode(row, &mut json);
-                scalar_of(&json).and_then(&test)
-            };
-            (0..array.len()).map(answer).collect()
-        }
-    })
-}
-
-/// `None` for an array, an object or a string with escapes.
-fn scalar_of(json: &[u8]) -> Option<Scalar<'_>> {
-    Some(match json {
-        b"null" => Scalar::Null,
-        b"true" => Scalar::Bool(true),
-        b"false" => Scalar::Bool(false),
-        [b'"', text @ .., b'"'] if !text.contains(&b'\\') => Scalar::Text(text.into()),
-        _ => {
-            let digits = str::from_utf8(json).ok()?;
-            digits.parse().map(Scalar::Int).or_else(|_| digits.parse().map(Scalar::Float)).ok()?
-        }
-    })
-}
-
-/// Writes a line for each row: its JSON if it has no answer, and else nothing. `columns` are the only ones to write.
-pub fn undecided_as_json(
-    rows: &RecordBatch,
-    answers: &[Option<bool>],
-    columns: Option<&[String]>,
-    lines: &mut Vec<u8>,
-) -> Result<()> {
-    let rows = project(rows, |name| columns.is_none_or(|columns| columns.iter().any(|wanted| wanted == name)))?;
-    let encode = row_encoder(&rows)?;
-    for (row, answer) in answers.iter().enumerate() {
-        if answer.is_none() {
+/// Writes a line for each row: its JSON if it is among the `wanted`, and else nothing.
+pub fn some_as_json(rows: &RecordBatch, wanted: &[u32], lines: &mut Vec<u8>) -> Result<()> {
+    let encode = row_encoder(rows)?;
+    let mut wanted = wanted.iter().peekable();
+    for row in 0..rows.num_rows() {
+        if wanted.next_if(|next| **next as usize == row).is_some() {
             encode(row, lines);
         }
         lines.push(b'\n');
@@ -98,14 +27,12 @@ pub fn undecided_as_json(
     Ok(())
 }
 
-/// Each row as often as `times` says.
-pub fn repeat_rows(rows: &RecordBatch, times: &[u32]) -> Result<RecordBatch> {
-    if times.iter().all(|&times| times <= 1) {
-        let kept = BooleanArray::new(BooleanBuffer::collect_bool(times.len(), |row| times[row] == 1), None);
-        return arrow_select::filter::filter_record_batch(rows, &kept).map_err(failed);
+/// The rows at these places, which are in order and may repeat.
+pub fn take_rows(rows: &RecordBatch, places: Vec<u32>) -> Result<RecordBatch> {
+    if places.iter().copied().eq(0..rows.num_rows() as u32) {
+        return Ok(rows.clone());
     }
-    let places = (0..).zip(times).flat_map(|(row, &times)| std::iter::repeat_n(row, times as usize));
-    arrow_select::take::take_record_batch(rows, &UInt32Array::from_iter_values(places)).map_err(failed)
+    arrow_select::take::take_record_batch(rows, &UInt32Array::from(places)).map_err(failed)
 }
 
 /// No rows, with the columns of all files together, or only the `needed` ones. `None` unless the files differ in them.
@@ -155,7 +82,7 @@ fn delete_columns(rows: &RecordBatch, names: &[String]) -> Result<RecordBatch> {
     if rows.num_columns() > 0 { Ok(rows) } else { Err(bad_output("mapper.jq deletes every column")) }
 }
 
-fn project(rows: &RecordBatch, keeps: impl Fn(&str) -> bool) -> Result<RecordBatch> {
+pub fn project(rows: &RecordBatch, keeps: impl Fn(&str) -> bool) -> Result<RecordBatch> {
     let places = column_names(rows).enumerate().filter(|(_, name)| keeps(name));
     rows.project(&places.map(|(place, _)| place).collect::<Vec<_>>()).map_err(failed)
 }

@@ -4,7 +4,9 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{Array, ArrayRef, RecordBatch, StringArray};
+use arrow_array::types::{ArrowPrimitiveType, Int8Type, Int16Type, Int32Type, UInt8Type, UInt16Type, UInt32Type};
+use arrow_array::{Array, ArrayRef, Int64Array, RecordBatch, StringArray};
+use arrow_data::ArrayData;
 use arrow_schema::{DataType, Field, Schema, SchemaRef};
 use mapjob_model::{Result, clip_end};
 
@@ -41,6 +43,22 @@ pub(crate) fn plain_size(array: &dyn Array, rows: Range<usize>) -> usize {
     values + 3 * rows.len()
 }
 
+/// The bytes of their values, as if no two shared any.
+pub fn size_of(rows: &RecordBatch) -> usize {
+    rows.columns().iter().map(|column| unshared_size(&column.to_data())).sum()
+}
+
+fn unshared_size(data: &ArrayData) -> usize {
+    match data.data_type() {
+        // A view starts with its length.
+        DataType::Utf8View | DataType::BinaryView => {
+            data.buffer::<u128>(0)[..data.len()].iter().map(|view| 4 + *view as u32 as usize).sum()
+        }
+        nested if nested.is_nested() => 4 * data.len() + data.child_data().iter().map(unshared_size).sum::<usize>(),
+        _ => data.get_slice_memory_size().unwrap_or_default(),
+    }
+}
+
 /// The rows with their columns in the order of `schema`. The files of one split must agree on names and types.
 pub(crate) fn with_columns_of(schema: &SchemaRef, rows: &RecordBatch) -> Result<RecordBatch> {
     if schema == rows.schema_ref() {
@@ -70,4 +88,22 @@ pub(crate) fn with_columns_of(schema: &SchemaRef, rows: &RecordBatch) -> Result<
         None => Err(differ(format!("only some have {:?}", field.name()))),
     });
     RecordBatch::try_new(schema.clone(), columns.collect::<Result<_>>()?).map_err(|error| differ(error.to_string()))
+}
+
+/// The values of a column of plain integers. `None` for any other.
+pub fn integers(field: &Field, array: &ArrayRef) -> Option<Int64Array> {
+    fn widened<T: ArrowPrimitiveType<Native: Into<i64>>>(array: &ArrayRef) -> Int64Array {
+        array.as_primitive::<T>().unary(Into::into)
+    }
+    Some(match array.data_type() {
+        _ if crate::Mark::of(field).is_some() => return None,
+        DataType::Int64 => array.as_primitive().clone(),
+        DataType::Int32 => widened::<Int32Type>(array),
+        DataType::Int16 => widened::<Int16Type>(array),
+        DataType::Int8 => widened::<Int8Type>(array),
+        DataType::UInt32 => widened::<UInt32Type>(array),
+        DataType::UInt16 => widened::<UInt16Type>(array),
+        DataType::UInt8 => widened::<UInt8Type>(array),
+        _ => return None,
+    })
 }

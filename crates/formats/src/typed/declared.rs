@@ -1,18 +1,23 @@
-//! Makes typed rows of the columns of `output.files.schema`, from lines of JSON or from columns of strings.
+//! Makes typed rows of the columns of `output.files.schema`, from lines of JSON or from other typed rows.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
-use arrow_array::{ArrayRef, BooleanArray, RecordBatch, new_null_array};
-use arrow_schema::{ArrowError, Schema, SchemaRef};
+use arrow_array::types::Int32Type;
+use arrow_array::{Array, ArrayRef, BooleanArray, RecordBatch, new_null_array};
+use arrow_schema::{ArrowError, DataType, Field, Schema, SchemaRef};
 use arrow_select::filter::filter_record_batch;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::{Error, Result};
 
 use super::builder::Builder;
+use super::columns::integers;
+use super::convert::{convert, plain};
 use crate::error::bad_output;
-use crate::json::Objects;
+use crate::json::{Objects, encoder};
+use crate::marks::Mark;
 use crate::refusal::Refusal;
 use crate::schema::{Kind, Value};
 
@@ -60,8 +65,12 @@ impl Declared {
         Ok((rows, std::mem::take(&mut self.numbers)))
     }
 
-    /// Gives what the same strings would as lines of JSON, numbered from `first`. No lines may be waiting.
-    pub fn parse_strings(
+    pub fn columns(&self) -> RecordBatch {
+        RecordBatch::new_empty(self.schema.clone())
+    }
+
+    /// Gives what the rows would as lines of JSON, numbered from `first`. No lines may be waiting.
+    pub fn convert(
         &mut self,
         rows: &RecordBatch,
         first: u64,
@@ -81,22 +90,11 @@ impl Declared {
                 None
             });
             let Some(place) = place else { continue };
-            let cells = column.as_string_opt::<i32>();
-            let cells = cells.ok_or_else(|| bad_output("`output.files.schema` takes typed rows of strings only"))?;
-            let builder = &mut self.builders[place];
-            if builder.kind == Kind::String {
-                columns[place] = column.clone();
-                continue;
-            }
-            for (cell, number) in cells.iter().zip(first..) {
-                let value = cell.map_or(Ok(Value::Null), |text| builder.kind.parse_string(text.into()));
-                if let Err(why) = value.map_err(Into::into).and_then(|value| builder.push(value)) {
-                    refusals.insert((number, Some(place)), Refusal::of_value(&self.objects.columns[place], &why));
-                    builder.truncate((number - first) as usize);
-                    builder.push(Value::Null).map_err(bad_output)?;
-                }
-            }
-            columns[place] = builder.finish().map_err(unbuilt)?;
+            let refuse = |row: usize, why: &str| {
+                refusals
+                    .insert((first + row as u64, Some(place)), Refusal::of_value(&self.objects.columns[place], why));
+            };
+            columns[place] = converted(field, column, self.schema.field(place), &mut self.builders[place], refuse)?;
         }
         let rows = RecordBatch::try_new(self.schema.clone(), columns).map_err(unbuilt)?;
         if refusals.is_empty() {
@@ -111,6 +109,55 @@ impl Declared {
         let kept = numbers.filter(|number| fits[(number - first) as usize]).collect();
         Ok((filter_record_batch(&rows, &BooleanArray::from(fits)).map_err(unbuilt)?, kept))
     }
+}
+
+/// Appends the value of a row.
+type Push<'a> = &'a mut dyn FnMut(&mut Builder, usize) -> Result<(), Cow<'static, str>>;
+
+/// A value that `refuse` is told of becomes null.
+fn converted(
+    field: &Field,
+    column: &ArrayRef,
+    to: &Field,
+    builder: &mut Builder,
+    mut refuse: impl FnMut(usize, &str),
+) -> Result<ArrayRef> {
+    let is_plain = Mark::of(field).is_none() && builder.kind != Kind::Json;
+    let is_flat = builder.kind.children().is_empty();
+    if is_plain && (field.data_type() == to.data_type() || is_flat && plain(field).data_type() == to.data_type()) {
+        return convert(column, field, to);
+    }
+    let mut fill = |push: Push<'_>| {
+        for row in 0..column.len() {
+            if let Err(why) = push(builder, row) {
+                refuse(row, &why);
+                builder.truncate(row);
+                builder.push(Value::Null).map_err(bad_output)?;
+            }
+        }
+        builder.finish().map_err(unbuilt)
+    };
+    if let Some(cells) = column.as_string_opt::<i32>().filter(|_| Mark::of(field).is_none()) {
+        let value = |kind: &Kind, row| {
+            if cells.is_null(row) { Ok(Value::Null) } else { kind.parse_string(cells.value(row).into()) }
+        };
+        return fill(&mut |builder, row| builder.push(value(&builder.kind, row)?));
+    }
+    match (integers(field, column), to.data_type()) {
+        (Some(wide), DataType::Int64) => return Ok(Arc::new(wide)),
+        (Some(wide), DataType::Int32) if let Ok(narrow) = wide.try_unary::<_, Int32Type, _>(i32::try_from) => {
+            return Ok(Arc::new(narrow));
+        }
+        _ if column.data_type().is_null() => return Ok(new_null_array(to.data_type(), column.len())),
+        _ => {}
+    }
+    let encode = encoder(field, column).map_err(|error| bad_output(error.message))?;
+    let mut json = Vec::new();
+    fill(&mut |builder, row| {
+        json.clear();
+        encode(row, &mut json);
+        builder.push_json(str::from_utf8(&json).map_err(|_| "is not UTF-8")?)
+    })
 }
 
 fn unbuilt(error: ArrowError) -> Error {

@@ -32,7 +32,7 @@ impl Surroundings {
 pub(crate) struct Context<'a> {
     pub surroundings: &'a Surroundings,
     pub host: &'a dyn Host,
-    /// The JSON that the cells come from.
+    /// The JSON that the cells come from. It is empty in a batch, where any string may be a part of the record.
     pub record: &'a str,
 }
 

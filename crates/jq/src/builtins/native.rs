@@ -14,8 +14,6 @@ pub(crate) enum Native {
     /// Like `Of0`, for one that gives a number back as it is, so that it keeps its path.
     KeepsNumbers(for<'a> fn(Value<'a>) -> Result<'a>),
     Of1(for<'a> fn(Value<'a>, &Value<'a>) -> Result<'a>),
-    /// Like `Of1`, for `split/1`, which a flat plan may do without.
-    Split(for<'a> fn(Value<'a>, &Value<'a>) -> Result<'a>),
     /// Its arity comes first.
     General(usize, for<'a> fn(Value<'a>, &Arguments<'a>, &Context<'a>) -> Result<'a>),
     /// A function of the input, which is a number.
@@ -28,7 +26,7 @@ impl Native {
     pub(super) fn arity(self) -> usize {
         match self {
             Self::Of0(_) | Self::KeepsNumbers(_) | Self::Math0(_) => 0,
-            Self::Of1(_) | Self::Split(_) => 1,
+            Self::Of1(_) => 1,
             Self::Math2(_) => 2,
             Self::General(arity, _) => arity,
         }
@@ -38,7 +36,7 @@ impl Native {
     pub fn call<'a>(self, input: Value<'a>, arguments: &Arguments<'a>, context: &Context<'a>) -> Result<'a> {
         match self {
             Self::Of0(function) | Self::KeepsNumbers(function) => function(input),
-            Self::Of1(function) | Self::Split(function) => function(input, &arguments[0]),
+            Self::Of1(function) => function(input, &arguments[0]),
             Self::General(_, function) => function(input, arguments, context),
             Self::Math0(function) => Ok(function(number(&input)?).into()),
             Self::Math2(function) => Ok(function(number(&arguments[0])?, number(&arguments[1])?).into()),

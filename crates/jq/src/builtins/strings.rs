@@ -3,7 +3,7 @@
 use md5::Md5;
 use sha2::{Digest, Sha256};
 
-use super::native::Native::{KeepsNumbers, Of0, Of1, Split};
+use super::native::Native::{KeepsNumbers, Of0, Of1};
 use super::native::{Table, children};
 use crate::arithmetic;
 use crate::arithmetic::add;
@@ -33,7 +33,7 @@ pub(super) const TABLE: Table = &[
     ("trim", Of0(|value| trim(&value, str::trim))),
     ("ltrim", Of0(|value| trim(&value, str::trim_start))),
     ("rtrim", Of0(|value| trim(&value, str::trim_end))),
-    ("split", Split(split)),
+    ("split", Of1(split)),
     ("join", Of1(join)),
     ("_strindices", Of1(indices)),
 ];

@@ -13,13 +13,7 @@ use crate::value::number::Operation;
 impl<'a> Machine<'a> {
     /// `operands` are the nodes that gave the two values, as far as they are known.
     #[inline]
-    pub(super) fn apply(
-        &self,
-        operator: Operator,
-        left: Value<'a>,
-        right: &Value<'a>,
-        operands: &[NodeId],
-    ) -> Result<'a> {
+    pub fn apply(&self, operator: Operator, left: Value<'a>, right: &Value<'a>, operands: &[NodeId]) -> Result<'a> {
         if matches!(left, Value::String(_)) || matches!(right, Value::String(_)) {
             let cells = self.context.cells();
             let field = || self.field_among(operands);
@@ -64,7 +58,7 @@ impl<'a> Machine<'a> {
 
     /// Whether a condition holds. `operands` has its node, if that is known.
     #[inline]
-    pub(super) fn holds(&self, condition: &Value<'a>, operands: &[NodeId]) -> Result<'a, bool> {
+    pub fn holds(&self, condition: &Value<'a>, operands: &[NodeId]) -> Result<'a, bool> {
         if matches!(condition, Value::String(_)) {
             let values = [condition, &Value::Bool(false)];
             let field = || self.field_among(operands);

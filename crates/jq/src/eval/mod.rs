@@ -10,14 +10,12 @@ mod assign;
 mod bind;
 mod compare;
 mod construct;
-mod flat;
 mod generate;
 mod item;
 mod scope;
 
 use std::cell::Cell;
 
-pub(crate) use self::flat::Outcome;
 use self::item::{Item, Place};
 use self::scope::{Bound, Scope};
 use crate::builtins::Context;
@@ -58,29 +56,17 @@ impl<'a> Machine<'a> {
         Self { tree, constants, context, stack, steps: Cell::new(0), labels: Cell::new(0) }
     }
 
-    pub fn run(&self, input: Value<'a>, out: Sink<'_, 'a, Value<'a>>) -> Result<'a, ()> {
-        self.each(self.tree.root, &Scope::default(), input.into(), &mut |item| out(item.value))
-    }
-
-    /// The results of a node in whose scope there are only `variables`, each a constant.
-    pub fn run_node(&self, id: NodeId, variables: &[NodeId], input: Value<'a>) -> Result<'a, Vec<Value<'a>>> {
-        let mut scope = Scope::default();
-        for constant in variables {
-            let value = self.first(*constant, &scope, Value::Null)?;
-            scope = scope.with(Bound::Variable(value.unwrap_or_default()));
-        }
-        let mut results = Vec::new();
-        self.each::<()>(id, &scope, input.into(), &mut |item| {
-            results.push(item.value);
-            Ok(())
-        })?;
-        Ok(results)
-    }
-
-    /// Runs a tree that was parsed with one variable.
-    pub fn run_with(&self, input: Value<'a>, variable: Value<'a>, out: Sink<'_, 'a, Value<'a>>) -> Result<'a, ()> {
-        let scope = Scope::default().with(Bound::Variable(variable));
-        self.each(self.tree.root, &scope, input.into(), &mut |item| out(item.value))
+    /// Gives `out` the results of a node in whose scope there are only `variables`, the latest last.
+    #[inline]
+    pub fn each_result(
+        &self,
+        id: NodeId,
+        variables: impl Iterator<Item = Value<'a>>,
+        input: Value<'a>,
+        out: Sink<'_, 'a, Value<'a>>,
+    ) -> Result<'a, ()> {
+        let scope = variables.fold(Scope::default(), |scope, value| scope.with(Bound::Variable(value)));
+        self.each::<()>(id, &scope, input.into(), &mut |item| out(item.value))
     }
 
     /// Every loop calls this, so that none can fill the memory or outlast its attempt.

@@ -68,7 +68,13 @@ fn what_is_no_string_or_no_moment_is_an_error() {
     for text in [r#""2024-03-01T10:00:00""#, r#""2024-03-01""#] {
         assert_fails("parse_iso8601", text, "has no offset");
     }
-    for text in [r#""""#, r#""2023-02-29T00:00:00Z""#, r#""2024-03-01T00:00+25:00""#, r#""2024-03-01T10:00:00Z x""#, r#""1709251200""#] {
+    for text in [
+        r#""""#,
+        r#""2023-02-29T00:00:00Z""#,
+        r#""2024-03-01T00:00+25:00""#,
+        r#""2024-03-01T10:00:00Z x""#,
+        r#""1709251200""#,
+    ] {
         assert_fails("parse_iso8601", text, "is not an ISO 8601 time");
     }
     for text in [r#""2024-03-01T10:00:00.5Z""#, r#""2024-03-01T10:00:00+01:00""#] {

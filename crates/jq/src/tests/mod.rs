@@ -1,11 +1,11 @@
 mod additions;
+mod batches;
 mod differential;
-mod flat;
 mod generate;
 mod language;
 mod limits;
 
-use crate::{Evaluator, Failure, Host, Program};
+use crate::{BatchInput, Evaluator, Failure, Host, Program, Wanted};
 
 struct Quiet;
 
@@ -34,7 +34,15 @@ fn run_record(evaluator: &mut Evaluator<'_>, record: &str) -> Outcome {
     Outcome { results, error }
 }
 
-/// Runs the filter over each record on the direct path and on the general one, which must agree. It also tells whether
+/// The results of each record that is not deferred.
+fn run_batch(program: &Program, records: &[impl AsRef<str>]) -> Vec<Option<Vec<String>>> {
+    let lines = Vec::from_iter(records.iter().map(AsRef::as_ref));
+    let results = Evaluator::new(program, []).run_batch(BatchInput::Lines(&lines), Wanted::Lines, &Quiet);
+    let of_record = |row| results.lines_of(row).map(|line| String::from_utf8_lossy(line).into()).collect();
+    (0..lines.len() as u32).map(|row| (!results.deferred.contains(&row)).then(|| of_record(row))).collect()
+}
+
+/// Runs the filter over each record in a batch, on the direct path and on the general one, which must agree. It also tells whether
 /// the filter has a direct path.
 #[track_caller]
 fn run_each(filter: &str, records: &[impl AsRef<str>]) -> (Vec<Outcome>, bool) {
@@ -44,6 +52,10 @@ fn run_each(filter: &str, records: &[impl AsRef<str>]) -> (Vec<Outcome>, bool) {
     };
     let program = Program::compile(filter).unwrap_or_else(|why| panic!("{filter} is refused: {why}"));
     let (outcomes, is_direct) = (run_all(&program), program.is_direct());
+    for (batched, outcome) in run_batch(&program, records).into_iter().zip(&outcomes) {
+        let agrees = |results: &Vec<String>| *results == outcome.results && outcome.error.is_none();
+        assert!(batched.as_ref().is_none_or(agrees), "a batch gives {batched:?} for {outcome:?} by {filter}");
+    }
     if is_direct {
         assert_eq!(outcomes, run_all(&program.general()), "the paths disagree on {filter}");
     }

@@ -41,6 +41,11 @@ def to_decimal(number: str | float) -> Decimal:
     return Decimal(number.text if isinstance(number, Number) else str(number))
 
 
+def to_bytes(value: str | bytes) -> bytes:
+    """The runner gives a column of Parquet as it is, and any other value in base64."""
+    return value if isinstance(value, bytes) else binascii.a2b_base64(value)
+
+
 def to_date(text: str) -> object:
     try:
         return dt.date.fromisoformat(text)
@@ -93,7 +98,7 @@ def to_timedelta(text: str) -> object:
 SCALARS: dict[str, Convert] = {
     "float": float,
     "decimal": to_decimal,
-    "bytes": binascii.a2b_base64,
+    "bytes": to_bytes,
     "date": to_date,
     "time": functools.partial(to_clock, dt.time, time),
     "timestamp": to_datetime,

@@ -163,7 +163,7 @@ impl InputFormat for FileInputFormat {
         let options = ReadOptions::planned(&self.spec, &reading.columns)?.with_pushdown(reading.pushdown.clone());
         let options = if reading.detects_separator { options } else { options.without_detection() };
         let options = if reading.expects_json { options.expecting_json() } else { options };
-        let options = options.keeping_nan(reading.keeps_nan);
+        let options = options.keeping_nan(reading.keeps_nan).offering_rows(reading.takes_rows);
         // An empty Parquet file is passed over. Plans of earlier releases hold such, and so may an archive.
         let is_parquet = self.spec.format == Format::Parquet;
         let is_read =

@@ -99,7 +99,7 @@ impl InputFormat for TableInputFormat {
             && range.rows <= PERHAPS_EMPTY
         {
             let (snapshot, shape) = (self.snapshot.as_deref(), Shape::Text { keys: false });
-            let mut rows = mapjob_databases::open_reader(&database, &self.spec, range, snapshot, shape).await?;
+            let mut rows = mapjob_databases::open_reader(&database, &self.spec, range, snapshot, shape, None).await?;
             let has_rows = tokio::task::spawn_blocking(move || rows.next_block().map(|block| block.is_some()));
             if !has_rows.await.map_err(std::io::Error::other)?? {
                 return Ok(empty::plan());
@@ -112,7 +112,15 @@ impl InputFormat for TableInputFormat {
         let Extent::Table(range) = &split.extent else { return Err(split.of_another_input()) };
         let rows = Handle::current().block_on(async {
             let (database, snapshot) = (self.database().await?, reading.snapshot.as_deref());
-            mapjob_databases::open_reader(&database, &self.spec, range, snapshot, reading.shape).await
+            mapjob_databases::open_reader(
+                &database,
+                &self.spec,
+                range,
+                snapshot,
+                reading.shape,
+                reading.written_columns.as_deref(),
+            )
+            .await
         })?;
         let origin = Origin { source: self.name().into(), start: 0, length: range.rows };
         let piece = Piece { origin, reader: Box::new(Counted { rows, reading: reading.clone() }) };
@@ -170,9 +178,7 @@ impl RecordReader for Counted {
         let block = self.rows.next_block()?;
         self.reading.count_bytes(match &block {
             Some(Block::Text(records)) => records.bytes.len(),
-            Some(Block::Rows(rows)) => {
-                rows.columns().iter().filter_map(|column| column.to_data().get_slice_memory_size().ok()).sum()
-            }
+            Some(Block::Rows(rows)) => mapjob_formats::typed::size_of(rows),
             Some(Block::Bad(record)) => record.bytes.len(),
             None => 0,
         });

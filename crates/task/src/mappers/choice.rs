@@ -2,28 +2,20 @@
 
 use mapjob_formats::typed;
 use mapjob_mapper::internal::Places;
-use mapjob_mapper::{Block, Input, Origin, Output, RecordBatch, Records, Reporter};
-use mapjob_model::{Error, Predicate, Reason, Result};
+use mapjob_mapper::{Block, Input, Keys, Origin, Output, RecordBatch};
+use mapjob_model::{Error, Reason, Result};
 
 use super::places::places_of_rows;
 
 pub(super) trait Chooser {
-    /// It decides what it can on the columns themselves.
-    fn predicate(&self) -> &Predicate;
-
-    /// The only columns that [`Self::test`] needs.
-    fn tested_columns(&self) -> Option<&[String]> {
-        None
-    }
-
-    /// Sees all rows first, and may refuse their columns.
-    fn look_at(&mut self, _origin: &Origin, _rows: &RecordBatch, _reporter: &Reporter) -> Result<()> {
-        Ok(())
-    }
-
-    /// Adds to `times` how often each record is kept. The record of a row that has been decided is empty.
-    fn test(&mut self, origin: &Origin, records: Records<'_>, times: &mut [u32], output: &mut Output<'_>)
-    -> Result<()>;
+    /// The places of the rows that it keeps, in order. One may come several times.
+    fn choose_rows(
+        &mut self,
+        origin: &Origin,
+        rows: &RecordBatch,
+        keys: Keys<'_>,
+        output: &mut Output<'_>,
+    ) -> Result<Vec<u32>>;
 
     /// The columns of the output. It gets the rows that are kept, which may be none.
     fn choose_columns(&self, rows: RecordBatch) -> Result<RecordBatch> {
@@ -38,7 +30,6 @@ pub(super) fn run(
     input: &mut Input,
     output: &mut Output<'_>,
 ) -> Result<()> {
-    let mut lines = Vec::new();
     while input.next_origin()?.is_some() {
         input.read_with_keys(|origin, block, keys| {
             let Block::Rows(rows) = block else {
@@ -47,22 +38,13 @@ pub(super) fn run(
                     "the input has no types to keep; declare `output.files.schema`",
                 ));
             };
-            chooser.look_at(origin, &rows, output.reporter())?;
-            let answers = typed::decide(chooser.predicate(), &rows)?;
-            let mut times: Vec<u32> = answers.iter().map(|answer| u32::from(*answer == Some(true))).collect();
-            if answers.contains(&None) {
-                lines.clear();
-                typed::undecided_as_json(&rows, &answers, chooser.tested_columns(), &mut lines)?;
-                let records = Records { bytes: &lines, terminator: b"\n", count: times.len() as u64, keys };
-                chooser.test(origin, records, &mut times, output)?;
-            }
-            let mut rows = typed::repeat_rows(&rows, &times)?;
+            let kept = chooser.choose_rows(origin, &rows, keys, output)?;
+            let mut rows = typed::take_rows(&rows, kept.clone())?;
             if let Some(united) = united {
                 rows = typed::add_absent_columns(&rows, united)?;
             }
             let rows = chooser.choose_columns(rows)?;
-            let kept = times.iter().enumerate().flat_map(|(row, times)| std::iter::repeat_n(row, *times as usize));
-            output.write_rows(&rows, || places_of_rows(origin, keys, kept))
+            output.write_rows(&rows, || places_of_rows(origin, keys, kept.iter().map(|&row| row as usize)))
         })?;
     }
     Ok(())

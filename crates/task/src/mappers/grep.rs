@@ -1,8 +1,9 @@
 //! The built-in `grep`.
 
+use mapjob_formats::typed;
 use mapjob_mapper::internal::{BlockMapper, map_blocks};
-use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
-use mapjob_model::{Predicate, Pushdown, Result};
+use mapjob_mapper::{Input, Keys, MapRunner, Origin, Output, RecordBatch, Records, TaskContext};
+use mapjob_model::{Pushdown, Result};
 
 use super::choice::{self, Chooser};
 use super::pattern::Pattern;
@@ -33,13 +34,11 @@ impl MapRunner for Grep {
 }
 
 impl Chooser for Grep {
-    fn predicate(&self) -> &Predicate {
-        &Predicate::Opaque
-    }
-
-    fn test(&mut self, _: &Origin, records: Records<'_>, times: &mut [u32], _: &mut Output<'_>) -> Result<()> {
-        records.iter().zip(times).for_each(|(record, times)| *times = self.0.record.is_match(record.value).into());
-        Ok(())
+    fn choose_rows(&mut self, _: &Origin, rows: &RecordBatch, _: Keys<'_>, _: &mut Output<'_>) -> Result<Vec<u32>> {
+        let mut lines = Vec::new();
+        typed::some_as_json(rows, &Vec::from_iter(0..rows.num_rows() as u32), &mut lines)?;
+        let records = Records::numbered(&lines, 0).iter().zip(0..);
+        Ok(records.filter(|(record, _)| self.0.record.is_match(record.value)).map(|(_, row)| row).collect())
     }
 }
 

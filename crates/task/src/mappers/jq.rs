@@ -2,12 +2,14 @@
 
 use std::sync::Mutex;
 
-use mapjob_formats::typed;
-use mapjob_jq::{Choice, Evaluator, Failure, Host, Program, Subject};
-use mapjob_mapper::internal::{BlockMapper, Demand, Fault, RecordLoop, lock, map_blocks};
-use mapjob_mapper::{Input, MapRunner, Origin, Output, RecordBatch, Records, Reporter, TaskContext};
+use mapjob_formats::{column_encoders, typed};
+use mapjob_jq::{BatchInput, BatchResults, Choice, Evaluator, Failure, Host, Program, Subject, Wanted};
+use mapjob_mapper::internal::{BlockMapper, Demand, Fault, Places, RecordLoop, lock, map_blocks};
+use mapjob_mapper::{
+    Block, Input, Keys, MapRunner, Origin, Output, Record, RecordBatch, Records, Reporter, TaskContext,
+};
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
-use mapjob_model::{Error, Predicate, Pushdown, Reason, Result};
+use mapjob_model::{Error, Pushdown, Reason, Result};
 
 use super::built::Built;
 use super::choice::{self, Chooser};
@@ -54,7 +56,8 @@ impl MapRunner for Jq {
                 let test = choice.test.as_ref().unwrap_or(&self.program);
                 let mut choosing = Choosing {
                     choice,
-                    tested_columns: test.pushdown().columns.filter(|_| task.spec.bad_records.path.is_none()),
+                    tested_columns: test.pushdown().columns,
+                    keeps_bad_records: task.spec.bad_records.path.is_some(),
                     evaluator: Self::evaluator(test, task)?,
                     records: RecordLoop::default(),
                     check: check(),
@@ -66,16 +69,34 @@ impl MapRunner for Jq {
         }
         let follows_mapper = task.stage.place > 0 && task.stage.takes.is_unparsed;
         let unseen = follows_mapper.then(|| Mutex::new(Unseen::new(&self.program)));
-        map_blocks(task, input, output, || {
+        let columns = output.columns();
+        let open = || {
             Ok(Running {
                 program: &self.program,
                 evaluator: Self::evaluator(&self.program, task)?,
                 records: RecordLoop::default(),
                 check: check(),
                 unseen: unseen.as_ref(),
+                wanted: columns.as_ref().map_or(Wanted::Lines, Wanted::Rows),
             })
-        })?;
+        };
+        if task.processes() > 1 {
+            map_blocks(task, input, output, open)?;
+        } else {
+            let mut running = open()?;
+            while input.next_origin()?.is_some() {
+                input.read_with_keys(|origin, block, keys| match block {
+                    Block::Text(records) => running.map_block(origin, records, output),
+                    Block::Rows(rows) => running.map_rows(origin, &rows, keys, output),
+                    Block::Bad(_) => unreachable!("the input reports bad records itself"),
+                })?;
+            }
+        }
         unseen.map_or(Ok(()), |unseen| lock(&unseen).check(SETTING))
+    }
+
+    fn takes_rows(&self, task: &TaskContext, _: bool) -> bool {
+        task.processes() == 1
     }
 
     fn pushdown(&self) -> Pushdown {
@@ -96,22 +117,72 @@ struct Running<'p, 'u> {
     records: RecordLoop,
     check: FilterCheck<'p>,
     unseen: Option<&'u Mutex<Unseen<'p>>>,
+    wanted: Wanted<'u>,
 }
 
 impl BlockMapper for Running<'_, '_> {
     fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
-        let Self { program, evaluator, records: record_loop, check, unseen } = self;
-        unseen.iter().for_each(|unseen| lock(unseen).look_at(records));
+        self.unseen.iter().for_each(|unseen| lock(unseen).look_at(records));
         let host = Attempt { origin, reporter: output.reporter().clone() };
-        check.check(origin, records, &host.reporter)?;
+        self.check.check(origin, records, &host.reporter)?;
+        let block = simdutf8::basic::from_utf8(records.bytes).ok();
+        // A filter that takes whole records and gives lines is no faster in a batch.
+        let gains = self.program.is_direct() || matches!(self.wanted, Wanted::Rows(_));
+        let Some(block) = block.filter(|_| gains) else { return self.map_each(&host, records, None, output) };
+        let text = |record: Record<'_>| {
+            let start = record.value.as_ptr().addr() - block.as_ptr().addr();
+            block.get(start..start + record.value.len()).unwrap_or_default()
+        };
+        let lines = Vec::from_iter(records.iter().map(text));
+        let results = self.evaluator.run_batch(BatchInput::Lines(&lines), self.wanted, &host);
+        if self.write_whole(&results, output)? { Ok(()) } else { self.map_each(&host, records, Some(&results), output) }
+    }
+}
+
+impl Running<'_, '_> {
+    fn map_rows(&mut self, origin: &Origin, rows: &RecordBatch, keys: Keys<'_>, output: &mut Output<'_>) -> Result<()> {
+        let host = Attempt { origin, reporter: output.reporter().clone() };
+        self.check.check_rows(origin, rows, &host.reporter)?;
+        let results = self.evaluator.run_batch(BatchInput::Rows(rows, &column_encoders(rows)?), self.wanted, &host);
+        if self.write_whole(&results, output)? {
+            return Ok(());
+        }
+        let mut lines = Vec::new();
+        typed::some_as_json(rows, &results.deferred, &mut lines)?;
+        let records = Records { bytes: &lines, terminator: b"\n", count: rows.num_rows() as u64, keys };
+        self.map_each(&host, records, Some(&results), output)
+    }
+
+    /// False if the results must go out record by record.
+    fn write_whole(&mut self, results: &BatchResults, output: &mut Output<'_>) -> Result<bool> {
+        match &results.rows {
+            Some(rows) => output.write_rows(rows, Places::default)?,
+            None if !results.deferred.is_empty() || output.wants_places() => return Ok(false),
+            None => output.write_lines(&results.lines, results.sources.len() as u64)?,
+        }
+        self.records.note_mapped();
+        Ok(true)
+    }
+
+    /// Runs the records that a batch has not.
+    fn map_each(
+        &mut self,
+        host: &Attempt<'_>,
+        records: Records<'_>,
+        results: Option<&BatchResults>,
+        output: &mut Output<'_>,
+    ) -> Result<()> {
+        let Self { program, evaluator, records: record_loop, .. } = self;
+        let mut rows = 0..;
         mapjob_jq::with_stack(|| {
-            let block = simdutf8::basic::from_utf8(records.bytes).ok();
-            record_loop.map_each(origin, records, output, |record, output| {
-                let start = record.value.as_ptr().addr() - records.bytes.as_ptr().addr();
-                let checked = block.and_then(|block| block.get(start..start + record.value.len()));
-                let ran = match checked.or_else(|| simdutf8::basic::from_utf8(record.value).ok()) {
-                    Some(text) => evaluator.run(text, &host, |line| Ok(output.emit(line)?)),
-                    None => run_malformed(program, evaluator, record.value, &host, output),
+            record_loop.map_each(host.origin, records, output, |record, output| {
+                let row = rows.next().unwrap_or_default();
+                if let Some(results) = results.filter(|results| results.deferred.binary_search(&row).is_err()) {
+                    return Ok(results.lines_of(row).try_for_each(|line| output.emit(line))?);
+                }
+                let ran = match simdutf8::basic::from_utf8(record.value) {
+                    Ok(text) => evaluator.run(text, host, |line| Ok(output.emit(line)?)),
+                    Err(_) => run_malformed(program, evaluator, record.value, host, output),
                 };
                 ran.or_else(|failure| host.fault(failure))
             })
@@ -123,31 +194,46 @@ impl BlockMapper for Running<'_, '_> {
 struct Choosing<'p> {
     choice: &'p Choice,
     tested_columns: Option<Vec<String>>,
+    keeps_bad_records: bool,
     evaluator: Evaluator<'p>,
     records: RecordLoop,
     check: FilterCheck<'p>,
 }
 
 impl Chooser for Choosing<'_> {
-    fn predicate(&self) -> &Predicate {
-        &self.choice.predicate
-    }
-
-    fn tested_columns(&self) -> Option<&[String]> {
-        self.tested_columns.as_deref()
-    }
-
-    fn test(
+    fn choose_rows(
         &mut self,
         origin: &Origin,
-        records: Records<'_>,
-        times: &mut [u32],
+        rows: &RecordBatch,
+        keys: Keys<'_>,
         output: &mut Output<'_>,
-    ) -> Result<()> {
-        let (host, mut times) = (Attempt { origin, reporter: output.reporter().clone() }, times.iter_mut());
+    ) -> Result<Vec<u32>> {
+        let host = Attempt { origin, reporter: output.reporter().clone() };
+        self.check.check_rows(origin, rows, &host.reporter)?;
+        if self.choice.test.is_none() {
+            return Ok((0..rows.num_rows() as u32).collect());
+        }
+        let is_tested =
+            |name: &str| self.tested_columns.as_ref().is_none_or(|tested| tested.iter().any(|own| own == name));
+        let tested = typed::project(rows, is_tested)?;
+        let encoders = column_encoders(&tested)?;
+        let input = BatchInput::Rows(&tested, &encoders);
+        let BatchResults { sources: mut kept, deferred, .. } = self.evaluator.run_batch(input, Wanted::Sources, &host);
+        if deferred.is_empty() {
+            if rows.num_rows() > 0 {
+                self.records.note_mapped();
+            }
+            return Ok(kept);
+        }
+        kept.retain(|row| deferred.binary_search(row).is_err());
+        let mut lines = Vec::new();
+        typed::some_as_json(if self.keeps_bad_records { rows } else { &tested }, &deferred, &mut lines)?;
+        let records = Records { bytes: &lines, terminator: b"\n", count: rows.num_rows() as u64, keys };
+        let mut places = 0..;
         mapjob_jq::with_stack(|| {
             self.records.map_each(origin, records, output, |record, _| {
-                let (times, mut results) = (times.next().expect("there is one for each record"), 0_u32);
+                let row = places.next().unwrap_or_default();
+                let mut results = 0;
                 let count = |_: &[u8]| {
                     results += 1;
                     let error = "the filter keeps one row more than 65,535 times; declare `output.files.schema`";
@@ -160,15 +246,12 @@ impl Chooser for Choosing<'_> {
                 self.evaluator
                     .run(&String::from_utf8_lossy(record.value), &host, count)
                     .or_else(|failure| host.fault(failure))?;
-                *times += results;
+                kept.extend(std::iter::repeat_n(row, results));
                 Ok(())
             })
-        })
-    }
-
-    fn look_at(&mut self, origin: &Origin, rows: &RecordBatch, reporter: &Reporter) -> Result<()> {
-        let columns = || (rows.num_rows() > 0).then(|| typed::column_names(rows).map(String::from).collect());
-        self.check.check_columns(origin, columns, reporter)
+        })?;
+        kept.sort_unstable();
+        Ok(kept)
     }
 
     fn choose_columns(&self, rows: RecordBatch) -> Result<RecordBatch> {

@@ -3,10 +3,10 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 
-use mapjob_formats::{hive, is_spelt_alike};
+use mapjob_formats::{hive, is_spelt_alike, typed};
 use mapjob_jq::{Columns, Program, Subject};
 use mapjob_mapper::internal::Feed;
-use mapjob_mapper::{Origin, Records, Reporter};
+use mapjob_mapper::{Origin, RecordBatch, Records, Reporter};
 use mapjob_model::{Error, Reason, Result, Warning};
 use serde::de::IgnoredAny;
 use serde_json::Value;
@@ -35,6 +35,10 @@ impl Columns for AllColumns {
 
     fn is_cell(&self, _: Option<&str>, _: &str, _: Option<&str>) -> bool {
         true
+    }
+
+    fn needs_record(&self, _: Option<&str>) -> bool {
+        false
     }
 
     /// A typed column could have been of numbers, and folders are joined, as in `.year + .month`.
@@ -73,6 +77,10 @@ impl Columns for FolderColumns {
             lead.is_none_or(|lead| lead.trim_end_matches([':', ' ']).ends_with(&Value::from(key).to_string()))
         };
         self.folders(file).any(|(key, value)| value.is_some_and(|value| value.contains(text)) && is_under(&key))
+    }
+
+    fn needs_record(&self, file: Option<&str>) -> bool {
+        self.has_cells(file)
     }
 
     fn is_untyped(&self, _: Option<&str>, _: &str) -> bool {
@@ -163,8 +171,12 @@ impl<'p> FilterCheck<'p> {
         self.check_columns(origin, keys, reporter)
     }
 
-    /// The same for rows whose `columns` are known, if there is any row.
-    pub(super) fn check_columns(
+    pub(super) fn check_rows(&mut self, origin: &Origin, rows: &RecordBatch, reporter: &Reporter) -> Result<()> {
+        let columns = || (rows.num_rows() > 0).then(|| typed::column_names(rows).map(String::from).collect());
+        self.check_columns(origin, columns, reporter)
+    }
+
+    fn check_columns(
         &mut self,
         origin: &Origin,
         columns: impl FnOnce() -> Option<Vec<String>>,

@@ -56,7 +56,8 @@ impl<'p> Unseen<'p> {
 
     /// For the end of a split.
     pub fn check(&self, setting: &str) -> Result<()> {
-        let old_key = |field| Some((field, self.keys.iter().find(|key| is_one_letter_apart(String::as_str(field), key))?));
+        let old_key =
+            |field| Some((field, self.keys.iter().find(|key| is_one_letter_apart(String::as_str(field), key))?));
         let plain = self.fields.iter().find_map(|(field, alike)| Some((field, alike.as_ref()?)));
         let Some((field, alike)) = plain.or(self.renamed.iter().find_map(old_key)) else { return Ok(()) };
         let message = format!(

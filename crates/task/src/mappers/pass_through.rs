@@ -21,4 +21,8 @@ impl MapRunner for PassThrough {
         }
         Ok(())
     }
+
+    fn takes_rows(&self, _: &TaskContext, writer_takes_rows: bool) -> bool {
+        writer_takes_rows
+    }
 }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use mapjob_formats::typed;
 use mapjob_mapper::internal::{Meter, Stage};
 use mapjob_mapper::{Origin, Pieces, Reading, RecordWriter, Shape, TaskContext};
+use mapjob_model::spec::Mapper;
 use mapjob_model::{Pushdown, Result};
 
 use super::chain::{self, Step};
@@ -53,7 +54,19 @@ impl Pipeline {
 
     /// Whether the rows reach the writer as they were read, with their types.
     pub fn copies_typed_rows(&self) -> bool {
-        self.keeps_types && self.first().mapper.as_ref().is_none_or(|mapper| mapper.kind().is_none())
+        self.keeps_types && self.passes_through()
+    }
+
+    fn passes_through(&self) -> bool {
+        !self.steps[0].is_own && self.first().mapper.as_ref().is_none_or(|mapper| mapper.kind().is_none())
+    }
+
+    /// Whether nothing but the input and the output sets its pace.
+    pub fn never_waits(&self) -> bool {
+        let is_built_in = |mapper: &Mapper| matches!(mapper.kind(), None | Some("grep" | "replace" | "jq"));
+        let is_quick =
+            |step: &Step| !step.is_own && step.stage.rate_limit.is_none() && step.stage.mapper.iter().all(is_built_in);
+        self.steps.iter().all(is_quick)
     }
 
     pub fn first(&self) -> &Stage {
@@ -87,6 +100,10 @@ impl Pipeline {
         }
         reading.shape =
             if steps[0].stage.takes.is_typed { Shape::Rows } else { Shape::Text { keys: self.source.needs_keys } };
+        let written = writer.columns().filter(|_| steps.len() == 1);
+        let first = chain::context_of(task, steps[0].stage.clone(), steps.len());
+        reading.takes_rows = steps[0].runner.takes_rows(&first, written.is_some());
+        reading.written_columns = written.filter(|_| self.passes_through()).map(Arc::new);
         reading.expects_json = self.source.expects_json;
         reading.keeps_nan = self.source.keeps_nan;
         reading.pushdown = self.source.pushdown.clone();

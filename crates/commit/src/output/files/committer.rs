@@ -13,7 +13,7 @@ use super::inventory::{self, Inventory, OldFile};
 use super::{existing, finished_runs, in_place, manifest, nesting};
 use crate::history::{History, OutputFile, Pages};
 use crate::job::Job;
-use crate::ledger::{FolderLedger, PublicationState, Replaces, RunLedger, Slot, StoredPlan, encode};
+use crate::ledger::{FolderLedger, Owner, PublicationState, Replaces, RunLedger, Slot, StoredPlan, encode};
 use crate::output::bad_records::BadRecordsOutput;
 use crate::output::committer::{
     Check, Committed, CommittedFile, JobSetup, MapOutput, OutputCommitter, PendingSplit, Replaced, Replacement,
@@ -200,7 +200,7 @@ impl OutputCommitter for FileOutputCommitter {
         Ok(())
     }
 
-    fn write_split(&self, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
+    fn write_split(&self, _: &Owner, number: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
         Ok(Box::new(match self.job.spec.output_format() {
             Some(Format::File) => PendingFiles { files: self.write_whole_files(output)?, records: Vec::new() },
             _ => self.write_parts(number, output)?,

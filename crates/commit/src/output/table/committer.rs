@@ -203,11 +203,14 @@ impl OutputCommitter for TableOutputCommitter {
         self.staging.create(&ledger.owner).await
     }
 
-    fn write_split(&self, _: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
+    fn write_split(&self, owner: &Owner, _: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
         let mut rows = Counted { inner: Handle::current().block_on(self.table.open_writer())?, meter: output.meter() };
         rows.inner.leave_out_unless_columns(output.folder_columns());
         if let Some((input, range)) = self.job.spec.input.database.as_ref().zip(output.table_range()) {
             rows.inner.set_input(input, range)?;
+        }
+        if output.is_quick() && !owner.is_unpublished() {
+            rows.inner.spare_the_stage()?;
         }
         output.write_records(&mut rows, false)?;
         rows.inner.warnings().iter().for_each(|warning| rows.meter.reporter.warn(warning));

@@ -39,22 +39,39 @@ impl Encoder {
 
     /// The readers have checked the syntax of `json`.
     pub(super) fn push_json(&mut self, json: &[u8], row_type: Option<&RowType>) -> Result<(), Refusal> {
-        let (json, start, shared) = (utf8(json)?, self.out.len(), self.shared);
+        let json = utf8(json)?;
+        if self.push_exactly(json, &[], row_type)? == Fit::NeedsText {
+            string(&mut self.out, json, 0);
+            self.unparsed.push(self.count);
+            self.count += 1;
+        }
+        Ok(())
+    }
+
+    /// For a row whose JSON has null in the place of each of its `bytes`, which are listed by column. False says that
+    /// nothing was added.
+    pub(super) fn push_with_bytes(&mut self, json: &[u8], bytes: &[Option<&[u8]>], row_type: Option<&RowType>) -> bool {
+        utf8(json).and_then(|json| self.push_exactly(json, bytes, row_type)) == Ok(Fit::Exact)
+    }
+
+    fn push_exactly(
+        &mut self,
+        json: &str,
+        bytes: &[Option<&[u8]>],
+        row_type: Option<&RowType>,
+    ) -> Result<Fit, Refusal> {
+        let (start, shared) = (self.out.len(), self.shared);
         let outcome = match row_type {
-            Some(row_type) if row_type.has_nested_decimals => self.transcode(json, &[]).and(Ok(Fit::NeedsText)),
-            _ => self.transcode(json, row_type.map_or(&[], |row_type| &row_type.is_decimal)),
+            Some(row_type) if row_type.has_nested_decimals => self.transcode(json, &[], &[]).and(Ok(Fit::NeedsText)),
+            _ => self.transcode(json, row_type.map_or(&[], |row_type| &row_type.is_decimal), bytes),
         };
         if outcome != Ok(Fit::Exact) {
             self.out.truncate(start);
             self.keys.clear();
             self.shared = shared;
         }
-        if outcome? == Fit::NeedsText {
-            string(&mut self.out, json, 0);
-            self.unparsed.push(self.count);
-        }
-        self.count += 1;
-        Ok(())
+        self.count += u32::from(outcome == Ok(Fit::Exact));
+        outcome
     }
 
     /// Appends the tuple that `_channel.py` reads: the records, each source with its number of them, `unparsed`, and
@@ -75,7 +92,7 @@ impl Encoder {
     }
 
     /// The number in a column that `is_decimal` goes as a string.
-    fn transcode(&mut self, json: &str, is_decimal: &[bool]) -> Result<Fit, Refusal> {
+    fn transcode(&mut self, json: &str, is_decimal: &[bool], binaries: &[Option<&[u8]>]) -> Result<Fit, Refusal> {
         let (bytes, mut at, mut keys, mut fit) = (json.as_bytes(), 0, 0, Fit::Exact);
         // For each open list, where its length stands and how many items it has. An open object has `None`.
         let mut open: Vec<Option<(usize, u32)>> = Vec::new();
@@ -123,6 +140,11 @@ impl Encoder {
                     } else {
                         string(&mut self.out, &text, 0);
                     }
+                }
+                b'n' if let Some(Some(binary)) = binaries.get(column) => {
+                    tagged(&mut self.out, b's', u32::try_from(binary.len()).or(Err("a value is too long"))?);
+                    self.out.extend_from_slice(binary);
+                    at += 3;
                 }
                 b't' | b'f' | b'n' => {
                     self.out.push(byte.to_ascii_uppercase());

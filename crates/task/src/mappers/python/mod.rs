@@ -72,7 +72,7 @@ impl MapRunner for PythonRunner {
         let mut map_all = || {
             while input.next_origin()?.is_some() {
                 session.begin_piece(input.row_type())?;
-                input.read(|origin, block| session.add(origin, block))?;
+                input.read_with_keys(|origin, block, keys| session.add(origin, block, keys))?;
                 session.end_piece()?;
             }
             session.finish()
@@ -85,6 +85,11 @@ impl MapRunner for PythonRunner {
         let (interpreters, function) = self.lease(task)?;
         self.release(interpreters, &task.reporter)?;
         Ok(function == Function::MapArrow)
+    }
+
+    /// A journal knows a call by the JSON of its records.
+    fn takes_rows(&self, task: &TaskContext, _: bool) -> bool {
+        !is_metered(&task.stage)
     }
 
     /// Finds a syntax error or a missing function.

@@ -6,6 +6,7 @@ use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
 use std::sync::Arc;
 
+use mapjob_formats::typed::RowWithBytes;
 use mapjob_mapper::internal::{OwnedKey, Place, RecordKind};
 use mapjob_mapper::{BadRecord, Origin, Record, RecordBatch};
 use mapjob_model::Result;
@@ -30,6 +31,8 @@ pub(super) struct Request {
     /// The records as they were read, side by side, and for each its key and where it ends.
     text: Vec<u8>,
     places: Vec<(OwnedKey, usize)>,
+    /// The rows whose text lacks their bytes, each with its index.
+    with_bytes: Vec<(usize, RecordBatch)>,
     /// Typed rows, in place of the above. They are of one range, which starts at this byte, from this row of it on.
     rows: Vec<RecordBatch>,
     first_row: (u64, u64),
@@ -60,6 +63,27 @@ impl Request {
         self.places.push((record.key.into(), self.text.len()));
         self.count_in(origin, 1);
         Ok(())
+    }
+
+    /// Adds a row whose bytes need no base64. False says that nothing was added.
+    pub(super) fn push_with_bytes(
+        &mut self,
+        origin: &Origin,
+        key: OwnedKey,
+        row: &RowWithBytes<'_>,
+        row_type: Option<&Arc<RowType>>,
+    ) -> bool {
+        if self.count == 0 {
+            self.row_type = row_type.cloned();
+        }
+        if !self.encoder.push_with_bytes(&row.json, &row.bytes, self.row_type.as_deref()) {
+            return false;
+        }
+        self.rows_size += row.json.len() + row.bytes.iter().flatten().map(|bytes| bytes.len()).sum::<usize>();
+        self.with_bytes.push((self.count, row.whole.clone()));
+        self.places.push((key, self.text.len()));
+        self.count_in(origin, 1);
+        true
     }
 
     /// `first_row` counts from the start of the range.
@@ -149,24 +173,21 @@ impl Request {
         let (key, bytes) = match self.places.get(index) {
             Some((place, end)) => {
                 let start = index.checked_sub(1).map_or(0, |previous| self.places[previous].1);
-                (place.to_string(), self.text[start..*end].into())
+                let typed = self.with_bytes.iter().find(|(own, _)| *own == index);
+                (place.to_string(), typed.map_or_else(|| self.text[start..*end].into(), |(_, row)| json_of(row)))
             }
             None => self.typed_row(index),
         };
         Ok((source, BadRecord { key, error, bytes }))
     }
 
-    /// The key and the JSON of a row. A row of a type that has no JSON form has no text.
+    /// The key and the JSON of a row.
     fn typed_row(&self, mut index: usize) -> (String, Vec<u8>) {
         let (start, number) = (self.first_row.0, self.first_row.1 + index as u64);
         let mut json = Vec::new();
         for rows in &self.rows {
             if index < rows.num_rows() {
-                let keep = |line: &[u8], _| {
-                    json = line.trim_ascii_end().into();
-                    Ok(())
-                };
-                mapjob_formats::rows_as_json(&rows.slice(index, 1), keep).ok();
+                json = json_of(&rows.slice(index, 1));
                 break;
             }
             index -= rows.num_rows();
@@ -176,4 +197,12 @@ impl Request {
             json,
         )
     }
+}
+
+/// A row of a type that has no JSON form has no text.
+fn json_of(row: &RecordBatch) -> Vec<u8> {
+    let mut json = Vec::new();
+    mapjob_formats::typed::some_as_json(row, &[0], &mut json).ok();
+    json.pop();
+    json
 }

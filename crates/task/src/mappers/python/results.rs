@@ -27,7 +27,7 @@ pub(super) struct Results<'a, 'w> {
 
 impl<'a, 'w> Results<'a, 'w> {
     pub(super) fn new(task: &'a TaskContext, output: &'a mut Output<'w>) -> Self {
-        let typed_rows = TypedRows::new(&task.stage.gives);
+        let typed_rows = TypedRows::new(&task.stage.gives, output);
         let printer = printer_for(&task.stage.gives, output.row_type());
         Self {
             task,

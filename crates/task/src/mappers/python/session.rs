@@ -4,8 +4,10 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use mapjob_formats::rows_as_json;
+use mapjob_formats::typed::rows_with_bytes;
 use mapjob_mapper::internal::{OwnedKey, RecordKind};
-use mapjob_mapper::{BadRecord, Block, Origin, Output, Record, RecordBatch, Records, TaskContext, ValueType};
+use mapjob_mapper::{BadRecord, Block, Keys, Origin, Output, Record, RecordBatch, Records, TaskContext, ValueType};
 use mapjob_model::spec::Python;
 use mapjob_model::{Error, Result};
 
@@ -99,10 +101,11 @@ impl<'a, 'w> Session<'a, 'w> {
         Ok(())
     }
 
-    pub(super) fn add(&mut self, origin: &Origin, block: Block<'_>) -> Result<()> {
+    pub(super) fn add(&mut self, origin: &Origin, block: Block<'_>, keys: Keys<'_>) -> Result<()> {
         match block {
             Block::Text(records) => self.add_records(origin, records),
-            Block::Rows(rows) => self.add_rows(origin, rows),
+            Block::Rows(rows) if self.function == Function::MapArrow => self.add_rows(origin, rows),
+            Block::Rows(rows) => self.add_as_values(origin, &rows, keys),
             Block::Bad(_) => unreachable!("the input reports bad records itself"),
         }
     }
@@ -132,6 +135,31 @@ impl<'a, 'w> Session<'a, 'w> {
         }
         if self.function == Function::Map && self.sent.len() < self.interpreters.len() {
             self.send()?;
+        }
+        Ok(())
+    }
+
+    /// For typed rows that stand for their JSON. Their calls are not metered.
+    fn add_as_values(&mut self, origin: &Origin, rows: &RecordBatch, mut keys: Keys<'_>) -> Result<()> {
+        let add_json = |session: &mut Self, rows: &RecordBatch, keys: &mut Keys<'_>| {
+            rows_as_json(rows, |bytes, count| {
+                let own = std::mem::replace(keys, keys.after(count, 0));
+                session.add_records(origin, Records { bytes, terminator: b"\n", count, keys: own })
+            })
+        };
+        let Some(each) = rows_with_bytes(rows)? else { return add_json(self, rows, &mut keys) };
+        for row in each {
+            let key = keys.of_row(0).map_or(OwnedKey::Unknown, OwnedKey::from);
+            if !self.next.push_with_bytes(origin, key, &row, self.row_type.as_ref()) {
+                add_json(self, &row.whole, &mut keys)?;
+                continue;
+            }
+            keys = keys.after(1, 0);
+            self.results.change_backlog(1, 0);
+            let (most_records, most_bytes) = self.limit();
+            if self.next.count >= most_records || self.next.size() >= most_bytes {
+                self.send()?;
+            }
         }
         Ok(())
     }

@@ -8,17 +8,18 @@ use mapjob_model::{Error, Reason, Result};
 pub(super) enum TypedRows {
     /// The part takes its columns from them.
     United(UnitedRows),
-    /// The next mapper takes them as they are.
+    /// The next mapper, or the writer, takes them as they are.
     Passed,
     /// They become lines of JSON.
     Printed { is_for_python: bool },
 }
 
 impl TypedRows {
-    pub(super) fn new(demand: &Demand) -> Self {
+    pub(super) fn new(demand: &Demand, output: &Output<'_>) -> Self {
         match demand {
             Demand { takes_types: true, .. } => Self::United(UnitedRows::default()),
             Demand { is_typed: true, .. } => Self::Passed,
+            _ if output.columns().is_some() => Self::Passed,
             _ => Self::Printed { is_for_python: demand.is_for_python },
         }
     }

@@ -1,0 +1,161 @@
+//! The fields of a batch's records, which are Arrow's arrays or have been read from JSON.
+
+use std::cell::{Cell, OnceCell};
+use std::rc::Rc;
+
+use arrow_array::cast::AsArray;
+use arrow_array::types::{ArrowPrimitiveType, Decimal128Type, Float64Type, Int16Type, Int32Type, Int64Type};
+use arrow_array::{Array, ArrayAccessor, ArrayRef, RecordBatch};
+use arrow_schema::DataType;
+use mapjob_text::Leads;
+
+use super::BatchInput;
+use super::numbers::{EXACT, Numbers};
+use super::vector::Vector;
+use crate::json::Reader;
+use crate::value::{Number, Value};
+
+/// Appends the JSON of a column's value in a row.
+pub type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+/// The JSON of a column's values, and where each starts. Values borrow from it.
+pub(super) type JsonCells = OnceCell<(String, Vec<usize>)>;
+
+pub(super) enum Columns<'a> {
+    Arrays {
+        rows: &'a RecordBatch,
+        encoders: &'a [Encoder<'a>],
+        json: &'a [JsonCells],
+    },
+    /// `values` has those of `names` for the first line, then for the second, and so on.
+    Fields {
+        lines: &'a [&'a str],
+        names: &'a [String],
+        values: Vec<Value<'a>>,
+    },
+}
+
+impl<'a> Columns<'a> {
+    /// Also gives the records. `fields` are the only ones that the filter can look at, if those are known.
+    pub fn of(
+        input: BatchInput<'a>,
+        fields: Option<&'a [String]>,
+        leads: &mut Leads<Option<usize>>,
+        json: &'a [JsonCells],
+        deferred: &[Cell<bool>],
+    ) -> (Self, Vector<'a>) {
+        let lines = match input {
+            BatchInput::Lines(lines) => lines,
+            BatchInput::Rows(rows, encoders) => {
+                let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
+                let members = names.zip((0..).map(Vector::Stored)).collect();
+                return (Self::Arrays { rows, encoders, json }, Vector::Objects(Rc::new(members)));
+            }
+        };
+        let Some(names) = fields else {
+            let parse = |(line, deferred): (&&'a str, &Cell<bool>)| {
+                Reader::borrowing(line).whole().inspect_err(|_| deferred.set(true)).unwrap_or_default()
+            };
+            let records = Vec::from_iter(lines.iter().zip(deferred).map(parse));
+            return (Self::Fields { lines, names: &[], values: Vec::new() }, records.into());
+        };
+        let mut values = vec![Value::Null; lines.len() * names.len()];
+        for (row, line) in lines.iter().enumerate() {
+            let mut reader = Reader::borrowing(line);
+            let read = reader.fields(names, leads, &mut values[row * names.len()..][..names.len()]);
+            deferred[row].set(read.is_none() || reader.has_more());
+        }
+        (Self::Fields { lines, names, values }, Vector::Records)
+    }
+
+    /// A field of [`Vector::Records`].
+    pub fn field(&self, name: &str) -> Vector<'a> {
+        let Self::Fields { names, .. } = self else { return Vector::NULL };
+        names.iter().position(|known| known == name).map_or(Vector::NULL, Vector::Stored)
+    }
+
+    /// One of [`Vector::Records`], built whole.
+    pub fn record(&self, row: u32) -> Option<Value<'a>> {
+        let Self::Fields { lines, .. } = self else { return None };
+        Reader::borrowing(lines[row as usize]).whole().ok()
+    }
+
+    /// The column, unless its field says that its values mean more than their type does.
+    fn plain(&self, place: usize) -> Option<&'a ArrayRef> {
+        let Self::Arrays { rows, .. } = self else { return None };
+        let mut notes = rows.schema_ref().field(place).metadata().keys();
+        notes.all(|key| key == "PARQUET:field_id").then(|| rows.column(place))
+    }
+
+    /// `refuse` is called for a row whose value cannot be read, and gives what stands in for it.
+    pub fn values(&self, place: usize, rows: &[u32], refuse: impl Fn(u32) -> Value<'a>) -> Vec<Value<'a>> {
+        let (batch, encode, json) = match self {
+            Self::Arrays { rows, encoders, json } => (rows, &encoders[place], &json[place]),
+            Self::Fields { names, values, .. } => {
+                return rows.iter().map(|&row| values[row as usize * names.len() + place].clone()).collect();
+            }
+        };
+        let whole = |number: i64| Value::Number(Number::Int(number));
+        match self.plain(place).map(|array| (array, array.data_type())) {
+            Some((array, DataType::Int64)) => return each(array.as_primitive::<Int64Type>(), rows, whole),
+            Some((array, DataType::Int32)) => {
+                return each(array.as_primitive::<Int32Type>(), rows, |n| whole(n.into()));
+            }
+            Some((array, DataType::Boolean)) => return each(array.as_boolean(), rows, Value::Bool),
+            Some((array, DataType::Utf8)) => return each(array.as_string::<i32>(), rows, Value::from),
+            Some((array, DataType::Utf8View)) => return each(array.as_string_view(), rows, Value::from),
+            _ => {}
+        }
+        let (text, starts) = json.get_or_init(|| {
+            let mut text = Vec::new();
+            let mut starts = vec![0];
+            for row in 0..batch.num_rows() {
+                encode(row, &mut text);
+                starts.push(text.len());
+            }
+            (String::from_utf8(text).unwrap_or_default(), starts)
+        });
+        let parse = |row: usize| Reader::borrowing(text.get(starts[row]..starts[row + 1])?).whole().ok();
+        rows.iter().map(|&row| parse(row as usize).unwrap_or_else(|| refuse(row))).collect()
+    }
+
+    /// `None` unless all are numbers with which jq computes as with these.
+    pub fn numbers(&self, place: usize, rows: &[u32]) -> Option<Numbers> {
+        if let Self::Fields { names, values, .. } = self {
+            return Numbers::of(rows.iter().map(|&row| &values[row as usize * names.len() + place]));
+        }
+        let array = self.plain(place)?;
+        if array
+            .nulls()
+            .is_some_and(|nulls| nulls.null_count() > 0 && rows.iter().any(|&row| nulls.is_null(row as usize)))
+        {
+            return None;
+        }
+        let floats = match *array.data_type() {
+            DataType::Int64 => return Some(Numbers::Ints(gather::<Int64Type, _>(array, rows, i64::from).into())),
+            DataType::Int32 => return Some(Numbers::Ints(gather::<Int32Type, _>(array, rows, i64::from).into())),
+            DataType::Int16 => return Some(Numbers::Ints(gather::<Int16Type, _>(array, rows, i64::from).into())),
+            DataType::Float64 => gather::<Float64Type, _>(array, rows, f64::from),
+            // Both are exact as doubles, so their quotient is the double that is nearest to the digits.
+            DataType::Decimal128(_, scale @ 1..=22) => {
+                let unit = 10_i128.pow(scale as u32) as f64;
+                let value = |digits: i128| {
+                    if digits.unsigned_abs() < EXACT.into() { digits as i64 as f64 / unit } else { f64::NAN }
+                };
+                gather::<Decimal128Type, _>(array, rows, value)
+            }
+            _ => return None,
+        };
+        floats.iter().all(|float| float.is_finite()).then(|| Numbers::Floats(floats.into()))
+    }
+}
+
+fn each<'a, A: ArrayAccessor>(array: A, rows: &[u32], value: impl Fn(A::Item) -> Value<'a>) -> Vec<Value<'a>> {
+    let value = |row: usize| if array.is_null(row) { Value::Null } else { value(array.value(row)) };
+    rows.iter().map(|&row| value(row as usize)).collect()
+}
+
+fn gather<T: ArrowPrimitiveType, N>(array: &ArrayRef, rows: &[u32], convert: impl Fn(T::Native) -> N) -> Vec<N> {
+    let values = array.as_primitive::<T>().values();
+    rows.iter().map(|&row| convert(values[row as usize])).collect()
+}

@@ -1,0 +1,94 @@
+//! Runs a filter over many records at once, one node at a time, so that typed rows need no text on their way.
+//!
+//! A record is deferred to [`Evaluator::run`] at an error, at a log line, and where an operand has no result or several.
+//! So a batch cannot change what a filter gives.
+
+mod columns;
+mod eval;
+mod numbers;
+mod results;
+mod vector;
+
+use std::cell::Cell;
+
+use arrow_array::RecordBatch;
+
+pub use self::columns::Encoder;
+use self::columns::{Columns, JsonCells};
+use self::eval::Batch;
+pub use self::results::{BatchResults, Wanted};
+use crate::builtins::Context;
+use crate::eval::Machine;
+use crate::{Evaluator, Host, with_stack};
+
+/// After a batch that is mostly deferred, so many more are deferred without a try.
+const PAUSE: u32 = 8;
+
+#[derive(Clone, Copy)]
+pub enum BatchInput<'a> {
+    /// The JSON of each record.
+    Lines(&'a [&'a str]),
+    /// Rows that stand for their JSON, with what writes that of each column.
+    Rows(&'a RecordBatch, &'a [Encoder<'a>]),
+}
+
+impl Evaluator<'_> {
+    pub fn run_batch(&mut self, input: BatchInput<'_>, wanted: Wanted<'_>, host: &dyn Host) -> BatchResults {
+        let (count, width) = match input {
+            BatchInput::Lines(lines) => (lines.len(), 0),
+            BatchInput::Rows(rows, _) => (rows.num_rows(), rows.num_columns()),
+        };
+        let rules = &mut self.surroundings.cells;
+        rules.is_argument = false;
+        let needs_text = rules.columns.as_ref().is_some_and(|columns| columns.needs_record(host.file_name()));
+        if needs_text || self.pause > 0 {
+            self.pause = self.pause.saturating_sub(1);
+            return BatchResults::deferring(count);
+        }
+        let results = with_stack(|| {
+            let json: Vec<_> = (0..width).map(|_| JsonCells::default()).collect();
+            let deferred = vec![Cell::new(false); count];
+            let muted = Muted { host, has_logged: Cell::new(false) };
+            let context = Context { surroundings: &self.surroundings, host: &muted, record: "" };
+            let (columns, records) =
+                Columns::of(input, self.program.fields.as_deref(), &mut self.leads, &json, &deferred);
+            let batch = Batch {
+                tree: &self.program.tree,
+                machine: Machine::new(&self.program.tree, &self.constants, context),
+                columns,
+                deferred: &deferred,
+                has_logged: &muted.has_logged,
+            };
+            let (vector, rows) = batch.run(records);
+            BatchResults::of(&batch, vector, rows, wanted)
+        });
+        if results.deferred.len() > count / 2 + 1 {
+            self.pause = PAUSE;
+        }
+        results
+    }
+}
+
+/// A deferred record runs again, so one that logs is deferred, and logs then.
+struct Muted<'h> {
+    host: &'h dyn Host,
+    has_logged: Cell<bool>,
+}
+
+impl Host for Muted<'_> {
+    fn file_name(&self) -> Option<&str> {
+        self.host.file_name()
+    }
+
+    fn is_cancelled(&self) -> bool {
+        self.host.is_cancelled()
+    }
+
+    fn warn(&self, doubt: &str) {
+        self.host.warn(doubt);
+    }
+
+    fn log(&self, _: &str) {
+        self.has_logged.set(true);
+    }
+}

@@ -1,0 +1,75 @@
+//! One value for each of some records.
+
+use std::rc::Rc;
+
+use crate::value::Value;
+
+#[derive(Clone)]
+pub(super) enum Vector<'a> {
+    Same(Value<'a>),
+    /// The records themselves, of which only some fields have been built.
+    Records,
+    /// What the records have in the column at this place.
+    Stored(usize),
+    /// Results of arithmetic, whose zero has a sign.
+    Ints(Rc<Vec<i64>>),
+    /// They are all finite.
+    Floats(Rc<Vec<f64>>),
+    Bools(Rc<Vec<bool>>),
+    Values(Rc<Vec<Value<'a>>>),
+    /// Objects that all have these keys.
+    Objects(Rc<Members<'a>>),
+}
+
+pub(super) type Members<'a> = Vec<(&'a str, Vector<'a>)>;
+
+impl<'a> Vector<'a> {
+    pub const NULL: Self = Self::Same(Value::Null);
+
+    /// Those at the `positions`, which may repeat.
+    pub fn take(&self, positions: &[u32]) -> Self {
+        match self {
+            Self::Same(_) | Self::Records | Self::Stored(_) => self.clone(),
+            Self::Ints(all) => Self::Ints(take(all, positions).into()),
+            Self::Floats(all) => Self::Floats(take(all, positions).into()),
+            Self::Bools(all) => Self::Bools(take(all, positions).into()),
+            Self::Values(all) => take(all, positions).into(),
+            Self::Objects(members) => {
+                Self::Objects(Rc::new(members.iter().map(|(key, member)| (*key, member.take(positions))).collect()))
+            }
+        }
+    }
+
+    /// `None` unless it is known to hold only booleans.
+    pub fn bools(&self, length: usize) -> Option<Rc<Vec<bool>>> {
+        match self {
+            Self::Bools(all) => Some(all.clone()),
+            Self::Same(Value::Bool(truth)) => Some(vec![*truth; length].into()),
+            _ => None,
+        }
+    }
+}
+
+impl<'a> From<Vec<Value<'a>>> for Vector<'a> {
+    fn from(values: Vec<Value<'a>>) -> Self {
+        Self::Values(values.into())
+    }
+}
+
+pub(super) fn take<T: Clone>(all: &[T], positions: &[u32]) -> Vec<T> {
+    positions.iter().map(|&position| all[position as usize].clone()).collect()
+}
+
+/// The items of both, in the order that `is_first` gives.
+pub(super) fn interleave<T>(first: Vec<T>, second: Vec<T>, is_first: &[bool]) -> Vec<T> {
+    let mut sides = [second.into_iter(), first.into_iter()];
+    is_first.iter().map(|&is_first| sides[usize::from(is_first)].next().expect("each has its item")).collect()
+}
+
+/// A key that is there already keeps its place.
+pub(super) fn set_member<'a>(members: &mut Members<'a>, key: &'a str, vector: Vector<'a>) {
+    match members.iter_mut().find(|(known, _)| *known == key) {
+        Some((_, old)) => *old = vector,
+        None => members.push((key, vector)),
+    }
+}

@@ -1,0 +1,85 @@
+//! A batch gives what the evaluator does, and defers few records.
+
+use super::{generate, run_batch, run_each};
+use crate::{Program, with_stack};
+
+fn is_batched(filter: &str, record: &str) -> bool {
+    run_batch(&Program::compile(filter).unwrap(), &[record])[0].is_some()
+}
+
+#[test]
+fn random_rows_are_the_same_on_the_general_path() {
+    let (mut random, mut batched, mut all) = (fastrand::Rng::with_seed(1), 0, 0);
+    for _ in 0..1500 {
+        let filter = generate::row_filter(&mut random);
+        let records = Vec::from_iter((0..3).map(|_| generate::record(&mut random)).flat_map(|one| [one.clone(), one]));
+        with_stack(|| run_each(&filter, &records));
+        batched += usize::from(is_batched(&filter, &records[0]));
+        all += 1;
+    }
+    assert!(batched > all / 5, "{batched} of {all}");
+}
+
+#[test]
+fn any_change_of_one_byte_of_a_foreseen_record_gives_the_same() {
+    let row = r#"{"a":-10, "b\u0062" : "x@é\"y" ,"c":[1,{"a":null}],"a key that is long":"p@q","a":12.50,"e":0}"#;
+    let mut records = Vec::new();
+    for (at, old) in row.char_indices() {
+        for new in ["", " ", "\"", "\\", ",", ":", "{", "}", "0", "a", "e", "-", "\u{7f}", "} {"] {
+            let changed = [&row[..at], new, &row[at + old.len_utf8()..]].concat();
+            records.extend([row.into(), changed.clone(), changed]);
+        }
+    }
+    for filter in [r#"{a, bb, e, q: (."a key that is long" | split("@")[1])}"#, "select(.a > 1)", ".c[1]"] {
+        assert!(is_batched(filter, row), "{filter}");
+        with_stack(|| run_each(filter, &records));
+    }
+}
+
+#[test]
+fn whole_vectors_of_numbers_give_what_each_number_would() {
+    let columns = [
+        "0 3 7",
+        "-4 0 6",
+        "9007199254740993 -9223372036854775808 1",
+        "0.0 1.5 -2.25",
+        "0.1 0.30000000000000004 1e300",
+        "2.0 4.0 -6.0",
+    ];
+    let operators = ["+", "-", "*", "/", "%", "==", "<", ">="];
+    for (left, right) in columns.iter().flat_map(|left| columns.map(|right| (left, right))) {
+        let record = |(a, b)| format!(r#"{{"a":{a},"b":{b}}}"#);
+        let records = Vec::from_iter(left.split(' ').zip(right.split(' ')).map(record));
+        for operator in operators {
+            let ends = ["", " | -.", " | . + 3 | . * 9007199254740993", " | . * 0.5", " | . == 0.1"];
+            with_stack(|| ends.map(|end| run_each(&format!(".a {operator} .b{end}"), &records)));
+        }
+    }
+}
+
+#[test]
+fn results_keep_the_order_of_their_records_through_branches_and_variables() {
+    let records =
+        [r#"{"a":1,"b":[1,2]}"#, r#"{"a":null,"b":[]}"#, r#"{"a":3,"b":[4,null,6]}"#, r#"{"a":0,"b":{"c":7}}"#];
+    for filter in [
+        ".a as $a | .b[] | select(. != 2) | {$a, b: (. // $a)}",
+        "if .a then .b[] else {a} end",
+        "{a, b} | if .a == 1 then .a += 1 else .a = [.b[]] end | .c |= 5 | del(.b) + {d: (.a and .c)}",
+        ".a as $a | .b | length as $n | [$a, $n, (.[] | numbers)]",
+    ] {
+        run_each(filter, &records);
+        assert!(records.iter().all(|record| is_batched(filter, record)), "{filter}");
+    }
+}
+
+#[test]
+fn a_key_that_comes_twice_keeps_its_place_and_takes_the_later_value() {
+    super::assert_gives("{a: .x, b: 1, a: .y}", r#"{"x":1,"y":2}"#, r#"{"a":2,"b":1}"#);
+}
+
+#[test]
+fn a_record_that_logs_or_fails_is_deferred_alone() {
+    let program = Program::compile("if .a == 1 then .a | debug else .a + 1 end").unwrap();
+    let results = run_batch(&program, &[r#"{"a":1}"#, r#"{"a":2}"#, r#"{"a":"x"}"#, r#"{"a":3} 4"#]);
+    assert_eq!(results, [None, Some(vec!["3".into()]), None, None]);
+}
