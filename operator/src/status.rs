@@ -237,10 +237,9 @@ fn advise(Error { reason, message }: &Error) -> String {
         Unschedulable if message.contains("persistentvolumeclaim") && message.contains("not found") => {
             format!("{message} Create the claim, or delete the job and correct its name.")
         }
-        SecretMissing if message.contains("readableSecrets") => message,
-        SecretMissing | OOMKilled | PodFailed | TooManyInterruptions | ImagePullFailed | Unschedulable
-        | QuotaExceeded | PodRejected | DeadlineExceeded | SnapshotLost | HeartbeatsMissing | OutageTimeout => {
-            format!("{}. {}", message.trim_end_matches('.'), reason.fix())
+        OOMKilled | PodFailed | TooManyInterruptions | ImagePullFailed | Unschedulable | QuotaExceeded
+        | PodRejected | DeadlineExceeded | SnapshotLost | HeartbeatsMissing | OutageTimeout => {
+            Error::new(*reason, message).with_fix().message
         }
         _ => message,
     }

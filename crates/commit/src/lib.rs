@@ -37,6 +37,6 @@ pub use self::output::{
     Published, Settled, SharedUpload, connect, copy_all, is_bad_records_name, is_named_as_part, with_its_folders,
 };
 pub use self::removes::Removes;
-pub use self::run::{Foresight, Input, Run, foresee};
+pub use self::run::{DryRun, Input, Run, dry_run};
 pub use self::stored_file::{FirstRecords, StoredFile};
 pub use self::stores::Stores;

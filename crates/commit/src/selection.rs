@@ -13,10 +13,10 @@ impl Selection {
         use mapjob_jq::{Choice, Program};
 
         let mut predicates = Vec::new();
-        for mapper in spec.all_mappers().iter().filter(|mapper| mapper.grep.is_none()) {
-            let Some(filter) = &mapper.jq else { break };
-            predicates.extend(Program::compile(filter).ok().and_then(|program| program.pushdown().predicate));
-            if Choice::of(filter).is_none_or(|choice| !choice.steps.is_empty()) {
+        for mapper in spec.all_mappers() {
+            let program = mapper.jq.as_deref().and_then(|filter| Program::compile(filter).ok());
+            predicates.extend(program.and_then(|program| program.pushdown().predicate));
+            if Choice::of_mapper(mapper).is_none_or(|choice| !choice.steps.is_empty()) {
                 break;
             }
         }

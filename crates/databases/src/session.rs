@@ -10,10 +10,10 @@ use crate::connect::Link;
 use crate::database::Database;
 use crate::dialect::Engine;
 use crate::failure::{Failure, Outcome};
-use crate::kind::Kind;
 use crate::locks::LockWatch;
 use crate::postgres;
 use crate::reply::{Cells, Reply, RowSink, Target};
+use crate::sql_type::SqlType;
 use crate::table::{Column, Origin};
 use crate::watch::{Pulse, WatchedSink, answer};
 
@@ -126,7 +126,7 @@ impl Session {
     }
 
     /// Reads a query to its end, however long that takes. It selects columns of these kinds by [`Column::select`].
-    pub async fn stream(&mut self, query: &str, kinds: &[Kind], sink: &mut impl RowSink) -> Outcome<()> {
+    pub async fn stream(&mut self, query: &str, kinds: &[SqlType], sink: &mut impl RowSink) -> Outcome<()> {
         self.busy = true;
         let (link, pulse) = (&mut self.link, Pulse::default());
         let sink = &mut WatchedSink(sink, &pulse);

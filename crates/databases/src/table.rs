@@ -3,7 +3,7 @@
 use mapjob_model::clip_end;
 
 use crate::dialect::list;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::values::Limit;
 
 /// A schema and a table's name in it, as the catalog has them.
@@ -21,7 +21,7 @@ pub(crate) struct Column {
     pub name: String,
     /// The name, quoted.
     pub sql: String,
-    pub kind: Kind,
+    pub kind: SqlType,
     pub form: Form,
     /// Whether comparing with a literal agrees with ORDER BY, as a split key needs.
     pub orderable: bool,
@@ -61,7 +61,7 @@ pub(crate) enum Fill {
 }
 
 impl Column {
-    pub fn new(name: String, sql: String, kind: Kind) -> Self {
+    pub fn new(name: String, sql: String, kind: SqlType) -> Self {
         Self {
             name,
             sql,
@@ -85,8 +85,8 @@ impl Column {
     }
 
     pub fn may_be_cursor(&self) -> bool {
-        let is_time = matches!(self.kind, Kind::Date | Kind::Timestamp | Kind::TimestampTz);
-        self.orderable && (is_time || self.kind.is_integer() || matches!(self.kind, Kind::Decimal(_)))
+        let is_time = matches!(self.kind, SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz);
+        self.orderable && (is_time || self.kind.is_integer() || matches!(self.kind, SqlType::Decimal(_)))
     }
 
     /// The expression that reads it.

@@ -10,6 +10,7 @@ mod dataset;
 mod encoding;
 mod error;
 mod file_columns;
+mod file_format;
 mod gathered;
 pub mod hive;
 mod json;
@@ -43,7 +44,7 @@ use mapjob_mapper::{BadRecord, Block, Keys, RecordReader, RecordWriter, Records,
 pub use self::archive::{Archive, Member, MemberKind};
 pub use self::arrow_stream::{read_arrow_stream, write_arrow_stream};
 pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv, unproven_header};
-pub use self::dataset::{DatasetFile, DatasetFiles, open_dataset};
+pub use self::dataset::{DatasetFile, DatasetFiles};
 pub use self::file_columns::FileColumns;
 pub use self::json::{column_encoders, is_ambiguous_document, is_document_text, row_type, rows_as_json, unquote};
 pub use self::marks::Mark;
@@ -53,7 +54,7 @@ pub use self::projection::is_spelt_alike;
 pub use self::read::{cut, inspect_columns, open_reader};
 pub use self::schema::{declared_fields, infer_schema};
 pub use self::source::Source;
-pub use self::write::open_writer;
+pub use self::write::{open_dataset, open_writer};
 pub use self::write_options::WriteOptions;
 
 // The tests share their harness with the fuzz targets, which know this crate by its name.

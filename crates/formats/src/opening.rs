@@ -43,7 +43,7 @@ impl Opening {
         if source.size() <= LENGTH as u64 && has_no_rows() {
             return Ok(None);
         }
-        if matches!(format, Format::Parquet | Format::File) {
+        if format.is_read_in_any_order() {
             return Self::ends(&*source);
         }
         let mut window = Window::open_start(options, name, &*source, LENGTH as u64)?;
@@ -78,7 +78,7 @@ impl Opening {
         wants: &dyn Fn(&str) -> bool,
     ) -> Result<Option<Self>> {
         let mut archive = Archive::open(name, source.clone(), 0..source.size(), scratch_folder())?;
-        let in_any_order = matches!(options.files.format, Format::Parquet | Format::File);
+        let in_any_order = options.files.format.is_read_in_any_order();
         let mut opening: Option<Self> = None;
         while !opening.as_ref().is_some_and(Self::is_full)
             && let Some(member) = archive.next_member()?

@@ -4,7 +4,7 @@ use mapjob_mapper::internal::Misfits;
 use mapjob_model::{Error, Result, clip_end};
 
 use crate::error::bad_output;
-use crate::schema::Kind;
+use crate::schema::ColumnType;
 
 /// Why a record was not written.
 pub(crate) enum Refusal {
@@ -15,7 +15,7 @@ pub(crate) enum Refusal {
 
 impl Refusal {
     #[cold]
-    pub fn of_value((name, kind): &(String, Kind), why: &str) -> Self {
+    pub fn of_value((name, kind): &(String, ColumnType), why: &str) -> Self {
         Self::Misfit(format!("does not fit column {name:?} ({}): the value {why}", clip_end(&kind.to_string(), 200)))
     }
 

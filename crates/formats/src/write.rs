@@ -1,30 +1,42 @@
-//! Which writer makes a split's one part.
+//! Opens the writer of a split's parts.
 
 use std::io::Write;
+use std::path::Path;
 
 use arrow_array::RecordBatch;
+use mapjob_mapper::Reporter;
 use mapjob_model::Result;
-use mapjob_model::spec::Format;
+use mapjob_model::spec::OutputCompression;
 
 use crate::codec::Compressor;
-use crate::csv::CsvWriter;
+use crate::dataset::{Dataset, DatasetFiles};
 use crate::error::bad_output;
-use crate::json_lines::CheckedJson;
-#[cfg(feature = "parquet")]
-use crate::parquet::{OneFile, ParquetWriter};
-use crate::{RecordWriter, WriteOptions};
+use crate::{RecordWriter, WriteOptions, file_format};
 
 pub fn open_writer(options: &WriteOptions, sink: Box<dyn Write + Send>) -> Result<Box<dyn RecordWriter>> {
-    let compression = options.compression;
-    Ok(match options.format {
-        Format::Lines | Format::File | Format::Json => Box::new(Compressor::new(compression, sink)?),
-        Format::Jsonl => Box::new(CheckedJson::new(Compressor::new(compression, sink)?)),
-        Format::Csv => Box::new(CsvWriter::new(options, Compressor::new(compression, sink)?)?),
-        #[cfg(not(feature = "parquet"))]
-        Format::Parquet => return Err(mapjob_model::Error::left_out("Parquet", "parquet")),
-        #[cfg(feature = "parquet")]
-        Format::Parquet => Box::new(ParquetWriter::new(options, OneFile::new(compression, sink))),
-    })
+    file_format::of(options.format)?.open_writer(options, sink)
+}
+
+/// For `partitionBy` or `maxFileSize`. Rows that do not fit in memory wait in a file in `scratch`.
+pub fn open_dataset<'a>(
+    options: &WriteOptions,
+    files: &'a dyn DatasetFiles,
+    scratch: &Path,
+    reporter: Reporter,
+) -> Result<Box<dyn RecordWriter + 'a>> {
+    file_format::of(options.format)?.open_dataset(Dataset { options, files, scratch, reporter })
+}
+
+impl WriteOptions {
+    /// What follows `part-00000`.
+    pub fn extension(&self) -> String {
+        let codec = match self.compression {
+            OutputCompression::None => "",
+            OutputCompression::Gzip => ".gz",
+            OutputCompression::Zstd => ".zst",
+        };
+        file_format::of(self.format).map(|format| format.extension(codec)).unwrap_or_default()
+    }
 }
 
 impl RecordWriter for Compressor {

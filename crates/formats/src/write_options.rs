@@ -1,11 +1,11 @@
 //! How parts are to be written, and what they are called.
 
-use mapjob_model::spec::{CsvOutput, FileInput, Format, MapJobSpec, OutputCompression};
+use mapjob_model::spec::{CsvOutput, Format, MapJobSpec, OutputCompression};
 use mapjob_model::{Error, Reason, Result, clip_end};
 
 use crate::csv::check_separator;
 use crate::error::{bad_output, first_repeat};
-use crate::schema::{Kind, parse_columns};
+use crate::schema::{ColumnType, parse_columns};
 
 /// The settings of `output.files` that writers need, checked.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct WriteOptions {
     pub(crate) compression: OutputCompression,
     pub(crate) csv: CsvOutput,
     /// The declared columns, if any.
-    pub(crate) columns: Vec<(String, Kind)>,
+    pub(crate) columns: Vec<(String, ColumnType)>,
     /// Keys that are left out unless they are declared.
     pub(crate) optional_keys: Vec<String>,
     pub(crate) partition_by: Vec<String>,
@@ -40,8 +40,7 @@ impl WriteOptions {
         }
         check_separator(files.csv.separator).map_err(|why| invalid(format!(".csv.separator: {why}")))?;
         let columns = parse_columns("output.files", &files.schema)?;
-        // Whether a Python mapper gives typed rows is known only once it is loaded.
-        if format == Format::Parquet && columns.is_empty() && !spec.keeps_input_types() && !spec.ends_in_python() {
+        if format == Format::Parquet && columns.is_empty() && !spec.may_give_types() {
             return Err(invalid(".schema: Parquet output needs it, unless it can keep the input's types".into()));
         }
         if let Some(name) = first_repeat(files.partition_by.iter().map(String::as_str)) {
@@ -52,14 +51,7 @@ impl WriteOptions {
                 ".partitionBy: readers pass over a folder that starts as {name:?} does; rename the column"
             )));
         }
-        let input = spec.input.files.as_ref();
-        let takes_rows = spec.passes_through()
-            && match format {
-                Format::Parquet => columns.is_empty() || input.is_some_and(FileInput::has_cells),
-                Format::Csv => columns.is_empty() && input.is_some_and(|input| input.format == Format::Csv),
-                _ => false,
-            };
-        let is_empty_null = input.is_some_and(|input| input.format == Format::Csv && input.csv.null_values.is_empty());
+        let is_empty_null = spec.input.is_empty_null();
         // Lines keep the value themselves.
         let needs_empty_partitions = matches!(format, Format::Csv | Format::Parquet) && !is_empty_null;
         let options = Self {
@@ -72,7 +64,7 @@ impl WriteOptions {
             max_file_size: files.max_file_size.map(|size| size.0),
             needs_empty_partitions,
             is_empty_null,
-            takes_rows,
+            takes_rows: spec.writes_typed_rows(),
         };
         if !files.schema.is_empty() {
             let names: Vec<_> = files.schema.iter().map(|column| column.name.as_str()).collect();
@@ -105,21 +97,6 @@ impl WriteOptions {
                 Err(bad_output("`partitionBy` names every column, which leaves none for the parts"))
             }
             places => Ok(places),
-        }
-    }
-
-    /// What follows `part-00000`.
-    pub fn extension(&self) -> String {
-        let codec = match self.compression {
-            OutputCompression::None => "",
-            OutputCompression::Gzip => ".gz",
-            OutputCompression::Zstd => ".zst",
-        };
-        match self.format {
-            Format::Lines | Format::File | Format::Json => codec.into(),
-            Format::Jsonl => format!(".jsonl{codec}"),
-            Format::Csv => format!(".csv{codec}"),
-            Format::Parquet => ".parquet".into(),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Filters that only choose rows and columns, so that each value of a result is one of the record's, with its type.
 
 use mapjob_model::ColumnStep;
+use mapjob_model::spec::Mapper;
 
 use crate::node::{Literal, Node, NodeId, Tree};
 use crate::results::Results;
@@ -16,6 +17,12 @@ pub struct Choice {
 }
 
 impl Choice {
+    /// What a mapper does to the columns, if it only chooses. `grep` counts, though its test is no filter.
+    pub fn of_mapper(mapper: &Mapper) -> Option<Self> {
+        let keeps_records = mapper.kind().is_none() || mapper.grep.is_some();
+        Self::of(mapper.jq.as_deref().or(keeps_records.then_some("select(true)"))?)
+    }
+
     /// `None` for a filter that is not valid, or may make new values.
     pub fn of(filter: &str) -> Option<Self> {
         limits::with_stack(|| {

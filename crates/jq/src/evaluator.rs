@@ -1,8 +1,8 @@
 //! Runs a program over records.
 
-use mapjob_text::Leads;
+use mapjob_text::KeyCache;
 
-use crate::builtins::{Context, Surroundings};
+use crate::builtins::{Context, Globals};
 use crate::eval::Machine;
 use crate::json::{Malformed, Reader, to_text, write_result};
 use crate::stop::Stop;
@@ -13,9 +13,9 @@ use crate::{Columns, Host, Program, with_stack};
 pub struct Evaluator<'p> {
     pub(crate) program: &'p Program,
     pub(crate) constants: Vec<Value<'p>>,
-    pub(crate) surroundings: Surroundings,
+    pub(crate) globals: Globals,
     /// Where the lines of a batch have had their fields.
-    pub(crate) leads: Leads<Option<usize>>,
+    pub(crate) key_cache: KeyCache<Option<usize>>,
     /// How many more batches are deferred without a try.
     pub(crate) pause: u32,
     line: Vec<u8>,
@@ -38,15 +38,15 @@ impl<'p> Evaluator<'p> {
     /// `environment` becomes `$ENV`, and its `TZ` is the zone of `localtime`.
     pub fn new(program: &'p Program, environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let constants = program.tree.build_constants();
-        let surroundings = Surroundings::new(environment);
-        Self { program, constants, surroundings, leads: Leads::default(), pause: 0, line: Vec::new() }
+        let globals = Globals::new(environment);
+        Self { program, constants, globals, key_cache: KeyCache::default(), pause: 0, line: Vec::new() }
     }
 
     /// Names the strings of a record that are cells. Two timestamps then compare as times, and a comparison that jq would
     /// decide by type or spelling is a [`Failure::Doubtful`]. Where an argument is given, it is the record.
     #[must_use]
     pub fn with_cells(mut self, columns: Option<Box<dyn Columns>>) -> Self {
-        self.surroundings.cells.columns = columns;
+        self.globals.cells.columns = columns;
         self
     }
 
@@ -58,7 +58,7 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        self.surroundings.cells.is_argument = false;
+        self.globals.cells.is_argument = false;
         self.run_each(record, record, host, emit)
     }
 
@@ -70,7 +70,7 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        self.surroundings.cells.is_argument = true;
+        self.globals.cells.is_argument = true;
         self.run_each(record, argument, host, emit)
     }
 
@@ -98,9 +98,9 @@ impl<'p> Evaluator<'p> {
         host: &dyn Host,
         emit: &mut impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), Failure<E>> {
-        let Self { program, constants, surroundings, line, .. } = self;
+        let Self { program, constants, globals, line, .. } = self;
         let start = reader.position();
-        let context = Context { surroundings, host, record };
+        let context = Context { globals, host, record };
         let input = reader.value(program.fields.as_deref()).map_err(unreadable)?;
         let partial = (program.fields.is_some() && matches!(input, Value::Object(_))).then(|| input.clone());
         let mut failure = None;

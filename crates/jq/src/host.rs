@@ -1,6 +1,6 @@
 //! What a running filter can ask of the program around it.
 
-/// The surroundings of one record.
+/// The globals of one record.
 pub trait Host {
     /// The answer to `input_filename`.
     fn file_name(&self) -> Option<&str> {

@@ -1,6 +1,6 @@
 //! Finds a field that is read after `with_entries` has changed the keys, and that no column becomes.
 
-use crate::builtins::{Context, Surroundings};
+use crate::builtins::{Context, Globals};
 use crate::eval::Machine;
 use crate::node::{Node, NodeId, Tree};
 use crate::shape::EntryFilter;
@@ -28,9 +28,8 @@ impl Program {
         }
         with_stack(|| {
             let constants = tree.build_constants();
-            let surroundings = Surroundings::new([]);
-            let machine =
-                Machine::new(tree, &constants, Context { surroundings: &surroundings, host: &Quiet, record: "" });
+            let globals = Globals::new([]);
+            let machine = Machine::new(tree, &constants, Context { globals: &globals, host: &Quiet, record: "" });
             let mut read = expected::renamed(tree);
             read.retain(|read| {
                 let old = columns.iter().chain(&read.set).map(|key| key.to_string()).collect();

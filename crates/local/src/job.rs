@@ -75,7 +75,7 @@ impl LocalJob {
     /// Refuses what the API server would refuse, but for the parts in whose place the program has put its own.
     pub(crate) fn validate(&self) -> Result<()> {
         let mut spec = self.job.spec.clone();
-        let lacks_schema = spec.output.database.as_ref().is_some_and(|table| table.create && table.schema.is_empty());
+        let lacks_schema = spec.output.is_made_from_input();
         if lacks_schema && (self.runner.is_some() || self.input.is_some()) {
             let message = "output.database.schema is required to create a table from a program's own rows";
             return Err(Error::new(Reason::InvalidSpec, message));

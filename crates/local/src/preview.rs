@@ -49,7 +49,7 @@ impl LocalJob {
         // A sample is of all the input, whatever earlier runs have mapped.
         let plan = async {
             match self.job.spec.incremental.is_some() && split.is_some() && self.input.is_none() {
-                true => mapjob_task::plan(&self.job).await.map(|foresight| foresight.plan),
+                true => mapjob_task::plan(&self.job).await.map(|dry_run| dry_run.plan),
                 false => planner.input.splits().await,
             }
         };

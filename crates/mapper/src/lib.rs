@@ -6,6 +6,7 @@
 
 mod block_mapper;
 mod context;
+mod first_failures;
 mod flow;
 mod input;
 mod input_format;
@@ -46,9 +47,10 @@ pub use self::value_type::ValueType;
 #[doc(hidden)]
 pub mod internal {
     pub use crate::block_mapper::BlockMapper;
+    pub use crate::first_failures::FirstFailures;
     pub use crate::input_format::{SharedScans, SplitSource, Splits};
     pub use crate::meter::{ANSWERED, CallKey, Journal, Meter, REFUSED, is_refusal};
-    pub use crate::misfits::{FEWEST_OF_A_BROKEN_SPLIT, MOST_FIRST_FAILURES, Misfit, Misfits};
+    pub use crate::misfits::{Misfit, Misfits};
     pub use crate::output::MAX_HELD;
     pub use crate::rate_limiter::RateLimiter;
     pub use crate::record_loop::{Fault, RecordLoop, map_blocks};

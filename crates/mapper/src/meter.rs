@@ -1,12 +1,15 @@
 //! What an attempt is given so that it calls neither too fast nor twice.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use mapjob_model::Result;
 use mapjob_model::outage::Outages;
+use mapjob_model::{Reason, Result};
 
 use crate::rate_limiter::RateLimiter;
+use crate::reporter::Reporter;
+
+const WHILE_BEHIND: Duration = Duration::from_millis(50);
 
 /// A digest of a record's place and of all that was asked about it.
 pub type CallKey = [u8; 16];
@@ -49,4 +52,27 @@ pub struct Meter {
     /// The number that the split had when it was first tried. A later incremental run numbers it anew.
     pub first_split: u32,
     pub outages: Outages,
+}
+
+impl Meter {
+    /// Takes what it can of the `owed` units of the rate. Returns how long to wait before asking again, unless the call
+    /// may start.
+    pub fn wait_before_call(&self, owed: &mut u64, reporter: &Reporter) -> Option<Duration> {
+        if self.journal.as_ref().is_some_and(|journal| journal.is_behind()) {
+            return Some(WHILE_BEHIND);
+        }
+        while *owed > 0 {
+            match self.limiter.as_ref()?.try_take(*owed, reporter) {
+                Ok(taken) => *owed -= taken,
+                Err(wait) => return Some(wait),
+            }
+        }
+        None
+    }
+
+    /// Whether an attempt that stopped at `since` still waits for the calls under way, so that they reach the journal.
+    pub fn is_in_grace(&self, since: Instant, reporter: &Reporter) -> bool {
+        let has_stalled = reporter.check().is_err_and(|why| why.reason == Reason::ProgressTimeout);
+        !has_stalled && self.journal.as_ref().is_some_and(|journal| since.elapsed() < journal.grace())
+    }
 }

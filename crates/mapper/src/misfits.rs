@@ -2,10 +2,7 @@
 
 use mapjob_model::{Error, Reason, Result};
 
-/// A mapper that fails on each of so many first records is taken to be broken, and so is a schema that none of them fits.
-pub const MOST_FIRST_FAILURES: u64 = 1000;
-/// The same holds of all records of a split, if it has at least so many.
-pub const FEWEST_OF_A_BROKEN_SPLIT: u64 = 10;
+use crate::first_failures::FirstFailures;
 
 /// A writer adds to it, and whoever feeds the writer takes from it. Records are numbered from 1, as they are written.
 #[derive(Default)]
@@ -36,21 +33,22 @@ impl Misfits {
     /// Notes a record of which nothing is written. After an error the writer must stop.
     pub fn add(&mut self, number: u64, why: String) -> Result<()> {
         self.count += 1;
-        self.among_first += u64::from(number <= MOST_FIRST_FAILURES);
+        let first = FirstFailures::OF_RECORDS.limit;
+        self.among_first += u64::from(number <= first);
         self.latest.clone_from(&why);
         self.found.push(Misfit { number, why });
         if self.count > self.most {
             return Err(Error::new(Reason::TooManyBadRecords, &self.latest));
         }
-        if self.among_first == MOST_FIRST_FAILURES {
-            return Err(self.nothing_fits(&format!("the first {MOST_FIRST_FAILURES}")));
+        if self.among_first == first {
+            return Err(self.nothing_fits(&format!("the first {first}")));
         }
         Ok(())
     }
 
     /// Fails if all the `records` of a split were left out.
     pub fn check_some_fit(&self, records: u64) -> Result<()> {
-        if records >= FEWEST_OF_A_BROKEN_SPLIT && self.count == records {
+        if records >= FirstFailures::SMALLEST_SPLIT && self.count == records {
             return Err(self.nothing_fits(&format!("a split's {records}")));
         }
         Ok(())

@@ -4,9 +4,9 @@ use mapjob_model::{Error, Reason, Result, clip_end};
 
 use crate::block_mapper::{BlockMapper, drive};
 use crate::context::TaskContext;
+use crate::first_failures::FirstFailures;
 use crate::input::{Input, Origin};
 use crate::mapper::{FromRecord, MapError, MapResult, Mapper, catch_panic};
-use crate::misfits::MOST_FIRST_FAILURES;
 use crate::output::Output;
 use crate::record::{BadRecord, Record, Records};
 use crate::reporter::Reporter;
@@ -48,14 +48,13 @@ impl From<Error> for Fault {
 /// Maps records one by one, so that a failure costs only its own record.
 #[derive(Default)]
 pub struct RecordLoop {
-    has_mapped: bool,
-    failures: u64,
+    failures: FirstFailures,
 }
 
 impl RecordLoop {
     /// For records that were mapped in another way.
     pub fn note_mapped(&mut self) {
-        self.has_mapped = true;
+        self.failures.note_success();
     }
 
     pub fn map_each(
@@ -80,7 +79,7 @@ impl RecordLoop {
                 .unwrap_or_else(|detail| Err(Fault::BadRecord { error: "the mapper panicked", detail }));
             match mapped {
                 Ok(()) => {
-                    self.has_mapped = true;
+                    self.failures.note_success();
                     output.keep()?;
                 }
                 Err(Fault::Fatal(error)) => return Err(error),
@@ -100,13 +99,12 @@ impl RecordLoop {
     fn pass_over(&mut self, to: &Reporter, origin: &Origin, record: Record, error: &str, detail: &str) -> Result<()> {
         let bad = BadRecord { key: record.key.to_string(), error: error.into(), bytes: record.value.into() };
         to.bad_record_with(&origin.source, bad, detail)?;
-        self.failures += 1;
-        if self.has_mapped || self.failures < MOST_FIRST_FAILURES {
+        if !self.failures.note_failure() {
             return Ok(());
         }
         let message = format!(
-            "the mapper failed on each of the first {MOST_FIRST_FAILURES} records, the last in {}: {error}; the log has the details",
-            origin.source
+            "the mapper failed on each of the first {} records, the last in {}: {error}; the log has the details",
+            self.failures.limit, origin.source
         );
         Err(Error::new(Reason::MapperFailed, message))
     }

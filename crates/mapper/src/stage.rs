@@ -44,6 +44,8 @@ pub struct Feed {
     /// Whether a CR with no LF after it may be part of a line.
     pub keeps_lone_cr: bool,
     pub keys: KeyKind,
+    /// Whether an earlier mapper has mixed the records of several files.
+    pub has_lost_files: bool,
 }
 
 /// What a record is to a Python function, or to the filters of `mapper.http`.
@@ -89,6 +91,8 @@ pub struct Demand {
     pub is_for_python: bool,
     /// Whether a later mapper asks for the name of a record's file.
     pub needs_files: bool,
+    /// Whether one may, in code that the spec does not show.
+    pub may_need_files: bool,
     /// Whether it is of use to know which record each comes from.
     pub needs_keys: bool,
     /// Whether the parts take their columns from the input.

@@ -28,6 +28,12 @@ impl Error {
         Self::new(self.reason, format!("{subject}: {}", self.message))
     }
 
+    /// Adds the usual advice for its reason.
+    #[must_use]
+    pub fn with_fix(self) -> Self {
+        Self::new(self.reason, format!("{}. {}", self.message.trim_end_matches('.'), self.reason.fix()))
+    }
+
     /// For a job that needs `what`, in a program that was built without the cargo feature that gives it.
     pub fn left_out(what: &str, feature: &str) -> Self {
         let message =

@@ -28,7 +28,7 @@ pub struct Forecast {
 pub async fn forecast(job: &Job, plan: Plan) -> Result<(Option<Forecast>, Plan)> {
     let counts_members =
         job.spec.reads_whole_files() && job.spec.input.files.as_ref().is_some_and(|files| files.archives);
-    if !job.spec.calls_a_service() && job.spec.rate_limit.is_none() || job.spec.input.custom.is_some() || counts_members
+    if !job.spec.calls_a_service() && job.spec.rate_limit.is_none() || job.spec.input.runs_a_program() || counts_members
     {
         return Ok((None, plan));
     }

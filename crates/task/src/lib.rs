@@ -23,7 +23,7 @@ mod waiting;
 mod watchdog;
 mod whole_files;
 
-pub use mapjob_commit::{Foresight, Removes};
+pub use mapjob_commit::{DryRun, Removes};
 
 pub use self::attempt::Attempt;
 pub use self::forecast::{Forecast, forecast};

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::path::Path;
 use std::sync::Arc;
 
-use mapjob_commit::{Foresight, Input, Job, foresee};
+use mapjob_commit::{DryRun, Input, Job, dry_run};
 use mapjob_mapper::{InputFormat, Reporter, TaskContext};
 use mapjob_model::task::AttemptId;
 use mapjob_model::{Error, Reason, Result};
@@ -14,19 +14,19 @@ use crate::pipeline::{self, Site};
 use crate::waiting::Waiting;
 
 /// What a job would do; with `incremental`, in its next run. Nothing is written.
-pub async fn plan(job: &Job) -> Result<Foresight> {
+pub async fn plan(job: &Job) -> Result<DryRun> {
     let pushdown = pipeline::check(&job.spec)?.pushdown().clone();
     let job = Arc::new(job.clone());
     let is_incremental = job.spec.incremental.is_some();
     if job.spec.input.files.is_some() {
         let files = input::FileInputFormat::new(job.clone())?.explaining(pushdown);
-        foresee(&job, if is_incremental { Input::Incremental(&files) } else { Input::Whole(&files) }).await
+        dry_run(&job, if is_incremental { Input::Incremental(&files) } else { Input::Whole(&files) }).await
     } else if is_incremental {
-        foresee(&job, Input::Incremental(&*input::incremental_for_job(&job, None)?)).await
+        dry_run(&job, Input::Incremental(&*input::incremental_for_job(&job, None)?)).await
     } else {
         let snapshot = crate::snapshot::hold(&job).await?;
         let input = input::for_job(&job, snapshot.as_ref().map(|snapshot| snapshot.name()))?;
-        foresee(&job, Input::Whole(&*input)).await
+        dry_run(&job, Input::Whole(&*input)).await
     }
 }
 

@@ -315,7 +315,7 @@ impl MapOutput for Task {
 
     fn is_quick(&self) -> bool {
         let spec = &self.tasks.job.spec;
-        self.pipeline.never_waits() && spec.bad_records.max == 0 && !matches!(self.split.extent, Extent::Custom(_))
+        self.pipeline.never_waits() && spec.bad_records.max == 0 && !spec.input.runs_a_program()
     }
 
     fn scratch(&self) -> &Path {

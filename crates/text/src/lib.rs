@@ -2,7 +2,7 @@
 
 pub mod ascii;
 pub mod json;
-mod leads;
+mod key_cache;
 pub mod time;
 
-pub use leads::Leads;
+pub use key_cache::KeyCache;

@@ -42,7 +42,7 @@ impl Driver {
                 Error::new(Reason::SecretMissing, format!("Secret {name:?} in namespace {namespace} {why}"))
             };
             match context.api.secret(namespace, name).await {
-                Ok(secret) => secrets.insert(name, secret.ok_or_else(|| missing("was not found"))?),
+                Ok(secret) => secrets.insert(name, secret.ok_or_else(|| missing("was not found").with_fix())?),
                 Err(refusal) if refusal.code == 403 => {
                     let advice = match spec.output_secret_names().contains(name) {
                         true => "it keeps the ledger in the output, so add the name to the chart's readableSecrets",

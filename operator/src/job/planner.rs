@@ -198,7 +198,7 @@ fn is_live(pod: &PodView, now: Timestamp) -> bool {
 fn failure_of(pod: &PodView) -> Option<Error> {
     let WorkerState::Ended(ending) = &pod.worker.state else { return None };
     let mut error = Some(ending.error.clone()).filter(|error| error.reason.retry() != Retry::Free)?;
-    if error.message.ends_with("code 0 and no commit") {
+    if pod.has_succeeded && error.reason == Reason::PodFailed {
         error.message = "it stored a plan, and the operator does not find it; both must reach the same output".into();
     }
     Some(if error.reason == Reason::InvalidSpec { error } else { error.about(format_args!("pod {}", pod.name)) })

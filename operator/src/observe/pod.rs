@@ -87,6 +87,8 @@ pub struct PodView {
     pub planner: Option<u32>,
     /// It has no attempts if the pod plans, or holds a snapshot.
     pub worker: WorkerView,
+    /// Whether its runner has exited with code 0.
+    pub has_succeeded: bool,
 }
 
 impl PodView {
@@ -123,6 +125,10 @@ impl PodView {
             planner: labels.get(names::PLANNER_LABEL).and_then(|number| number.parse::<u16>().ok()).map(u32::from),
             token_hash: annotations.remove(names::TOKEN_ANNOTATION).unwrap_or_default(),
             worker,
+            has_succeeded: status
+                .mapper()
+                .and_then(|state| state.terminated.as_ref())
+                .is_some_and(|end| end.exit_code == 0),
         };
         Some(((metadata.namespace?, labels.remove(names::JOB_UID_LABEL)?), view))
     }
@@ -146,7 +152,11 @@ pub fn explain_warning(message: &str) -> Error {
     let about_a_key = message.contains("couldn't find key") || message.contains("non-existent");
     let about_an_object = ["secret \"", "configmap \""].iter().any(|kind| message.contains(kind));
     let missing = about_a_key || about_an_object && message.contains("not found");
-    Error::new(if missing { Reason::SecretMissing } else { Reason::PodRejected }, message)
+    if missing {
+        Error::new(Reason::SecretMissing, message).with_fix()
+    } else {
+        Error::new(Reason::PodRejected, message)
+    }
 }
 
 impl Status {

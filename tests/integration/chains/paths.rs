@@ -29,7 +29,7 @@ fn any_stage(random: &mut Rng) -> Value {
     let k = random.u32(2..6);
     let filter = match random.u32(..13) {
         0 => return json!({"grep": format!("[0-{k}]5")}),
-        1 => return python(&format!("def map(row): return row if row['id'] % {k} else None")),
+        1 => return python(&format!("def map(row): return {{**row, 'data': None}} if row['id'] % {k} else None")),
         2 => return json!({"replace": {"pattern": "long", "with": "wide"}}),
         3 => format!("select(.id % {k} == 0 or .ratio > 0)"),
         4 => format!(".small = (.id * {k} - 700)"),

@@ -66,7 +66,7 @@ fn a_row_that_the_table_refuses_is_named_and_nothing_is_loaded() {
     for (third, words) in [
         ("1, 0, 'a'", "set onConflict"),
         ("3, NULL, 'a'", "cannot be null"),
-        ("3, 13, 'a'", "check constraint"),
+        ("3, 13, 'a'", "t_v_check"),
         ("3, 40000, 'a'", "column \"v\""),
         ("3, 0, 'abc'", "column \"s\""),
     ] {

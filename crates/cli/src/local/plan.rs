@@ -3,7 +3,7 @@ use std::time::Duration;
 use mapjob_model::spec::{IfExists, Publish};
 use mapjob_model::status::IncrementalStatus;
 use mapjob_model::{Error, InputSplit, Size, Warning};
-use mapjob_task::{Forecast, Foresight, Removes};
+use mapjob_task::{DryRun, Forecast, Removes};
 use serde::{Serialize, Serializer};
 
 use crate::arguments::JobFile;
@@ -56,7 +56,7 @@ fn one_by_one<S: Serializer>(plan: &mapjob_engine::Plan, to: S) -> Result<S::Ok,
 
 pub async fn plan(job: &JobFile, json: bool) -> Done {
     let job = super::load(job)?;
-    let Foresight { summary, plan: splits, publish, refusal } = mapjob_task::plan(job.job()).await?;
+    let DryRun { summary, plan: splits, publish, refusal } = mapjob_task::plan(job.job()).await?;
     let (forecast, splits) = mapjob_task::forecast(job.job(), splits).await?;
     let of_table = job.job().spec.input.database.is_some();
     let is_custom = job.job().spec.input.custom.is_some();

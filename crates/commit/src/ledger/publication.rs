@@ -58,8 +58,8 @@ impl Replaces {
     pub fn of(spec: &MapJobSpec) -> Self {
         // A start over into a table removes no rows where it can find them again, or adds its own split by split.
         let keeps_rows = spec.incremental.is_some()
-            && spec.output.database.as_ref().is_some_and(|table| {
-                table.on_conflict != OnConflict::Fail || spec.output.publish == Some(Publish::EachSplit)
+            && spec.output.on_conflict().is_some_and(|on_conflict| {
+                on_conflict != OnConflict::Fail || spec.output.publish == Some(Publish::EachSplit)
             });
         match spec.output.if_exists {
             _ if keeps_rows => Self::Nothing,

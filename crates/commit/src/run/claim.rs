@@ -119,7 +119,7 @@ async fn has_same_work(
         return Ok(false);
     }
     Ok(match earlier.plan().await? {
-        Some(plan) if job.spec.input.database.is_none() => planner.plan().await?.1.digest == plan.digest,
+        Some(plan) if job.spec.input.is_listed() => planner.plan().await?.1.digest == plan.digest,
         _ => true,
     })
 }
@@ -371,11 +371,10 @@ async fn check_continues(
         return Ok(());
     }
     // A rerun that has come this far keeps its plan; the reads still check each object's version.
-    if owner.job.uid != job.id.uid && job.spec.input.database.is_none() && planner.plan().await?.1.digest != plan.digest
-    {
-        let change = match job.spec.input.custom {
-            Some(_) => "the command lists other splits now",
-            None => "input files were added, changed or removed since",
+    if owner.job.uid != job.id.uid && job.spec.input.is_listed() && planner.plan().await?.1.digest != plan.digest {
+        let change = match job.spec.input.runs_a_program() {
+            true => "the command lists other splits now",
+            false => "input files were added, changed or removed since",
         };
         // Only a folder's ledger keeps which input is in the output.
         let advice = match output.writes_files() {

@@ -44,7 +44,7 @@ impl Follower<'_> {
         }
         let is_of_another_job = |owner: &Owner| !owner.closed && !owner.job.has_name_of(&self.job.id);
         if found.owner.as_ref().is_some_and(is_of_another_job) && !sharing::states_name(self.job) {
-            let done = self.foresee_after(&earlier).await?;
+            let done = self.done_after(&earlier).await?;
             if done.first_conflict().is_some() {
                 planner.follow(done);
                 planner.plan().await?;
@@ -137,17 +137,17 @@ impl Follower<'_> {
     }
 
     /// What a run that began now would find done, if every claim were finished, and its owner. Nothing is written.
-    pub async fn foresee(&self, found: &Found) -> Result<(Done, Owner)> {
+    pub async fn dry_run(&self, found: &Found) -> Result<(Done, Owner)> {
         let Some(shown) = found.owner.as_ref().and_then(Owner::shown).filter(|owner| !self.starts_over_from(owner))
         else {
             let done = self.first_run(found).await?;
             return self.owner_of_new_history(found, &done).await.map(|first| (done, first));
         };
-        let done = self.foresee_after(&self.ledger_of(shown)).await?;
+        let done = self.done_after(&self.ledger_of(shown)).await?;
         self.owner_after(shown, found, &done).map(|next| (done, next))
     }
 
-    async fn foresee_after(&self, earlier: &RunLedger) -> Result<Done> {
+    async fn done_after(&self, earlier: &RunLedger) -> Result<Done> {
         let pages = Pages::draft(earlier);
         let history = draft_history(earlier, &pages, self.output().writes_files()).await?;
         self.run_after(earlier, history, pages).await

@@ -162,10 +162,10 @@ impl Run {
             return (plan.splits == 0).then(|| (Some(NOTHING_NEW), format!("nothing was read ({})", increment.status)));
         }
         let was_finished = plan.splits > 0 && self.inherited().committed.len() == plan.splits;
-        let advice = match spec.input.database {
-            Some(_) => "Rows that were added since are not read; to read them, use `incremental` with a `cursor`",
-            None if spec.input.custom.is_some() => "To map the splits that come later, use `incremental`",
-            None => "To map the files that come later, use `incremental`",
+        let noun = spec.input.noun();
+        let advice = match spec.input.is_listed() {
+            true => format!("To map the {noun} that come later, use `incremental`"),
+            false => "Rows that were added since are not read; to read them, use `incremental` with a `cursor`".into(),
         };
         let message = format!(
             "an earlier run committed every split, so this one read nothing, and the counts and the output are \

@@ -6,11 +6,11 @@ mod commits;
 mod conditions;
 #[cfg(feature = "databases")]
 mod dropped_table;
+mod dry_run;
 mod end;
 mod expect;
 mod fold;
 mod follow;
-mod foresight;
 mod handle;
 mod intent;
 mod loads;
@@ -29,6 +29,6 @@ mod sharing;
 mod simulation;
 mod staging;
 
-pub use self::foresight::{Foresight, foresee};
+pub use self::dry_run::{DryRun, dry_run};
 pub use self::handle::Run;
 pub use self::plan::Input;

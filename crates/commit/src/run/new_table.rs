@@ -57,8 +57,7 @@ async fn design(job: &Job, output: &DatabaseOutput, plan: &Plan) -> Result<Table
 
 /// What is left of the input's columns and key after the mapper. `None` if that makes rows of its own.
 async fn chosen_columns(job: &Job, plan: &Plan) -> Result<Option<TableDesign>> {
-    let makers = job.spec.all_mappers().iter().filter(|mapper| !matches!(mapper.kind(), None | Some("grep")));
-    let Some(choices) = makers.map(|mapper| Choice::of(mapper.jq.as_ref()?)).collect::<Option<Vec<_>>>() else {
+    let Some(choices) = job.spec.all_mappers().iter().map(Choice::of_mapper).collect::<Option<Vec<_>>>() else {
         return Ok(None);
     };
     let input = match &job.spec.input.database {

@@ -51,14 +51,7 @@ pub async fn find(job: &Job, settings: &SettingsDigest, ledger: &dyn Ledger) -> 
 
 /// Jobs that may be reading the same records for one history get the same key.
 fn key_of(spec: &MapJobSpec) -> String {
-    let source = match spec.input.database.as_ref().map(|database| database.table.as_ref()) {
-        _ if spec.input.custom.is_some() => "custom".into(),
-        None => "files".into(),
-        Some(None) => "query".into(),
-        Some(Some(table)) => {
-            format!("table {}", table.rsplit('.').next().unwrap_or(table).trim_matches(['"', '`']).to_lowercase())
-        }
-    };
+    let source = spec.input.identity();
     match history_name(spec) {
         Some(name) => format!("{source}\0{name}"),
         None => source,

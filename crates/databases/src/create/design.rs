@@ -4,7 +4,7 @@ use arrow_schema::{DataType, Field, Fields};
 use mapjob_formats::Mark;
 
 use crate::dialect::Engine;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 
 #[derive(Clone, Debug, Default)]
@@ -19,7 +19,7 @@ pub struct TableDesign {
 #[derive(Clone, Debug)]
 pub(crate) struct NewColumn {
     pub name: String,
-    pub kind: Kind,
+    pub kind: SqlType,
     /// The column of a table or query that it copies.
     pub source: Option<(Engine, Column)>,
 }
@@ -89,34 +89,34 @@ impl TableDesign {
     }
 }
 
-fn kind_of(field: &Field) -> Kind {
+fn kind_of(field: &Field) -> SqlType {
     use DataType::*;
     match (field.data_type(), Mark::of(field)) {
         (Dictionary(_, values), _) => kind_of(&field.clone().with_data_type(DataType::clone(values))),
-        (_, Some(Mark::Uuid)) => Kind::Uuid,
-        (_, Some(Mark::Json)) | (Struct(_) | Map(..), _) => Kind::Json,
-        (_, Some(Mark::Interval)) | (Duration(_), _) => Kind::Duration,
-        (_, Some(Mark::Int96)) | (Timestamp(_, None), _) => Kind::Timestamp,
-        (_, Some(Mark::Int96Utc)) | (Timestamp(_, Some(_)), _) => Kind::TimestampTz,
-        (_, Some(Mark::Bool8)) | (Boolean, _) => Kind::Bool,
-        (Int8 | Int16 | UInt8, _) => Kind::Int16,
-        (Int32 | UInt16, _) => Kind::Int32,
-        (Int64 | UInt32, _) => Kind::Int64,
-        (UInt64, _) => Kind::UInt64,
-        (Float16 | Float32, _) => Kind::Float32,
-        (Float64, _) => Kind::Float64,
+        (_, Some(Mark::Uuid)) => SqlType::Uuid,
+        (_, Some(Mark::Json)) | (Struct(_) | Map(..), _) => SqlType::Json,
+        (_, Some(Mark::Interval)) | (Duration(_), _) => SqlType::Duration,
+        (_, Some(Mark::Int96)) | (Timestamp(_, None), _) => SqlType::Timestamp,
+        (_, Some(Mark::Int96Utc)) | (Timestamp(_, Some(_)), _) => SqlType::TimestampTz,
+        (_, Some(Mark::Bool8)) | (Boolean, _) => SqlType::Bool,
+        (Int8 | Int16 | UInt8, _) => SqlType::Int16,
+        (Int32 | UInt16, _) => SqlType::Int32,
+        (Int64 | UInt32, _) => SqlType::Int64,
+        (UInt64, _) => SqlType::UInt64,
+        (Float16 | Float32, _) => SqlType::Float32,
+        (Float64, _) => SqlType::Float64,
         (&Decimal32(digits, scale) | &Decimal64(digits, scale), _)
         | (&Decimal128(digits, scale) | &Decimal256(digits, scale), _) => {
-            Kind::Decimal(u8::try_from(scale).is_ok_and(|places| places <= digits).then_some((digits, scale)))
+            SqlType::Decimal(u8::try_from(scale).is_ok_and(|places| places <= digits).then_some((digits, scale)))
         }
-        (Date32 | Date64, _) => Kind::Date,
-        (Time32(_) | Time64(_), _) => Kind::Time,
-        (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => Kind::Bytes,
+        (Date32 | Date64, _) => SqlType::Date,
+        (Time32(_) | Time64(_), _) => SqlType::Time,
+        (Binary | LargeBinary | BinaryView | FixedSizeBinary(_), _) => SqlType::Bytes,
         // The lists in a list may differ in length, which those of an array may not.
         (List(item) | LargeList(item) | FixedSizeList(item, _), _) => match kind_of(item) {
-            Kind::Json | Kind::Array { .. } => Kind::Json,
-            element => Kind::Array { element: Box::new(element), nested: false },
+            SqlType::Json | SqlType::Array { .. } => SqlType::Json,
+            element => SqlType::Array { element: Box::new(element), nested: false },
         },
-        _ => Kind::Text,
+        _ => SqlType::Text,
     }
 }

@@ -2,7 +2,7 @@
 
 use mapjob_model::spec::DatabaseOutput;
 
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -25,8 +25,8 @@ impl Rounding {
 
     /// `how` is the change, in words that follow "the value".
     pub fn check(self, column: &Column, how: &str) -> Result<(), String> {
-        let kind = if let Kind::Array { element, .. } = &column.kind { element } else { &column.kind };
-        if self == Self::Warned || self == Self::OfFloats && matches!(kind, Kind::Float32 | Kind::Float64) {
+        let kind = if let SqlType::Array { element, .. } = &column.kind { element } else { &column.kind };
+        if self == Self::Warned || self == Self::OfFloats && matches!(kind, SqlType::Float32 | SqlType::Float64) {
             return Ok(());
         }
         Err(format!(

@@ -3,8 +3,8 @@
 use super::design::NewColumn;
 use super::server::Server;
 use crate::dialect::Engine;
-use crate::kind::Kind;
 use crate::mysql::JSON_TEXT;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 
 /// What InnoDB allows a key, and the most that a column of a fixed size takes of it.
@@ -39,7 +39,7 @@ fn size<'a>(column: &'a NewColumn, names: &[&str]) -> Option<&'a str> {
 
 /// The precision and scale of a decimal that has them.
 fn digits(column: &NewColumn) -> Option<(u32, u32)> {
-    if let Kind::Decimal(Some((precision, scale))) = column.kind {
+    if let SqlType::Decimal(Some((precision, scale))) = column.kind {
         return Some((precision.into(), scale.unsigned_abs().into()));
     }
     let (precision, scale) = size(column, &["numeric", "decimal"])?.split_once(',')?;
@@ -52,37 +52,37 @@ fn postgres(server: &Server, column: &NewColumn, is_key: bool) -> String {
     let name = match (names.find(|name| server.known.contains(*name)), &column.kind) {
         (Some(name), _) => name.clone(),
         // Documents of the type `json` cannot be compared.
-        (None, Kind::Json) if is_key => "text".into(),
+        (None, SqlType::Json) if is_key => "text".into(),
         (None, kind) => postgres_for(kind, digits(column)),
     };
-    let is_nested = matches!(column.kind, Kind::Array { nested: true, .. }) && name.ends_with("[]");
+    let is_nested = matches!(column.kind, SqlType::Array { nested: true, .. }) && name.ends_with("[]");
     if is_nested { name + "[]" } else { name }
 }
 
-fn postgres_for(kind: &Kind, digits: Option<(u32, u32)>) -> String {
+fn postgres_for(kind: &SqlType, digits: Option<(u32, u32)>) -> String {
     String::from(match kind {
-        Kind::Bool => "boolean",
-        Kind::Int16 => "smallint",
-        Kind::Int32 => "integer",
-        Kind::Int64 => "bigint",
-        Kind::UInt64 => "numeric(20,0)",
-        Kind::Float32 => "real",
-        Kind::Float64 => "double precision",
-        Kind::Decimal(own) => {
+        SqlType::Bool => "boolean",
+        SqlType::Int16 => "smallint",
+        SqlType::Int32 => "integer",
+        SqlType::Int64 => "bigint",
+        SqlType::UInt64 => "numeric(20,0)",
+        SqlType::Float32 => "real",
+        SqlType::Float64 => "double precision",
+        SqlType::Decimal(own) => {
             let digits = digits.or(own.map(|(precision, scale)| (precision.into(), scale.unsigned_abs().into())));
             return digits.map_or("numeric".into(), |(precision, scale)| format!("numeric({precision},{scale})"));
         }
-        Kind::Date => "date",
-        Kind::Time => "time",
-        Kind::Timestamp => "timestamp",
-        Kind::TimestampTz => "timestamptz",
-        Kind::Duration => "interval",
-        Kind::Bytes => "bytea",
+        SqlType::Date => "date",
+        SqlType::Time => "time",
+        SqlType::Timestamp => "timestamp",
+        SqlType::TimestampTz => "timestamptz",
+        SqlType::Duration => "interval",
+        SqlType::Bytes => "bytea",
         // `jsonb` would drop one of two equal keys.
-        Kind::Json => "json",
-        Kind::Uuid => "uuid",
-        Kind::Text | Kind::Token => "text",
-        Kind::Array { element, .. } => return postgres_for(element, None) + "[]",
+        SqlType::Json => "json",
+        SqlType::Uuid => "uuid",
+        SqlType::Text | SqlType::Token => "text",
+        SqlType::Array { element, .. } => return postgres_for(element, None) + "[]",
     })
 }
 
@@ -90,30 +90,30 @@ fn mysql(server: &Server, column: &NewColumn) -> String {
     let exact = server.exact_collation();
     if let Some(own) = own(column, Engine::MySql).filter(|own| is_portable(server, own)) {
         return match &own.collation {
-            _ if own.kind != Kind::Text => own.declared.clone(),
+            _ if own.kind != SqlType::Text => own.declared.clone(),
             known if server.known.contains(known) => format!("{} COLLATE {known}", own.declared),
             _ => format!("{} COLLATE {exact}", own.declared),
         };
     }
     let decimal = digits(column).filter(|&(precision, scale)| precision <= MOST_DIGITS && scale <= MOST_PLACES);
     String::from(match (&column.kind, decimal) {
-        (Kind::Bool, _) => "boolean",
-        (Kind::Int16, _) => "smallint",
-        (Kind::Int32, _) => "int",
-        (Kind::Int64, _) => "bigint",
-        (Kind::UInt64, _) => "bigint unsigned",
-        (Kind::Float32, _) => "float",
-        (Kind::Float64, _) => "double",
-        (Kind::Decimal(_), Some((precision, scale))) => return format!("decimal({precision},{scale})"),
-        (Kind::Date, _) => "date",
-        (Kind::Time, _) => "time(6)",
+        (SqlType::Bool, _) => "boolean",
+        (SqlType::Int16, _) => "smallint",
+        (SqlType::Int32, _) => "int",
+        (SqlType::Int64, _) => "bigint",
+        (SqlType::UInt64, _) => "bigint unsigned",
+        (SqlType::Float32, _) => "float",
+        (SqlType::Float64, _) => "double",
+        (SqlType::Decimal(_), Some((precision, scale))) => return format!("decimal({precision},{scale})"),
+        (SqlType::Date, _) => "date",
+        (SqlType::Time, _) => "time(6)",
         // TIMESTAMP has only the years 1970 to 2038.
-        (Kind::Timestamp | Kind::TimestampTz, _) => "datetime(6)",
-        (Kind::Bytes, _) => "longblob",
-        (Kind::Uuid, _) => "char(36) COLLATE utf8mb4_bin",
-        (Kind::Json | Kind::Array { .. }, _) if server.is_mariadb => "json",
-        (Kind::Json | Kind::Array { .. }, _) => return format!("longtext COLLATE {exact} COMMENT '{JSON_TEXT}'"),
-        (Kind::Decimal(_) | Kind::Duration | Kind::Text | Kind::Token, _) => {
+        (SqlType::Timestamp | SqlType::TimestampTz, _) => "datetime(6)",
+        (SqlType::Bytes, _) => "longblob",
+        (SqlType::Uuid, _) => "char(36) COLLATE utf8mb4_bin",
+        (SqlType::Json | SqlType::Array { .. }, _) if server.is_mariadb => "json",
+        (SqlType::Json | SqlType::Array { .. }, _) => return format!("longtext COLLATE {exact} COMMENT '{JSON_TEXT}'"),
+        (SqlType::Decimal(_) | SqlType::Duration | SqlType::Text | SqlType::Token, _) => {
             return format!("longtext COLLATE {exact}");
         }
     })
@@ -124,15 +124,15 @@ fn is_portable(server: &Server, own: &Column) -> bool {
     match own.kind {
         // The catalog shows a label's character as `?` if UTF-8 takes four bytes for it.
         _ if own.declared.is_empty() || own.declared.contains('?') => false,
-        Kind::Json => own.declared == "json",
-        Kind::Uuid | Kind::Token => server.is_mariadb,
+        SqlType::Json => own.declared == "json",
+        SqlType::Uuid | SqlType::Token => server.is_mariadb,
         _ => true,
     }
 }
 
 /// Gives a length to the text and bytes of a key. A key on their starts would take two that start alike for one.
 fn bound_key(server: &Server, columns: &[&NewColumn], key: &[usize], types: &mut [String]) {
-    let width = |at: usize| if columns[at].kind == Kind::Bytes { 1 } else { 4 };
+    let width = |at: usize| if columns[at].kind == SqlType::Bytes { 1 } else { 4 };
     let length = |at: usize| {
         let names = ["character varying", "character", "varchar", "char", "varbinary", "binary"];
         size(columns[at], &names).and_then(|length| length.parse::<usize>().ok())
@@ -143,7 +143,7 @@ fn bound_key(server: &Server, columns: &[&NewColumn], key: &[usize], types: &mut
     };
     let (mut unbounded, bounded): (Vec<_>, Vec<_>) = key.iter().copied().partition(is_unbounded);
     let bytes = |at: usize| match columns[at].kind {
-        Kind::Uuid => 36 * 4,
+        SqlType::Uuid => 36 * 4,
         _ => length(at).map_or(FIXED_BYTES, |length| length * width(at)),
     };
     let mut left = KEY_BYTES.saturating_sub(bounded.into_iter().map(bytes).sum());
@@ -154,7 +154,7 @@ fn bound_key(server: &Server, columns: &[&NewColumn], key: &[usize], types: &mut
         let length = length(at).map_or(share, |length| length.min(share));
         left -= length * width(at);
         types[at] = match columns[at].kind {
-            Kind::Bytes => format!("varbinary({length})"),
+            SqlType::Bytes => format!("varbinary({length})"),
             _ => format!("varchar({length}) COLLATE {}", server.exact_collation()),
         };
     }

@@ -6,8 +6,8 @@ use mapjob_model::{Error, Reason, Result};
 use tokio::sync::mpsc;
 
 use super::source::Source;
-use crate::kind::Kind;
 use crate::reply::RowSink;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 use crate::values::{BatchBuilder, Misfit, Row, ToJson};
 
@@ -58,7 +58,7 @@ struct Encoder {
     /// What comes before each value: `"id":`, `,"name":`.
     prefixes: Vec<Vec<u8>>,
     /// The key's cells in a row.
-    key: Vec<(usize, Kind)>,
+    key: Vec<(usize, SqlType)>,
 }
 
 impl BlockSink {

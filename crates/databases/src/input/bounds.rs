@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::guard::Guard;
 use super::window::Window;
 use crate::dialect::{Engine, list};
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 
 const VERSION: u32 = 1;
@@ -184,7 +184,7 @@ impl KeySql<'_> {
 
     /// PostgreSQL gives a quoted literal the column's type. MySQL would compare it with a number as a double.
     pub fn literal(self, column: &Column, value: &str) -> String {
-        let is_number = column.kind.is_integer() || matches!(column.kind, Kind::Decimal(_));
+        let is_number = column.kind.is_integer() || matches!(column.kind, SqlType::Decimal(_));
         if self.is_hex(column) {
             format!("X{}", self.engine.literal(value))
         } else if self.engine == Engine::MySql && is_number && value.bytes().all(|byte| b"-.0123456789".contains(&byte))
@@ -196,7 +196,7 @@ impl KeySql<'_> {
     }
 
     fn is_hex(self, column: &Column) -> bool {
-        self.engine == Engine::MySql && column.kind == Kind::Bytes
+        self.engine == Engine::MySql && column.kind == SqlType::Bytes
     }
 }
 
@@ -205,7 +205,7 @@ mod tests {
     use super::*;
 
     fn range(engine: Engine, from: &[Option<&str>], to: &[Option<&str>]) -> String {
-        let key = ["a", "b"].map(|name| Column::new(name.into(), name.into(), Kind::Int64));
+        let key = ["a", "b"].map(|name| Column::new(name.into(), name.into(), SqlType::Int64));
         let point = |values: &[Option<&str>]| -> Option<Point> {
             (!values.is_empty()).then(|| values.iter().map(|value| value.map(Into::into)).collect())
         };

@@ -7,8 +7,8 @@ use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
 use crate::failure::Outcome;
-use crate::kind::Kind;
 use crate::session::Session;
+use crate::sql_type::SqlType;
 
 /// The length of `2026-12-25 10:00:00`.
 const TO_THE_SECOND: usize = 19;
@@ -26,12 +26,12 @@ pub(super) struct Clock {
 }
 
 impl Clock {
-    pub fn fits(kind: &Kind) -> bool {
-        matches!(kind, Kind::Date | Kind::Timestamp | Kind::TimestampTz)
+    pub fn fits(kind: &SqlType) -> bool {
+        matches!(kind, SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz)
     }
 
     /// `zone` is that of values that have none.
-    pub async fn read(session: &mut Session, kind: &Kind, lag: Duration, zone: &TimeZone) -> Outcome<Self> {
+    pub async fn read(session: &mut Session, kind: &SqlType, lag: Duration, zone: &TimeZone) -> Outcome<Self> {
         let engine = session.engine();
         let now = engine.pick(
             "SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint",
@@ -40,8 +40,8 @@ impl Clock {
         let now = Duration::from_micros(session.count(now).await?);
         let instant = |since_1970: Duration| Timestamp::UNIX_EPOCH.checked_add(since_1970).unwrap_or(Timestamp::MAX);
         let value = |time: DateTime, days: i64| match kind {
-            Kind::Date => time.date().saturating_add(SignedDuration::from_hours(24 * days)).to_string(),
-            Kind::TimestampTz => format!("{}{}", time.strftime("%F %T%.6f"), engine.pick("+00", "")),
+            SqlType::Date => time.date().saturating_add(SignedDuration::from_hours(24 * days)).to_string(),
+            SqlType::TimestampTz => format!("{}{}", time.strftime("%F %T%.6f"), engine.pick("+00", "")),
             _ => time.strftime("%F %T%.6f").to_string(),
         };
         Ok(Self {

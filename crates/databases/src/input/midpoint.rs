@@ -2,19 +2,19 @@
 
 use jiff::civil::DateTime;
 
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 
 /// The order of these holds under nearly every collation, whatever their letter case.
 const ALPHABET: &[u8] = b"0123456789abcdefghijklmnopqrstuvwxyz";
 
 /// Values that may be above `low` and not above `high`, the likeliest to halve the span first.
-pub(super) fn guesses(kind: &Kind, low: &str, high: &str) -> Vec<String> {
+pub(super) fn guesses(kind: &SqlType, low: &str, high: &str) -> Vec<String> {
     match kind {
-        Kind::Decimal(_) => number(low, high).into_iter().collect(),
+        SqlType::Decimal(_) => number(low, high).into_iter().collect(),
         _ if kind.is_integer() => number(low, high).into_iter().collect(),
-        Kind::Date | Kind::Timestamp | Kind::TimestampTz => time(kind, low, high).into_iter().collect(),
-        Kind::Bytes => bytes(low, high).into_iter().collect(),
-        Kind::Text => text(low, high).unwrap_or_default(),
+        SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz => time(kind, low, high).into_iter().collect(),
+        SqlType::Bytes => bytes(low, high).into_iter().collect(),
+        SqlType::Text => text(low, high).unwrap_or_default(),
         _ => Vec::new(),
     }
 }
@@ -31,10 +31,10 @@ fn number(low: &str, high: &str) -> Option<String> {
     Some(if middle < 0 { format!("-{text}") } else { text })
 }
 
-fn time(kind: &Kind, low: &str, high: &str) -> Option<String> {
+fn time(kind: &SqlType, low: &str, high: &str) -> Option<String> {
     let (low, high): (DateTime, DateTime) = (low.parse().ok()?, high.parse().ok()?);
     let middle = high.checked_sub(high.duration_since(low) / 2).ok()?;
-    Some(if *kind == Kind::Date { middle.date().to_string() } else { middle.strftime("%F %T").to_string() })
+    Some(if *kind == SqlType::Date { middle.date().to_string() } else { middle.strftime("%F %T").to_string() })
 }
 
 fn bytes(low: &str, high: &str) -> Option<String> {
@@ -69,11 +69,11 @@ mod tests {
 
     #[test]
     fn a_guess_lies_above_the_low_value_and_not_above_the_high_one() {
-        assert_eq!(guesses(&Kind::UInt64, "1", "2"), ["2"]);
-        assert_eq!(guesses(&Kind::Decimal(None), "-0.10", "0.02"), ["-0.03"]);
-        assert_eq!(guesses(&Kind::Date, "2026-01-01", "2026-01-31"), ["2026-01-16"]);
-        assert_eq!(guesses(&Kind::Bytes, "AB00FF", "AB10"), ["ab08"]);
-        assert_eq!(guesses(&Kind::Text, "id-0a", "ID-fa"), ["ID-8", "ID-f"]);
-        assert!(guesses(&Kind::Date, "0000-00-00", "2026-01-31").is_empty());
+        assert_eq!(guesses(&SqlType::UInt64, "1", "2"), ["2"]);
+        assert_eq!(guesses(&SqlType::Decimal(None), "-0.10", "0.02"), ["-0.03"]);
+        assert_eq!(guesses(&SqlType::Date, "2026-01-01", "2026-01-31"), ["2026-01-16"]);
+        assert_eq!(guesses(&SqlType::Bytes, "AB00FF", "AB10"), ["ab08"]);
+        assert_eq!(guesses(&SqlType::Text, "id-0a", "ID-fa"), ["ID-8", "ID-f"]);
+        assert!(guesses(&SqlType::Date, "0000-00-00", "2026-01-31").is_empty());
     }
 }

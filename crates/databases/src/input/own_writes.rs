@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::database::Database;
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Outcome};
-use crate::kind::Kind;
 use crate::session::Session;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 use crate::{catalog, mysql};
 
@@ -86,7 +86,7 @@ pub(crate) fn digest(engine: Engine, columns: impl Iterator<Item = impl AsRef<st
 /// A cursor's value from its text. Sessions print an instant in UTC, so its zone can be dropped.
 fn comparable(engine: Engine, cursor: &Column, text: &str) -> String {
     let as_type = match cursor.kind {
-        Kind::Date | Kind::Timestamp | Kind::TimestampTz => engine.pick("timestamp", "DATETIME(6)"),
+        SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz => engine.pick("timestamp", "DATETIME(6)"),
         _ => engine.pick("numeric", "DECIMAL(65, 30)"),
     };
     format!("CAST({text} AS {as_type})")

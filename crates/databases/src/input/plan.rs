@@ -9,7 +9,7 @@ use super::bounds::{Bounds, Point};
 use super::source::{Source, begin, explain, subject};
 use super::stretch::{Stretch, Target};
 use super::window::Window;
-use super::{dive, omissions, sample};
+use super::{index_estimates, omissions, sample};
 use crate::database::Database;
 use crate::dialect::{Engine, list};
 use crate::failure::Outcome;
@@ -81,7 +81,7 @@ pub(super) async fn cut(
         return Ok(TablePlan { ranges: vec![whole.store(name, rows)], notes });
     }
 
-    let stretches = match dive::stretches(session, &source, &key, target).await? {
+    let stretches = match index_estimates::stretches(session, &source, &key, target).await? {
         Some(stretches) => stretches,
         None => sample::stretches(session, &source, &key, target).await?,
     };

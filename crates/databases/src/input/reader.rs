@@ -12,8 +12,8 @@ use super::source::{Source, begin, explain, subject};
 use crate::database::Database;
 use crate::dialect::{Engine, list};
 use crate::failure::Outcome;
-use crate::kind::Kind;
 use crate::session::Session;
+use crate::sql_type::SqlType;
 use crate::table::{Column, Form};
 
 /// Blocks that may wait for the record loop. Past them, TCP holds the server back.
@@ -38,7 +38,7 @@ pub async fn open_reader(
     let (parcels, queue) = mpsc::channel(QUEUE);
     let (spent, spares) = mpsc::channel(QUEUE + 2);
     let mut sink = BlockSink::new(&source, &key, shape, written, parcels.clone(), spares);
-    let row_type = Kind::row_type(source.columns.iter().map(|column| (&column.name, &column.kind)));
+    let row_type = SqlType::row_type(source.columns.iter().map(|column| (&column.name, &column.kind)));
     let input = input.clone();
     let name = subject(&input);
     let task = tokio::spawn(async move {

@@ -9,8 +9,8 @@ use super::sequence::{self, Sequence};
 use super::writers::{self, Writers};
 use crate::dialect::Engine;
 use crate::failure::Outcome;
-use crate::kind::Kind;
 use crate::lineage::{Lineage, family};
+use crate::sql_type::SqlType;
 use crate::table::Origin;
 
 /// How many of its latest values a sequence may have lost to rollbacks and deletions, and still be trusted.
@@ -79,7 +79,7 @@ async fn check_column(look: &mut Look, has_zone: bool) -> Outcome<()> {
         let why = format!("is of type {kind}; choose a column of integers, decimals, dates or timestamps");
         return refuse(Reason::InvalidSpec, why);
     }
-    let needs_zone = matches!(kind, Kind::Date | Kind::Timestamp);
+    let needs_zone = matches!(kind, SqlType::Date | SqlType::Timestamp);
     if has_zone && !needs_zone {
         return refuse(Reason::InvalidSpec, format!("is of type {kind}, to which incremental.timeZone does not apply"));
     }

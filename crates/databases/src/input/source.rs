@@ -10,8 +10,8 @@ use super::window::Window;
 use crate::database::Database;
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
-use crate::kind::Kind;
 use crate::session::Session;
+use crate::sql_type::SqlType;
 use crate::table::{Column, Storage, Table};
 use crate::{catalog, fragment, mysql, postgres};
 
@@ -260,5 +260,5 @@ fn named(table: &Table, names: &[String], field: &str) -> Result<Vec<Column>> {
 }
 
 fn row_address() -> Column {
-    Column { nullable: false, ..Column::new(ROW_ADDRESS.into(), ROW_ADDRESS.into(), Kind::Token) }
+    Column { nullable: false, ..Column::new(ROW_ADDRESS.into(), ROW_ADDRESS.into(), SqlType::Token) }
 }

@@ -2,9 +2,9 @@
 
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Outcome};
-use crate::kind::Kind;
 use crate::reply::Cells;
 use crate::session::{ResultColumns, Session};
+use crate::sql_type::SqlType;
 use crate::table::{Column, Fill, Index, Storage, Table};
 use crate::values::Limit;
 
@@ -37,11 +37,11 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
         };
         // MariaDB sends its own types as text, and its JSON is text with this check.
         if row.text(1) == "uuid" {
-            column.kind = Kind::Uuid;
+            column.kind = SqlType::Uuid;
         } else if matches!(row.text(1), "inet4" | "inet6") {
-            column.kind = Kind::Token;
+            column.kind = SqlType::Token;
         } else if checks.contains(&format!("json_valid({})", column.sql)) || row.text(8) == JSON_TEXT {
-            (column.kind, column.orderable) = (Kind::Json, false);
+            (column.kind, column.orderable) = (SqlType::Json, false);
         }
     }
     let indexes = indexes(&session.run(&format!("SHOW INDEX FROM {sql}")).await?.rows, &columns);

@@ -3,7 +3,7 @@
 use mysql_async::consts::{ColumnFlags, ColumnType};
 
 use crate::dialect::Engine;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::table::{Column, Form};
 
 pub(super) const BINARY_CHARACTER_SET: u16 = 63;
@@ -12,32 +12,32 @@ pub(super) fn column(field: &mysql_async::Column) -> Column {
     use ColumnType::*;
     let unsigned = field.flags().contains(ColumnFlags::UNSIGNED_FLAG);
     let (kind, cast) = match field.column_type() {
-        MYSQL_TYPE_TINY | MYSQL_TYPE_YEAR => (Kind::Int16, ""),
-        MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 => (Kind::Int32, ""),
-        MYSQL_TYPE_LONG if !unsigned => (Kind::Int32, ""),
-        MYSQL_TYPE_LONGLONG if unsigned => (Kind::UInt64, ""),
-        MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG => (Kind::Int64, ""),
-        MYSQL_TYPE_BIT => (Kind::UInt64, " + 0"),
+        MYSQL_TYPE_TINY | MYSQL_TYPE_YEAR => (SqlType::Int16, ""),
+        MYSQL_TYPE_SHORT | MYSQL_TYPE_INT24 => (SqlType::Int32, ""),
+        MYSQL_TYPE_LONG if !unsigned => (SqlType::Int32, ""),
+        MYSQL_TYPE_LONGLONG if unsigned => (SqlType::UInt64, ""),
+        MYSQL_TYPE_LONG | MYSQL_TYPE_LONGLONG => (SqlType::Int64, ""),
+        MYSQL_TYPE_BIT => (SqlType::UInt64, " + 0"),
         // The server prints only six digits of a FLOAT, but all of a DOUBLE.
-        MYSQL_TYPE_FLOAT => (Kind::Float32, " + 0e0"),
-        MYSQL_TYPE_DOUBLE => (Kind::Float64, ""),
+        MYSQL_TYPE_FLOAT => (SqlType::Float32, " + 0e0"),
+        MYSQL_TYPE_DOUBLE => (SqlType::Float64, ""),
         MYSQL_TYPE_DECIMAL | MYSQL_TYPE_NEWDECIMAL => {
             let marks = i64::from(!unsigned) + i64::from(field.decimals() > 0);
-            (Kind::decimal(i64::from(field.column_length()) - marks, field.decimals().into()), "")
+            (SqlType::decimal(i64::from(field.column_length()) - marks, field.decimals().into()), "")
         }
-        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => (Kind::Date, ""),
-        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => (Kind::Timestamp, ""),
-        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => (Kind::TimestampTz, ""),
+        MYSQL_TYPE_DATE | MYSQL_TYPE_NEWDATE => (SqlType::Date, ""),
+        MYSQL_TYPE_DATETIME | MYSQL_TYPE_DATETIME2 => (SqlType::Timestamp, ""),
+        MYSQL_TYPE_TIMESTAMP | MYSQL_TYPE_TIMESTAMP2 => (SqlType::TimestampTz, ""),
         // It runs to 838 hours either side of zero, so it is no time of day.
-        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => (Kind::Duration, ""),
-        MYSQL_TYPE_NULL => (Kind::Token, ""),
-        MYSQL_TYPE_JSON => (Kind::Json, ""),
-        _ if field.character_set() == BINARY_CHARACTER_SET => (Kind::Bytes, ""),
-        _ => (Kind::Text, ""),
+        MYSQL_TYPE_TIME | MYSQL_TYPE_TIME2 => (SqlType::Duration, ""),
+        MYSQL_TYPE_NULL => (SqlType::Token, ""),
+        MYSQL_TYPE_JSON => (SqlType::Json, ""),
+        _ if field.character_set() == BINARY_CHARACTER_SET => (SqlType::Bytes, ""),
+        _ => (SqlType::Text, ""),
     };
     // An ENUM sorts by position but compares by spelling, and a float does not equal its own text.
     let orderable = cast.is_empty()
-        && !matches!(kind, Kind::Float64 | Kind::Json)
+        && !matches!(kind, SqlType::Float64 | SqlType::Json)
         && !field.flags().intersects(ColumnFlags::ENUM_FLAG | ColumnFlags::SET_FLAG)
         && field.column_type() != MYSQL_TYPE_GEOMETRY;
     let name = field.name_str().into_owned();

@@ -16,9 +16,9 @@ use super::moves::STAGE;
 use crate::create::Rounding;
 use crate::dialect::{Engine, list};
 use crate::failure::STAGE_COLUMN;
-use crate::kind::Kind;
 use crate::postgres::encode;
 use crate::reply::Target;
+use crate::sql_type::SqlType;
 use crate::table::{Fill, Table};
 use crate::values::FromJson;
 
@@ -305,7 +305,7 @@ impl Batcher {
                 && cell.is_some()
                 && !column.nullable
                 && engine == Engine::MySql
-                && column.kind == Kind::TimestampTz
+                && column.kind == SqlType::TimestampTz
             {
                 return Err(refuse("the value is null, for which the server would store the present time"));
             }
@@ -327,11 +327,11 @@ pub(super) fn not_fitting(why: &str) -> String {
 }
 
 /// An integer goes bare, since a BIT or YEAR column reads a string in another way.
-fn mysql_literal(kind: &Kind, text: &[u8], out: &mut Vec<u8>) {
+fn mysql_literal(kind: &SqlType, text: &[u8], out: &mut Vec<u8>) {
     if kind.is_integer() {
         return out.extend_from_slice(text);
     }
-    out.extend_from_slice(if *kind == Kind::Bytes { b"X'" } else { b"'" });
+    out.extend_from_slice(if *kind == SqlType::Bytes { b"X'" } else { b"'" });
     escape(text, out);
     out.push(b'\'');
 }

@@ -15,17 +15,17 @@ use tokio::time::{sleep, timeout};
 
 use super::batch::{Batch, Batcher};
 use super::in_place::InPlace;
+use super::misfit_search::{self, MisfitSearch};
 use super::moves::{Method, Moves};
 use super::order::Order;
-use super::sift::{self, Sieve};
 use super::staging::{Keep, StagedRun};
 use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, before, direct, early, ledger, load_note};
 use crate::backend::Backend;
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome};
 use crate::input::{Guard, guard_of};
-use crate::kind::Kind;
 use crate::session::Session;
+use crate::sql_type::SqlType;
 use crate::table::Table;
 use crate::{postgres, values};
 
@@ -226,13 +226,13 @@ impl TableWriter {
     fn sift(&mut self, session: &mut Session, mut batch: Batch, loaded: Outcome<()>) -> Outcome<()> {
         let is_in_place = matches!(self.guard, Some((Guard::InPlace { .. }, _)));
         let on_conflict = self.output.0.on_conflict;
-        let mut sieve = Sieve { session, staged: &mut self.batcher, misfits: &mut self.misfits };
+        let mut search = MisfitSearch { session, staged: &mut self.batcher, misfits: &mut self.misfits };
         self.runtime.block_on(async {
             match loaded {
-                Err(failure) if failure.is_about_value() => sieve.load(&mut batch).await?,
+                Err(failure) if failure.is_about_value() => search.load(&mut batch).await?,
                 loaded => loaded?,
             }
-            sieve.remove_nulls(&batch, on_conflict, is_in_place).await
+            search.remove_nulls(&batch, on_conflict, is_in_place).await
         })
     }
 
@@ -246,7 +246,7 @@ impl TableWriter {
         let load = async move {
             let loaded = match (rows.is_empty(), may_go_on) {
                 (true, _) => Ok(()),
-                (false, true) => sift::try_load(&mut session, &target, rows).await,
+                (false, true) => misfit_search::try_load(&mut session, &target, rows).await,
                 (false, false) => session.load(&target, rows).await,
             };
             (session, loaded)
@@ -258,7 +258,7 @@ impl TableWriter {
 
 impl RecordWriter for TableWriter {
     fn row_type(&self) -> Option<ValueType> {
-        Some(Kind::row_type(self.batcher.table.columns.iter().map(|column| (&column.name, &column.kind))))
+        Some(SqlType::row_type(self.batcher.table.columns.iter().map(|column| (&column.name, &column.kind))))
     }
 
     fn write_lines(&mut self, lines: &[u8]) -> Result<()> {
@@ -284,7 +284,7 @@ impl RecordWriter for TableWriter {
     /// Only those that take typed rows with no text between.
     fn columns(&self) -> Option<RecordBatch> {
         let columns = self.batcher.table.columns.iter();
-        let typed = columns.filter(|column| postgres::encode::encodes(column) && column.kind != Kind::Decimal(None));
+        let typed = columns.filter(|column| postgres::encode::encodes(column) && column.kind != SqlType::Decimal(None));
         let fields = Vec::from_iter(typed.map(|column| values::field(&column.name, &column.kind)));
         (self.output.engine() == Engine::Postgres).then(|| RecordBatch::new_empty(Arc::new(Schema::new(fields))))
     }
@@ -306,7 +306,7 @@ impl RecordWriter for TableWriter {
             writer.send_batch()?;
             let mut session = writer.session()?;
             if writer.batcher.has_lost_rows {
-                writer.runtime.block_on(sift::forget_unused(&mut session, &mut writer.batcher))?;
+                writer.runtime.block_on(misfit_search::forget_unused(&mut session, &mut writer.batcher))?;
             }
             writer.state = State::Finished(session);
             Ok(())

@@ -7,7 +7,7 @@ use std::ops::RangeInclusive;
 
 use mapjob_text::time::{SECONDS_A_DAY, write_date, write_digits, write_time};
 
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::values::Row;
 
 /// A stream starts with this, 4 bytes of flags and the length of an extension that is always empty.
@@ -19,8 +19,8 @@ pub(super) const EPOCH_DAYS: i64 = 10_957;
 pub(super) const USUAL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// Whether values of this kind are read here from their binary form.
-pub(super) fn decodes(kind: &Kind) -> bool {
-    use Kind::*;
+pub(super) fn decodes(kind: &SqlType) -> bool {
+    use SqlType::*;
     kind.is_integer() || matches!(kind, Bool | Decimal(_) | Date | Timestamp | TimestampTz | Uuid | Bytes)
 }
 
@@ -45,7 +45,7 @@ pub(super) fn read_fields<'m>(message: &'m [u8], fields: &mut Vec<Option<&'m [u8
     rest.is_empty().then_some(true)
 }
 
-pub(super) fn print_row(fields: &[Option<&[u8]>], kinds: &[Kind], row: &mut Row) -> Option<()> {
+pub(super) fn print_row(fields: &[Option<&[u8]>], kinds: &[SqlType], row: &mut Row) -> Option<()> {
     row.clear();
     for (field, kind) in fields.iter().zip(kinds) {
         match field {
@@ -59,22 +59,22 @@ pub(super) fn print_row(fields: &[Option<&[u8]>], kinds: &[Kind], row: &mut Row)
 /// A boolean, a number, a date or a timestamp as Arrow counts it, and 0 for any other kind. `None` for an unusual one,
 /// whose text must tell.
 #[inline]
-pub(crate) fn number(kind: &Kind, value: &[u8]) -> Option<i128> {
+pub(crate) fn number(kind: &SqlType, value: &[u8]) -> Option<i128> {
     Some(match kind {
-        Kind::Bool => (value != [0]).into(),
-        Kind::Int16 => i16::from_be_bytes(value.try_into().ok()?).into(),
-        Kind::Int32 => i32::from_be_bytes(value.try_into().ok()?).into(),
-        Kind::Int64 => i64::from_be_bytes(value.try_into().ok()?).into(),
-        Kind::Decimal(Some((_, scale))) => unscaled(value, *scale)?,
-        Kind::Date => {
+        SqlType::Bool => (value != [0]).into(),
+        SqlType::Int16 => i16::from_be_bytes(value.try_into().ok()?).into(),
+        SqlType::Int32 => i32::from_be_bytes(value.try_into().ok()?).into(),
+        SqlType::Int64 => i64::from_be_bytes(value.try_into().ok()?).into(),
+        SqlType::Decimal(Some((_, scale))) => unscaled(value, *scale)?,
+        SqlType::Date => {
             let days = i64::from(i32::from_be_bytes(value.try_into().ok()?)) + EPOCH_DAYS;
             USUAL_DAYS.contains(&days).then_some(days)?.into()
         }
-        Kind::Timestamp | Kind::TimestampTz => {
+        SqlType::Timestamp | SqlType::TimestampTz => {
             let micros = i64::from_be_bytes(value.try_into().ok()?).checked_add(EPOCH_DAYS * MICROS_A_DAY)?;
             USUAL_DAYS.contains(&micros.div_euclid(MICROS_A_DAY)).then_some(micros)?.into()
         }
-        Kind::Decimal(None) => return None,
+        SqlType::Decimal(None) => return None,
         _ => 0,
     })
 }
@@ -97,30 +97,30 @@ fn unscaled(value: &[u8], scale: i8) -> Option<i128> {
     Some(sign * number.checked_mul(10_i128.checked_pow(zeros.try_into().ok()?)?)?)
 }
 
-fn print(kind: &Kind, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
+fn print(kind: &SqlType, value: &[u8], out: &mut Vec<u8>) -> Option<()> {
     match kind {
-        Kind::Bool => out.push(if value == [0] { b'f' } else { b't' }),
-        Kind::Int16 => integer(i16::from_be_bytes(value.try_into().ok()?), out),
-        Kind::Int32 => integer(i32::from_be_bytes(value.try_into().ok()?), out),
-        Kind::Int64 => integer(i64::from_be_bytes(value.try_into().ok()?), out),
-        Kind::Decimal(_) => numeric(value, out)?,
-        Kind::Date => match i32::from_be_bytes(value.try_into().ok()?) {
+        SqlType::Bool => out.push(if value == [0] { b'f' } else { b't' }),
+        SqlType::Int16 => integer(i16::from_be_bytes(value.try_into().ok()?), out),
+        SqlType::Int32 => integer(i32::from_be_bytes(value.try_into().ok()?), out),
+        SqlType::Int64 => integer(i64::from_be_bytes(value.try_into().ok()?), out),
+        SqlType::Decimal(_) => numeric(value, out)?,
+        SqlType::Date => match i32::from_be_bytes(value.try_into().ok()?) {
             i32::MAX => out.extend_from_slice(b"infinity"),
             i32::MIN => out.extend_from_slice(b"-infinity"),
             days => date(days.into(), out, |_| {}),
         },
-        Kind::Timestamp | Kind::TimestampTz => match i64::from_be_bytes(value.try_into().ok()?) {
+        SqlType::Timestamp | SqlType::TimestampTz => match i64::from_be_bytes(value.try_into().ok()?) {
             i64::MAX => out.extend_from_slice(b"infinity"),
             i64::MIN => out.extend_from_slice(b"-infinity"),
             micros => date(micros.div_euclid(MICROS_A_DAY), out, |out| time(micros.rem_euclid(MICROS_A_DAY), out)),
         },
-        Kind::Uuid => {
+        SqlType::Uuid => {
             for group in [0..4, 4..6, 6..8, 8..10, 10..16] {
                 out.extend((group.start > 0).then_some(b'-'));
                 push_hex(value.get(group)?, out);
             }
         }
-        Kind::Bytes => {
+        SqlType::Bytes => {
             out.extend_from_slice(b"\\x");
             push_hex(value, out);
         }

@@ -6,8 +6,8 @@ use super::binary;
 use super::link::Field;
 use crate::dialect::Engine;
 use crate::failure::Outcome;
-use crate::kind::Kind;
 use crate::session::Session;
+use crate::sql_type::SqlType;
 use crate::table::{Column, Fill, Form, Index, Storage, Table};
 use crate::values::Limit;
 
@@ -103,26 +103,26 @@ pub(crate) async fn columns(session: &mut Session, fields: Vec<Field>) -> Outcom
     let mut columns = Vec::new();
     for field in fields {
         let sql = Engine::Postgres.identifier(&field.name);
-        let mut column = Column::new(field.name, sql, Kind::Text);
+        let mut column = Column::new(field.name, sql, SqlType::Text);
         (column.kind, column.form) = match base(session, field.oid, field.modifier).await? {
-            Base::Common(kind) if binary::decodes(&kind) || kind == Kind::Text => (kind, Form::AsIs),
+            Base::Common(kind) if binary::decodes(&kind) || kind == SqlType::Text => (kind, Form::AsIs),
             Base::Common(kind) => (kind, Form::Suffix("::text")),
             Base::Other(kind) => (kind, Form::Printed),
-            Base::Money => (Kind::Decimal(None), MONEY),
-            Base::Oid => (Kind::Int64, Form::Suffix("::bigint")),
+            Base::Money => (SqlType::Decimal(None), MONEY),
+            Base::Oid => (SqlType::Int64, Form::Suffix("::bigint")),
             Base::Composite => {
                 column.orderable = false;
-                (Kind::Token, Form::Printed)
+                (SqlType::Token, Form::Printed)
             }
             Base::Array { element, modifier } => {
                 let element = match base(session, element, modifier).await? {
                     Base::Common(kind) | Base::Other(kind) => kind,
-                    _ => Kind::Token,
+                    _ => SqlType::Token,
                 };
-                (Kind::Array { element: Box::new(element), nested: field.dimensions > 1 }, Form::Printed)
+                (SqlType::Array { element: Box::new(element), nested: field.dimensions > 1 }, Form::Printed)
             }
         };
-        column.orderable &= column.kind != Kind::Json;
+        column.orderable &= column.kind != SqlType::Json;
         columns.push(column);
     }
     Ok(columns)
@@ -131,8 +131,8 @@ pub(crate) async fn columns(session: &mut Session, fields: Vec<Field>) -> Outcom
 /// What a type is, under any domains.
 enum Base {
     /// A built-in type that has a kind of its own.
-    Common(Kind),
-    Other(Kind),
+    Common(SqlType),
+    Other(SqlType),
     Money,
     Oid,
     Composite,
@@ -154,38 +154,38 @@ async fn base(session: &mut Session, mut oid: u32, mut modifier: i32) -> Outcome
                  AND NOT EXISTS (SELECT FROM pg_enum WHERE enumtypid = {oid} AND enumlabel = '') \
              FROM pg_type WHERE oid = {oid}"
         );
-        let Some(row) = session.first(&sql).await? else { return Ok(Base::Other(Kind::Text)) };
+        let Some(row) = session.first(&sql).await? else { return Ok(Base::Other(SqlType::Text)) };
         match row.text(0) {
             "d" => (oid, modifier) = (row.number(1), row.number(2)),
             "c" | "p" => return Ok(Base::Composite),
             _ if row.flag(4) => return Ok(Base::Array { element: row.number(3), modifier }),
-            _ => return Ok(Base::Other(if row.flag(5) { Kind::Token } else { Kind::Text })),
+            _ => return Ok(Base::Other(if row.flag(5) { SqlType::Token } else { SqlType::Text })),
         }
     }
 }
 
 fn common_type(builtin: &Type, modifier: i32) -> Option<Base> {
     Some(Base::Common(match *builtin {
-        Type::BOOL => Kind::Bool,
-        Type::INT2 => Kind::Int16,
-        Type::INT4 => Kind::Int32,
-        Type::INT8 => Kind::Int64,
+        Type::BOOL => SqlType::Bool,
+        Type::INT2 => SqlType::Int16,
+        Type::INT4 => SqlType::Int32,
+        Type::INT8 => SqlType::Int64,
         Type::OID => return Some(Base::Oid),
-        Type::FLOAT4 => Kind::Float32,
-        Type::FLOAT8 => Kind::Float64,
+        Type::FLOAT4 => SqlType::Float32,
+        Type::FLOAT8 => SqlType::Float64,
         // The modifier is 4 more than the precision and scale, 16 bits each, or -1.
-        Type::NUMERIC => Kind::decimal(i64::from(modifier - 4) >> 16, i64::from(modifier - 4) & 0xffff),
+        Type::NUMERIC => SqlType::decimal(i64::from(modifier - 4) >> 16, i64::from(modifier - 4) & 0xffff),
         Type::MONEY => return Some(Base::Money),
-        Type::DATE => Kind::Date,
-        Type::TIME => Kind::Time,
-        Type::TIMESTAMP => Kind::Timestamp,
-        Type::TIMESTAMPTZ => Kind::TimestampTz,
-        Type::INTERVAL => return Some(Base::Other(Kind::Duration)),
-        Type::BYTEA => Kind::Bytes,
-        Type::JSON | Type::JSONB => Kind::Json,
-        Type::UUID => Kind::Uuid,
-        Type::MACADDR | Type::MACADDR8 => Kind::Token,
-        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => Kind::Text,
+        Type::DATE => SqlType::Date,
+        Type::TIME => SqlType::Time,
+        Type::TIMESTAMP => SqlType::Timestamp,
+        Type::TIMESTAMPTZ => SqlType::TimestampTz,
+        Type::INTERVAL => return Some(Base::Other(SqlType::Duration)),
+        Type::BYTEA => SqlType::Bytes,
+        Type::JSON | Type::JSONB => SqlType::Json,
+        Type::UUID => SqlType::Uuid,
+        Type::MACADDR | Type::MACADDR8 => SqlType::Token,
+        Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => SqlType::Text,
         _ => return None,
     }))
 }

@@ -12,7 +12,7 @@ use mapjob_formats::typed::integers;
 
 use super::binary::{EPOCH_DAYS, MICROS_A_DAY, USUAL_DAYS};
 use crate::dialect::Engine;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 use crate::values::{FromJson, Limit};
 
@@ -41,7 +41,7 @@ pub(crate) fn encodes(column: &Column) -> bool {
         "timestamp",
     ];
     let name = column.stage_type.split(['(', ' ']).next().unwrap_or_default();
-    !column.stage_type.ends_with(']') && (TYPES.contains(&name) || name == "time" && column.kind == Kind::Time)
+    !column.stage_type.ends_with(']') && (TYPES.contains(&name) || name == "time" && column.kind == SqlType::Time)
 }
 
 /// `json` writes the JSON of the array's values.
@@ -71,10 +71,10 @@ fn non_null<'a>(
     if let Some(wide) = integers(field, array) {
         let wide = wide.into_parts().1;
         return Some(match column.kind {
-            Kind::Int64 => Box::new(move |row, out| fixed(wide[row].to_be_bytes(), out)),
-            Kind::Int32 => Box::new(move |row, out| fixed(i32::try_from(wide[row]).ok()?.to_be_bytes(), out)),
-            Kind::Int16 => Box::new(move |row, out| fixed(i16::try_from(wide[row]).ok()?.to_be_bytes(), out)),
-            Kind::Decimal(_) if keeps_places(0) => Box::new(move |row, out| numeric(wide[row].into(), 0, out)),
+            SqlType::Int64 => Box::new(move |row, out| fixed(wide[row].to_be_bytes(), out)),
+            SqlType::Int32 => Box::new(move |row, out| fixed(i32::try_from(wide[row]).ok()?.to_be_bytes(), out)),
+            SqlType::Int16 => Box::new(move |row, out| fixed(i16::try_from(wide[row]).ok()?.to_be_bytes(), out)),
+            SqlType::Decimal(_) if keeps_places(0) => Box::new(move |row, out| numeric(wide[row].into(), 0, out)),
             _ => return by_json(json, column),
         });
     }
@@ -86,24 +86,24 @@ fn non_null<'a>(
         Some((micros - EPOCH_DAYS * MICROS_A_DAY).to_be_bytes())
     };
     Some(match (array.data_type(), Mark::of(field), &column.kind) {
-        (DataType::Boolean, None, Kind::Bool) => {
+        (DataType::Boolean, None, SqlType::Bool) => {
             Box::new(|row, out| fixed([array.as_boolean().value(row).into()], out))
         }
-        (DataType::Float32, None, Kind::Float32) => each::<Float32Type, _>(array, |float| Some(float.to_be_bytes())),
-        (DataType::Float64, None, Kind::Float64) => each::<Float64Type, _>(array, |float| Some(float.to_be_bytes())),
-        (&DataType::Decimal128(_, places @ 0..), None, Kind::Decimal(_)) if keeps_places(places) => {
+        (DataType::Float32, None, SqlType::Float32) => each::<Float32Type, _>(array, |float| Some(float.to_be_bytes())),
+        (DataType::Float64, None, SqlType::Float64) => each::<Float64Type, _>(array, |float| Some(float.to_be_bytes())),
+        (&DataType::Decimal128(_, places @ 0..), None, SqlType::Decimal(_)) if keeps_places(places) => {
             let values = array.as_primitive::<Decimal128Type>().values();
             Box::new(move |row, out| numeric(values[row], places as u32, out))
         }
-        (DataType::Date32, None, Kind::Date) => each::<Date32Type, _>(array, |days| {
+        (DataType::Date32, None, SqlType::Date) => each::<Date32Type, _>(array, |days| {
             USUAL_DAYS.contains(&days.into()).then(|| (days - EPOCH_DAYS as i32).to_be_bytes())
         }),
-        (DataType::Time64(TimeUnit::Microsecond), None, Kind::Time) => {
+        (DataType::Time64(TimeUnit::Microsecond), None, SqlType::Time) => {
             each::<Time64MicrosecondType, _>(array, move |micros| {
                 Some(micros).filter(|micros| (0..MICROS_A_DAY).contains(micros)).filter(is_kept).map(i64::to_be_bytes)
             })
         }
-        (DataType::Timestamp(unit, _), None, Kind::Timestamp | Kind::TimestampTz) => match unit {
+        (DataType::Timestamp(unit, _), None, SqlType::Timestamp | SqlType::TimestampTz) => match unit {
             TimeUnit::Second => return None,
             TimeUnit::Millisecond => {
                 each::<TimestampMillisecondType, _>(array, move |ticks| instant(ticks.checked_mul(1000)))
@@ -113,11 +113,11 @@ fn non_null<'a>(
                 instant((ticks % 1000 == 0).then_some(ticks / 1000))
             }),
         },
-        (DataType::Utf8, None, Kind::Text) => texts(array.as_string::<i32>(), column),
-        (DataType::Utf8View, None, Kind::Text) => texts(array.as_string_view(), column),
-        (DataType::Binary, None, Kind::Bytes) => bytes(array.as_binary::<i32>()),
-        (DataType::BinaryView, None, Kind::Bytes) => bytes(array.as_binary_view()),
-        (DataType::FixedSizeBinary(16), Some(Mark::Uuid), Kind::Uuid) => bytes(array.as_fixed_size_binary()),
+        (DataType::Utf8, None, SqlType::Text) => texts(array.as_string::<i32>(), column),
+        (DataType::Utf8View, None, SqlType::Text) => texts(array.as_string_view(), column),
+        (DataType::Binary, None, SqlType::Bytes) => bytes(array.as_binary::<i32>()),
+        (DataType::BinaryView, None, SqlType::Bytes) => bytes(array.as_binary_view()),
+        (DataType::FixedSizeBinary(16), Some(Mark::Uuid), SqlType::Uuid) => bytes(array.as_fixed_size_binary()),
         _ => return by_json(json, column),
     })
 }
@@ -135,7 +135,7 @@ fn by_json<'a>(json: &'a dyn Fn(usize, &mut Vec<u8>), column: &'a Column) -> Opt
         }
         column.limit.change(&column.kind, value, &text).ok()?.is_none().then(|| counted(&text, out))?
     };
-    matches!(column.kind, Kind::Text | Kind::Json).then(|| Box::new(encode) as Encoder<'a>)
+    matches!(column.kind, SqlType::Text | SqlType::Json).then(|| Box::new(encode) as Encoder<'a>)
 }
 
 fn texts<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a, column: &Column) -> Encoder<'a> {

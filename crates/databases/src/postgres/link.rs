@@ -16,8 +16,8 @@ use tokio_postgres_rustls::MakeRustlsConnect;
 use super::binary;
 use crate::database::{Login, TlsMode};
 use crate::failure::{Failure, Outcome};
-use crate::kind::Kind;
 use crate::reply::{Cells, PAUSE, Reply, RowSink, Target};
+use crate::sql_type::SqlType;
 use crate::values::Row;
 
 pub(crate) struct Link {
@@ -62,7 +62,7 @@ impl Link {
         Ok(statement.columns().iter().map(field).collect())
     }
 
-    pub async fn stream(&self, query: &str, kinds: &[Kind], sink: &mut impl RowSink) -> Outcome<()> {
+    pub async fn stream(&self, query: &str, kinds: &[SqlType], sink: &mut impl RowSink) -> Outcome<()> {
         let mut messages = pin!(self.client.copy_out(&format!("COPY ({query}) TO STDOUT (FORMAT binary)")).await?);
         let mut row = Row::default();
         let mut spare: Vec<Option<&'static [u8]>> = Vec::new();

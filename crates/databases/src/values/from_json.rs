@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 
 use super::{Misfit, times};
 use crate::dialect::Engine;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 
 /// PostgreSQL's own limit.
 const MAX_DIMENSIONS: usize = 6;
@@ -20,38 +20,40 @@ pub(crate) struct FromJson(pub Engine);
 
 impl FromJson {
     /// Appends the text of the valid JSON value `json` to `out`. False means NULL.
-    pub fn write(self, kind: &Kind, json: &str, out: &mut Vec<u8>) -> Result<bool, Misfit> {
+    pub fn write(self, kind: &SqlType, json: &str, out: &mut Vec<u8>) -> Result<bool, Misfit> {
         let text = unquote(json).map_err(|_| "the string is not valid Unicode")?;
         // A CSV file has no other way to say NULL.
-        if json == "null" || text.is_empty() && !matches!(kind, Kind::Text | Kind::Bytes) {
+        if json == "null" || text.is_empty() && !matches!(kind, SqlType::Text | SqlType::Bytes) {
             return Ok(false);
         }
         let is_string = json.starts_with('"');
         match kind {
-            Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::UInt64 => out.extend_from_slice(integer(&text)?.as_bytes()),
+            SqlType::Int16 | SqlType::Int32 | SqlType::Int64 | SqlType::UInt64 => {
+                out.extend_from_slice(integer(&text)?.as_bytes())
+            }
             // MySQL reads a double first, and the shortest text of the largest FLOAT is past it.
-            Kind::Float32 if self.0 == Engine::MySql => {
+            SqlType::Float32 if self.0 == Engine::MySql => {
                 let single = text.trim().parse::<f32>().ok().filter(|number| number.is_finite());
                 let _ = write!(out, "{:e}", f64::from(single.ok_or("the value is not a number in FLOAT's range")?));
             }
-            Kind::Date | Kind::Timestamp | Kind::TimestampTz if !is_string => {
+            SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz if !is_string => {
                 return Err("a date or timestamp must be a string, such as \"2026-01-31T12:00:00Z\"");
             }
-            Kind::Date => times::date(&text, out)?,
-            Kind::Timestamp | Kind::TimestampTz => times::timestamp(&text, out)?,
-            Kind::Time => times::time_of_day(&text, out)?,
-            Kind::Duration if self.0 == Engine::MySql && text.starts_with("PT") => times::mysql_time(&text, out)?,
-            Kind::Bytes => self.bytes(Some(&*text).filter(|_| is_string), out)?,
-            Kind::Json if is_string && is_document_text(&text) => {
+            SqlType::Date => times::date(&text, out)?,
+            SqlType::Timestamp | SqlType::TimestampTz => times::timestamp(&text, out)?,
+            SqlType::Time => times::time_of_day(&text, out)?,
+            SqlType::Duration if self.0 == Engine::MySql && text.starts_with("PT") => times::mysql_time(&text, out)?,
+            SqlType::Bytes => self.bytes(Some(&*text).filter(|_| is_string), out)?,
+            SqlType::Json if is_string && is_document_text(&text) => {
                 serde_json::from_str::<IgnoredAny>(&text).map_err(|_| "the string starts as JSON does, but is not")?;
                 out.extend_from_slice(text.as_bytes());
             }
-            Kind::Json => out.extend_from_slice(json.as_bytes()),
-            Kind::Array { element, .. } if text.starts_with('[') && !text.contains("]={") => {
+            SqlType::Json => out.extend_from_slice(json.as_bytes()),
+            SqlType::Array { element, .. } if text.starts_with('[') && !text.contains("]={") => {
                 self.array(element, &text, 1, out)?;
             }
-            Kind::Array { element, .. } if json.starts_with('[') => self.array(element, json, 1, out)?,
-            Kind::Array { .. } if !is_string => return Err("the value is not an array"),
+            SqlType::Array { element, .. } if json.starts_with('[') => self.array(element, json, 1, out)?,
+            SqlType::Array { .. } if !is_string => return Err("the value is not an array"),
             _ if self.0 == Engine::Postgres && text.contains('\0') => return Err("PostgreSQL text cannot hold U+0000"),
             _ => out.extend_from_slice(text.as_bytes()),
         }
@@ -72,7 +74,7 @@ impl FromJson {
         hex::encode_to_slice(bytes, &mut out[start..]).map_err(|_| "the bytes are too long")
     }
 
-    fn array(self, kind: &Kind, json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    fn array(self, kind: &SqlType, json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
         if depth > MAX_DIMENSIONS {
             return Err("the array has more than 6 dimensions");
         }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use super::array::Item;
 use super::{Misfit, array};
 use crate::dialect::Engine;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Limit {
@@ -71,10 +71,10 @@ impl Limit {
 
     /// How the column will change a value, in words that follow "the value". `json` is the value as the record has it,
     /// and `sent` as the server gets it. A change that nobody can have meant is an error.
-    pub fn change(&self, kind: &Kind, json: &str, sent: &[u8]) -> Result<Option<&'static str>, Misfit> {
+    pub fn change(&self, kind: &SqlType, json: &str, sent: &[u8]) -> Result<Option<&'static str>, Misfit> {
         match (self, kind) {
             (Self::None, _) => Ok(None),
-            (_, Kind::Array { .. }) if array::is_plain(sent) => {
+            (_, SqlType::Array { .. }) if array::is_plain(sent) => {
                 let mut change = None;
                 array::walk(sent, &mut Vec::new(), |item| {
                     if let Item::Element(Some(element)) = item {
@@ -84,9 +84,11 @@ impl Limit {
                 })?;
                 Ok(change)
             }
-            (_, Kind::Array { .. }) => Ok(None),
+            (_, SqlType::Array { .. }) => Ok(None),
             // These may have been rewritten on their way.
-            (_, Kind::Float32 | Kind::Timestamp | Kind::TimestampTz) => self.check(json.trim_matches('"').as_bytes()),
+            (_, SqlType::Float32 | SqlType::Timestamp | SqlType::TimestampTz) => {
+                self.check(json.trim_matches('"').as_bytes())
+            }
             _ => self.check(sent),
         }
     }

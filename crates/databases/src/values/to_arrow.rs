@@ -21,8 +21,8 @@ use mapjob_model::{Error, Reason, Result};
 use super::array::Item;
 use super::{Misfit, Row, ToJson, array, binary, utf8};
 use crate::dialect::Engine;
-use crate::kind::Kind;
 use crate::postgres::binary;
+use crate::sql_type::SqlType;
 use crate::table::Column;
 
 const MICROS_A_DAY: i64 = 86_400_000_000;
@@ -33,7 +33,7 @@ const NOT_A_LIST: Misfit = "the array has several dimensions or does not start a
 
 pub(crate) struct BatchBuilder {
     schema: SchemaRef,
-    columns: Vec<(Kind, Box<dyn ArrayBuilder>)>,
+    columns: Vec<(SqlType, Box<dyn ArrayBuilder>)>,
     cells: CellWriter,
     /// The good rows. One that did not fit may follow them, and is cut off by `finish`.
     rows: usize,
@@ -83,15 +83,17 @@ impl BatchBuilder {
         for (place, ((kind, to), &number)) in self.columns.iter_mut().zip(&self.numbers).enumerate() {
             let to = to.as_mut();
             match (&*kind, fields[place]) {
-                (Kind::Bool, Some(_)) => typed::<BooleanBuilder>(to).append_value(number != 0),
-                (Kind::Int16, Some(_)) => put::<Int16Type>(to, number as i16),
-                (Kind::Int32, Some(_)) => put::<Int32Type>(to, number as i32),
-                (Kind::Int64, Some(_)) => put::<Int64Type>(to, number as i64),
-                (Kind::Decimal(_), Some(_)) => put::<Decimal128Type>(to, number),
-                (Kind::Date, Some(_)) => put::<Date32Type>(to, number as i32),
-                (Kind::Timestamp | Kind::TimestampTz, Some(_)) => put::<TimestampMicrosecondType>(to, number as i64),
-                (Kind::Bytes, Some(bytes)) => typed::<BinaryBuilder>(to).append_value(bytes),
-                (Kind::Uuid, Some(bytes)) if typed::<FixedSizeBinaryBuilder>(to).append_value(bytes).is_ok() => {}
+                (SqlType::Bool, Some(_)) => typed::<BooleanBuilder>(to).append_value(number != 0),
+                (SqlType::Int16, Some(_)) => put::<Int16Type>(to, number as i16),
+                (SqlType::Int32, Some(_)) => put::<Int32Type>(to, number as i32),
+                (SqlType::Int64, Some(_)) => put::<Int64Type>(to, number as i64),
+                (SqlType::Decimal(_), Some(_)) => put::<Decimal128Type>(to, number),
+                (SqlType::Date, Some(_)) => put::<Date32Type>(to, number as i32),
+                (SqlType::Timestamp | SqlType::TimestampTz, Some(_)) => {
+                    put::<TimestampMicrosecondType>(to, number as i64)
+                }
+                (SqlType::Bytes, Some(bytes)) => typed::<BinaryBuilder>(to).append_value(bytes),
+                (SqlType::Uuid, Some(bytes)) if typed::<FixedSizeBinaryBuilder>(to).append_value(bytes).is_ok() => {}
                 (_, text) if let Err(misfit) = self.cells.append(kind, to, text) => return Some(Err((place, misfit))),
                 _ => {}
             }
@@ -124,69 +126,72 @@ impl BatchBuilder {
 }
 
 /// The extension names become Parquet's UUID and JSON types.
-pub(crate) fn field(name: &str, kind: &Kind) -> Field {
+pub(crate) fn field(name: &str, kind: &SqlType) -> Field {
     let field = Field::new(name, data_type(kind), true);
     let extension = match kind {
-        Kind::Uuid => "arrow.uuid",
-        Kind::Json => "arrow.json",
+        SqlType::Uuid => "arrow.uuid",
+        SqlType::Json => "arrow.json",
         _ => return field,
     };
     let metadata = [("ARROW:extension:name", extension), ("ARROW:extension:metadata", "")];
     field.with_metadata(HashMap::from(metadata.map(|(key, value)| (key.to_owned(), value.to_owned()))))
 }
 
-fn data_type(kind: &Kind) -> DataType {
+fn data_type(kind: &SqlType) -> DataType {
     match kind {
-        Kind::Bool => DataType::Boolean,
-        Kind::Int16 => DataType::Int16,
-        Kind::Int32 => DataType::Int32,
-        Kind::Int64 => DataType::Int64,
-        Kind::UInt64 => DataType::UInt64,
-        Kind::Float32 => DataType::Float32,
-        Kind::Float64 => DataType::Float64,
-        Kind::Decimal(Some((precision, scale))) => DataType::Decimal128(*precision, *scale),
-        Kind::Date => DataType::Date32,
-        Kind::Time => DataType::Time64(TimeUnit::Microsecond),
-        Kind::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
-        Kind::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
-        Kind::Bytes => DataType::Binary,
-        Kind::Uuid => DataType::FixedSizeBinary(16),
-        Kind::Array { element, nested: false } => DataType::List(Arc::new(field("element", element))),
-        Kind::Decimal(None) | Kind::Duration | Kind::Json | Kind::Text | Kind::Token | Kind::Array { .. } => {
-            DataType::Utf8
-        }
+        SqlType::Bool => DataType::Boolean,
+        SqlType::Int16 => DataType::Int16,
+        SqlType::Int32 => DataType::Int32,
+        SqlType::Int64 => DataType::Int64,
+        SqlType::UInt64 => DataType::UInt64,
+        SqlType::Float32 => DataType::Float32,
+        SqlType::Float64 => DataType::Float64,
+        SqlType::Decimal(Some((precision, scale))) => DataType::Decimal128(*precision, *scale),
+        SqlType::Date => DataType::Date32,
+        SqlType::Time => DataType::Time64(TimeUnit::Microsecond),
+        SqlType::Timestamp => DataType::Timestamp(TimeUnit::Microsecond, None),
+        SqlType::TimestampTz => DataType::Timestamp(TimeUnit::Microsecond, Some("+00:00".into())),
+        SqlType::Bytes => DataType::Binary,
+        SqlType::Uuid => DataType::FixedSizeBinary(16),
+        SqlType::Array { element, nested: false } => DataType::List(Arc::new(field("element", element))),
+        SqlType::Decimal(None)
+        | SqlType::Duration
+        | SqlType::Json
+        | SqlType::Text
+        | SqlType::Token
+        | SqlType::Array { .. } => DataType::Utf8,
     }
 }
 
 impl CellWriter {
-    fn append(&mut self, kind: &Kind, to: &mut dyn ArrayBuilder, cell: Option<&[u8]>) -> Result<(), Misfit> {
+    fn append(&mut self, kind: &SqlType, to: &mut dyn ArrayBuilder, cell: Option<&[u8]>) -> Result<(), Misfit> {
         match kind {
-            Kind::Bool => typed::<BooleanBuilder>(to).append_option(cell.map(|text| text == b"t")),
-            Kind::Int16 => primitive::<Int16Type>(to, cell, parse)?,
-            Kind::Int32 => primitive::<Int32Type>(to, cell, parse)?,
-            Kind::Int64 => primitive::<Int64Type>(to, cell, parse)?,
-            Kind::UInt64 => primitive::<UInt64Type>(to, cell, parse)?,
-            Kind::Float32 => primitive::<Float32Type>(to, cell, parse)?,
-            Kind::Float64 => primitive::<Float64Type>(to, cell, parse)?,
-            Kind::Decimal(Some((_, scale))) => primitive::<Decimal128Type>(to, cell, |text| unscaled(text, *scale))?,
-            Kind::Date => primitive::<Date32Type>(to, cell, |text| days(text.trim_end_matches(" BC"), text))?,
-            Kind::Time => primitive::<Time64MicrosecondType>(to, cell, micros_of_day)?,
-            Kind::Timestamp | Kind::TimestampTz => primitive::<TimestampMicrosecondType>(to, cell, micros)?,
-            Kind::Bytes => match cell {
+            SqlType::Bool => typed::<BooleanBuilder>(to).append_option(cell.map(|text| text == b"t")),
+            SqlType::Int16 => primitive::<Int16Type>(to, cell, parse)?,
+            SqlType::Int32 => primitive::<Int32Type>(to, cell, parse)?,
+            SqlType::Int64 => primitive::<Int64Type>(to, cell, parse)?,
+            SqlType::UInt64 => primitive::<UInt64Type>(to, cell, parse)?,
+            SqlType::Float32 => primitive::<Float32Type>(to, cell, parse)?,
+            SqlType::Float64 => primitive::<Float64Type>(to, cell, parse)?,
+            SqlType::Decimal(Some((_, scale))) => primitive::<Decimal128Type>(to, cell, |text| unscaled(text, *scale))?,
+            SqlType::Date => primitive::<Date32Type>(to, cell, |text| days(text.trim_end_matches(" BC"), text))?,
+            SqlType::Time => primitive::<Time64MicrosecondType>(to, cell, micros_of_day)?,
+            SqlType::Timestamp | SqlType::TimestampTz => primitive::<TimestampMicrosecondType>(to, cell, micros)?,
+            SqlType::Bytes => match cell {
                 Some(text) => typed::<BinaryBuilder>(to).append_value(binary(self.engine, text, &mut self.bytes)?),
                 None => typed::<BinaryBuilder>(to).append_null(),
             },
-            Kind::Uuid => match cell {
+            SqlType::Uuid => match cell {
                 Some(text) => typed::<FixedSizeBinaryBuilder>(to).append_value(uuid(text)?).map_err(|_| NO_FORM)?,
                 None => typed::<FixedSizeBinaryBuilder>(to).append_null(),
             },
-            Kind::Array { element, nested: false } => {
+            SqlType::Array { element, nested: false } => {
                 let list = typed::<ListBuilder<Box<dyn ArrayBuilder>>>(to);
                 let filled = cell.map_or(Ok(()), |text| self.elements(element, list.values().as_mut(), text));
                 list.append(cell.is_some());
                 filled?;
             }
-            Kind::Array { .. } if cell.is_some_and(array::is_plain) => {
+            SqlType::Array { .. } if cell.is_some_and(array::is_plain) => {
                 self.bytes.clear();
                 self.json.write(kind, cell, &mut self.bytes)?;
                 typed::<StringBuilder>(to).append_value(utf8(&self.bytes)?);
@@ -196,7 +201,7 @@ impl CellWriter {
         Ok(())
     }
 
-    fn elements(&mut self, kind: &Kind, to: &mut dyn ArrayBuilder, text: &[u8]) -> Result<(), Misfit> {
+    fn elements(&mut self, kind: &SqlType, to: &mut dyn ArrayBuilder, text: &[u8]) -> Result<(), Misfit> {
         if !array::is_plain(text) || text.starts_with(b"{{") {
             return Err(NOT_A_LIST);
         }

@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use super::array::Item;
 use super::{Misfit, array, binary, utf8};
 use crate::dialect::Engine;
-use crate::kind::Kind;
+use crate::sql_type::SqlType;
 
 pub(crate) struct ToJson {
     engine: Engine,
@@ -22,27 +22,31 @@ impl ToJson {
     }
 
     /// Appends the value to `out`, on one line.
-    pub fn write(&mut self, kind: &Kind, cell: Option<&[u8]>, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    pub fn write(&mut self, kind: &SqlType, cell: Option<&[u8]>, out: &mut Vec<u8>) -> Result<(), Misfit> {
         let Some(text) = cell else {
             out.extend_from_slice(b"null");
             return Ok(());
         };
         match kind {
-            Kind::Bool => out.extend_from_slice(if text == b"t" { b"true" } else { b"false" }),
-            Kind::Float32 if self.engine == Engine::MySql => {
+            SqlType::Bool => out.extend_from_slice(if text == b"t" { b"true" } else { b"false" }),
+            SqlType::Float32 if self.engine == Engine::MySql => {
                 let widened: f64 = utf8(text)?.parse().map_err(|_| "the value is not a number")?;
                 serde_json::to_writer(out, &(widened as f32)).map_err(|_| "the value is not a number")?;
             }
-            Kind::Int16 | Kind::Int32 | Kind::Int64 | Kind::UInt64 => number(text, out)?,
-            Kind::Float32 | Kind::Float64 | Kind::Decimal(_) => number(text, out)?,
-            Kind::Timestamp => timestamp(text, false, out),
-            Kind::TimestampTz => timestamp(text, true, out),
-            Kind::Bytes => base64(binary(self.engine, text, &mut self.bytes)?, out)?,
-            Kind::Json => self.document(text, out)?,
-            Kind::Array { element, .. } if array::is_plain(text) => self.array(element, text, out)?,
-            Kind::Date | Kind::Time | Kind::Duration | Kind::Uuid | Kind::Text | Kind::Token | Kind::Array { .. } => {
-                string(text, out)?
-            }
+            SqlType::Int16 | SqlType::Int32 | SqlType::Int64 | SqlType::UInt64 => number(text, out)?,
+            SqlType::Float32 | SqlType::Float64 | SqlType::Decimal(_) => number(text, out)?,
+            SqlType::Timestamp => timestamp(text, false, out),
+            SqlType::TimestampTz => timestamp(text, true, out),
+            SqlType::Bytes => base64(binary(self.engine, text, &mut self.bytes)?, out)?,
+            SqlType::Json => self.document(text, out)?,
+            SqlType::Array { element, .. } if array::is_plain(text) => self.array(element, text, out)?,
+            SqlType::Date
+            | SqlType::Time
+            | SqlType::Duration
+            | SqlType::Uuid
+            | SqlType::Text
+            | SqlType::Token
+            | SqlType::Array { .. } => string(text, out)?,
         }
         Ok(())
     }
@@ -60,7 +64,7 @@ impl ToJson {
         Ok(())
     }
 
-    fn array(&mut self, kind: &Kind, text: &[u8], out: &mut Vec<u8>) -> Result<(), Misfit> {
+    fn array(&mut self, kind: &SqlType, text: &[u8], out: &mut Vec<u8>) -> Result<(), Misfit> {
         let mut scratch = std::mem::take(&mut self.element);
         let written = array::walk(text, &mut scratch, |item| {
             match item {
@@ -68,7 +72,7 @@ impl ToJson {
                 Item::Comma => out.push(b','),
                 Item::Close => out.push(b']'),
                 // Bare, a document that is an array would read as one more dimension.
-                Item::Element(Some(json)) if *kind == Kind::Json && json.trim_ascii().starts_with(b"[") => {
+                Item::Element(Some(json)) if *kind == SqlType::Json && json.trim_ascii().starts_with(b"[") => {
                     string(json, out)?;
                 }
                 Item::Element(cell) => self.write(kind, cell, out)?,

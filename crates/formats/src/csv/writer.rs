@@ -11,7 +11,7 @@ use mapjob_model::Result;
 use crate::error::bad_output;
 use crate::json::Objects;
 use crate::refusal::Refusal;
-use crate::schema::{Kind, Value};
+use crate::schema::{ColumnType, Value};
 use crate::text_sink::TextSink;
 use crate::typed::{column_names, with_columns_of};
 use crate::{RecordWriter, WriteOptions, json};
@@ -85,7 +85,7 @@ impl<S: TextSink> CsvWriter<S> {
             && let Some(end) = memchr::memchr(b'\n', lines)
         {
             if let Some(schema) = &self.schema {
-                let columns = schema.fields().iter().map(|field| (field.name().clone(), Kind::String));
+                let columns = schema.fields().iter().map(|field| (field.name().clone(), ColumnType::String));
                 self.objects = Some(Objects::declared(&columns.collect::<Vec<_>>(), &[]));
                 break;
             }
@@ -137,7 +137,12 @@ impl Text {
 
     /// Adds the cell of this JSON text, or else gives the text to its `partition`.
     #[inline]
-    fn push_json(&mut self, kind: &Kind, raw: &str, partition: Option<&mut Vec<u8>>) -> Result<(), Cow<'static, str>> {
+    fn push_json(
+        &mut self,
+        kind: &ColumnType,
+        raw: &str,
+        partition: Option<&mut Vec<u8>>,
+    ) -> Result<(), Cow<'static, str>> {
         let value = kind.parse(raw)?;
         kind.check_parts(&value)?;
         match (partition, value) {

@@ -11,11 +11,11 @@ use crate::refusal::Refusal;
 use crate::{WriteOptions, hive};
 
 /// A split's receipt names each of its files, and the operator reads it whole.
-pub(super) const MAX_FILES: usize = 10_000;
+pub(crate) const MAX_FILES: usize = 10_000;
 /// The longest name that file systems allow.
 const MAX_NAME: usize = 255;
 
-pub(super) struct Folders {
+pub(crate) struct Folders {
     columns: Vec<String>,
     needs_empty_partitions: bool,
     /// By number. Each ends in a slash, unless it is the output's own.

@@ -26,7 +26,7 @@ const SMALL_AT_ONCE: usize = 8;
 const SMALL: u64 = 2 << 20;
 
 /// The rows of one format that wait in memory, by partition.
-pub(super) trait Held: Send + Sync {
+pub(crate) trait Held: Send + Sync {
     type Rows: ?Sized;
     type Part: Part<Self::Rows>;
 
@@ -48,7 +48,7 @@ pub(super) trait Held: Send + Sync {
     fn from_bytes(bytes: &[u8], each: &mut dyn FnMut(&Self::Rows) -> Result<()>) -> Result<()>;
 }
 
-pub(super) struct Partitions<'a, H: Held> {
+pub(crate) struct Partitions<'a, H: Held> {
     pub held: H,
     pub folders: Folders,
     is_partitioned: bool,

@@ -20,7 +20,7 @@ pub trait DatasetFiles: Sync {
 pub type DatasetFile<'a> = Box<dyn FnOnce(u64) -> Result<()> + Send + 'a>;
 
 /// An open file.
-pub(super) trait Part<Rows: ?Sized>: Send {
+pub(crate) trait Part<Rows: ?Sized>: Send {
     /// Writes the rows from `start` on while they fit, and one at least if the file `is_empty`. Returns how many it
     /// wrote, and where the others start.
     fn write(&mut self, rows: &Rows, start: usize, is_empty: bool) -> Result<(u64, Option<usize>)>;
@@ -29,16 +29,16 @@ pub(super) trait Part<Rows: ?Sized>: Send {
 }
 
 /// Begins a part in a sink.
-pub(super) type Begin<'b, P> = &'b dyn Fn(Box<dyn Write + Send>) -> Result<P>;
+pub(crate) type Begin<'b, P> = &'b dyn Fn(Box<dyn Write + Send>) -> Result<P>;
 
 /// What the partitions of a split share.
-pub(super) struct Files<'a> {
+pub(crate) struct Files<'a> {
     pub files: &'a dyn DatasetFiles,
     pub is_numbered: bool,
     pub count: AtomicUsize,
 }
 
-pub(super) struct Pieces<'a, P> {
+pub(crate) struct Pieces<'a, P> {
     folder: String,
     count: u32,
     /// With its number of records.

@@ -21,7 +21,7 @@ use crate::{WriteOptions, read_arrow_stream, write_arrow_stream};
 const RUN: usize = 512 << 10;
 
 /// The batches stay whole, since a batch for each partition of each would be mostly overhead.
-pub(super) struct HeldRows {
+pub(crate) struct HeldRows {
     options: WriteOptions,
     /// The columns of the parts, once they are known. Their types are plain, so that rows can leave their batches.
     schema: SchemaRef,
@@ -155,7 +155,7 @@ impl RowSink for Partitions<'_, HeldRows> {
     }
 }
 
-pub(super) struct ParquetPart {
+pub(crate) struct ParquetPart {
     file: ParquetFile,
     limit: Option<u64>,
 }

@@ -20,7 +20,7 @@ use crate::{RecordWriter, WriteOptions};
 /// A partition's rows are held in runs of about this many bytes, so that none is copied as it grows.
 const RUN: usize = 256 << 10;
 
-pub(super) struct HeldText {
+pub(crate) struct HeldText {
     options: WriteOptions,
     header: Vec<u8>,
     partitions: Vec<Vec<Vec<u8>>>,
@@ -114,7 +114,7 @@ impl TextSink for Partitions<'_, HeldText> {
     }
 }
 
-pub(super) struct TextPart {
+pub(crate) struct TextPart {
     file: Compressor,
     is_csv: bool,
     is_compressed: bool,
@@ -186,7 +186,7 @@ impl Write for Measured {
 }
 
 /// Output of `format: lines` or `jsonl`. Under `partitionBy` each line is a JSON object, and is written as it is.
-pub(super) struct JsonLines<'a> {
+pub(crate) struct JsonLines<'a> {
     partitions: Partitions<'a, HeldText>,
     columns: Vec<String>,
     count: u64,

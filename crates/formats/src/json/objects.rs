@@ -5,35 +5,35 @@ use std::collections::HashMap;
 use foldhash::fast::RandomState;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::{Result, clip_end};
-use mapjob_text::Leads;
+use mapjob_text::KeyCache;
 use serde::de::IgnoredAny;
 
 use super::{scan, unquote};
 use crate::error::first_repeat;
 use crate::refusal::{Refusal, at_line};
-use crate::schema::Kind;
+use crate::schema::ColumnType;
 
 pub(crate) struct Objects {
-    pub columns: Vec<(String, Kind)>,
+    pub columns: Vec<(String, ColumnType)>,
     /// `None` for a key that is passed over.
     places: HashMap<String, Option<usize>, RandomState>,
-    leads: Leads<Option<usize>>,
+    key_cache: KeyCache<Option<usize>>,
     is_declared: bool,
 }
 
 impl Objects {
     /// The `optional` keys are passed over unless they are columns. Any other such key is an error.
-    pub fn declared(columns: &[(String, Kind)], optional: &[String]) -> Self {
+    pub fn declared(columns: &[(String, ColumnType)], optional: &[String]) -> Self {
         let declared = columns.iter().map(|(name, _)| name.clone()).zip((0..).map(Some));
         let places = optional.iter().map(|name| (name.clone(), None)).chain(declared).collect();
-        Self { columns: columns.to_vec(), places, leads: Leads::default(), is_declared: true }
+        Self { columns: columns.to_vec(), places, key_cache: KeyCache::default(), is_declared: true }
     }
 
     /// A column of text for each key of the first line, which has this number.
     pub fn like_first(line: &[u8], number: u64) -> Result<Self, Refusal> {
         let mut columns = Vec::new();
         members(line, |name, _| {
-            columns.push((name.to_owned(), Kind::String));
+            columns.push((name.to_owned(), ColumnType::String));
             Ok(())
         })
         .map_err(Refusal::Misfit)?;
@@ -59,7 +59,7 @@ impl Objects {
         lines: &[u8],
         count: &mut u64,
         misfits: &mut Misfits,
-        mut take: impl FnMut(u64, &[(String, Kind)], &[Option<&str>]) -> Result<(), Refusal>,
+        mut take: impl FnMut(u64, &[(String, ColumnType)], &[Option<&str>]) -> Result<(), Refusal>,
     ) -> Result<()> {
         let mut values = vec![None; self.columns.len()];
         let text = simdutf8::basic::from_utf8(lines).ok();
@@ -81,7 +81,7 @@ impl Objects {
         values.fill(None);
         let scanned = scan::row(
             line.as_bytes(),
-            &mut self.leads,
+            &mut self.key_cache,
             |key| self.places.get(&*unquote(line.get(key)?).ok()?).copied(),
             |place, value| match place {
                 Some(place) => values[place].replace(line.get(value)?).is_none().then_some(()),

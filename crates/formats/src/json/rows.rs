@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use foldhash::fast::RandomState;
 use mapjob_model::{Warning, clip_end};
-use mapjob_text::Leads;
+use mapjob_text::KeyCache;
 use mapjob_text::ascii::is_ascii;
 use mapjob_text::json::{Spelling, write_string};
 use serde::de::IgnoredAny;
@@ -42,7 +42,7 @@ pub(crate) struct JsonRows {
     /// Whether a row has only `columns`. If not, they are added to its own.
     chooses: bool,
     path_column: Option<String>,
-    leads: Leads<()>,
+    key_cache: KeyCache<()>,
     objects: u64,
     keeps_nan: bool,
     not_utf8: String,
@@ -75,7 +75,7 @@ impl JsonRows {
             places: names.iter().map(|&name| name.into()).zip(0..).collect(),
             chooses: projection.chooses(),
             path_column: options.files.path_column.clone(),
-            leads: Leads::default(),
+            key_cache: KeyCache::default(),
             objects: 0,
             keeps_nan: options.keeps_nan,
             not_utf8: encoding::malformed(options.encoding),
@@ -91,7 +91,7 @@ impl JsonRows {
             return Ok(false);
         }
         let is_text = is_ascii(value) || simdutf8::basic::from_utf8(value).is_ok();
-        if is_text && scan::row(value, &mut self.leads, |_| Some(()), |(), _| Some(())).is_some() {
+        if is_text && scan::row(value, &mut self.key_cache, |_| Some(()), |(), _| Some(())).is_some() {
             return self.push_text(value, value, out).map(|()| true);
         }
         let has_nan = check_syntax(value)

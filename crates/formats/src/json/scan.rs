@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-use mapjob_text::Leads;
+use mapjob_text::KeyCache;
 use mapjob_text::ascii::digit_count;
 use mapjob_text::json::plain_length;
 use serde::de::IgnoredAny;
@@ -14,24 +14,24 @@ use serde::de::IgnoredAny;
 pub(super) fn object<'a>(text: &'a str, mut each: impl FnMut(&'a str, &'a str)) -> Option<()> {
     row(
         text.as_bytes(),
-        &mut Leads::none(),
+        &mut KeyCache::none(),
         |key| text.get(key),
         |key, value| text.get(value).map(|value| each(key, value)),
     )
 }
 
-/// The same for one of many objects. `meaning` gets each key that `leads` did not foresee, and `each` gets every value with
+/// The same for one of many objects. `meaning` gets each key that `key_cache` does not have, and `each` gets every value with
 /// the meaning of its key. Either may end the scan.
 #[inline(always)]
 pub(super) fn row<T: Copy>(
     bytes: &[u8],
-    leads: &mut Leads<T>,
+    key_cache: &mut KeyCache<T>,
     mut meaning: impl FnMut(Range<usize>) -> Option<T>,
     mut each: impl FnMut(T, Range<usize>) -> Option<()>,
 ) -> Option<()> {
     let (mut at, mut member) = (0, 0);
     loop {
-        let (start, key) = if let Some((length, key)) = leads.find(member, &bytes[at..]) {
+        let (start, key) = if let Some((length, key)) = key_cache.find(member, &bytes[at..]) {
             (after_space(bytes, at + length), key)
         } else {
             let opened = if member == 0 { after(bytes, at, b'{')? } else { at };
@@ -41,7 +41,7 @@ pub(super) fn row<T: Copy>(
             let key_start = after_space(bytes, if member == 0 { opened } else { after(bytes, at, b',')? });
             let key_end = string_end(bytes, key_start)?;
             let (start, key) = (after_space(bytes, after(bytes, key_end, b':')?), meaning(key_start..key_end)?);
-            leads.learn(member, &bytes[at..start], key);
+            key_cache.learn(member, &bytes[at..start], key);
             (start, key)
         };
         (at, member) = (value_end(bytes, start)?, member + 1);
@@ -123,8 +123,9 @@ mod tests {
     #[test]
     fn any_change_of_one_byte_is_judged_as_serde_judges_it() {
         let row = r#" {"a":-10.5e+3, "b\n" : "x\u00e9\"y" ,"c":[1,{"d":null}],"e":true,"f":false,"g":null,"h":0} "#;
-        let mut leads = Leads::default();
-        let mut is_row = |text: &str| super::row(text.as_bytes(), &mut leads, |_| Some(()), |(), _| Some(())).is_some();
+        let mut key_cache = KeyCache::default();
+        let mut is_row =
+            |text: &str| super::row(text.as_bytes(), &mut key_cache, |_| Some(()), |(), _| Some(())).is_some();
         for at in 0..row.len() {
             for new in ('\0'..='\x7f').map(String::from).chain([String::new()]) {
                 for text in [[&row[..at], &new, &row[at + 1..]].concat(), [&row[..at], &new].concat()] {

@@ -7,32 +7,32 @@ use arrow_schema::Fields;
 use mapjob_model::spec::Column;
 use mapjob_model::{Error, Reason, clip_end};
 
-use super::kind::Kind;
+use super::column_type::ColumnType;
 use crate::error::first_repeat;
 
-const NAMED: [(&str, Kind); 18] = [
-    ("string", Kind::String),
-    ("bool", Kind::Bool),
-    ("int8", Kind::Int(8)),
-    ("int16", Kind::Int(16)),
-    ("int32", Kind::Int(32)),
-    ("int64", Kind::Int(64)),
-    ("uint8", Kind::Uint(8)),
-    ("uint16", Kind::Uint(16)),
-    ("uint32", Kind::Uint(32)),
-    ("uint64", Kind::Uint(64)),
-    ("float32", Kind::Float32),
-    ("float64", Kind::Float64),
-    ("date", Kind::Date),
-    ("time", Kind::Time),
-    ("timestamp", Kind::Timestamp),
-    ("timestamp_local", Kind::TimestampLocal),
-    ("binary", Kind::Binary),
-    ("json", Kind::Json),
+const NAMED: [(&str, ColumnType); 18] = [
+    ("string", ColumnType::String),
+    ("bool", ColumnType::Bool),
+    ("int8", ColumnType::Int(8)),
+    ("int16", ColumnType::Int(16)),
+    ("int32", ColumnType::Int(32)),
+    ("int64", ColumnType::Int(64)),
+    ("uint8", ColumnType::Uint(8)),
+    ("uint16", ColumnType::Uint(16)),
+    ("uint32", ColumnType::Uint(32)),
+    ("uint64", ColumnType::Uint(64)),
+    ("float32", ColumnType::Float32),
+    ("float64", ColumnType::Float64),
+    ("date", ColumnType::Date),
+    ("time", ColumnType::Time),
+    ("timestamp", ColumnType::Timestamp),
+    ("timestamp_local", ColumnType::TimestampLocal),
+    ("binary", ColumnType::Binary),
+    ("json", ColumnType::Json),
 ];
 
 /// The columns of the `schema` of `section`, such as `output.files`.
-pub(crate) fn parse_columns(section: &str, schema: &[Column]) -> Result<Vec<(String, Kind)>, Error> {
+pub(crate) fn parse_columns(section: &str, schema: &[Column]) -> Result<Vec<(String, ColumnType)>, Error> {
     let invalid = |message: String| Error::new(Reason::InvalidSpec, format!("{section}.schema{message}"));
     if let Some(name) = first_repeat(schema.iter().map(|column| column.name.as_str())) {
         return Err(invalid(format!(": {name:?} is listed twice")));
@@ -49,7 +49,7 @@ pub fn declared_fields(section: &str, schema: &[Column]) -> Result<Fields, Error
     Ok(parse_columns(section, schema)?.iter().map(|(name, kind)| kind.field(name)).collect())
 }
 
-impl FromStr for Kind {
+impl FromStr for ColumnType {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
@@ -63,20 +63,20 @@ impl FromStr for Kind {
 struct Parser<'a>(&'a str);
 
 impl<'a> Parser<'a> {
-    fn kind(&mut self, depth: usize) -> Result<Kind, String> {
-        if depth > Kind::MAX_DEPTH {
-            return Err(format!("types nest at most {} deep", Kind::MAX_DEPTH));
+    fn kind(&mut self, depth: usize) -> Result<ColumnType, String> {
+        if depth > ColumnType::MAX_DEPTH {
+            return Err(format!("types nest at most {} deep", ColumnType::MAX_DEPTH));
         }
         let word = self.until(|mark| !mark.is_alphanumeric() && mark != '_');
         let kind = match word {
             "decimal" if self.eat('(') => return self.decimal(),
-            "list" if self.eat('<') => Kind::List(Box::new(self.kind(depth + 1)?)),
+            "list" if self.eat('<') => ColumnType::List(Box::new(self.kind(depth + 1)?)),
             "struct" if self.eat('<') => self.fields(depth + 1)?,
             "map" if self.eat('<') => match (self.kind(depth + 1)?, self.expect(',')?, self.kind(depth + 1)?) {
-                (key, ..) if key == Kind::Json || !key.children().is_empty() => {
+                (key, ..) if key == ColumnType::Json || !key.children().is_empty() => {
                     return Err("the keys of a map cannot be json, lists, structs or maps".into());
                 }
-                (key, (), value) => Kind::Map(Box::new([key, value])),
+                (key, (), value) => ColumnType::Map(Box::new([key, value])),
             },
             _ => {
                 return NAMED.into_iter().find_map(|(name, kind)| (name == word).then_some(kind)).ok_or_else(|| {
@@ -89,17 +89,17 @@ impl<'a> Parser<'a> {
         self.expect('>').map(|()| kind)
     }
 
-    fn decimal(&mut self) -> Result<Kind, String> {
+    fn decimal(&mut self) -> Result<ColumnType, String> {
         let numbers = self.until(|mark| mark == ')').split_once(',');
         match numbers.map(|(precision, scale)| (precision.trim().parse(), scale.trim().parse())) {
-            Some((Ok(precision @ 1..=Kind::MAX_PRECISION), Ok(scale))) if scale <= precision && self.eat(')') => {
-                Ok(Kind::Decimal { precision, scale })
+            Some((Ok(precision @ 1..=ColumnType::MAX_PRECISION), Ok(scale))) if scale <= precision && self.eat(')') => {
+                Ok(ColumnType::Decimal { precision, scale })
             }
-            _ => Err(format!("in decimal(P,S), P is 1 to {} and S is 0 to P", Kind::MAX_PRECISION)),
+            _ => Err(format!("in decimal(P,S), P is 1 to {} and S is 0 to P", ColumnType::MAX_PRECISION)),
         }
     }
 
-    fn fields(&mut self, depth: usize) -> Result<Kind, String> {
+    fn fields(&mut self, depth: usize) -> Result<ColumnType, String> {
         let mut fields = Vec::new();
         while fields.is_empty() || self.eat(',') {
             let name = self.name()?;
@@ -108,7 +108,7 @@ impl<'a> Parser<'a> {
         }
         match first_repeat(fields.iter().map(|(name, _)| name.as_str())) {
             Some(name) => Err(format!("a struct has two fields named {name:?}")),
-            None => Ok(Kind::Struct(fields)),
+            None => Ok(ColumnType::Struct(fields)),
         }
     }
 
@@ -151,14 +151,14 @@ fn ends_name(mark: char) -> bool {
     mark.is_whitespace() || ":,<>\"".contains(mark)
 }
 
-impl fmt::Display for Kind {
+impl fmt::Display for ColumnType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Decimal { precision, scale } => write!(f, "decimal({precision},{scale})"),
             Self::List(item) => write!(f, "list<{item}>"),
             Self::Map(entry) => write!(f, "map<{}, {}>", entry[0], entry[1]),
             Self::Struct(fields) => {
-                let field = |(name, kind): &(String, Kind)| match name.is_empty() || name.contains(ends_name) {
+                let field = |(name, kind): &(String, ColumnType)| match name.is_empty() || name.contains(ends_name) {
                     true => format!("{}: {kind}", serde_json::Value::from(name.as_str())),
                     false => format!("{name}: {kind}"),
                 };

@@ -11,7 +11,7 @@ use jiff::fmt::temporal::Pieces;
 use mapjob_model::{clip_end, timestamp};
 use serde_json::value::RawValue;
 
-use super::kind::Kind;
+use super::column_type::ColumnType;
 use crate::json::{members, unquote};
 
 /// What is wrong with a value, in words that follow "the value" and do not quote it.
@@ -26,7 +26,7 @@ pub(crate) enum Value<'a> {
     /// An integer, a date in days, a time in microseconds, a decimal without its point, or the bits of a float.
     Fixed(i128),
     Binary(Vec<u8>),
-    /// JSON text, for [`Kind::parts`].
+    /// JSON text, for [`ColumnType::parts`].
     Nested(Cow<'a, str>),
 }
 
@@ -37,7 +37,7 @@ pub(crate) enum Part<'a> {
     Key(String),
 }
 
-impl Kind {
+impl ColumnType {
     /// Reads valid JSON text.
     #[inline]
     pub fn parse<'a>(&self, raw: &'a str) -> Result<Value<'a>, Misfit> {

@@ -10,12 +10,12 @@ use arrow_data::ArrayData;
 use arrow_schema::{ArrowError, DataType};
 use mapjob_text::json::plain_length;
 
-use crate::schema::{Kind, Value};
+use crate::schema::{ColumnType, Value};
 
 const TOO_LONG: &str = "is too long for Parquet";
 
 pub(super) struct Builder {
-    pub kind: Kind,
+    pub kind: ColumnType,
     stored: DataType,
     nulls: NullBufferBuilder,
     values: Values,
@@ -37,14 +37,16 @@ enum Values {
 }
 
 impl Builder {
-    pub fn new(kind: &Kind) -> Self {
+    pub fn new(kind: &ColumnType) -> Self {
         let stored = kind.field("").data_type().clone();
         let children = kind.children().into_iter().map(Self::new).collect();
         let values = match kind {
-            Kind::String | Kind::Json | Kind::Binary => Values::Bytes { bytes: Vec::new(), ends: vec![0] },
-            Kind::Bool => Values::Bits(BooleanBufferBuilder::new(0)),
-            Kind::List(_) | Kind::Map(_) => Values::Nested { children, ends: Some(vec![0]) },
-            Kind::Struct(_) => Values::Nested { children, ends: None },
+            ColumnType::String | ColumnType::Json | ColumnType::Binary => {
+                Values::Bytes { bytes: Vec::new(), ends: vec![0] }
+            }
+            ColumnType::Bool => Values::Bits(BooleanBufferBuilder::new(0)),
+            ColumnType::List(_) | ColumnType::Map(_) => Values::Nested { children, ends: Some(vec![0]) },
+            ColumnType::Struct(_) => Values::Nested { children, ends: None },
             _ => Values::Fixed(MutableBuffer::new(0), stored.primitive_width().expect("the other kinds are numbers")),
         };
         Self { kind: kind.clone(), stored, nulls: NullBufferBuilder::new(0), values }
@@ -54,14 +56,18 @@ impl Builder {
     #[inline(always)]
     pub fn push_json(&mut self, raw: &str) -> Result<(), Cow<'static, str>> {
         match (&self.kind, &mut self.values, raw.as_bytes()) {
-            (Kind::String, Values::Bytes { bytes, ends }, [b'"', text @ .., b'"'])
+            (ColumnType::String, Values::Bytes { bytes, ends }, [b'"', text @ .., b'"'])
                 if plain_length(text) == text.len() =>
             {
                 bytes.extend_from_slice(text);
                 ends.push(bytes.len().try_into().map_err(|_| TOO_LONG)?);
             }
-            (Kind::Int(64), Values::Fixed(values, _), _) if let Ok(number) = raw.parse::<i64>() => values.push(number),
-            (Kind::Int(32), Values::Fixed(values, _), _) if let Ok(number) = raw.parse::<i32>() => values.push(number),
+            (ColumnType::Int(64), Values::Fixed(values, _), _) if let Ok(number) = raw.parse::<i64>() => {
+                values.push(number)
+            }
+            (ColumnType::Int(32), Values::Fixed(values, _), _) if let Ok(number) = raw.parse::<i32>() => {
+                values.push(number)
+            }
             _ => return self.push(self.kind.parse(raw)?),
         }
         self.nulls.append_non_null();
@@ -150,7 +156,7 @@ impl Builder {
 
 #[inline(never)]
 fn push_nested(
-    kind: &Kind,
+    kind: &ColumnType,
     value: &Value<'_>,
     children: &mut [Builder],
     ends: &mut Option<Vec<i32>>,

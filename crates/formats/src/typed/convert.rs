@@ -14,7 +14,7 @@ use mapjob_model::{Result, clip_end};
 
 use super::builder::Builder;
 use crate::error::bad_output;
-use crate::schema::Kind;
+use crate::schema::ColumnType;
 
 /// The same values with no dictionaries, views or long offsets, which Parquet does not store. Any may be null.
 pub(crate) fn plain(field: &Field) -> Field {
@@ -126,7 +126,7 @@ fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef, Misfit> {
             let entries = StructArray::try_new(pair.clone(), columns, None)?;
             Arc::new(MapArray::try_new(entry.clone(), map.offsets().clone(), entries, nulls, false)?)
         }
-        (from, _) => match (unit_of(from).zip(unit_of(to)), Kind::of_numbers(to)) {
+        (from, _) => match (unit_of(from).zip(unit_of(to)), ColumnType::of_numbers(to)) {
             (Some((coarse, fine)), _) => finer(array, 10_i64.pow(decimal_places(fine) - decimal_places(coarse)), to)?,
             (_, Some(kind)) => by_digits(array, &kind)?,
             _ => return Err(other_kind()),
@@ -157,7 +157,7 @@ fn finer(array: &ArrayRef, factor: i64, to: &DataType) -> Result<ArrayRef, Misfi
 }
 
 /// Numbers are read from their JSON text, so the float32 `0.1` becomes the float64 `0.1`, as a mapper would see it.
-fn by_digits(array: &ArrayRef, kind: &Kind) -> Result<ArrayRef, Misfit> {
+fn by_digits(array: &ArrayRef, kind: &ColumnType) -> Result<ArrayRef, Misfit> {
     let field = Field::new("", array.data_type().clone(), true);
     let encode = crate::json::encoder(&field, array).map_err(|_| other_kind())?;
     let (mut builder, mut text) = (Builder::new(kind), Vec::new());

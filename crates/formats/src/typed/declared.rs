@@ -19,7 +19,7 @@ use crate::error::bad_output;
 use crate::json::{Objects, encoder};
 use crate::marks::Mark;
 use crate::refusal::Refusal;
-use crate::schema::{Kind, Value};
+use crate::schema::{ColumnType, Value};
 
 pub(crate) struct Declared {
     objects: Objects,
@@ -32,7 +32,7 @@ pub(crate) struct Declared {
 }
 
 impl Declared {
-    pub fn new(columns: &[(String, Kind)], optional: &[String]) -> Self {
+    pub fn new(columns: &[(String, ColumnType)], optional: &[String]) -> Self {
         Self {
             objects: Objects::declared(columns, optional),
             builders: columns.iter().map(|(_, kind)| Builder::new(kind)).collect(),
@@ -122,7 +122,7 @@ fn converted(
     builder: &mut Builder,
     mut refuse: impl FnMut(usize, &str),
 ) -> Result<ArrayRef> {
-    let is_plain = Mark::of(field).is_none() && builder.kind != Kind::Json;
+    let is_plain = Mark::of(field).is_none() && builder.kind != ColumnType::Json;
     let is_flat = builder.kind.children().is_empty();
     if is_plain && (field.data_type() == to.data_type() || is_flat && plain(field).data_type() == to.data_type()) {
         return convert(column, field, to);
@@ -138,7 +138,7 @@ fn converted(
         builder.finish().map_err(unbuilt)
     };
     if let Some(cells) = column.as_string_opt::<i32>().filter(|_| Mark::of(field).is_none()) {
-        let value = |kind: &Kind, row| {
+        let value = |kind: &ColumnType, row| {
             if cells.is_null(row) { Ok(Value::Null) } else { kind.parse_string(cells.value(row).into()) }
         };
         return fill(&mut |builder, row| builder.push(value(&builder.kind, row)?));

@@ -12,7 +12,7 @@ use mapjob_model::{Error, InputColumns, Reason, Result, clip_end};
 use super::convert::{decimal_places, map_of, plain, unit_of};
 use crate::error::corrupt;
 use crate::marks::extension;
-use crate::schema::Kind;
+use crate::schema::ColumnType;
 use crate::{FileColumns, read_arrow_stream, write_arrow_stream};
 
 const MAX_COLUMNS: usize = 10_000;
@@ -227,31 +227,33 @@ pub(super) fn widen(one: &Field, other: &Field) -> Option<Field> {
         (Timestamp(_, x), Timestamp(_, y)) if x == y => finer.clone(),
         (Timestamp(_, Some(_)), Timestamp(_, Some(_))) => Timestamp(unit_of(finer)?, Some("UTC".into())),
         (Time32(_) | Time64(_), Time32(_) | Time64(_)) | (Duration(_), Duration(_)) => finer.clone(),
-        _ => widen_numbers(Kind::of_numbers(a)?, Kind::of_numbers(b)?)?.field("").data_type().clone(),
+        _ => widen_numbers(ColumnType::of_numbers(a)?, ColumnType::of_numbers(b)?)?.field("").data_type().clone(),
     };
     Some(one.clone().with_data_type(stored))
 }
 
 /// An integer beside a float becomes a float64, and one that it would round fails its split.
-fn widen_numbers(a: Kind, b: Kind) -> Option<Kind> {
+fn widen_numbers(a: ColumnType, b: ColumnType) -> Option<ColumnType> {
     // The digits before and after the point.
-    let digits = |kind: &Kind| match *kind {
-        Kind::Int(bits) => Some(((1_u128 << (bits - 1)).ilog10() as u8 + 1, 0)),
-        Kind::Uint(bits) => Some(((1_u128 << bits).ilog10() as u8 + 1, 0)),
-        Kind::Decimal { precision, scale } => Some((precision.checked_sub(scale)?, scale)),
+    let digits = |kind: &ColumnType| match *kind {
+        ColumnType::Int(bits) => Some(((1_u128 << (bits - 1)).ilog10() as u8 + 1, 0)),
+        ColumnType::Uint(bits) => Some(((1_u128 << bits).ilog10() as u8 + 1, 0)),
+        ColumnType::Decimal { precision, scale } => Some((precision.checked_sub(scale)?, scale)),
         _ => None,
     };
     Some(match (&a, &b) {
-        (Kind::Int(x), Kind::Int(y)) => Kind::Int(*x.max(y)),
-        (Kind::Uint(x), Kind::Uint(y)) => Kind::Uint(*x.max(y)),
-        (Kind::Int(x), Kind::Uint(y @ ..64)) | (Kind::Uint(y @ ..64), Kind::Int(x)) => Kind::Int((*x).max(2 * y)),
-        (Kind::Float32 | Kind::Float64, rest) | (rest, Kind::Float32 | Kind::Float64) => {
-            (!matches!(rest, Kind::Decimal { .. })).then_some(Kind::Float64)?
+        (ColumnType::Int(x), ColumnType::Int(y)) => ColumnType::Int(*x.max(y)),
+        (ColumnType::Uint(x), ColumnType::Uint(y)) => ColumnType::Uint(*x.max(y)),
+        (ColumnType::Int(x), ColumnType::Uint(y @ ..64)) | (ColumnType::Uint(y @ ..64), ColumnType::Int(x)) => {
+            ColumnType::Int((*x).max(2 * y))
+        }
+        (ColumnType::Float32 | ColumnType::Float64, rest) | (rest, ColumnType::Float32 | ColumnType::Float64) => {
+            (!matches!(rest, ColumnType::Decimal { .. })).then_some(ColumnType::Float64)?
         }
         _ => {
             let (x, y) = digits(&a).zip(digits(&b))?;
             let (precision, scale) = (x.0.max(y.0) + x.1.max(y.1), x.1.max(y.1));
-            (precision <= Kind::MAX_PRECISION).then_some(Kind::Decimal { precision, scale })?
+            (precision <= ColumnType::MAX_PRECISION).then_some(ColumnType::Decimal { precision, scale })?
         }
     })
 }

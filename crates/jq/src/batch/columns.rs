@@ -7,7 +7,7 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{ArrowPrimitiveType, Decimal128Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayAccessor, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
-use mapjob_text::Leads;
+use mapjob_text::KeyCache;
 
 use super::BatchInput;
 use super::numbers::{EXACT, Numbers};
@@ -40,7 +40,7 @@ impl<'a> Columns<'a> {
     pub fn of(
         input: BatchInput<'a>,
         fields: Option<&'a [String]>,
-        leads: &mut Leads<Option<usize>>,
+        key_cache: &mut KeyCache<Option<usize>>,
         json: &'a [JsonCells],
         deferred: &[Cell<bool>],
     ) -> (Self, Vector<'a>) {
@@ -62,7 +62,7 @@ impl<'a> Columns<'a> {
         let mut values = vec![Value::Null; lines.len() * names.len()];
         for (row, line) in lines.iter().enumerate() {
             let mut reader = Reader::borrowing(line);
-            let read = reader.fields(names, leads, &mut values[row * names.len()..][..names.len()]);
+            let read = reader.fields(names, key_cache, &mut values[row * names.len()..][..names.len()]);
             deferred[row].set(read.is_none() || reader.has_more());
         }
         (Self::Fields { lines, names, values }, Vector::Records)

@@ -38,7 +38,7 @@ impl Evaluator<'_> {
             BatchInput::Lines(lines) => (lines.len(), 0),
             BatchInput::Rows(rows, _) => (rows.num_rows(), rows.num_columns()),
         };
-        let rules = &mut self.surroundings.cells;
+        let rules = &mut self.globals.cells;
         rules.is_argument = false;
         let needs_text = rules.columns.as_ref().is_some_and(|columns| columns.needs_record(host.file_name()));
         if needs_text || self.pause > 0 {
@@ -49,9 +49,9 @@ impl Evaluator<'_> {
             let json: Vec<_> = (0..width).map(|_| JsonCells::default()).collect();
             let deferred = vec![Cell::new(false); count];
             let muted = Muted { host, has_logged: Cell::new(false) };
-            let context = Context { surroundings: &self.surroundings, host: &muted, record: "" };
+            let context = Context { globals: &self.globals, host: &muted, record: "" };
             let (columns, records) =
-                Columns::of(input, self.program.fields.as_deref(), &mut self.leads, &json, &deferred);
+                Columns::of(input, self.program.fields.as_deref(), &mut self.key_cache, &json, &deferred);
             let batch = Batch {
                 tree: &self.program.tree,
                 machine: Machine::new(&self.program.tree, &self.constants, context),

@@ -8,7 +8,7 @@ use crate::cells::{CellRules, Cells};
 use crate::value::{Object, Value};
 
 /// What one thread keeps from record to record.
-pub(crate) struct Surroundings {
+pub(crate) struct Globals {
     /// `$ENV`.
     pub environment: Value<'static>,
     pub cells: CellRules,
@@ -16,7 +16,7 @@ pub(crate) struct Surroundings {
     pub(super) zone: OnceCell<Option<jiff::tz::TimeZone>>,
 }
 
-impl Surroundings {
+impl Globals {
     pub fn new(environment: impl IntoIterator<Item = (String, String)>) -> Self {
         let environment: Object = environment.into_iter().map(|(name, value)| (name.into(), value.into())).collect();
         Self {
@@ -30,7 +30,7 @@ impl Surroundings {
 
 /// What a function can see beside its input and arguments.
 pub(crate) struct Context<'a> {
-    pub surroundings: &'a Surroundings,
+    pub globals: &'a Globals,
     pub host: &'a dyn Host,
     /// The JSON that the cells come from. It is empty in a batch, where any string may be a part of the record.
     pub record: &'a str,
@@ -39,6 +39,6 @@ pub(crate) struct Context<'a> {
 impl<'a> Context<'a> {
     #[inline]
     pub fn cells(&self) -> Cells<'a> {
-        Cells { rules: &self.surroundings.cells, host: self.host, record: self.record }
+        Cells { rules: &self.globals.cells, host: self.host, record: self.record }
     }
 }

@@ -13,7 +13,7 @@ mod search;
 mod strings;
 mod time;
 
-pub(crate) use self::context::{Context, Surroundings};
+pub(crate) use self::context::{Context, Globals};
 pub(crate) use self::formats::format;
 use self::native::Table;
 pub(crate) use self::native::{Arguments, Native};

@@ -41,7 +41,7 @@ impl<'a> Context<'a> {
         let Some(flags) = flags.as_str().or(flags.is_null().then_some("")) else {
             return fail_on(flags, "is not a string");
         };
-        Ok((text, self.surroundings.searches.get(pattern, flags).or_else(fail)?))
+        Ok((text, self.globals.searches.get(pattern, flags).or_else(fail)?))
     }
 }
 

@@ -218,7 +218,7 @@ impl<'a> Machine<'a> {
             Node::Empty => Ok(None),
             Node::Literal(literal) => Ok(Some(input.place.computed(literal.value()))),
             Node::Constant(index) => Ok(Some(input.place.computed(self.constants[*index].clone()))),
-            Node::Environment => Ok(Some(input.place.computed(self.context.surroundings.environment.clone()))),
+            Node::Environment => Ok(Some(input.place.computed(self.context.globals.environment.clone()))),
             Node::Variable { up } => Ok(Some(input.place.recalled(scope.variable(*up)))),
             Node::Access { target, step, is_optional } => self.access(*target, step, *is_optional, scope, input, out),
             Node::Descendants => self.descendants(input, out).map(|()| None),

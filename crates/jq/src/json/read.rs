@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use mapjob_text::Leads;
+use mapjob_text::KeyCache;
 use mapjob_text::ascii::digit_count;
 use mapjob_text::json::plain_length;
 
@@ -54,12 +54,12 @@ impl<'a> Reader<'a, 'a> {
     pub fn fields(
         &mut self,
         names: &[String],
-        leads: &mut Leads<Option<usize>>,
+        key_cache: &mut KeyCache<Option<usize>>,
         values: &mut [Value<'a>],
     ) -> Option<()> {
         for member in 0.. {
             let start = self.at;
-            let place = if let Some((length, place)) = leads.find(member, self.rest()) {
+            let place = if let Some((length, place)) = key_cache.find(member, self.rest()) {
                 self.at += length;
                 place
             } else if member > 0 && self.eat(b'}') {
@@ -69,7 +69,7 @@ impl<'a> Reader<'a, 'a> {
                 let key = self.key().ok()?;
                 let place = names.iter().position(|name| *name == key);
                 self.peek();
-                leads.learn(member, &self.text.as_bytes()[start..self.at], place);
+                key_cache.learn(member, &self.text.as_bytes()[start..self.at], place);
                 place
             };
             match place {

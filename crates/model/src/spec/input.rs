@@ -32,14 +32,6 @@ pub struct Input {
     pub limit: Option<u64>,
 }
 
-impl Input {
-    /// Whether a CR with no LF after it is part of a line. A mapper that prints such a line must not cut it in two.
-    pub fn keeps_lone_cr(&self) -> bool {
-        let keeps = |files: &FileInput| files.lone_cr == Some(LoneCr::Text) || files.delimiter.as_deref() == Some("\n");
-        self.custom.is_some() || self.files.as_ref().is_some_and(keeps)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FileInput {
@@ -191,6 +183,13 @@ pub enum Format {
     File,
     Json,
     Jsonl,
+}
+
+impl Format {
+    /// Whether a reader needs the whole file at hand, and not a stream.
+    pub fn is_read_in_any_order(self) -> bool {
+        matches!(self, Self::Parquet | Self::File)
+    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -1,5 +1,6 @@
 //! The `spec` of a MapJob. Doc comments here become `kubectl explain` and the manual's reference.
 
+mod contracts;
 mod csv_input;
 mod custom_input;
 mod http;

@@ -35,12 +35,6 @@ pub struct Output {
     pub on_missing_input: Option<OnMissingInput>,
 }
 
-impl Output {
-    pub fn creates_table(&self) -> bool {
-        self.database.as_ref().is_some_and(|database| database.create)
-    }
-}
-
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 pub struct FileOutput {

@@ -10,7 +10,7 @@ use mapjob_model::spec::{FileInput, Format};
 use mapjob_model::{Error, Extent, InputColumns, InputSplit, Pushdown, Reason, Result};
 
 use super::archives::{self, CHECK_MEMBERS, Selection};
-use super::listing::{Budget, Listing, Sieve};
+use super::listing::{Budget, Listing, NewFileFilter};
 use super::packing::Packing;
 use super::split_files::{SplitFile, SplitFiles};
 use super::{columns, csv_layouts, csv_start, empty, hints, listing, new_files, pushdown};
@@ -56,12 +56,12 @@ impl FileInputFormat {
         Self { waiting: waiting.cloned(), ..self }
     }
 
-    async fn list(&self, sieve: Option<&Sieve>) -> Result<Listing> {
+    async fn list(&self, new_files: Option<&NewFileFilter>) -> Result<Listing> {
         let budget = match self.job.access {
             Access::Host => Budget::own(),
             Access::Tenant { .. } => Budget::shared(),
         };
-        listing::list(&self.job, &self.spec, &self.stores, &budget, sieve, self.waiting.as_ref()).await
+        listing::list(&self.job, &self.spec, &self.stores, &budget, new_files, self.waiting.as_ref()).await
     }
 
     /// An incremental run passes what the `earlier` ones did, and their columns, to which its own are added.
@@ -141,10 +141,10 @@ async fn check_members(packing: &Packing) -> Result<()> {
 #[async_trait]
 impl IncrementalInput for FileInputFormat {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
-        let listing = self.list(Some(&Sieve::new(&self.job.spec, &self.options, done))).await?;
+        let listing = self.list(Some(&NewFileFilter::new(&self.job.spec, &self.options, done))).await?;
         new_files::check_start_over(&listing.matched, done)?;
-        let mut increment = new_files::increment(&self.spec, &listing.matched, &listing.sifted, done)?;
-        listing.sifted.check_none_is_renamed()?;
+        let mut increment = new_files::increment(&self.spec, &listing.matched, &listing.news, done)?;
+        listing.news.check_none_is_renamed()?;
         increment.columns = done.history.columns.clone();
         let plan = self.plan(listing, Some((done, &mut increment.columns))).await?;
         increment.columns.folders = plan.columns.folders.clone();

@@ -3,34 +3,34 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use mapjob_commit::{Done, Increment};
-use mapjob_model::spec::{FileInput, Format, MapJobSpec};
+use mapjob_model::spec::{FileInput, MapJobSpec};
 use mapjob_model::status::IncrementalStatus;
 use mapjob_model::{Error, Extent, Reason, Result, Warning, clip_start};
 
-use super::listing::{Matched, Sifted};
+use super::listing::{Matched, NewFiles};
 use super::packing::Packing;
 
 /// A split that was given up is offered again as so many.
 const PIECES: usize = 8;
 
-pub(super) fn increment(input: &FileInput, all: &[Matched], sifted: &Sifted, done: &Done) -> Result<Increment> {
-    let inherited_splits = sifted.remainders.values().map(Vec::len).sum::<usize>() as u32;
-    let status = IncrementalStatus { files: Some(sifted.counts), inherited_splits, ..IncrementalStatus::default() };
+pub(super) fn increment(input: &FileInput, all: &[Matched], news: &NewFiles, done: &Done) -> Result<Increment> {
+    let inherited_splits = news.remainders.values().map(Vec::len).sum::<usize>() as u32;
+    let status = IncrementalStatus { files: Some(news.counts), inherited_splits, ..IncrementalStatus::default() };
     let mut warnings = Vec::new();
-    if let Some(url) = &sifted.ignored {
+    if let Some(url) = &news.ignored {
         let message = format!(
             "files that have changed since they were read are passed over ({}), such as {}, since incremental.onChange is Ignore",
-            sifted.counts.changed,
+            news.counts.changed,
             clip_start(url, 600)
         );
         warnings.push(Warning::new("ChangeIgnored", message));
     }
-    warnings.extend(sifted.ignored_partial.iter().map(|url| {
+    warnings.extend(news.ignored_partial.iter().map(|url| {
         let message = "has changed while only some of its splits were committed, so the output holds a part of it; \
                        `onChange: Replace` maps it anew";
         Warning::new("PartlyMapped", format!("{} {message}", clip_start(url, 600)))
     }));
-    warnings.extend(sifted.vanished.iter().take(3).map(|url| {
+    warnings.extend(news.vanished.iter().take(3).map(|url| {
         let message = "is no longer in the input, and only some of its splits were committed; the others are mapped if it comes back";
         Warning::new("PartlyMapped", format!("{} {message}", clip_start(url, 600)))
     }));
@@ -43,7 +43,7 @@ pub(super) fn increment(input: &FileInput, all: &[Matched], sifted: &Sifted, don
             )
         }));
     }
-    Ok(Increment { status, warnings, folders: local_folders(input, all, done)?, ..sifted.increment.clone() })
+    Ok(Increment { status, warnings, folders: local_folders(input, all, done)?, ..news.increment.clone() })
 }
 
 /// A mistyped path must not empty the output.
@@ -86,13 +86,7 @@ pub(super) async fn retried_groups(
     packing: &Packing,
     done: &Done,
 ) -> Result<HashMap<String, usize>> {
-    // Python's batch spans files only where the files are the records.
-    let are_records = spec.input.files.as_ref().is_some_and(|files| files.format == Format::File);
-    let has_batches = spec
-        .all_mappers()
-        .iter()
-        .any(|mapper| mapper.keeps_journal() && mapper.http.as_ref().map_or(are_records, |http| http.batch_size > 1));
-    let journaled = if has_batches { done.journaled().await? } else { Vec::new() };
+    let journaled = if spec.has_batches_across_files() { done.journaled().await? } else { Vec::new() };
     let may_fail = spec.max_failed_splits.of(u32::MAX) > 0;
     let gaps = if may_fail || Done::keeps_order(spec) { done.gaps().await? } else { Vec::new() };
     let (older, latest) = journaled.split_at(journaled.partition_point(|(run, _)| run + 1 < done.run));

@@ -44,17 +44,16 @@ impl Packing {
         input: &FileInput,
         options: &ReadOptions,
         selection: Option<Arc<Selection>>,
-        Listing { matched, sifted, reservation }: Listing,
+        Listing { matched, news, reservation }: Listing,
     ) -> Result<Self> {
         let whole_files = input.format == Format::File;
-        let template = spec.output.files.as_ref().and_then(|output| output.name.as_deref());
         let mut packing = Self {
             matched,
             _reservation: reservation,
             cuts: HashMap::new(),
             groups: HashMap::new(),
             locality: Locality::new(&spec.input.locality)?,
-            names: (spec.output_format() == Some(Format::File)).then(|| NameTemplate::new(template)).transpose()?,
+            names: spec.output_names().map(NameTemplate::new).transpose()?,
             selection,
             whole_files,
             split_size: input.split_size.0,
@@ -71,7 +70,7 @@ impl Packing {
         match spec.input.limit {
             Some(limit) if whole_files => packing.max_files = MAX_TRIAL_FILES.min(limit as usize),
             Some(_) => packing.max_files = MAX_TRIAL_FILES,
-            None => packing.cuts = packing.cut(input, options, sifted.remainders).await?,
+            None => packing.cuts = packing.cut(input, options, news.remainders).await?,
         }
         packing.check_names()?;
         Ok(packing)

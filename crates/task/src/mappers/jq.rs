@@ -11,7 +11,7 @@ use mapjob_mapper::{
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
 use mapjob_model::{Error, Pushdown, Reason, Result};
 
-use super::built::Built;
+use super::built::{Built, Traits};
 use super::choice::{self, Chooser};
 use super::jq_check::{self, FilterCheck};
 use super::mistyped::Unseen;
@@ -38,7 +38,8 @@ pub(super) fn build(filter: &str, demand: &Demand) -> Result<Built> {
     let steps = choice.as_ref().map(|choice| choice.steps.clone());
     let gives_raw_text = program.calls_raw();
     let runner = Jq { program, choice, keeps_columns: demand.keeps_columns };
-    Ok(Built { choice: steps, ..Built::filtering(runner, gives_raw_text) })
+    let traits = Traits { needs_keys: true, expects_json: true, keeps_nan: true, is_quick: true, ..Traits::default() };
+    Ok(Built { choice: steps, traits, ..Built::filtering(runner, gives_raw_text) })
 }
 
 impl Jq {

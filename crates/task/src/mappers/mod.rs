@@ -1,6 +1,5 @@
 //! The mappers that a spec can name.
 
-mod batch_search;
 mod built;
 mod calls;
 mod choice;
@@ -18,7 +17,6 @@ mod pass_through;
 mod pattern;
 mod places;
 mod python;
-mod reorder;
 mod replace;
 #[cfg(test)]
 mod tests;
@@ -27,8 +25,8 @@ use mapjob_mapper::internal::Stage;
 use mapjob_model::spec::Mapper;
 use mapjob_model::{Error, Result};
 
-pub(crate) use self::built::Built;
 pub use self::built::Site;
+pub(crate) use self::built::{Built, Traits};
 pub(crate) use self::command::{Converter, Makes};
 
 /// It starts nothing, so planning calls it to check patterns and filters.
@@ -38,7 +36,7 @@ pub(crate) fn build(stage: &Stage, site: &Site<'_>) -> Result<Built> {
     };
     match mapper {
         Mapper { command: Some(_), .. } => command::build(mapper, stage),
-        Mapper { python: Some(python), .. } => Ok(Built::printing(python::PythonRunner::new(python, site.scratch))),
+        Mapper { python: Some(python), .. } => Ok(python::build(python, site.scratch)),
         Mapper { grep: Some(pattern), .. } => grep::Grep::new(pattern).map(Built::choosing),
         Mapper { replace: Some(replace), .. } => replace::build(replace),
         #[cfg(feature = "http")]
@@ -55,8 +53,7 @@ pub(crate) fn build(stage: &Stage, site: &Site<'_>) -> Result<Built> {
 /// Whether [`build`] would find that it only chooses among its records.
 pub(crate) fn only_chooses(mapper: &Mapper) -> bool {
     #[cfg(feature = "jq")]
-    if let Some(filter) = &mapper.jq {
-        return mapjob_jq::Choice::of(filter).is_some();
-    }
+    return mapjob_jq::Choice::of_mapper(mapper).is_some();
+    #[cfg(not(feature = "jq"))]
     mapper.grep.is_some()
 }

@@ -5,7 +5,7 @@ use mapjob_mapper::{Input, MapRunner, Origin, Output, Records, TaskContext};
 use mapjob_model::{Error, Reason, Result, clip_end, spec};
 use regex::bytes::{CaptureLocations, Regex};
 
-use super::built::Built;
+use super::built::{Built, Traits};
 use super::pattern::Pattern;
 use super::places::each_record;
 
@@ -28,7 +28,7 @@ pub(super) fn build(settings: &spec::Replace) -> Result<Built> {
     let with = parse_template(&settings.with, &pattern.record)?;
     let names_groups = with.iter().any(|part| matches!(part, Part::Group(1..)));
     let runner = Replace { groups: names_groups.then(|| pattern.record.capture_locations()), pattern, with };
-    Ok(Built { gives: None, ..Built::printing(runner) })
+    Ok(Built { gives: None, traits: Traits { is_quick: true, ..Traits::default() }, ..Built::printing(runner) })
 }
 
 impl Replace {

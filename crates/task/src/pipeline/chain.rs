@@ -10,6 +10,7 @@ use tokio::runtime::Handle;
 
 use super::link::{self, Origins};
 use crate::attempt::LOOP_STACK;
+use crate::mappers::Traits;
 
 /// One mapper of a pipeline.
 #[derive(Clone)]
@@ -20,6 +21,7 @@ pub(super) struct Step {
     pub choice: Option<Arc<[ColumnStep]>>,
     /// Whether it is a library user's.
     pub is_own: bool,
+    pub traits: Traits,
 }
 
 /// The context of one of `count` mappers.
@@ -80,10 +82,8 @@ pub(super) fn run(
 
 fn meter_of(step: &Step, job: &Meter) -> Meter {
     let stage = &step.stage;
-    // A service's requests go through the limiter even with no rate, since the service may ask for a slower one.
-    let is_service = stage.mapper.as_ref().is_some_and(|mapper| mapper.http.is_some());
     let mut meter = job.clone();
-    meter.limiter.take_if(|_| stage.rate_limit.is_none() && !is_service);
+    meter.limiter.take_if(|_| stage.rate_limit.is_none() && !step.traits.is_throttled);
     meter.journal.take_if(|_| !stage.keeps_journal());
     if stage.place > 0 {
         // Its records' keys may come again in another split, and before another mapper.

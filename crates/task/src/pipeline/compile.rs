@@ -51,7 +51,13 @@ pub fn compile(spec: &MapJobSpec, site: &Site<'_>) -> Result<Pipeline> {
         let built =
             built.map_err(|error| if is_chain { error.about(MapJobSpec::name_of_mapper(place)) } else { error })?;
         takes = joints::after(&stage.takes, &built);
-        steps.push(Step { stage, runner: built.runner, choice: built.choice.map(Arc::from), is_own: own.is_some() });
+        steps.push(Step {
+            stage,
+            runner: built.runner,
+            choice: built.choice.map(Arc::from),
+            is_own: own.is_some(),
+            traits: built.traits,
+        });
     }
     Ok(Pipeline { source: source(spec, &steps), steps, keeps_types: spec.keeps_input_types() })
 }
@@ -83,17 +89,13 @@ fn check_chain(all: &[Mapper], site: &Site<'_>) -> Result<()> {
 }
 
 fn source(spec: &MapJobSpec, steps: &[Step]) -> Source {
-    let kind_of = |step: &Step| step.stage.mapper.as_ref().and_then(Mapper::kind);
     let first = &steps[0];
-    let parser = steps.iter().find(|step| kind_of(step) != Some("grep")).unwrap_or(first);
-    let names_records = matches!(kind_of(first), Some("python" | "jq" | "http"))
-        || first.stage.mapper.as_ref().is_some_and(|mapper| mapper.keys);
-    let parses = kind_of(parser) == Some("jq") || spec.passes_through() && spec.writes_rows();
+    let parser = steps.iter().find(|step| !step.traits.keeps_text).unwrap_or(first);
     Source {
         gives_paths: spec.reads_whole_files() && !spec.passes_through(),
-        needs_keys: first.is_own || names_records || steps.len() > 1 || spec.bad_records.max > 0,
-        expects_json: parses && !parser.is_own,
-        keeps_nan: matches!(kind_of(parser), Some("python" | "jq")),
+        needs_keys: first.traits.needs_keys || steps.len() > 1 || spec.bad_records.max > 0,
+        expects_json: parser.traits.expects_json || spec.passes_through() && spec.writes_rows() && !parser.is_own,
+        keeps_nan: parser.traits.keeps_nan,
         pushdown: pushdown(spec, first),
     }
 }

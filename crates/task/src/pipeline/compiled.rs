@@ -5,7 +5,6 @@ use std::sync::Arc;
 use mapjob_formats::typed;
 use mapjob_mapper::internal::{Meter, Stage};
 use mapjob_mapper::{Origin, Pieces, Reading, RecordWriter, Shape, TaskContext};
-use mapjob_model::spec::Mapper;
 use mapjob_model::{Pushdown, Result};
 
 use super::chain::{self, Step};
@@ -63,10 +62,7 @@ impl Pipeline {
 
     /// Whether nothing but the input and the output sets its pace.
     pub fn never_waits(&self) -> bool {
-        let is_built_in = |mapper: &Mapper| matches!(mapper.kind(), None | Some("grep" | "replace" | "jq"));
-        let is_quick =
-            |step: &Step| !step.is_own && step.stage.rate_limit.is_none() && step.stage.mapper.iter().all(is_built_in);
-        self.steps.iter().all(is_quick)
+        self.steps.iter().all(|step| step.traits.is_quick && step.stage.rate_limit.is_none())
     }
 
     pub fn first(&self) -> &Stage {

@@ -40,6 +40,7 @@ fn of_files(files: &FileInput, feed: Feed) -> Feed {
 pub(super) fn after(before: &Feed, mapper: &Built) -> Feed {
     let kind = mapper.gives.unwrap_or(before.kind);
     let mut feed = Feed { kind, delimiter: None, keys: KeyKind::Inherited, ..before.clone() };
+    feed.has_lost_files |= mapper.traits.mixes_files;
     let Some(choice) = &mapper.choice else {
         let is_unparsed = kind != RecordKind::Line;
         return Feed { has_columns: false, has_columns_by_file: false, deleted: Vec::new(), is_unparsed, ..feed };
@@ -56,11 +57,14 @@ pub(super) fn after(before: &Feed, mapper: &Built) -> Feed {
 /// What the `later` mappers want.
 pub(super) fn for_mappers(spec: &MapJobSpec, later: &[Mapper]) -> Demand {
     let names_file = |mapper: &Mapper| serde_json::json!(mapper).to_string().contains("input_file");
+    let has_unseen_code = |mapper: &Mapper| mapper.command.is_some() || mapper.python.is_some();
+    let needs_files = spec.input.is_listed() && later.iter().any(names_file);
     let next_maker = later.iter().find(|mapper| !only_chooses(mapper));
     Demand {
         is_for_mapper: true,
         is_for_python: next_maker.is_some_and(|mapper| mapper.python.is_some()),
-        needs_files: spec.input.database.is_none() && later.iter().any(names_file),
+        needs_files,
+        may_need_files: needs_files || spec.input.is_listed() && later.iter().any(has_unseen_code),
         needs_keys: true,
         keeps_columns: spec.keeps_input_columns(),
         ..Demand::default()

@@ -182,7 +182,7 @@ impl OutputCommitter for TableOutputCommitter {
     }
 
     async fn would_double(&self, earlier: EarlierRows) -> Result<bool> {
-        let on_conflict = self.job.spec.output.database.as_ref().map_or(OnConflict::Fail, |spec| spec.on_conflict);
+        let on_conflict = self.job.spec.output.on_conflict().unwrap_or(OnConflict::Fail);
         let finds_them = match (on_conflict, earlier.have_key) {
             (OnConflict::Fail, _) => false,
             (_, Some(have_key)) => have_key,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mapjob_commit::{NameTemplate, digest};
 use mapjob_formats::{Archive, Member, MemberKind, Source};
-use mapjob_model::spec::{FileInput, Format, MapJobSpec};
+use mapjob_model::spec::{FileInput, MapJobSpec};
 use mapjob_model::task::scratch_folder;
 use mapjob_model::{Error, FileRange, Reason, Result, Warning, clip_start};
 
@@ -32,7 +32,6 @@ impl Selection {
         if !input.archives {
             return Ok(None);
         }
-        let template = spec.output.files.as_ref().and_then(|output| output.name.as_deref());
         Ok(Some(Arc::new(Self {
             patterns: input
                 .members
@@ -40,8 +39,8 @@ impl Selection {
                 .map(|text| Pattern::new(text, "input.files.members"))
                 .collect::<Result<_>>()?,
             filter: Filter::new(&input.exclude, Vec::new())?,
-            names: (spec.output_format() == Some(Format::File)).then(|| NameTemplate::new(template)).transpose()?,
-            in_any_order: matches!(input.format, Format::Parquet | Format::File),
+            names: spec.output_names().map(NameTemplate::new).transpose()?,
+            in_any_order: input.format.is_read_in_any_order(),
             finds_all_folders: input.partition_columns == Some(true),
         })))
     }

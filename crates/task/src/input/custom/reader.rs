@@ -11,7 +11,8 @@ use super::printed::Printed;
 use crate::input::source::counted;
 use crate::subprocess::launch::Launch;
 
-const LINES_ONLY: &str = "input.custom.command must print a record a line in UTF-8, and its log on stderr";
+const LINES_ONLY: &str = "input.custom.command must print a record a line in UTF-8, and its log on stderr. What it printed \
+                          starts as other data does, such as a compressed file, UTF-16 or a JSON array";
 
 pub(super) struct CommandReader {
     lines: Box<dyn RecordReader>,
@@ -25,18 +26,12 @@ impl CommandReader {
         let (name, range) = (abridge(split_json, 300), 0..source.size());
         let lines = mapjob_formats::open_reader(options, &name, source, range, CsvState::default(), reading.shape);
         let lines = lines.map_err(|error| match error.reason {
-            Reason::CorruptInput => Error::new(error.reason, advise(&error.message)),
+            // The reader's own advice names settings of files, which a custom input does not have.
+            Reason::CorruptInput => Error::new(error.reason, LINES_ONLY).about(&name),
             _ => error,
         })?;
         Ok(Self { lines, split_json: split_json.into(), has_records: false })
     }
-}
-
-/// A reader's own advice names settings of files, which a custom input does not have.
-fn advise(message: &str) -> String {
-    let starts = ["; for input that", ": set `", ". `archives", ": convert it", "; if the file is not"];
-    let end = starts.into_iter().filter_map(|advice| message.rfind(advice)).min();
-    format!("{}; {LINES_ONLY}", &message[..end.unwrap_or(message.len())])
 }
 
 impl RecordReader for CommandReader {

@@ -7,7 +7,7 @@ mod links;
 mod marked_folders;
 mod markers;
 mod matched;
-mod sieve;
+mod new_file_filter;
 mod upstream;
 
 use std::collections::HashSet;
@@ -26,7 +26,7 @@ use self::folders::{folder_url, local_folder, with_slash};
 use self::marked_folders::TablesAbove;
 pub(super) use self::markers::{Marker, Markers};
 pub(super) use self::matched::{File, Matched};
-pub(super) use self::sieve::{Sieve, Sifted};
+pub(super) use self::new_file_filter::{NewFileFilter, NewFiles};
 use self::upstream::{Gate, Upstream};
 use crate::waiting::Waiting;
 
@@ -35,8 +35,8 @@ const MOST_LISTINGS: u32 = 20;
 
 pub(super) struct Listing {
     pub matched: Vec<Matched>,
-    /// What the sieve found, if there was one.
-    pub sifted: Sifted,
+    /// What the filter of new files found, if there was one.
+    pub news: NewFiles,
     /// The files count against the budget until this is dropped.
     pub reservation: Reservation,
 }
@@ -46,7 +46,7 @@ pub(super) struct Listing {
 enum Intake<'a> {
     All(&'a Reservation),
     /// With the path's place among the job's.
-    Sieve(&'a Sieve, usize),
+    New(&'a NewFileFilter, usize),
 }
 
 impl Intake<'_> {
@@ -55,25 +55,25 @@ impl Intake<'_> {
         matched.listed += 1;
         match self {
             Self::All(room) => room.add_file().map(|()| matched.files.push(File::new("", name, object)))?,
-            Self::Sieve(sieve, path) => sieve.add(path, folder_url, name, object),
+            Self::New(new_files, path) => new_files.add(path, folder_url, name, object),
         }
         Ok(())
     }
 }
 
-/// Lists every path within `budget`. With a `sieve`, only the files that it lets through are kept. With a place to
+/// Lists every path within `budget`. With a `new_files`, only the files that it lets through are kept. With a place to
 /// tell of its `waiting`, it waits for the jobs that write the input.
 pub(super) async fn list(
     job: &Job,
     input: &FileInput,
     stores: &Stores,
     budget: &Budget,
-    sieve: Option<&Sieve>,
+    new_files: Option<&NewFileFilter>,
     waiting: Option<&Waiting>,
 ) -> Result<Listing> {
     let mut upstream = Upstream::new(job, stores, waiting);
     for _ in 0..MOST_LISTINGS {
-        let listing = list_once(&job.spec, input, stores, budget, sieve, &upstream).await;
+        let listing = list_once(&job.spec, input, stores, budget, new_files, &upstream).await;
         if upstream.confirms().await? {
             return listing;
         }
@@ -92,26 +92,26 @@ async fn list_once(
     input: &FileInput,
     stores: &Stores,
     budget: &Budget,
-    sieve: Option<&Sieve>,
+    new_files: Option<&NewFileFilter>,
     upstream: &Upstream<'_>,
 ) -> Result<Listing> {
     let reservation = budget.reserve();
-    match list_paths(spec, input, stores, &reservation, sieve, upstream).await {
+    match list_paths(spec, input, stores, &reservation, new_files, upstream).await {
         Err(_) if reservation.was_crowded_out() => drop(reservation),
-        listed => return listed.map(|(matched, sifted)| Listing { matched, sifted, reservation }),
+        listed => return listed.map(|(matched, news)| Listing { matched, news, reservation }),
     }
     let reservation = budget.reserve_all().await;
-    let (matched, sifted) = list_paths(spec, input, stores, &reservation, sieve, upstream).await?;
+    let (matched, news) = list_paths(spec, input, stores, &reservation, new_files, upstream).await?;
     reservation.shrink();
-    Ok(Listing { matched, sifted, reservation })
+    Ok(Listing { matched, news, reservation })
 }
 
 /// The folders that the job has written to before, which may lie below its input and are no part of it.
 fn own_outputs(spec: &MapJobSpec) -> Result<Vec<String>> {
     let goes_on = spec.incremental.is_some() || spec.output.if_exists == IfExists::Resume;
-    let parts = spec.output.files.as_ref().map(|output| &output.path).filter(|_| goes_on);
-    let bad_records = spec.bad_records.path.as_ref().filter(|_| spec.incremental.is_some());
-    parts.into_iter().chain(bad_records).map(|path| folder_url(path)).collect()
+    let parts = spec.output.folder().filter(|_| goes_on);
+    let bad_records = spec.bad_records.path.as_deref().filter(|_| spec.incremental.is_some());
+    parts.into_iter().chain(bad_records).map(folder_url).collect()
 }
 
 /// Lists several paths at a time. A file that two paths match belongs to the first.
@@ -120,12 +120,12 @@ async fn list_paths(
     input: &FileInput,
     stores: &Stores,
     room: &Reservation,
-    sieve: Option<&Sieve>,
+    new_files: Option<&NewFileFilter>,
     upstream: &Upstream<'_>,
-) -> Result<(Vec<Matched>, Sifted)> {
+) -> Result<(Vec<Matched>, NewFiles)> {
     let own_outputs = own_outputs(spec)?;
     let (filter, tables) = (Filter::new(&input.exclude, own_outputs.clone())?, TablesAbove::default());
-    let intake = |place| sieve.map_or(Intake::All(room), |sieve| Intake::Sieve(sieve, place));
+    let intake = |place| new_files.map_or(Intake::All(room), |new_files| Intake::New(new_files, place));
     let list = |(place, path)| list_path(String::as_str(path), &filter, &tables, upstream, stores, intake(place));
     let listings: Vec<_> = input.paths.iter().enumerate().map(list).collect();
     let listing = async {
@@ -141,11 +141,11 @@ async fn list_paths(
             Ok(all)
         }
     };
-    let (mut all, sifted): (Vec<Matched>, _) = match sieve {
-        Some(sieve) => sieve.sift(listing, stores, room).await?,
-        None => (listing.await?, Sifted::default()),
+    let (mut all, news): (Vec<Matched>, _) = match new_files {
+        Some(new_files) => new_files.filter(listing, stores, room).await?,
+        None => (listing.await?, NewFiles::default()),
     };
-    for (path, matched) in input.paths.iter().zip(&all).filter(|_| sieve.is_some()) {
+    for (path, matched) in input.paths.iter().zip(&all).filter(|_| new_files.is_some()) {
         if own_outputs.contains(&matched.store.url(&matched.folder)) {
             let message = format!(
                 "{path} is in a folder that the job writes to, so each run would map the last one's output; write to another folder"
@@ -153,8 +153,8 @@ async fn list_paths(
             return Err(Error::new(Reason::InvalidSpec, message));
         }
     }
-    if let Some(sieve) = sieve {
-        sieve.check_none_is_replaced(upstream, &filter, &all, &sifted).await?;
+    if let Some(new_files) = new_files {
+        new_files.check_none_is_replaced(upstream, &filter, &all, &news).await?;
     }
     let mut notes = marked_folders::check(&input.paths, &all, &filter, &tables).await?;
     notes.extend(upstream.note());
@@ -181,7 +181,7 @@ async fn list_paths(
     if let Some(first) = all.first_mut() {
         first.notes.append(&mut notes);
     }
-    Ok((all, sifted))
+    Ok((all, news))
 }
 
 fn meet_ledgers_above(store: &dyn Store, folder: &str, tables: &TablesAbove, upstream: &Upstream<'_>) {
@@ -261,7 +261,7 @@ async fn list_path(
     if matched.listed == 0 && !upstream.has_news() {
         head?;
         // The files of earlier runs may have been deleted, and new ones may be yet to come.
-        if matches!(intake, Intake::Sieve(..)) {
+        if matches!(intake, Intake::New(..)) {
             return Ok(matched);
         }
         let why = match matched.passed_over {

@@ -6,9 +6,8 @@ use std::io::ErrorKind;
 use std::path::Path;
 use std::process::Stdio;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use mapjob_mapper::internal::{increment, lock};
+use mapjob_mapper::internal::{FirstFailures, increment, lock};
 use mapjob_mapper::{BadRecord, Origin, TaskContext};
 use mapjob_model::{Counters, Reason, Result};
 
@@ -21,8 +20,6 @@ const INPUT: &str = "{input}";
 const OUTPUT: &str = "{output}";
 const WROTE_BESIDE: &str = "exited with code 0 but wrote no {output}, only files beside it; for several, make {output} \
                             a folder and write into it";
-/// A command that fails on this many files and succeeds on none is broken, and the files are not to blame.
-const MOST_FIRST_FAILURES: u64 = 20;
 
 /// What a command may leave as `{output}`.
 #[derive(Clone, Copy, PartialEq)]
@@ -36,12 +33,12 @@ pub(crate) enum Makes {
 pub(crate) struct Converter<'a> {
     task: &'a TaskContext,
     makes: Makes,
-    has_succeeded: AtomicBool,
+    failures: Mutex<FirstFailures>,
 }
 
 impl<'a> Converter<'a> {
     pub fn new(task: &'a TaskContext, makes: Makes) -> Self {
-        Self { task, makes, has_succeeded: AtomicBool::new(false) }
+        Self { task, makes, failures: Mutex::new(FirstFailures::OF_FILES) }
     }
 
     /// Runs the command with `{input}` and `{output}` replaced, and blocks until it has written `output`.
@@ -67,13 +64,12 @@ impl<'a> Converter<'a> {
             }
         }
         let Some(Failure { did, stderr }) = failure else {
-            self.has_succeeded.store(true, Relaxed);
+            lock(&self.failures).note_success();
             return Ok(true);
         };
-        if task.reporter.counters().bad_records + 1 >= MOST_FIRST_FAILURES && !self.has_succeeded.load(Relaxed) {
-            let did = format!(
-                "{did}, and has failed on all of the first {MOST_FIRST_FAILURES} files; its stderr is in the log"
-            );
+        if lock(&self.failures).note_failure() {
+            let files = FirstFailures::OF_FILES.limit;
+            let did = format!("{did}, and has failed on all of the first {files} files; its stderr is in the log");
             return Err(launch.error(Reason::MapperFailed, &did));
         }
         let record = BadRecord { key: "0".into(), error: format!("the mapper {did}"), bytes: Vec::new() };

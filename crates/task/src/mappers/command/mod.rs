@@ -29,7 +29,7 @@ use self::narrow::Narrowing;
 use self::pool::ProcessPool;
 use self::session::Session;
 use self::sink::Sink;
-use super::built::Built;
+use super::built::{Built, Traits};
 use crate::subprocess::end_of_split::EndOfSplit;
 use crate::subprocess::launch::{self, Launch};
 use crate::subprocess::warm::Idle;
@@ -41,22 +41,24 @@ struct Streaming {
 }
 
 pub(super) fn build(mapper: &Mapper, stage: &Stage) -> Result<Built> {
+    let traits = Traits { needs_keys: mapper.keys, ..Traits::default() };
     if stage.takes.kind == RecordKind::Path && !mapper.is_warm() {
-        return Ok(Built::printing(FileLines));
+        return Ok(Built::printing(FileLines).with(traits));
     }
-    if stage.gives.needs_files && (mapper.is_warm() || !mapper.per_file) {
+    let mixes_files = mapper.is_warm() || !mapper.per_file;
+    if stage.gives.needs_files && mixes_files {
         let message = "a later mapper asks for a record's file, which is not known after a command that reads several; \
                        take out `protocol: Persistent` and `perFile: false`, or put the name into the record before it";
         return Err(Error::new(Reason::InvalidSpec, message));
     }
     let end_of_split = mapper.is_warm().then(|| EndOfSplit::new(stage.takes.delimiter.as_deref()));
-    Ok(Built::printing(Streaming { end_of_split, idle: Idle::default() }))
+    Ok(Built::printing(Streaming { end_of_split, idle: Idle::default() }).with(Traits { mixes_files, ..traits }))
 }
 
 impl MapRunner for Streaming {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         let (mapper, _) = launch::command_of(task)?;
-        let per_file = mapper.per_file && self.end_of_split.is_none();
+        let per_file = mapper.per_file && self.end_of_split.is_none() && !task.stage.takes.has_lost_files;
         let may_narrow = task.reporter.allows_bad_records();
         let sink = Mutex::new(Sink::new(output, may_narrow.then_some(&task.scratch))?);
         let (mut keyed, limiter) = (Vec::new(), input.take_meter().limiter);
@@ -64,7 +66,7 @@ impl MapRunner for Streaming {
             session.feed(origin, records, if mapper.keys { with_keys(records, &mut keyed) } else { records.bytes })
         };
         thread::scope(|scope| {
-            let mut verdict = narrow::Verdict::default();
+            let mut verdict = narrow::Verdict::NONE;
             while let Some(origin) = input.next_origin()? {
                 lock(&sink).set_source(per_file.then_some(&origin.source))?;
                 let launch = match &self.end_of_split {

@@ -6,7 +6,7 @@
 
 use std::ops::Range;
 
-use mapjob_mapper::internal::lock;
+use mapjob_mapper::internal::{FirstFailures, lock};
 use mapjob_mapper::{Origin, Records};
 use mapjob_model::{Reason, Result};
 
@@ -19,19 +19,20 @@ use crate::subprocess::machine::{self, Disk};
 
 /// The command is started afresh when this much of its input is on disk.
 const MAX_SPOOL: u64 = 1 << 30;
-/// A command that crashes on this many records, each alone, and has mapped none is taken to be broken.
-const MOST_CRASHES: u64 = 10;
+const MOST_CRASHES: u64 = FirstFailures::OF_PROCESSES.limit;
 /// After so many wrong guesses in a row, a command is taken not to print one line for each record.
 const MOST_MISSES: u32 = 2;
 
 /// What an attempt has learnt of its command.
-#[derive(Default)]
 pub(super) struct Verdict {
-    has_mapped: bool,
-    lone_crashes: u64,
+    failures: FirstFailures,
     /// Searches that ended at a record that the command mapped after all.
     flukes: u64,
     misses: u32,
+}
+
+impl Verdict {
+    pub const NONE: Self = Self { failures: FirstFailures::OF_PROCESSES, flukes: 0, misses: 0 };
 }
 
 pub(super) struct Narrowing<'a, 'scope, 'env, 'w> {
@@ -155,13 +156,15 @@ impl<'a, 'scope, 'env, 'w> Narrowing<'a, 'scope, 'env, 'w> {
             Some(_) => self.printed = lock(self.spawner.sink).count_and_discard()?,
             None => lock(self.spawner.sink).keep()?,
         }
-        self.verdict.has_mapped |= crash.is_none() && !records.is_empty();
+        if crash.is_none() && !records.is_empty() {
+            self.verdict.failures.note_success();
+        }
         Ok(crash)
     }
 
     /// Fails if the fault lies with the command and not with some records. What these runs say is thrown away.
     fn expect_working_mapper(&mut self) -> Result<()> {
-        if self.verdict.has_mapped {
+        if self.verdict.failures.count().is_none() {
             return Ok(());
         }
         let probe = |records| self.rerun(records).and_then(|crash| lock(self.spawner.sink).discard().map(|()| crash));
@@ -173,15 +176,15 @@ impl<'a, 'scope, 'env, 'w> Narrowing<'a, 'scope, 'env, 'w> {
             let did = format!("fails {given}: it {}", crash.with_stderr());
             return Err(self.spawner.launch.error(Reason::MapperFailed, &did));
         }
-        let (count, mut crashes) = (self.spool.count(), self.verdict.lone_crashes);
+        let count = self.spool.count();
+        let mut failures = self.verdict.failures;
         let samples = count.min(MOST_CRASHES);
         for number in (1..=samples).map(|sample| sample * count / samples - 1) {
             let Some(crash) = probe(number..number + 1)? else {
-                self.verdict.has_mapped = true;
-                return Ok(());
+                failures.note_success();
+                break;
             };
-            crashes += 1;
-            if crashes >= MOST_CRASHES {
+            if failures.note_failure() {
                 let how = crash.how();
                 let did = format!(
                     "{how} on each of {MOST_CRASHES} records tried alone, and mapped none; its stderr is in the log"
@@ -189,7 +192,7 @@ impl<'a, 'scope, 'env, 'w> Narrowing<'a, 'scope, 'env, 'w> {
                 return Err(self.spawner.launch.error(Reason::MapperFailed, &did));
             }
         }
-        self.verdict.lone_crashes = crashes;
+        self.verdict.failures = failures;
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
 use mapjob_mapper::internal::{REFUSED, lock};
-use mapjob_model::{Reason, Result};
+use mapjob_model::Result;
 use tokio::runtime::Handle;
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
@@ -80,9 +80,7 @@ impl Dispatcher {
         let caller = self.caller();
         let since = Instant::now();
         caller.stopping.cancel();
-        let grace = caller.meter.journal.as_ref().map_or(Duration::ZERO, |journal| journal.grace());
-        let has_stalled = || caller.reporter.check().is_err_and(|why| why.reason == Reason::ProgressTimeout);
-        while lock(&self.shared.queue).workers > 0 && since.elapsed() < grace && !has_stalled() {
+        while lock(&self.shared.queue).workers > 0 && caller.meter.is_in_grace(since, &caller.reporter) {
             drop(self.outcomes.recv_timeout(RECHECK));
         }
     }

@@ -307,12 +307,8 @@ impl Caller {
     async fn wait_for_turn(&self) -> bool {
         let _gate = self.gate.lock().await;
         while !self.is_stopping() {
-            let is_behind = self.meter.journal.as_ref().is_some_and(|journal| journal.is_behind());
-            let wait = match &self.meter.limiter {
-                _ if is_behind || self.unread.load(Relaxed) > MOST_UNREAD => Some(RECHECK),
-                Some(limiter) => limiter.try_take(1, &self.reporter).err(),
-                None => None,
-            };
+            let is_backed_up = self.unread.load(Relaxed) > MOST_UNREAD;
+            let wait = is_backed_up.then_some(RECHECK).or_else(|| self.meter.wait_before_call(&mut 1, &self.reporter));
             let Some(wait) = wait else { return true };
             tokio::time::sleep(wait).await;
         }

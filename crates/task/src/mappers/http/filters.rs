@@ -238,11 +238,11 @@ impl<'p> Filters<'p> {
         Err(Error::new(Reason::MapperFailed, message))
     }
 
-    fn host<'b>(&self, batch: &'b Batch) -> Surroundings<'b>
+    fn host<'b>(&self, batch: &'b Batch) -> BatchHost<'b>
     where
         'p: 'b,
     {
-        Surroundings::of(batch, self.reporter, self.are_lines)
+        BatchHost::of(batch, self.reporter, self.are_lines)
     }
 }
 
@@ -250,13 +250,13 @@ fn has_null(json: &[u8]) -> bool {
     memmem::find(json, b"null").is_some()
 }
 
-pub(super) struct Surroundings<'a> {
+pub(super) struct BatchHost<'a> {
     reporter: &'a Reporter,
     source: Option<&'a str>,
     are_lines: bool,
 }
 
-impl<'a> Surroundings<'a> {
+impl<'a> BatchHost<'a> {
     pub fn of(batch: &'a Batch, reporter: &'a Reporter, are_lines: bool) -> Self {
         Self { reporter, source: batch.members.first().map(|member| &*member.source), are_lines }
     }
@@ -300,7 +300,7 @@ impl<'a> Surroundings<'a> {
     }
 }
 
-impl Host for Surroundings<'_> {
+impl Host for BatchHost<'_> {
     fn file_name(&self) -> Option<&str> {
         self.source
     }

@@ -40,7 +40,7 @@ use self::filters::Programs;
 use self::service::Service;
 use self::session::Session;
 use self::target::Target;
-use super::built::Built;
+use super::built::{Built, Traits};
 
 struct HttpRunner {
     programs: Arc<Programs>,
@@ -53,7 +53,12 @@ pub(super) fn build(http: &Http, secrets: &Secrets) -> Result<Built> {
     Target::new(http)?;
     let programs = Arc::new(Programs::compile(http)?);
     let gives_raw_text = programs.result.calls_raw();
-    Ok(Built::filtering(HttpRunner { programs, secrets: secrets.clone(), service: OnceLock::new() }, gives_raw_text))
+    let runner = HttpRunner { programs, secrets: secrets.clone(), service: OnceLock::new() };
+    Ok(Built::filtering(runner, gives_raw_text).with(Traits {
+        needs_keys: true,
+        is_throttled: true,
+        ..Traits::default()
+    }))
 }
 
 impl MapRunner for HttpRunner {

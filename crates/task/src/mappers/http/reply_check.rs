@@ -10,7 +10,7 @@ use memchr::memmem;
 use serde_json::{Map, Value};
 
 use super::batch::Call;
-use super::filters::{Programs, RETRY_IF, Surroundings};
+use super::filters::{BatchHost, Programs, RETRY_IF};
 use super::health::STREAK;
 use super::meaning::Meaning;
 use super::paths::{Presence, has_content, presence, spell};
@@ -54,7 +54,7 @@ impl ReplyCheck {
         };
         let Some(filter) = &self.programs.retry_if else { return Ok(own()) };
         let record = call.batch.json_of_sent(self.are_lines, self.service.http.batch_size > 1);
-        let host = Surroundings::of(&call.batch, &self.reporter, self.are_lines);
+        let host = BatchHost::of(&call.batch, &self.reporter, self.are_lines);
         let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned())
             .with_cells(jq_check::cells(filter, &self.stage.takes));
         let stop_if_true = |result: &[u8]| if matches!(result, b"false" | b"null") { Ok(()) } else { Err(()) };

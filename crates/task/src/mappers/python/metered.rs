@@ -9,17 +9,15 @@ use std::time::{Duration, Instant};
 
 use mapjob_mapper::internal::{ANSWERED, CallKey, KeyKind, Meter, Place, Stage, is_refusal};
 use mapjob_mapper::{Reporter, TaskContext};
+use mapjob_model::Result;
 use mapjob_model::spec::Object;
-use mapjob_model::{Error, Reason, Result};
 
 use super::batch_starts::BatchStarts;
 use super::frame::{Frame, Function, Message, Reply, garbled};
 use super::interpreter::{IN_A_CALL, Interpreter, listen};
 use super::request::Request;
 use super::results::Results;
-use crate::mappers::batch_search::BatchSearch;
-use crate::mappers::calls::{CallDigest, Repeats, save_length};
-use crate::mappers::reorder::Reorder;
+use crate::mappers::calls::{Batches, CallDigest, Reorder, Repeats, save_length};
 use crate::subprocess::process::TICK;
 
 /// A batch is at most this part of `rateLimit.count`, since its records go all at once.
@@ -80,8 +78,8 @@ impl<'a> Metered<'a> {
         Self { task, meter, digest, records_each, starts, calls_each, lanes, reorder, calls: 0, reused: HashMap::new() }
     }
 
-    pub fn search<T>(&self) -> Option<BatchSearch<T>> {
-        BatchSearch::new(self.meter.journal.as_deref(), self.task.stage.takes.keys, self.records_each)
+    pub fn batches<T>(&self) -> Batches<T> {
+        Batches::new(self.meter.journal.as_deref(), self.task.stage.takes.keys, self.records_each)
     }
 
     pub fn has_answer(&self, request: &Request) -> Result<bool> {
@@ -112,21 +110,13 @@ impl<'a> Metered<'a> {
             let freest = (0..all.len()).min_by_key(|index| self.lanes[*index].open.len());
             let free =
                 freest.filter(|index| self.lanes[*index].open.len() < self.calls_each && !self.reorder.is_full());
-            let is_behind = self.meter.journal.as_ref().is_some_and(|journal| journal.is_behind());
-            let wait = match (free, &self.meter.limiter) {
-                (None, _) => {
+            let wait = match free.map(|index| (index, self.meter.wait_before_call(&mut owed, reporter))) {
+                Some((index, None)) => break index,
+                Some((_, Some(wait))) => wait,
+                None => {
                     reporter.set_wait(Some(IN_A_CALL));
                     TICK
                 }
-                _ if is_behind => TICK,
-                (Some(_), Some(limiter)) if owed > 0 => match limiter.try_take(owed, reporter) {
-                    Ok(taken) => {
-                        owed -= taken;
-                        continue;
-                    }
-                    Err(wait) => wait,
-                },
-                (Some(index), _) => break index,
             };
             self.take_replies(all, wait, results)?;
         };
@@ -155,12 +145,12 @@ impl<'a> Metered<'a> {
     }
 
     /// Gives the calls under way the journal's grace to reach it.
-    pub fn stop(&mut self, all: &mut [Interpreter], why: &Error) {
-        let journal = self.meter.journal.as_ref().filter(|_| why.reason != Reason::ProgressTimeout);
-        let (grace, since) = (journal.map_or(Duration::ZERO, |journal| journal.grace()), Instant::now());
+    pub fn stop(&mut self, all: &mut [Interpreter]) {
+        let since = Instant::now();
         // The attempt's own may be cancelled, and would end every wait.
         let reporter = Reporter::new(0, None);
-        while since.elapsed() < grace && self.lanes.iter().any(|lane| !lane.open.is_empty()) {
+        while self.meter.is_in_grace(since, &self.task.reporter) && self.lanes.iter().any(|lane| !lane.open.is_empty())
+        {
             for index in 0..all.len() {
                 let mut hear = || -> Result<()> {
                     while self.next_ended(index, &mut all[index], &reporter)?.is_some() {}

@@ -28,6 +28,7 @@ use self::metered::Metered;
 use self::session::Session;
 use self::shim::is_metered;
 use self::shim::{Purpose, Shim};
+use super::built::{Built, Traits};
 use crate::subprocess::warm::Idle;
 
 pub(super) struct PythonRunner {
@@ -63,6 +64,14 @@ impl PythonRunner {
     }
 }
 
+pub(super) fn build(python: &Python, scratch: &Path) -> Built {
+    Built::printing(PythonRunner::new(python, scratch)).with(Traits {
+        needs_keys: true,
+        keeps_nan: true,
+        ..Traits::default()
+    })
+}
+
 impl MapRunner for PythonRunner {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         let (mut interpreters, function) = self.lease(task)?;
@@ -77,7 +86,7 @@ impl MapRunner for PythonRunner {
             }
             session.finish()
         };
-        map_all().inspect_err(|why| session.stop(why))?;
+        map_all().inspect_err(|_| session.stop())?;
         self.release(interpreters, &task.reporter)
     }
 

@@ -1,6 +1,6 @@
 //! What an attempt does with Python's replies: rows for the output, counters, and bad records.
 
-use mapjob_mapper::internal::{Demand, FEWEST_OF_A_BROKEN_SPLIT, MOST_FIRST_FAILURES, Place, RecordKind};
+use mapjob_mapper::internal::{Demand, FirstFailures, Place, RecordKind};
 use mapjob_mapper::{Output, Records, TaskContext, ValueType};
 use mapjob_model::spec::Column;
 use mapjob_model::{Error, Reason, Result};
@@ -16,8 +16,7 @@ pub(super) struct Results<'a, 'w> {
     output: &'a mut Output<'w>,
     /// The records that have been added, and are not yet mapped or found bad.
     backlog: u64,
-    /// How many records the function has failed on, until it has mapped one.
-    first_failures: Option<u64>,
+    failures: FirstFailures,
     /// That of the latest bad record.
     traceback: String,
     printer: Printer,
@@ -33,7 +32,7 @@ impl<'a, 'w> Results<'a, 'w> {
             task,
             output,
             backlog: 0,
-            first_failures: Some(0),
+            failures: FirstFailures::OF_RECORDS,
             traceback: String::new(),
             printer,
             lines: Vec::new(),
@@ -45,7 +44,9 @@ impl<'a, 'w> Results<'a, 'w> {
     pub(super) fn note(&mut self, reply: &Reply<'_>, request: &Request, finished: &mut usize) -> Result<()> {
         let more = match reply {
             Reply::Pickles { count, .. } => {
-                self.first_failures.take_if(|_| *count > 0);
+                if *count > 0 {
+                    self.failures.note_success();
+                }
                 *count
             }
             Reply::Message(Message::Bad { error, traceback }) => {
@@ -91,7 +92,7 @@ impl<'a, 'w> Results<'a, 'w> {
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
-        if let Some(count @ FEWEST_OF_A_BROKEN_SPLIT..) = self.first_failures {
+        if let Some(count @ FirstFailures::SMALLEST_SPLIT..) = self.failures.count() {
             let message = format!(
                 "the function failed on all {count} records of the split; mend it, or have it return None for those \
                  that it is to pass over\n{}",
@@ -116,9 +117,9 @@ impl<'a, 'w> Results<'a, 'w> {
         }
         reporter.bad_record_with(source, record, traceback)?;
         traceback.clone_into(&mut self.traceback);
-        self.first_failures = self.first_failures.map(|count| count + 1);
-        if self.first_failures == Some(MOST_FIRST_FAILURES) {
-            let message = format!("the mapper failed on each of the first {MOST_FIRST_FAILURES} records\n{traceback}");
+        if self.failures.note_failure() {
+            let message =
+                format!("the mapper failed on each of the first {} records\n{traceback}", self.failures.limit);
             return Err(Error::new(Reason::MapperFailed, message));
         }
         Ok(())

@@ -8,8 +8,8 @@ use mapjob_formats::rows_as_json;
 use mapjob_formats::typed::rows_with_bytes;
 use mapjob_mapper::internal::{OwnedKey, RecordKind};
 use mapjob_mapper::{BadRecord, Block, Keys, Origin, Output, Record, RecordBatch, Records, TaskContext, ValueType};
+use mapjob_model::Result;
 use mapjob_model::spec::Python;
-use mapjob_model::{Error, Result};
 
 use super::batch_starts::{BatchStarts, Start};
 use super::frame::{Frame, Function, Reply};
@@ -19,8 +19,7 @@ use super::request::Request;
 use super::results::Results;
 use super::row_type::RowType;
 use super::shim::marks_records;
-use crate::mappers::batch_search::BatchSearch;
-use crate::mappers::calls::LARGEST_BATCH;
+use crate::mappers::calls::{Batches, LARGEST_BATCH};
 
 /// An interpreter works on one request while the next waits for it.
 const REQUESTS_EACH: usize = 2;
@@ -38,8 +37,8 @@ pub(super) struct Session<'a, 'w> {
     results: Results<'a, 'w>,
     /// If it is set, a request is one call, and it sends them.
     metered: Option<Metered<'a>>,
-    /// It cuts the batches until one is met whose length is saved.
-    search: Option<BatchSearch<HeldRecord>>,
+    /// Set if batches of records go into a journal.
+    batches: Option<Batches<HeldRecord>>,
     /// That of the piece in hand, and of all records in `next`.
     row_type: Option<Arc<RowType>>,
     /// The request that is being filled.
@@ -57,6 +56,7 @@ struct HeldRecord {
     origin: Origin,
     key: OwnedKey,
     value: Vec<u8>,
+    start: Start,
 }
 
 impl HeldRecord {
@@ -81,7 +81,7 @@ impl<'a, 'w> Session<'a, 'w> {
             kind: task.stage.takes.kind,
             interpreters,
             results: Results::new(task, output),
-            search: metered.as_ref().and_then(Metered::search),
+            batches: metered.as_ref().filter(|metered| metered.starts.is_some()).map(Metered::batches),
             metered,
             row_type: None,
             next: Request::default(),
@@ -112,21 +112,11 @@ impl<'a, 'w> Session<'a, 'w> {
 
     fn add_records(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
         self.results.change_backlog(records.count, 0);
+        if self.batches.is_some() {
+            return records.iter().try_for_each(|record| self.hold(origin, record));
+        }
         let mut limit = self.limit();
-        let has_lasting_text = self.kind != RecordKind::Path;
         for record in records.iter() {
-            if let Some(starts) = self.starts() {
-                let start = starts.at_record(origin, record, has_lasting_text)?;
-                self.reach(start)?;
-                limit = self.limit();
-            }
-            if let Some(search) = &mut self.search {
-                let held = HeldRecord { origin: origin.clone(), key: record.key.into(), value: record.value.into() };
-                let is_last = search.has_given_up();
-                search.push(held, record.value.len());
-                self.send_found(is_last)?;
-                continue;
-            }
             self.push(origin, record)?;
             if self.next.count >= limit.0 || self.next.size() >= limit.1 {
                 self.send()?;
@@ -172,21 +162,39 @@ impl<'a, 'w> Session<'a, 'w> {
         self.task.reporter.bad_record(&origin.source, bad)
     }
 
-    /// Sends the batches that the search has cut. Their lengths are not saved, so that a later attempt searches too.
-    fn send_found(&mut self, is_last: bool) -> Result<()> {
-        while let (Some(search), Some(metered)) = (&mut self.search, &self.metered) {
-            let is_saved = |batch: &[HeldRecord]| {
+    fn hold(&mut self, origin: &Origin, record: Record<'_>) -> Result<()> {
+        let has_lasting_text = self.kind != RecordKind::Path;
+        let Some(starts) = self.starts() else { return Ok(()) };
+        let start = starts.at_record(origin, record, has_lasting_text)?;
+        if start.saved_length.is_some() {
+            self.send_batches(true)?;
+        }
+        // A record that Python cannot be given takes no place in a batch.
+        if Request::default().push(origin, record, self.kind, self.row_type.as_ref()).is_err() {
+            return self.push(origin, record);
+        }
+        let held = HeldRecord { origin: origin.clone(), key: record.key.into(), value: record.value.into(), start };
+        if let Some(batches) = &mut self.batches {
+            batches.push(held, record.value.len(), start.saved_length);
+        }
+        self.send_batches(false)
+    }
+
+    /// Sends the held batches that are full, or with `is_last` all.
+    fn send_batches(&mut self, is_last: bool) -> Result<()> {
+        while let (Some(batches), Some(metered)) = (&mut self.batches, &self.metered) {
+            let request_of = |batch: &[HeldRecord]| {
                 let mut request = Request::default();
-                let mut push =
-                    |held: &HeldRecord| request.push(&held.origin, held.record(), self.kind, self.row_type.as_ref());
-                Ok(batch.iter().all(|held| push(held).is_ok()) && metered.has_answer(&request)?)
+                for held in batch {
+                    request.push(&held.origin, held.record(), self.kind, self.row_type.as_ref()).ok();
+                }
+                request
             };
-            let Some(batch) = search.next(is_last, is_saved)? else { break };
-            batch.iter().try_for_each(|held| self.push(&held.origin, held.record()))?;
-            self.next.start = None;
+            let Some(cut) = batches.next(is_last, |batch| metered.has_answer(&request_of(batch)))? else { break };
+            self.next = request_of(&cut.records);
+            self.next.start = cut.is_new.then(|| cut.records[0].start);
             self.send()?;
         }
-        self.search.take_if(|_| is_last);
         Ok(())
     }
 
@@ -221,10 +229,9 @@ impl<'a, 'w> Session<'a, 'w> {
         self.metered.as_mut()?.starts.as_mut()
     }
 
-    /// Comes before a record is added. The batch in hand ends where a saved one starts.
+    /// Comes before typed rows are added. The batch in hand ends where a saved one starts.
     fn reach(&mut self, start: Start) -> Result<()> {
         if start.saved_length.is_some() {
-            self.send_found(true)?;
             self.send()?;
         }
         if self.next.is_empty() {
@@ -236,16 +243,16 @@ impl<'a, 'w> Session<'a, 'w> {
     /// A batch holds the records of one file, unless the files are the records.
     pub(super) fn end_piece(&mut self) -> Result<()> {
         self.rows_of_piece = 0;
-        self.send_found(true)?;
         let takes_batches = matches!(self.function, Function::MapBatch | Function::MapArrow);
-        if takes_batches && (self.kind != RecordKind::Path || self.task.stage.gives.needs_files) {
-            self.send()
-        } else {
-            Ok(())
+        if takes_batches && (self.kind != RecordKind::Path || self.task.stage.gives.may_need_files) {
+            self.send_batches(true)?;
+            self.send()?;
         }
+        Ok(())
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {
+        self.send_batches(true)?;
         self.send()?;
         // The part needs its columns, and only the function can tell them.
         if let Some((origin, rows)) = self.no_rows.take()
@@ -265,9 +272,9 @@ impl<'a, 'w> Session<'a, 'w> {
     }
 
     /// For an attempt that has failed, or has been told to stop.
-    pub(super) fn stop(&mut self, why: &Error) {
+    pub(super) fn stop(&mut self) {
         if let Some(metered) = &mut self.metered {
-            metered.stop(self.interpreters, why);
+            metered.stop(self.interpreters);
         }
     }
 

@@ -112,7 +112,7 @@ impl<'a> Upstream<'a> {
         *self.has_news.get_mut() = false;
         let spec = &self.job.spec;
         let filter = Filter::new(spec.input.files.as_ref().map_or(&[], |files| &files.exclude), Vec::new())?;
-        let own = spec.output.files.as_ref().map(|output| folder_url(&output.path)).transpose()?;
+        let own = spec.output.folder().map(folder_url).transpose()?;
         let mut reads = Vec::new();
         for sighting in &news {
             reads.push(Source::read(self.stores, &filter, sighting, own.as_ref() == Some(&sighting.url)));

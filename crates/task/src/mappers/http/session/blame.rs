@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
-use mapjob_mapper::internal::MOST_FIRST_FAILURES;
 use mapjob_model::{Error, Reason, Result, clip_end};
 
 use super::{Session, TICK};
@@ -78,7 +77,7 @@ impl Session<'_, '_> {
                 .map_or(Ok(()), |suspect| Err(self.unreachable(suspect)));
         }
         // A job that has never had an answer is more likely mistaken than out of credit, and is told so soon.
-        let is_hopeless = self.suspects.len() > self.allowed_bad_records().min(MOST_FIRST_FAILURES as usize);
+        let is_hopeless = self.suspects.len() > self.allowed_bad_records().min(self.failures.limit as usize);
         if is_hopeless && !self.service.health().has_answered {
             return self.blame_all();
         }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use mapjob_mapper::internal::{MOST_FIRST_FAILURES, Meter};
+use mapjob_mapper::internal::{FirstFailures, Meter};
 use mapjob_mapper::{BadRecord, Origin, Output, Record, Records, TaskContext};
 use mapjob_model::outage::Wait;
 use mapjob_model::{Error, Reason, Result};
@@ -25,9 +25,7 @@ use super::reply_check::ReplyCheck;
 use super::saved_calls::SavedCalls;
 use super::service::Service;
 use super::suspects::Suspects;
-use crate::mappers::batch_search::BatchSearch;
-use crate::mappers::calls::LARGEST_BATCH;
-use crate::mappers::reorder::Reorder;
+use crate::mappers::calls::{Batches, Reorder};
 
 /// So many calls, with about so many bytes of records, wait for a place among those in flight.
 const MOST_QUEUED: (usize, usize) = (1024, 8 << 20);
@@ -50,12 +48,9 @@ pub(super) struct Session<'a, 'w> {
     dispatcher: Dispatcher,
     output: &'a mut Output<'w>,
     reorder: Reorder,
-    /// The batch that is being filled, and its bytes.
-    next: (Batch, usize),
-    /// The length that an earlier attempt gave that batch.
-    saved_length: Option<usize>,
-    /// It cuts the batches until one is met whose length is saved.
-    search: Option<BatchSearch<Member>>,
+    batches: Batches<Member>,
+    /// How many records have gone into batches.
+    batched: u64,
     /// The calls that have no answer yet, and the bytes of their records.
     open: (usize, usize),
     /// The records that have been read, and are not yet mapped or found bad.
@@ -68,8 +63,7 @@ pub(super) struct Session<'a, 'w> {
     outage: Option<Wait>,
     /// Whether a filter asks for the name of the file, so that a batch must have only one.
     keeps_files_apart: bool,
-    /// How many records have been bad, until one has been mapped.
-    first_failures: Option<u64>,
+    failures: FirstFailures,
     /// On how many replies to a single record `result` has failed.
     failed_results: u64,
     /// The batches on whose replies it has failed, while it has not yet worked on any.
@@ -96,21 +90,21 @@ impl<'a, 'w> Session<'a, 'w> {
             service,
             filters: Filters::new(programs, service, task),
             answers: &programs.answers,
-            search: BatchSearch::new(meter.journal.as_deref(), task.stage.takes.keys, http.batch_size as usize),
+            batches: Batches::new(meter.journal.as_deref(), task.stage.takes.keys, http.batch_size as usize),
             saved: SavedCalls::new(service, meter.clone(), task.stage.takes.keys),
             dispatcher: Dispatcher::new(Caller::new(service, ReplyCheck::new(service, programs, task), meter, task))?,
             output,
             reorder: Reorder::new(&task.scratch),
-            next: Default::default(),
+            batched: 0,
             open: (0, 0),
             backlog: 0,
-            saved_length: None,
             suspects: Suspects::default(),
             witness: None,
             outage: None,
             blamed: 0,
-            keeps_files_apart: task.stage.gives.needs_files || filters.any(|filter| filter.contains("input_filename")),
-            first_failures: Some(0),
+            keeps_files_apart: task.stage.gives.may_need_files
+                || filters.any(|filter| filter.contains("input_filename")),
+            failures: FirstFailures::OF_RECORDS,
             failed_results: 0,
             unread: VecDeque::new(),
             probed: 0..0,
@@ -121,8 +115,8 @@ impl<'a, 'w> Session<'a, 'w> {
     pub fn add(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
         let source = Arc::<str>::from(&*origin.source);
         self.filters.check(origin, records)?;
-        if self.keeps_files_apart && self.next.0.members.last().is_some_and(|last| last.source != source) {
-            self.send()?;
+        if self.keeps_files_apart && self.batches.last().is_some_and(|last| last.source != source) {
+            self.send(true)?;
         }
         self.backlog += records.count;
         for record in records.iter() {
@@ -130,31 +124,19 @@ impl<'a, 'w> Session<'a, 'w> {
                 self.backlog -= 1;
                 continue;
             };
-            if let Some(length) = self.saved.batch_length(&member)? {
-                self.send_found(true)?;
-                self.send()?;
-                self.saved_length = Some(length);
+            let saved_length = self.saved.batch_length(&member)?;
+            if saved_length.is_some() {
+                self.send(true)?;
             }
-            if let Some(search) = &mut self.search {
-                let bytes = member.text.len();
-                let is_last = search.has_given_up();
-                search.push(member, bytes);
-                self.send_found(is_last)?;
-                continue;
-            }
-            self.next.1 += member.text.len();
-            self.next.0.members.push(member);
-            let length = self.saved_length.unwrap_or(self.service.http.batch_size as usize);
-            if self.next.0.members.len() >= length || self.next.1 >= LARGEST_BATCH {
-                self.send()?;
-            }
+            let bytes = member.text.len();
+            self.batches.push(member, bytes, saved_length);
+            self.send(false)?;
         }
         Ok(())
     }
 
     pub fn finish(&mut self) -> Result<()> {
-        self.send_found(true)?;
-        self.send()?;
+        self.send(true)?;
         self.take_answers(|session| session.open.0 > 0 || session.witness.is_some() || !session.suspects.is_empty())?;
         self.filters.finish()?;
         if let Some(streak) = self.answers.blanks().and_then(|blanks| blanks.doubtful_streak()) {
@@ -166,7 +148,7 @@ impl<'a, 'w> Session<'a, 'w> {
             );
             return Err(self.service.error(Reason::AccessDenied, &message));
         }
-        let Some(failures) = self.first_failures.filter(|_| !self.service.has_mapped.load(Relaxed)) else {
+        let Some(failures) = self.failures.count().filter(|_| !self.service.has_mapped.load(Relaxed)) else {
             return Ok(());
         };
         let advice = if self.failed_results >= TOO_MANY_TO_COMMIT.0 {
@@ -207,33 +189,23 @@ impl<'a, 'w> Session<'a, 'w> {
         self.task.reporter.bad_record(source, bad).map(|()| None)
     }
 
-    /// Sends the batches that the search has cut. Their lengths are not saved, so that a later attempt searches too.
-    fn send_found(&mut self, is_last: bool) -> Result<()> {
-        while let Some(search) = &mut self.search {
+    /// Sends the batches that are full, or with `is_last` all.
+    fn send(&mut self, is_last: bool) -> Result<()> {
+        loop {
             let is_saved = |members: &[Member]| {
                 let batch = Batch { members: members.into(), ..Batch::default() };
                 let Ok(Some((path, body))) = self.filters.request(&batch) else { return Ok(false) };
                 self.saved.has(&self.saved.call(batch, path, body))
             };
-            let Some(members) = search.next(is_last, is_saved)? else { break };
-            self.saved_length = Some(members.len());
-            self.next.0.members = members;
-            self.send()?;
-        }
-        self.search.take_if(|_| is_last);
-        Ok(())
-    }
-
-    fn send(&mut self) -> Result<()> {
-        let next = Batch { first: self.next.0.range().1, ..Batch::default() };
-        let (batch, _) = std::mem::replace(&mut self.next, (next, 0));
-        if !batch.members.is_empty() {
-            if self.saved_length.take().is_none() {
+            let Some(cut) = self.batches.next(is_last, is_saved)? else { return Ok(()) };
+            let batch = Batch { first: self.batched, members: cut.records, ..Batch::default() };
+            self.batched = batch.range().1;
+            if cut.is_new {
                 self.saved.save_length(&batch);
             }
             self.start(batch)?;
+            self.take_answers(|session| session.is_full(1) || session.holds_too_many())?;
         }
-        self.take_answers(|session| session.is_full(1) || session.holds_too_many())
     }
 
     /// Whether calls wait for more than this part of what is allowed, or their results do.
@@ -344,11 +316,10 @@ impl<'a, 'w> Session<'a, 'w> {
         let Member { source, key, text, .. } = &batch.members[0];
         let bad = BadRecord { key: key.clone(), error: error.clone(), bytes: text.as_bytes().into() };
         self.task.reporter.bad_record_with(source, bad, &detail)?;
-        self.first_failures = self.first_failures.map(|count| count + 1);
-        if self.first_failures == Some(MOST_FIRST_FAILURES) {
-            let message = format!(
-                "each of the first {MOST_FIRST_FAILURES} records was a bad one: {error}; the log has the details"
-            );
+        if self.failures.note_failure() {
+            let records = self.failures.limit;
+            let message =
+                format!("each of the first {records} records was a bad one: {error}; the log has the details");
             return Err(Error::new(Reason::MapperFailed, message));
         }
         self.release(batch, false)
@@ -356,7 +327,7 @@ impl<'a, 'w> Session<'a, 'w> {
 
     fn release(&mut self, batch: &Batch, has_lines: bool) -> Result<()> {
         self.backlog -= batch.members.len() as u64;
-        if self.first_failures.take_if(|_| has_lines).is_some() {
+        if has_lines && self.failures.note_success() {
             self.service.has_mapped.store(true, Relaxed);
         }
         self.task.reporter.tick();

@@ -30,7 +30,7 @@ use super::upstream::Upstream;
 const SORTED_BATCH: usize = 20_000;
 const UNSORTED_BATCH: usize = 125_000;
 
-pub struct Sieve {
+pub struct NewFileFilter {
     spec: MapJobSpec,
     options: ReadOptions,
     rules: Rules,
@@ -70,7 +70,7 @@ enum State {
 
 /// What a listing holds for the run.
 #[derive(Default)]
-pub struct Sifted {
+pub struct NewFiles {
     taken: Vec<Candidate>,
     pub counts: FileCounts,
     /// The uncommitted ranges of the files that are partly committed, by URL.
@@ -91,13 +91,13 @@ pub struct Sifted {
     renamed: Option<Error>,
 }
 
-impl Sieve {
+impl NewFileFilter {
     pub fn new(spec: &MapJobSpec, options: &ReadOptions, done: &Done) -> Self {
         let rules = Rules {
             done: done.clone(),
             incremental: spec.incremental.clone().unwrap_or_default(),
             takes_empty_files: spec.reads_whole_files(),
-            writes_files: spec.output.files.is_some(),
+            writes_files: spec.output.folder().is_some(),
         };
         Self { spec: spec.clone(), options: options.clone(), rules, batch: Mutex::default() }
     }
@@ -114,21 +114,21 @@ impl Sieve {
         batch.files.len() >= if batch.is_unsorted { UNSORTED_BATCH } else { SORTED_BATCH }
     }
 
-    /// Runs `listing`, which adds to this sieve, and puts the files that the run takes into what it returns.
+    /// Runs `listing`, which adds to this filter, and puts the files that the run takes into what it returns.
     ///
-    /// One batch is sifted while the next is listed. The listing is not polled while a full one waits.
-    pub(super) async fn sift(
+    /// One batch is news while the next is listed. The listing is not polled while a full one waits.
+    pub(super) async fn filter(
         &self,
         listing: impl Future<Output = Result<Vec<Matched>>>,
         stores: &Stores,
         room: &Reservation,
-    ) -> Result<(Vec<Matched>, Sifted)> {
+    ) -> Result<(Vec<Matched>, NewFiles)> {
         let mut listing = std::pin::pin!(listing);
         let done = &self.rules.done;
         let partial = done.history.partial.iter().filter(|_| !done.follows_another_job);
         let vanished = partial.cloned().collect();
-        let mut sifted = Sifted { vanished, in_gaps: self.files_in_gaps().await?, ..Sifted::default() };
-        let (mut sifting, mut reserved) = (None::<AbortOnDropHandle<Result<Sifted>>>, 0);
+        let mut news = NewFiles { vanished, in_gaps: self.files_in_gaps().await?, ..NewFiles::default() };
+        let (mut sifting, mut reserved) = (None::<AbortOnDropHandle<Result<NewFiles>>>, 0);
         *lock(&self.batch) = Batch::default();
         let mut ended = None;
         loop {
@@ -141,21 +141,21 @@ impl Sieve {
                 ended = step.await.transpose()?;
             }
             if let Some(task) = sifting.take() {
-                sifted = task.await.map_err(std::io::Error::other)??;
+                news = task.await.map_err(std::io::Error::other)??;
             }
-            for _ in reserved..sifted.taken.len() {
+            for _ in reserved..news.taken.len() {
                 room.add_file()?;
             }
-            reserved = reserved.max(sifted.taken.len());
+            reserved = reserved.max(news.taken.len());
             if let Some(mut all) = ended.take_if(|_| has_ended) {
-                self.sift_renamed(stores, &mut sifted).await?;
-                sifted.hand_out(&mut all, self.rules.most_files());
+                self.find_renamed(stores, &mut news).await?;
+                news.hand_out(&mut all, self.rules.most_files());
                 nested_outputs::check(&self.spec, &all)?;
-                self.check_vanished(&sifted.vanished)?;
-                return Ok((all, sifted));
+                self.check_vanished(&news.vanished)?;
+                return Ok((all, news));
             }
-            let (batch, so_far) = (std::mem::take(&mut *lock(&self.batch)).files, std::mem::take(&mut sifted));
-            sifting = Some(AbortOnDropHandle::new(tokio::spawn(self.rules.clone().sift(batch, so_far))));
+            let (batch, so_far) = (std::mem::take(&mut *lock(&self.batch)).files, std::mem::take(&mut news));
+            sifting = Some(AbortOnDropHandle::new(tokio::spawn(self.rules.clone().filter(batch, so_far))));
         }
     }
 
@@ -176,10 +176,10 @@ impl Sieve {
         upstream: &Upstream<'_>,
         filter: &Filter,
         all: &[Matched],
-        sifted: &Sifted,
+        news: &NewFiles,
     ) -> Result<()> {
         let ignores = self.rules.incremental.on_change == OnChange::Ignore;
-        replaced::check(&self.rules.done, upstream, filter, all, &sifted.ignored_parts, ignores).await
+        replaced::check(&self.rules.done, upstream, filter, all, &news.ignored_parts, ignores).await
     }
 
     /// Refuses to go on with a part of a file's records, unless the job says that it may.
@@ -203,12 +203,12 @@ impl Rules {
         self.incremental.max_files.filter(|_| !self.done.takes_all_files).map_or(usize::MAX, |most| most as usize)
     }
 
-    async fn sift(self, mut batch: Vec<Candidate>, mut sifted: Sifted) -> Result<Sifted> {
+    async fn filter(self, mut batch: Vec<Candidate>, mut news: NewFiles) -> Result<NewFiles> {
         sort_by_url(&mut batch);
         let urls: Vec<&str> = batch.iter().map(|candidate| candidate.file.name()).collect();
-        sifted.vanished.retain(|url| urls.binary_search(&url.as_str()).is_err());
+        news.vanished.retain(|url| urls.binary_search(&url.as_str()).is_err());
         let (mut states, mut refusal) = (vec![State::New; batch.len()], None);
-        let judge = |place: usize, mapped| match self.judge(&batch[place].file, mapped, &mut sifted) {
+        let judge = |place: usize, mapped| match self.judge(&batch[place].file, mapped, &mut news) {
             Ok(state) => states[place] = state,
             Err(error) => drop(refusal.get_or_insert(error)),
         };
@@ -216,25 +216,25 @@ impl Rules {
         refusal.map_or(Ok(()), Err)?;
         let new: Vec<_> = urls.into_iter().enumerate().filter(|(place, _)| states[*place] == State::New).collect();
         for (place, earlier) in compressed::read_before(&self.done, &new).await? {
-            self.pass_over_other_form(batch[place].file.name(), &earlier, &mut sifted)?;
+            self.pass_over_other_form(batch[place].file.name(), &earlier, &mut news)?;
             states[place] = State::Done;
         }
         for (candidate, state) in batch.into_iter().zip(states) {
             match state {
                 State::Done => {}
                 State::New if candidate.file.size == 0 && !self.takes_empty_files => {}
-                state => sifted.taken.push(Candidate { state, ..candidate }),
+                state => news.taken.push(Candidate { state, ..candidate }),
             }
         }
         // Renamed files are found only at the end, and those that are passed over must not use up `maxFiles`.
-        if sifted.taken.len() / 2 > self.most_files() && self.incremental.on_rename != Some(OnRename::Ignore) {
-            sifted.keep_first(self.most_files());
+        if news.taken.len() / 2 > self.most_files() && self.incremental.on_rename != Some(OnRename::Ignore) {
+            news.keep_first(self.most_files());
         }
-        Ok(sifted)
+        Ok(news)
     }
 
     /// The file at `url` counts as a changed version of `earlier`, but cannot take its place in the history.
-    fn pass_over_other_form(&self, url: &str, earlier: &str, sifted: &mut Sifted) -> Result<()> {
+    fn pass_over_other_form(&self, url: &str, earlier: &str, news: &mut NewFiles) -> Result<()> {
         if self.incremental.on_change != OnChange::Ignore {
             let message = format!(
                 "{} seems to be {} in another compression, and an earlier run has read that; add such files to \
@@ -244,12 +244,12 @@ impl Rules {
             );
             return Err(Error::new(Reason::InputChanged, message));
         }
-        sifted.counts.changed += 1;
-        sifted.ignored.get_or_insert_with(|| url.into());
+        news.counts.changed += 1;
+        news.ignored.get_or_insert_with(|| url.into());
         Ok(())
     }
 
-    fn judge(&self, file: &File, mapped: MappedFile, sifted: &mut Sifted) -> Result<State> {
+    fn judge(&self, file: &File, mapped: MappedFile, news: &mut NewFiles) -> Result<State> {
         let refuse = |why: &str| {
             let message =
                 format!("{} {why}, or start over with `output.ifExists: Replace`", clip_start(file.name(), 600));
@@ -257,7 +257,7 @@ impl Rules {
         };
         if (mapped.size, mapped.etag.as_str()) == (file.size, file.etag()) {
             if mapped.missing.is_empty() {
-                sifted.counts.done += 1;
+                news.counts.done += 1;
                 return Ok(State::Done);
             }
             if mapped.cut_by.as_ref() != Some(&self.done.cut_by) {
@@ -266,10 +266,10 @@ impl Rules {
                      compression, encoding, delimiter and csv for one run, exclude the file",
                 );
             }
-            sifted.remainders.insert(file.name().into(), mapped.missing);
+            news.remainders.insert(file.name().into(), mapped.missing);
             return Ok(State::Partial);
         }
-        sifted.counts.changed += 1;
+        news.counts.changed += 1;
         match self.incremental.on_change {
             OnChange::Fail if is_numbered_log(file.name()) => refuse(
                 "has changed since an earlier run read it, as when logs are rotated by number. Such names pass from file \
@@ -279,12 +279,12 @@ impl Rules {
                 "has changed since an earlier run read it; set incremental.onChange to Ignore or Replace, exclude the file",
             ),
             OnChange::Ignore => {
-                sifted.ignored.get_or_insert_with(|| file.name().into());
+                news.ignored.get_or_insert_with(|| file.name().into());
                 if let Some((folder, _)) = file.name().rsplit_once('/').filter(|_| is_named_as_part(file.name())) {
-                    sifted.ignored_parts.insert(folder.into(), file.name().into());
+                    news.ignored_parts.insert(folder.into(), file.name().into());
                 }
                 if !mapped.missing.is_empty() {
-                    sifted.ignored_partial.get_or_insert_with(|| file.name().into());
+                    news.ignored_partial.get_or_insert_with(|| file.name().into());
                 }
                 Ok(State::Done)
             }
@@ -309,7 +309,7 @@ fn sort_by_url(files: &mut Vec<Candidate>) {
     files.dedup_by(|a, b| a.file.name() == b.file.name());
 }
 
-impl Sifted {
+impl NewFiles {
     pub fn check_none_is_renamed(&self) -> Result<()> {
         self.renamed.clone().map_or(Ok(()), Err)
     }

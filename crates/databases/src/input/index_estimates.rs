@@ -29,7 +29,7 @@ struct Piece {
     estimate: u64,
 }
 
-struct Diver<'a> {
+struct Estimator<'a> {
     session: &'a mut Session,
     sql: KeySql<'a>,
     from: String,
@@ -57,14 +57,14 @@ pub(super) async fn stretches(
     }
     // With FORCE INDEX, MySQL would not trouble to estimate.
     let from = format!("{} USE INDEX ({})", table.sql, index.name);
-    let mut diver = Diver { session, sql: KeySql { engine: Engine::MySql, key }, from };
-    match diver.pieces(share / PIECES_A_SPLIT, 1000 + splits as usize * 100).await? {
-        Some(pieces) => diver.weigh(pieces).await,
+    let mut estimator = Estimator { session, sql: KeySql { engine: Engine::MySql, key }, from };
+    match estimator.pieces(share / PIECES_A_SPLIT, 1000 + splits as usize * 100).await? {
+        Some(pieces) => estimator.weigh(pieces).await,
         None => Ok(None),
     }
 }
 
-impl Diver<'_> {
+impl Estimator<'_> {
     /// Pieces in key order, each of one key or of at most about `size` rows. More than `most` of them show
     /// that the estimates do not shrink with their ranges.
     async fn pieces(&mut self, size: u64, most: usize) -> Outcome<Option<Vec<Piece>>> {

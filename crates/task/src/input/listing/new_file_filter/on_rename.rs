@@ -3,20 +3,20 @@
 use std::collections::HashSet;
 
 use mapjob_commit::{Openings, StoredFile, Stores};
-use mapjob_model::spec::{Format, OnChange, OnRename};
+use mapjob_model::spec::{OnChange, OnRename};
 use mapjob_model::{Error, Reason, Result, clip_start};
 
 use super::renamed::{Pair, Search};
-use super::{Candidate, Sieve, Sifted, State, sort_by_url};
+use super::{Candidate, NewFileFilter, NewFiles, State, sort_by_url};
 use crate::input::listing::matched::File;
 
-impl Sieve {
+impl NewFileFilter {
     /// Finds the files that were mapped under another name, and does as `onRename` says.
-    pub(super) async fn sift_renamed(&self, stores: &Stores, sifted: &mut Sifted) -> Result<()> {
+    pub(super) async fn find_renamed(&self, stores: &Stores, news: &mut NewFiles) -> Result<()> {
         let on_rename = match self.rules.incremental.on_rename {
             Some(stated) => stated,
             // Each name has an output of its own, so nothing is there twice.
-            None if self.spec.output_format() == Some(Format::File) => OnRename::Map,
+            None if self.spec.output_names().is_some() => OnRename::Map,
             None => OnRename::Fail,
         };
         let Some(input) = self.spec.input.files.as_ref().filter(|_| on_rename != OnRename::Map) else { return Ok(()) };
@@ -25,33 +25,33 @@ impl Sieve {
         let done = &self.rules.done;
         let mut search = Search { done, stores, openings, replaces_changed, paired: HashSet::new() };
         if done.history.has_commits {
-            self.sift_by_version(&mut search, on_rename, sifted).await?;
+            self.sift_by_version(&mut search, on_rename, news).await?;
         }
-        if sifted.renamed.is_none() {
-            sifted.keep_first(self.rules.most_files());
-            self.sift_by_first_records(&mut search, on_rename, sifted).await?;
+        if news.renamed.is_none() {
+            news.keep_first(self.rules.most_files());
+            self.sift_by_first_records(&mut search, on_rename, news).await?;
         }
         Ok(())
     }
 
-    async fn sift_by_version(&self, search: &mut Search<'_>, on_rename: OnRename, sifted: &mut Sifted) -> Result<()> {
+    async fn sift_by_version(&self, search: &mut Search<'_>, on_rename: OnRename, news: &mut NewFiles) -> Result<()> {
         let mut empty_versions = HashSet::new();
-        let pairs = search.by_version(sifted.unmapped()).await?;
+        let pairs = search.by_version(news.unmapped()).await?;
         for Pair { place, url: earlier, .. } in pairs {
-            let Candidate { file, state, .. } = &mut sifted.taken[place];
+            let Candidate { file, state, .. } = &mut news.taken[place];
             if on_rename == OnRename::Ignore {
-                sifted.counts.done += u64::from(*state == State::New);
+                news.counts.done += u64::from(*state == State::New);
                 *state = State::Done;
             } else if empty_versions.insert(file.etag().to_owned()) {
                 // Files with no records are often equal, and mapping one again adds nothing.
                 let stored = StoredFile::at(search.stores, file.name(), file.size, file.etag()).await?;
                 if search.openings.read(stored).await?.is_some() {
-                    sifted.renamed = Some(refusal(file.name(), &earlier));
+                    news.renamed = Some(refusal(file.name(), &earlier));
                     break;
                 }
             }
         }
-        sifted.taken.retain(|candidate| candidate.state != State::Done);
+        news.taken.retain(|candidate| candidate.state != State::Done);
         Ok(())
     }
 
@@ -60,13 +60,13 @@ impl Sieve {
         &self,
         search: &mut Search<'_>,
         on_rename: OnRename,
-        sifted: &mut Sifted,
+        news: &mut NewFiles,
     ) -> Result<()> {
-        let (pairs, starts) = search.by_first_records(sifted.unmapped()).await?;
-        sifted.increment.first_records = starts.into();
+        let (pairs, starts) = search.by_first_records(news.unmapped()).await?;
+        news.increment.first_records = starts.into();
         let on_change = self.rules.incremental.on_change;
         for Pair { place, url: earlier, mapped } in pairs {
-            let Candidate { file, state, .. } = &mut sifted.taken[place];
+            let Candidate { file, state, .. } = &mut news.taken[place];
             let url = file.name();
             let has_changed = file.size != mapped.size;
             if has_changed && on_change == OnChange::Replace && !self.rules.writes_files {
@@ -75,24 +75,24 @@ impl Sieve {
             }
             if on_rename == OnRename::Fail || has_changed && on_change != OnChange::Ignore {
                 let refuse = if has_changed { refusal_of_changed } else { refusal };
-                sifted.renamed = Some(refuse(url, &earlier));
+                news.renamed = Some(refuse(url, &earlier));
                 break;
             }
             if has_changed {
-                sifted.ignored.get_or_insert_with(|| url.into());
+                news.ignored.get_or_insert_with(|| url.into());
             }
             if std::mem::replace(state, State::Done) == State::New {
-                sifted.counts.changed += u64::from(has_changed);
-                sifted.counts.done += u64::from(!has_changed);
-                sifted.increment.pass_over(url.into(), mapped.size, file.etag().into(), mapped.author);
+                news.counts.changed += u64::from(has_changed);
+                news.counts.done += u64::from(!has_changed);
+                news.increment.pass_over(url.into(), mapped.size, file.etag().into(), mapped.author);
             }
         }
-        sifted.taken.retain(|candidate| candidate.state != State::Done);
+        news.taken.retain(|candidate| candidate.state != State::Done);
         Ok(())
     }
 }
 
-impl Sifted {
+impl NewFiles {
     /// The files that have bytes and of which no part is committed, with their places, in the order of their URLs.
     fn unmapped(&mut self) -> Vec<(usize, &File)> {
         sort_by_url(&mut self.taken);

@@ -5,7 +5,7 @@ use arrow_schema::{DataType, Field, TimeUnit};
 use crate::marks::Mark;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum ColumnType {
     String,
     Bool,
     /// With this many bits.
@@ -23,26 +23,26 @@ pub(crate) enum Kind {
     TimestampLocal,
     Binary,
     Json,
-    List(Box<Kind>),
-    Struct(Vec<(String, Kind)>),
+    List(Box<ColumnType>),
+    Struct(Vec<(String, ColumnType)>),
     /// The keys' type, and the values'.
-    Map(Box<[Kind; 2]>),
+    Map(Box<[ColumnType; 2]>),
 }
 
-const NUMBERS: [(Kind, DataType); 10] = [
-    (Kind::Int(8), DataType::Int8),
-    (Kind::Int(16), DataType::Int16),
-    (Kind::Int(32), DataType::Int32),
-    (Kind::Int(64), DataType::Int64),
-    (Kind::Uint(8), DataType::UInt8),
-    (Kind::Uint(16), DataType::UInt16),
-    (Kind::Uint(32), DataType::UInt32),
-    (Kind::Uint(64), DataType::UInt64),
-    (Kind::Float32, DataType::Float32),
-    (Kind::Float64, DataType::Float64),
+const NUMBERS: [(ColumnType, DataType); 10] = [
+    (ColumnType::Int(8), DataType::Int8),
+    (ColumnType::Int(16), DataType::Int16),
+    (ColumnType::Int(32), DataType::Int32),
+    (ColumnType::Int(64), DataType::Int64),
+    (ColumnType::Uint(8), DataType::UInt8),
+    (ColumnType::Uint(16), DataType::UInt16),
+    (ColumnType::Uint(32), DataType::UInt32),
+    (ColumnType::Uint(64), DataType::UInt64),
+    (ColumnType::Float32, DataType::Float32),
+    (ColumnType::Float64, DataType::Float64),
 ];
 
-impl Kind {
+impl ColumnType {
     pub const MAX_PRECISION: u8 = 38;
     pub const MAX_DEPTH: usize = 16;
 

@@ -18,7 +18,7 @@ const MOST_WAITING: usize = 1 << 30;
 const JOINED_SIZE: usize = 64 << 10;
 
 /// Records are numbered from 0, and each range of them gets its bytes once.
-pub(super) struct Reorder {
+pub struct Reorder {
     /// The first record that has not been released.
     next: u64,
     /// By first record, with the record after the last.

@@ -1,20 +1,16 @@
-//! What the mappers that keep a journal share: how a call is known again.
+//! How a call is known again.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 
-use mapjob_mapper::internal::{CallKey, Journal, KeyKind};
+use mapjob_mapper::internal::{CallKey, KeyKind};
 use mapjob_mapper::{Key, Record};
-use mapjob_model::Result;
 use sha2::{Digest, Sha256};
-
-/// A batch of long records is cut short at about this many bytes.
-pub(super) const LARGEST_BATCH: usize = 4 << 20;
 
 /// All that makes a call the same call, part by part.
 #[derive(Clone, Default)]
-pub(super) struct CallDigest(Sha256);
+pub struct CallDigest(Sha256);
 
 impl CallDigest {
     #[must_use]
@@ -40,7 +36,7 @@ impl CallDigest {
 }
 
 /// How often each record has come, by its digest, where a key need not be unique.
-pub(super) struct Repeats {
+pub struct Repeats {
     keys: KeyKind,
     counts: HashMap<u64, u32>,
 }
@@ -58,15 +54,4 @@ impl Repeats {
         let digest = u128::from_le_bytes(CallDigest::default().and(record.key.to_string()).and(record.value).key());
         Some(*self.counts.entry(digest as u64).and_modify(|count| *count += 1).or_default())
     }
-}
-
-/// Notes the length of a batch under a key that stands for its first record.
-pub(super) fn save_length(journal: &dyn Journal, key: &CallKey, length: usize) {
-    journal.put(key, &(length as u32).to_le_bytes());
-}
-
-/// A batch that has lost a row has two lengths, and the shorter is the later.
-pub(super) fn saved_length(journal: &dyn Journal, key: &CallKey) -> Result<Option<usize>> {
-    let lengths = journal.get(key)?.into_iter().filter_map(|entry| entry.try_into().ok());
-    Ok(lengths.map(|length| u32::from_le_bytes(length) as usize).min())
 }

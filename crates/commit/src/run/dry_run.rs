@@ -20,7 +20,7 @@ use crate::removes::Removes;
 /// How long the output may take to answer, where the plan does not depend on it.
 const PATIENCE: Duration = Duration::from_secs(10);
 
-pub struct Foresight {
+pub struct DryRun {
     pub summary: PlanSummary,
     pub plan: Plan,
     pub publish: Publish,
@@ -35,7 +35,7 @@ struct Course<'a> {
 }
 
 /// With `incremental`, it is of the next run. It makes the checks of [`super::Run::open`], by the same functions.
-pub async fn foresee(job: &Arc<Job>, input: Input<'_>) -> Result<Foresight> {
+pub async fn dry_run(job: &Arc<Job>, input: Input<'_>) -> Result<DryRun> {
     expect::validate(&job.spec.output.expect)?;
     let mut planner = Planner::new(job, input, None);
     let mut course = Course { job: Cow::Borrowed(&**job), continued: None };
@@ -58,7 +58,7 @@ pub async fn foresee(job: &Arc<Job>, input: Input<'_>) -> Result<Foresight> {
         Some(earlier) => earlier.owner.is_unpublished(),
         None => staging::is_wanted(&course.job.spec, &summary),
     };
-    Ok(Foresight { summary, plan, publish: if is_staged { Publish::AtEnd } else { Publish::EachSplit }, refusal })
+    Ok(DryRun { summary, plan, publish: if is_staged { Publish::AtEnd } else { Publish::EachSplit }, refusal })
 }
 
 /// A job is often planned where its output cannot be reached, or while another job moves on.
@@ -96,7 +96,7 @@ async fn next_run(job: &Arc<Job>, course: &mut Course<'_>, planner: &mut Planner
         course.job = Cow::Owned(staging::taking_over(job, owner));
     }
     let follower = Follower { job: &course.job, committer, settings };
-    let (done, next) = follower.foresee(&found).await?;
+    let (done, next) = follower.dry_run(&found).await?;
     planner.follow(done);
     planner.plan().await?;
     let may_claim = async {

@@ -4,7 +4,7 @@ use mapjob_mapper::ValueType;
 
 /// How a type's values are written in JSON and Arrow.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Kind {
+pub(crate) enum SqlType {
     Bool,
     Int16,
     Int32,
@@ -31,12 +31,12 @@ pub(crate) enum Kind {
     Token,
     /// `nested` is whether it was declared with several dimensions, which PostgreSQL does not enforce.
     Array {
-        element: Box<Kind>,
+        element: Box<SqlType>,
         nested: bool,
     },
 }
 
-impl Kind {
+impl SqlType {
     pub fn decimal(precision: i64, scale: i64) -> Self {
         let fits = (1..=38).contains(&precision) && (0..=precision).contains(&scale);
         Self::Decimal(fits.then_some((precision as u8, scale as i8)))
@@ -68,7 +68,7 @@ impl Kind {
 }
 
 /// Stored plans hold a digest of these words, so they stay as they are.
-impl std::fmt::Display for Kind {
+impl std::fmt::Display for SqlType {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.write_str(match self {
             Self::Bool => "bool",

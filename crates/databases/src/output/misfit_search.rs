@@ -29,13 +29,13 @@ pub(super) async fn try_load(session: &mut Session, stage: &Target, rows: Vec<u8
 }
 
 /// Takes the records that the server refuses out of one batch.
-pub(super) struct Sieve<'a> {
+pub(super) struct MisfitSearch<'a> {
     pub session: &'a mut Session,
     pub staged: &'a mut Batcher,
     pub misfits: &'a mut Misfits,
 }
 
-impl Sieve<'_> {
+impl MisfitSearch<'_> {
     /// Loads what the stage takes of a batch that it has refused. Those that it does not take are no suspects any more.
     pub async fn load(&mut self, batch: &mut Batch) -> Outcome<()> {
         let mut pieces = vec![batch.numbers.len()];

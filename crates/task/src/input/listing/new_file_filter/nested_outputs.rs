@@ -10,8 +10,8 @@ use crate::input::listing::matched::Matched;
 
 /// Refuses a path that reaches the job's own output folder, and takes files from another job's.
 pub fn check(spec: &MapJobSpec, all: &[Matched]) -> Result<()> {
-    let Some((input, output)) = spec.input.files.as_ref().zip(spec.output.files.as_ref()) else { return Ok(()) };
-    let own = folder_url(&output.path)?;
+    let Some((input, output)) = spec.input.files.as_ref().zip(spec.output.folder()) else { return Ok(()) };
+    let own = folder_url(output)?;
     for (path, matched) in input.paths.iter().zip(all) {
         let folder = matched.store.url(&matched.folder);
         let is_read = |root: &str| !root.is_empty() && !matched.files_from(root).is_empty();
