@@ -27,6 +27,8 @@ pub struct ReadOptions {
     /// Whether each of the lines will be parsed as JSON.
     pub(crate) expects_json: bool,
     pub(crate) keeps_nan: bool,
+    /// What to do about a line that is no JSON, where `format: json` is not on offer.
+    pub(crate) advice_on_lines: Option<&'static str>,
     #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
     pub(crate) offers_rows: bool,
     pub(crate) block_size: usize,
@@ -72,6 +74,7 @@ impl ReadOptions {
             dialect,
             expects_json: false,
             keeps_nan: false,
+            advice_on_lines: None,
             offers_rows: false,
             block_size: BLOCK_SIZE,
             read_limit: u64::MAX,
@@ -95,6 +98,11 @@ impl ReadOptions {
     #[must_use]
     pub fn keeping_nan(self, keeps_nan: bool) -> Self {
         Self { keeps_nan, ..self }
+    }
+
+    #[must_use]
+    pub fn advising(self, advice_on_lines: &'static str) -> Self {
+        Self { advice_on_lines: Some(advice_on_lines), ..self }
     }
 
     /// Whether typed rows may come in place of the JSON that they stand for.

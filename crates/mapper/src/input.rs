@@ -105,7 +105,8 @@ impl Input {
     pub fn read_with_keys(&mut self, mut each: impl FnMut(&Origin, Block<'_>, Keys<'_>) -> Result<()>) -> Result<()> {
         self.guarded(|input| {
             let Some(Piece { origin, mut reader }) = input.current.take() else { return Ok(()) };
-            let (total, allowed) = (reader.total_records(), input.allowed);
+            let total = reader.total_records();
+            let allowed = input.allowed;
             while input.allowed > 0
                 && let Some(block) = reader.next_block()?
             {
@@ -118,7 +119,8 @@ impl Input {
                     let share = (allowed - input.allowed) as f64 / total.max(1) as f64;
                     input.reporter.set_position(input.passed.saturating_add((share * origin.length as f64) as u64));
                 }
-                let (limiter, reporter) = (input.meter.limiter.as_deref(), &input.reporter);
+                let limiter = input.meter.limiter.as_deref();
+                let reporter = &input.reporter;
                 match block {
                     Block::Bad(record) => reporter.of_attempt().bad_record(&origin.source, record)?,
                     Block::Text(_) if count == 0 => {}

@@ -260,7 +260,8 @@ impl<'w> Output<'w> {
         if self.lines.is_empty() {
             return Ok(());
         }
-        let (mut lines, count) = (std::mem::take(&mut self.lines), std::mem::take(&mut self.count));
+        let mut lines = std::mem::take(&mut self.lines);
+        let count = std::mem::take(&mut self.count);
         let written = self.pass_lines(&lines, count);
         lines.clear();
         self.lines = lines;

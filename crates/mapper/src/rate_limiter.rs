@@ -116,7 +116,10 @@ impl RateLimiter {
 
 impl Bucket {
     fn new(share: f64, now: Instant) -> Self {
-        let (filled_at, started, waited_at, steps) = (now, now, now, VecDeque::new());
+        let filled_at = now;
+        let started = now;
+        let waited_at = now;
+        let steps = VecDeque::new();
         Self { share, tokens: 0.0, filled_at, started, waited_at, steps, slowdown: None, slowdowns: 0, in_a_row: 0 }
     }
 
@@ -132,7 +135,8 @@ impl Bucket {
 
     /// Returns the rate.
     fn fill(&mut self, now: Instant) -> f64 {
-        let (rate, time) = (self.rate(now), now - std::mem::replace(&mut self.filled_at, now));
+        let rate = self.rate(now);
+        let time = now - std::mem::replace(&mut self.filled_at, now);
         self.tokens = match rate.is_finite() {
             true => (self.tokens + rate * time.as_secs_f64()).min(1.0 + rate * CATCH_UP),
             false => f64::MAX,
@@ -177,7 +181,9 @@ impl Bucket {
             _ => {
                 let refused = self.rate(now).min(self.recent(now, |step| step.answered));
                 self.slowdown = Some((Slowdown::below(refused, LEAST_RATE.min(self.share / 4.0)), now + pause));
-                (self.slowdowns, self.in_a_row, self.tokens) = (self.slowdowns + 1, self.in_a_row + 1, 0.0);
+                self.slowdowns += 1;
+                self.in_a_row += 1;
+                self.tokens = 0.0;
             }
         }
     }

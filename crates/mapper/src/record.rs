@@ -188,7 +188,8 @@ impl<'a> Records<'a> {
         if first.count < self.count {
             self.keys = self.keys.after(first.count, first.bytes.len());
         }
-        (self.bytes, self.count) = (&self.bytes[first.bytes.len()..], self.count - first.count);
+        self.bytes = &self.bytes[first.bytes.len()..];
+        self.count -= first.count;
         first
     }
 }

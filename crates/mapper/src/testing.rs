@@ -59,7 +59,8 @@ pub fn read_split(input: &dyn InputFormat, split: &InputSplit) -> Result<Vec<Str
 
 fn map_pieces(runner: &dyn MapRunner, reporter: Reporter, pieces: Pieces) -> Result<Mapped> {
     let spec = serde_json::from_str(r#"{"input": {}, "output": {}}"#).map_err(std::io::Error::from)?;
-    let (attempt, scratch) = (AttemptId { split: 0, attempt: 1 }, std::env::temp_dir());
+    let attempt = AttemptId { split: 0, attempt: 1 };
+    let scratch = std::env::temp_dir();
     let task =
         TaskContext { job: JobId::default(), attempt, spec: Arc::new(spec), scratch, reporter, stage: Arc::default() };
     let mut written = LineWriter(Vec::new());

@@ -44,7 +44,8 @@ impl Share {
     fn cut(origin: &Origin, block: Records<'_>, parts: usize) -> Vec<Self> {
         let size = block.bytes.len().div_ceil(parts);
         let mut shares = Vec::with_capacity(parts);
-        let (mut start, mut first) = (0, 0);
+        let mut start = 0;
+        let mut first = 0;
         while start < block.bytes.len() {
             let rest = &block.bytes[start..];
             let bytes = &rest[..whole_records(rest, block.terminator, size)];
@@ -102,7 +103,8 @@ pub(crate) fn run<M: BlockMapper>(
         let mut queues = Vec::new();
         for (turn, pass) in turns.into_iter().zip(passes) {
             let (queue, orders) = mpsc::sync_channel(1);
-            let (open, runtime) = (&open, &runtime);
+            let open = &open;
+            let runtime = &runtime;
             let mut output = output.taking_turns(turn);
             let started =
                 thread::Builder::new().name("mapper".into()).stack_size(STACK).spawn_scoped(scope, move || {

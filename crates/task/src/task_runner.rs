@@ -90,7 +90,8 @@ impl TaskRunner {
 
     /// Maps a split and commits it. Returns the receipt that stands, which may be an earlier attempt's.
     pub async fn run(&self, to: &Destination, attempt: &Arc<Attempt>) -> Result<Receipt> {
-        let (job, id) = (&self.job.id, attempt.id);
+        let job = &self.job.id;
+        let id = attempt.id;
         let span = tracing::info_span!("attempt", job = job.name, split = id.split, attempt = id.attempt);
         let run = async {
             let outcome = tokio::select! {
@@ -114,7 +115,8 @@ impl TaskRunner {
     }
 
     async fn map_and_commit(&self, to: &Destination, attempt: &Arc<Attempt>) -> Result<Receipt> {
-        let (started, id) = (Instant::now(), attempt.id);
+        let started = Instant::now();
+        let id = attempt.id;
         let (settled, split) = futures::try_join!(to.settle(id.split), to.split(id.split))?;
         let generation = match settled {
             Settled::Committed(slot) => return Ok(slot.receipt),
@@ -157,7 +159,8 @@ impl TaskRunner {
         };
         let slot = Slot { receipt, generation, bad_records, ..Slot::default() };
         let receipt = to.commit(pending, slot).await?;
-        let (read, written) = (receipt.counters.input_records, receipt.counters.output_records);
+        let read = receipt.counters.input_records;
+        let written = receipt.counters.output_records;
         tracing::info!(by_attempt = receipt.attempt, input_records = read, output_records = written, "committed");
         Ok(receipt)
     }
@@ -217,7 +220,8 @@ impl TaskRunner {
 impl Task {
     /// Writes the split's whole output where no one sees it yet.
     fn stage(&self, to: &Destination) -> Result<(Box<dyn PendingSplit>, Option<BadRecordsFile>)> {
-        let (spec, attempt) = (&self.tasks.job.spec, &self.attempt);
+        let spec = &self.tasks.job.spec;
+        let attempt = &self.attempt;
         if let Some(upload) = Handle::current().block_on(to.begin_bad_records(attempt.id.split))? {
             attempt.bad_records.begin(upload);
         }

@@ -100,7 +100,7 @@ fn a_reader_that_fails_after_its_records_commits_none_of_them() {
     assert_eq!(text(&workspace), numbers(0..10));
     source(&listed(0..1), "seq 9 | gzip")
         .run(job(json!({})))
-        .assert_failed("CorruptInput", ": input.custom.command must print a record a line");
+        .assert_failed("CorruptInput", "array; input.custom.command must print a record a line");
     let silent = source(&listed(0..1), "sleep 600");
     silent.run(job(json!({"progressTimeout": "1s"}))).assert_failed("ProgressTimeout", "1s");
 }

@@ -43,6 +43,7 @@ pub(crate) struct JsonRows {
     chooses: bool,
     path_column: Option<String>,
     key_cache: KeyCache<()>,
+    advice: &'static str,
     objects: u64,
     keeps_nan: bool,
     not_utf8: String,
@@ -76,6 +77,7 @@ impl JsonRows {
             chooses: projection.chooses(),
             path_column: options.files.path_column.clone(),
             key_cache: KeyCache::default(),
+            advice: options.advice_on_lines.unwrap_or(SPANS_LINES),
             objects: 0,
             keeps_nan: options.keeps_nan,
             not_utf8: encoding::malformed(options.encoding),
@@ -95,7 +97,7 @@ impl JsonRows {
             return self.push_text(value, value, out).map(|()| true);
         }
         let has_nan = check_syntax(value)
-            .map_err(|error| format!("the line is not JSON ({}); {SPANS_LINES}", syntax_fault(value, &error)))?;
+            .map_err(|error| format!("the line is not JSON ({}); {}", syntax_fault(value, &error), self.advice))?;
         self.push(value, has_nan, out).map(|()| true)
     }
 

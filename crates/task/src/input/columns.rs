@@ -37,7 +37,9 @@ pub(super) async fn folder_keys(
         return Ok(Vec::new());
     }
     let members = archives::first_members(packing.sample_of_archives(SAMPLED_ARCHIVES)).await?;
-    let (mut keys, mut bare_null, mut last_folder) = (earlier.to_vec(), None, "");
+    let mut keys = earlier.to_vec();
+    let mut bare_null = None;
+    let mut last_folder = "";
     let files = packing.files().map(|(matched, file)| (file.name(), Some((matched, file))));
     for (name, listed) in files.chain(members.iter().map(|path| (path.as_str(), None))) {
         let folder = name.rsplit_once('/').map_or("", |(folder, _)| folder);
@@ -155,7 +157,8 @@ pub(super) fn inspect<'a>(
     let room = Arc::new(Semaphore::new(AT_ONCE));
     let stored = |(matched, file): (&'a Matched, &'a File)| (matched.url(file), matched.source(file));
     let inspect = move |(url, source): (String, StoredFile)| {
-        let (options, room) = (options.clone(), room.clone());
+        let options = options.clone();
+        let room = room.clone();
         async move {
             let _held = room.acquire_many((source.object.size / LARGE + 1).min(4) as u32).await;
             let inspect = move || inspect_columns(&options, &url, Arc::new(source)).map(|columns| (url, columns));

@@ -63,7 +63,8 @@ pub(super) async fn check_headers(options: &ReadOptions, packing: &Packing) -> R
 /// A note for each layout that the sample has, and for each file of it that cannot be read.
 pub(super) async fn notes(spec: &MapJobSpec, options: &ReadOptions, packing: &Packing) -> Result<Vec<String>> {
     let (inspections, total) = sample(packing);
-    let (sampled, options) = (inspections.len(), options.clone());
+    let sampled = inspections.len();
+    let options = options.clone();
     let inspect = move |(url, source): (String, StoredFile)| {
         let options = options.clone();
         tokio::task::spawn_blocking(move || (mapjob_formats::inspect_csv(&options, &url, &source), url))
@@ -71,7 +72,8 @@ pub(super) async fn notes(spec: &MapJobSpec, options: &ReadOptions, packing: &Pa
     let mut results = futures::stream::iter(inspections).map(inspect).buffered(AT_ONCE);
 
     let needs_every_file = spec.max_failed_splits.of(u32::MAX) == 0 && spec.input.limit.is_none();
-    let (mut layouts, mut notes) = (Vec::<(String, Vec<String>)>::new(), Vec::new());
+    let mut layouts = Vec::<(String, Vec<String>)>::new();
+    let mut notes = Vec::new();
     while let Some((layout, url)) = results.try_next().await.map_err(std::io::Error::other)? {
         match layout {
             Ok(CsvLayout::Found(layout)) => match layouts.iter_mut().find(|(known, _)| *known == layout) {

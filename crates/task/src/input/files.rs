@@ -100,7 +100,8 @@ impl FileInputFormat {
         } else {
             Plan::from_source(packing)
         };
-        (plan.passed_over, plan.columns) = (passed_over, planned);
+        plan.passed_over = passed_over;
+        plan.columns = planned;
         plan.all_columns = all_columns;
         plan.notes.extend(notes);
         Ok(plan)
@@ -159,7 +160,8 @@ impl InputFormat for FileInputFormat {
     }
 
     fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
-        let (reading, split_size) = (reading.clone(), self.spec.split_size.0);
+        let reading = reading.clone();
+        let split_size = self.spec.split_size.0;
         let options = ReadOptions::planned(&self.spec, &reading.columns)?.with_pushdown(reading.pushdown.clone());
         let options = if reading.detects_separator { options } else { options.without_detection() };
         let options = if reading.expects_json { options.expecting_json() } else { options };

@@ -134,7 +134,8 @@ impl Packing {
         mut remainders: HashMap<String, Vec<Range<u64>>>,
     ) -> Result<HashMap<usize, Vec<Range<u64>>>> {
         let cuts_archive = archives::to_cut(input, self.files().map(|(_, file)| file));
-        let (mut cuts, mut large) = (HashMap::new(), Vec::new());
+        let mut cuts = HashMap::new();
+        let mut large = Vec::new();
         for (place, (matched, file)) in self.files().enumerate() {
             let is_large = match self.is_archive(file.name()) {
                 true => cuts_archive(file),
@@ -145,10 +146,13 @@ impl Packing {
                 None => large.extend(is_large.then_some((place, matched, file))),
             }
         }
-        let (split_size, most_members) = (self.split_size, input.max_files_per_split as usize);
+        let split_size = self.split_size;
+        let most_members = input.max_files_per_split as usize;
         let cut = |index: usize| {
             let (place, matched, file) = large[index];
-            let (options, url, source) = (options.clone(), matched.url(file), matched.source(file));
+            let options = options.clone();
+            let url = matched.url(file);
+            let source = matched.source(file);
             let archive = self.archive(matched, file);
             tokio::task::spawn_blocking(move || match archive {
                 Some(archive) => (place, archives::ranges(archive, split_size, most_members)),

@@ -27,7 +27,8 @@ pub(super) async fn notes(
     }
     let Some(predicate) = pushdown.predicate.clone() else { return Ok(notes) };
     let left = || packing.plain_files().filter(|(_, file)| !is_ruled_out(&predicate, file.name(), &planned.folders));
-    let (total, kept) = (packing.plain_files().count(), left().count());
+    let total = packing.plain_files().count();
+    let kept = left().count();
     if kept < total {
         notes.push(format!(
             "`select` rules out {} of {total} files by their folders, so their rows are not read",

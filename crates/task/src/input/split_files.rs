@@ -49,7 +49,8 @@ impl SplitFiles {
         selection: Option<Arc<Selection>>,
         takes_partitions: bool,
     ) -> Self {
-        let (waiting, ahead) = (files.iter().cloned().collect(), VecDeque::new());
+        let waiting = files.iter().cloned().collect();
+        let ahead = VecDeque::new();
         let fetcher = Fetcher { stores, runtime: Handle::current(), waiting, ahead };
         Self { fetcher, reading: reading.clone(), selection, takes_partitions, members: None }
     }

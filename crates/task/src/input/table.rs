@@ -98,7 +98,8 @@ impl InputFormat for TableInputFormat {
             && self.job.spec.passes_over_empty_input()
             && range.rows <= PERHAPS_EMPTY
         {
-            let (snapshot, shape) = (self.snapshot.as_deref(), Shape::Text { keys: false });
+            let snapshot = self.snapshot.as_deref();
+            let shape = Shape::Text { keys: false };
             let mut rows = mapjob_databases::open_reader(&database, &self.spec, range, snapshot, shape, None).await?;
             let has_rows = tokio::task::spawn_blocking(move || rows.next_block().map(|block| block.is_some()));
             if !has_rows.await.map_err(std::io::Error::other)?? {
@@ -111,7 +112,8 @@ impl InputFormat for TableInputFormat {
     fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
         let Extent::Table(range) = &split.extent else { return Err(split.of_another_input()) };
         let rows = Handle::current().block_on(async {
-            let (database, snapshot) = (self.database().await?, reading.snapshot.as_deref());
+            let database = self.database().await?;
+            let snapshot = reading.snapshot.as_deref();
             mapjob_databases::open_reader(
                 &database,
                 &self.spec,
@@ -137,7 +139,8 @@ pub(super) struct NewRows {
 #[async_trait]
 impl IncrementalInput for NewRows {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
-        let (table, database) = (&self.table, self.table.database().await?);
+        let table = &self.table;
+        let database = self.table.database().await?;
         #[cfg(feature = "jq")]
         table.check_fields(&database).await?;
         let overlap = table.overlap(&database).await?;
@@ -146,10 +149,11 @@ impl IncrementalInput for NewRows {
             _ => Err(gap.of_another_input()),
         };
         let gaps = done.gaps().await?.into_iter().map(range_of).collect::<Result<Vec<_>>>()?;
-        let (inherited_splits, incremental) =
-            (gaps.len() as u32, table.job.spec.incremental.clone().unwrap_or_default());
+        let inherited_splits = gaps.len() as u32;
+        let incremental = table.job.spec.incremental.clone().unwrap_or_default();
         let tell = self.waiting.as_ref().map(|waiting| move |wait| waiting.set(wait));
-        let (earlier, tell) = ((done.history.mark.as_ref(), gaps), tell.as_ref().map(|tell| tell as _));
+        let earlier = (done.history.mark.as_ref(), gaps);
+        let tell = tell.as_ref().map(|tell| tell as _);
         let TableIncrement { mut plan, range, mark, warnings } =
             mapjob_databases::plan_increment(&database, &table.spec, &incremental, earlier, overlap.as_ref(), tell)
                 .await?;

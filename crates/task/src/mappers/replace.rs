@@ -63,7 +63,8 @@ impl Replace {
 /// lacks, which that crate would replace with nothing.
 fn parse_template(template: &str, pattern: &Regex) -> Result<Vec<Part>> {
     let reference = regex::Regex::new(r"\$(?:\$|\{([^}]*)\}|([0-9A-Za-z_]+))").expect("a valid pattern");
-    let (mut parts, mut copied) = (Vec::new(), 0);
+    let mut parts = Vec::new();
+    let mut copied = 0;
     for found in reference.captures_iter(template) {
         let whole = found.get_match();
         parts.push(Part::Text(template[copied..whole.start()].into()));

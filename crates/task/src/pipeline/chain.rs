@@ -66,7 +66,9 @@ pub(super) fn run(
             let is_typed = steps[place + 1].stage.takes.is_typed;
             let (mut link, next) = link::open(&origins, choices, is_typed, &task.reporter);
             let own = std::mem::replace(&mut pieces, next);
-            let (map, runtime, span) = (&map, &runtime, &span);
+            let map = &map;
+            let runtime = &runtime;
+            let span = &span;
             let work = move || {
                 let _entered = (runtime.as_ref().map(Handle::enter), span.enter());
                 // A failure has stopped the attempt, which the other mappers notice.

@@ -30,8 +30,9 @@ impl Listed {
     /// `None` for any other file.
     pub fn of(selection: Option<&Arc<Selection>>, matched: &Matched, file: &File) -> Option<Self> {
         let selection = selection.filter(|_| is_archive(file.name()))?.clone();
-        let (path, etag, output) =
-            (matched.url(file), file.etag().into(), Some(NameTemplate::unchanged().apply(file.name())));
+        let path = matched.url(file);
+        let etag = file.etag().into();
+        let output = Some(NameTemplate::unchanged().apply(file.name()));
         let whole = FileRange { path, start: 0, length: file.size, size: file.size, etag, output };
         Some(Self { selection, file: whole, source: matched.source(file) })
     }
@@ -68,7 +69,10 @@ pub fn to_cut<'a>(input: &FileInput, files: impl Iterator<Item = &'a File>) -> i
 /// The ranges that tile an archive, each with whole members. It blocks.
 pub fn ranges(archive: Listed, split_size: u64, most_members: usize) -> Result<Vec<Range<u64>>> {
     let size = archive.file.size;
-    let (mut members, mut ranges, mut start, mut count) = (archive.open()?, Vec::new(), 0, 0);
+    let mut members = archive.open()?;
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    let mut count = 0;
     let mut has_hard_link = false;
     while let Some(least) = members.least_range()
         && let Some((member, _)) = members.next()?
@@ -80,7 +84,8 @@ pub fn ranges(archive: Listed, split_size: u64, most_members: usize) -> Result<V
             && (length + member.size > split_size || count >= most_members)
         {
             ranges.push(start..member.start);
-            (start, count) = (member.start, 0);
+            start = member.start;
+            count = 0;
         }
         count += 1;
         // A split with a hard link reads all of the archive before it, so only one may have any.
@@ -92,7 +97,8 @@ pub fn ranges(archive: Listed, split_size: u64, most_members: usize) -> Result<V
 
 /// What the headers or footers of up to `most` members tell, each set of columns once. It blocks.
 pub fn inspect(archive: Listed, options: &ReadOptions, most: usize) -> Result<Vec<(String, Option<FileColumns>)>> {
-    let (mut found, mut seen) = (Vec::new(), HashSet::new());
+    let mut found = Vec::new();
+    let mut seen = HashSet::new();
     let read = || {
         let mut members = archive.open()?;
         for _ in 0..most {

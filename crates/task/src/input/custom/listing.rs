@@ -59,7 +59,8 @@ pub(super) struct Listing {
 
 impl Listing {
     pub fn into_trial(mut self) -> Self {
-        let (mut room, rest) = (TRIAL_BYTES, self.splits.split_off(1));
+        let mut room = TRIAL_BYTES;
+        let rest = self.splits.split_off(1);
         let fitting = rest.into_iter().map_while(|(split, _)| {
             room = room.checked_sub(split.split_json.len())?;
             Some(split.split_json)
@@ -84,14 +85,16 @@ pub(super) async fn list(spec: &MapJobSpec, launch: Launch) -> Result<Listing> {
         }
     }
     let attempt = Attempt::new(AttemptId { split: 0, attempt: 1 }, spec);
-    let (printed, _cancel) = (Printed { launch, reporter: attempt.reporter.clone() }, Cancel(attempt.reporter.clone()));
+    let printed = Printed { launch, reporter: attempt.reporter.clone() };
+    let _cancel = Cancel(attempt.reporter.clone());
     let listed = attempt.on_thread(spec.progress_timeout, move || parse(printed.open(0..0)?)).await;
     listed.map_err(|error| error.about("listing the splits"))
 }
 
 fn parse(printed: impl Read) -> Result<Listing> {
-    let (mut listing, mut seen, mut locations) =
-        (Listing::default(), HashMap::new(), BTreeMap::<Vec<_>, Arc<[_]>>::new());
+    let mut listing = Listing::default();
+    let mut seen = HashMap::new();
+    let mut locations = BTreeMap::<Vec<_>, Arc<[_]>>::new();
     let mut total = 0;
     for (line, number) in BufReader::new(printed).split(b'\n').zip(1_usize..) {
         let line = line?;
@@ -181,7 +184,8 @@ fn are_labels(labels: &NodeLabels) -> bool {
 
 /// One spelling for each value. Numbers stay as they are written, since parsing would round long ones to the same.
 fn write_canonical(value: &RawValue, depth: usize, to: &mut String) -> Option<()> {
-    let (text, depth) = (value.get(), depth.checked_sub(1)?);
+    let text = value.get();
+    let depth = depth.checked_sub(1)?;
     match text.as_bytes().first()? {
         b'{' => {
             to.push('{');

@@ -65,7 +65,9 @@ impl InputFormat for CustomInputFormat {
 
     fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
         let listed = split.extent.listed().ok_or_else(|| split.of_another_input())?;
-        let (command, reading, length) = (self.command.clone(), reading.clone(), listed.length.unwrap_or(0));
+        let command = self.command.clone();
+        let reading = reading.clone();
+        let length = listed.length.unwrap_or(0);
         let options = if reading.expects_json { self.options.clone().expecting_json() } else { self.options.clone() };
         let options = options.keeping_nan(reading.keeps_nan);
         Ok(Box::new(std::iter::once(listed.split_json).chain(listed.more).map(move |json| {
@@ -88,7 +90,8 @@ impl IncrementalInput for CustomInputFormat {
         let (ids, places): (Vec<_>, Vec<_>) = ids.into_iter().unzip();
         let mut is_new = vec![true; ids.len()];
         done.look_up_inputs(&ids, |index, _: MappedFile| is_new[places[index]] = false).await?;
-        let (listed, mut is_new) = (is_new.len() as u64, is_new.into_iter());
+        let listed = is_new.len() as u64;
+        let mut is_new = is_new.into_iter();
         listing.splits.retain(|_| is_new.next() == Some(true));
         let counts = ListedCounts { new: listing.splits.len() as u64, done: listed - listing.splits.len() as u64 };
         let status = IncrementalStatus { splits: Some(counts), ..IncrementalStatus::default() };

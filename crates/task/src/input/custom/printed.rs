@@ -30,8 +30,8 @@ impl Source for Printed {
     fn open(&self, _: Range<u64>) -> Result<Box<dyn Read + Send>> {
         let mut process = Process::start(&self.launch, Stdio::null(), Stdout::Lines)?;
         let ((to, blocks), wanted) = (mpsc::sync_channel(2), Arc::new(()));
-        let (launch, relay) =
-            (self.launch.clone(), Relay { to, reporter: self.reporter.clone(), wanted: Arc::downgrade(&wanted) });
+        let launch = self.launch.clone();
+        let relay = Relay { to, reporter: self.reporter.clone(), wanted: Arc::downgrade(&wanted) };
         let watch = move || {
             let crash = process.watch(&relay.reporter, &relay, || relay.wanted.strong_count() > 0)?;
             crash.map_or(Ok(()), |crash| Err(launch.failure(&crash)))

@@ -141,7 +141,8 @@ pub(super) async fn check(
     let answers = futures::stream::iter(0..candidates.len()).map(|at| confirm(&candidates[at]));
     let answers: Vec<bool> = answers.buffered(REQUESTS_AT_ONCE).try_collect().await?;
 
-    let (mut notes, mut noted) = (Vec::new(), HashSet::new());
+    let mut notes = Vec::new();
+    let mut noted = HashSet::new();
     for (Candidate { path, store, root, marker, .. }, _) in candidates.iter().zip(answers).filter(|(_, holds)| *holds) {
         let url = store.url(root);
         if !filter.excludes_by_name(&url, marker.folder()) {

@@ -90,7 +90,9 @@ impl Markers {
         let mut start = 0;
         let mut with_ledger = None;
         for end in memchr::memchr_iter(b'/', name.as_bytes()) {
-            let (root, part, rest) = (&name[..start], &name[start..end], &name[end + 1..]);
+            let root = &name[..start];
+            let part = &name[start..end];
+            let rest = &name[end + 1..];
             start = end + 1;
             let Some(marker) = Marker::ALL.into_iter().find(|marker| marker.folder() == part) else { continue };
             let is_new = self.last.as_ref().is_none_or(|last| (last.0.as_str(), last.1) != (root, marker));

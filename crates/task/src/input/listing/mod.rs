@@ -124,7 +124,8 @@ async fn list_paths(
     upstream: &Upstream<'_>,
 ) -> Result<(Vec<Matched>, NewFiles)> {
     let own_outputs = own_outputs(spec)?;
-    let (filter, tables) = (Filter::new(&input.exclude, own_outputs.clone())?, TablesAbove::default());
+    let filter = Filter::new(&input.exclude, own_outputs.clone())?;
+    let tables = TablesAbove::default();
     let intake = |place| new_files.map_or(Intake::All(room), |new_files| Intake::New(new_files, place));
     let list = |(place, path)| list_path(String::as_str(path), &filter, &tables, upstream, stores, intake(place));
     let listings: Vec<_> = input.paths.iter().enumerate().map(list).collect();
@@ -302,7 +303,8 @@ async fn walk(
     upstream: &Upstream<'_>,
     intake: Intake<'_>,
 ) -> Result<()> {
-    let (store, folder) = (matched.store.clone(), matched.folder.clone());
+    let store = matched.store.clone();
+    let folder = matched.folder.clone();
     let folder_url = store.url(&folder);
     let asked_for = |part: &str| pattern.is_some_and(|pattern| pattern.asks_for(part));
     let unwanted = |name: &str| !hidden_parts(name).all(asked_for) || filter.excludes(&folder_url, name);

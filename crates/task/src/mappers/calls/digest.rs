@@ -21,7 +21,8 @@ impl CallDigest {
 
     /// Adds all that `file` holds.
     pub fn and_all(self, file: File) -> io::Result<Self> {
-        let (mut file, mut content) = (BufReader::with_capacity(256 << 10, file), Sha256::new());
+        let mut file = BufReader::with_capacity(256 << 10, file);
+        let mut content = Sha256::new();
         while let length @ 1.. = file.fill_buf()?.len() {
             content.update(file.buffer());
             file.consume(length);

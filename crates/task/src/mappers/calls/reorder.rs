@@ -102,7 +102,8 @@ impl Reorder {
         if let Some((&start, _)) = before
             && let Some((_, earlier)) = self.take_if_small(start)
         {
-            (first, joined) = (start, earlier);
+            first = start;
+            joined = earlier;
         }
         joined.extend_from_slice(bytes);
         if let Some((later_end, later)) = self.take_if_small(end) {
@@ -127,7 +128,8 @@ impl Reorder {
         if self.in_memory <= MOST_IN_MEMORY {
             return Ok(());
         }
-        let (file, mut start) = (Arc::new(tempfile::tempfile_in(&self.scratch)?), 0);
+        let file = Arc::new(tempfile::tempfile_in(&self.scratch)?);
+        let mut start = 0;
         for (_, kept) in self.waiting.values_mut() {
             if let Kept::Memory(bytes) = kept {
                 (&*file).write_all(bytes)?;

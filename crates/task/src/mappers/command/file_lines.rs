@@ -31,14 +31,16 @@ impl BlockMapper for EachFile<'_> {
     /// The lines wait in a file until the command has succeeded, so a bad file gives none.
     fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
         for record in records.iter() {
-            let (copy, folder) = (Path::new(OsStr::from_bytes(record.value)), tempfile::tempdir_in(self.scratch)?);
+            let copy = Path::new(OsStr::from_bytes(record.value));
+            let folder = tempfile::tempdir_in(self.scratch)?;
             let printed = folder.path().join("lines");
             if self.converter.convert(origin, copy, &printed)? {
                 output.set_source(Some(&origin.source))?;
                 output.set_key(record.key);
                 let mut write =
                     |lines: &[u8]| output.write_lines(lines, memchr::memchr_iter(b'\n', lines).count() as u64);
-                let (mut printed, mut lines) = (File::open(printed)?, Lines::default());
+                let mut printed = File::open(printed)?;
+                let mut lines = Lines::default();
                 while lines.read(&mut printed, &mut write)? {}
                 lines.finish(write)?;
                 // So that a line which does not fit the output is laid to its own file.

@@ -84,7 +84,8 @@ impl<'scope> Member<'scope> {
         {
             resumed = paused.process.resume()?.then_some(paused);
         }
-        let (is_resumed, launch) = (resumed.is_some(), spawner.launch.clone());
+        let is_resumed = resumed.is_some();
+        let launch = spawner.launch.clone();
         let start = move |gauge: &Gauge| Process::start(&launch, gauge.reader.try_clone()?.into(), Stdout::Lines);
         let (mut process, stdin) = match resumed {
             Some(Paused { process, pipe, gauge }) => (process, Stdin::of(pipe, gauge)),
@@ -94,7 +95,8 @@ impl<'scope> Member<'scope> {
         let end = spawner.launch.end_of_split.clone().filter(|_| is_resumed);
         let runtime = tokio::runtime::Handle::try_current().ok();
         let watcher = thread::Builder::new().name("mapper-output".into()).spawn_scoped(scope, move || {
-            let (_ending, _context) = (ending, runtime.as_ref().map(tokio::runtime::Handle::enter));
+            let _ending = ending;
+            let _context = runtime.as_ref().map(tokio::runtime::Handle::enter);
             let is_wanted = || !is_stopping.load(Relaxed);
             let resumed = end.as_ref().map(|end| Resumed { sink, gauge: &gauge, end });
             let listener = resumed.as_ref().map_or(sink as &dyn Listener, |resumed| resumed);

@@ -61,7 +61,8 @@ impl MapRunner for Streaming {
         let per_file = mapper.per_file && self.end_of_split.is_none() && !task.stage.takes.has_lost_files;
         let may_narrow = task.reporter.allows_bad_records();
         let sink = Mutex::new(Sink::new(output, may_narrow.then_some(&task.scratch))?);
-        let (mut keyed, limiter) = (Vec::new(), input.take_meter().limiter);
+        let mut keyed = Vec::new();
+        let limiter = input.take_meter().limiter;
         let mut feed = |session: &mut dyn Session, origin: &Origin, records: Records<'_>| {
             session.feed(origin, records, if mapper.keys { with_keys(records, &mut keyed) } else { records.bytes })
         };

@@ -64,7 +64,8 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
         if let Some(limiter) = self.spawner.limiter {
             return self.deal_slowly(records, terminator, limiter);
         }
-        let (size, reporter) = (self.spawner.task.processes(), &self.spawner.task.reporter);
+        let size = self.spawner.task.processes();
+        let reporter = &self.spawner.task.reporter;
         // Otherwise the rest of the pool could carry on for long without one that has ended.
         if size > 1 && self.has_lost_member(Duration::ZERO)? {
             return Ok(false);
@@ -83,7 +84,9 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
                 let stdin = &mut self.members[index].stdin;
                 let rest = stdin.write(&records[..length])?;
                 stdin.hold(rest);
-                (records, self.dealt, self.next) = (&records[length..], self.dealt + length, index + 1);
+                records = &records[length..];
+                self.dealt += length;
+                self.next = index + 1;
                 reporter.progress();
                 continue;
             }
@@ -101,7 +104,8 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
     /// Only a process that has read all it was given gets more. Records that gathered in a pipe, as while a model
     /// loads, would be mapped in one burst.
     fn deal_slowly(&mut self, mut records: &[u8], terminator: &[u8], limiter: &RateLimiter) -> Result<bool> {
-        let (size, reporter) = (self.spawner.task.processes(), &self.spawner.task.reporter);
+        let size = self.spawner.task.processes();
+        let reporter = &self.spawner.task.reporter;
         let mut left = memchr::memmem::find_iter(records, terminator).count() as u64;
         while !records.is_empty() {
             let mut pause = READ_CHECK;
@@ -114,7 +118,9 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
                         let stdin = &mut self.members[index].stdin;
                         let rest = stdin.write(&records[..length])?;
                         stdin.hold(rest);
-                        (records, self.next, pause) = (&records[length..], index + 1, Duration::ZERO);
+                        records = &records[length..];
+                        self.next = index + 1;
+                        pause = Duration::ZERO;
                         reporter.progress();
                     }
                     Err(wait) => pause = wait,

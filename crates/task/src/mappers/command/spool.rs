@@ -38,7 +38,9 @@ struct Place {
 
 impl Spool {
     pub(super) fn new(folder: &Path, is_keyed: bool) -> Result<Self> {
-        let (stdin, keys, index) = (ScratchFile::new(folder)?, ScratchFile::new(folder)?, ScratchFile::new(folder)?);
+        let stdin = ScratchFile::new(folder)?;
+        let keys = ScratchFile::new(folder)?;
+        let index = ScratchFile::new(folder)?;
         let (end, count, sources, terminator) = Default::default();
         Ok(Self { stdin, keys, index, end, count, sources, terminator, is_keyed })
     }
@@ -57,7 +59,8 @@ impl Spool {
             self.sources.push((self.count, source.into()));
             self.terminator = records.terminator.into();
         }
-        let (mut keys, mut index) = (Vec::new(), Vec::with_capacity((records.count * ENTRY) as usize));
+        let mut keys = Vec::new();
+        let mut index = Vec::with_capacity((records.count * ENTRY) as usize);
         for record in records.iter() {
             let key_start = keys.len();
             write_key(record.key, &mut keys);
@@ -98,7 +101,8 @@ impl Spool {
 
     /// A record as a bad one, and its source.
     pub(super) fn bad_record(&self, number: u64, error: String) -> Result<(&str, BadRecord)> {
-        let (start, end) = (self.start_of(number)?, self.start_of(number + 1)?);
+        let start = self.start_of(number)?;
+        let end = self.start_of(number + 1)?;
         let key = String::from_utf8_lossy(&read(&self.keys, start.keys..end.keys)?).into_owned();
         let prefix = if self.is_keyed { end.keys - start.keys + 1 } else { 0 };
         let bytes = read(&self.stdin, start.stdin + prefix..end.stdin - self.terminator.len() as u64)?;

@@ -80,7 +80,8 @@ impl Answers {
         let reply: Value = serde_json::from_str(text).ok()?;
         if let Some(item) = may_have_failed_item.then(|| self.failed_item(&reply, call, http)).flatten() {
             // A batch that is repeated as it is would be paid for at each try.
-            let (item, error) = (item.to_string(), "the service answered 2xx with an error for a record");
+            let item = item.to_string();
+            let error = "the service answered 2xx with an error for a record";
             return Some(Trouble::new(meaning(&item, Meaning::Doubtful, call, http), error, &item));
         }
         let most = self.paths.iter().map(|path| presence(&reply, path)).max();

@@ -95,7 +95,8 @@ pub(super) struct Filters<'p> {
 
 impl<'p> Filters<'p> {
     pub fn new(programs: &'p Programs, service: &'p Service, task: &'p TaskContext) -> Self {
-        let (url_from, body) = (programs.url_from.as_ref(), service.has_body().then_some(&programs.body));
+        let url_from = programs.url_from.as_ref();
+        let body = service.has_body().then_some(&programs.body);
         let evaluator = |program| {
             Evaluator::new(program, service.environment.iter().cloned())
                 .with_cells(jq_check::cells(program, &task.stage.takes))
@@ -149,8 +150,10 @@ impl<'p> Filters<'p> {
 
     /// The path with its query, and the body. `None` if a filter leaves the batch out.
     pub fn request(&mut self, batch: &Batch) -> Result<Option<(String, Bytes)>, Fault> {
-        let (input, host) = (batch.json(self.are_lines, self.service.http.batch_size > 1), self.host(batch));
-        let (mut path, mut body) = (None, Vec::new());
+        let input = batch.json(self.are_lines, self.service.http.batch_size > 1);
+        let host = self.host(batch);
+        let mut path = None;
+        let mut body = Vec::new();
         if let Some(evaluator) = &mut self.url_from {
             let Some(json) = host.only_result(evaluator, URL_FROM, &input)? else { return Ok(None) };
             let below = match serde_json::from_slice(&json) {
@@ -190,7 +193,8 @@ impl<'p> Filters<'p> {
 
     /// Fills `lines` with what `result` makes of a reply.
     pub fn results(&mut self, batch: &Batch, reply: &str, lines: &mut Vec<u8>) -> Result<(), Fault> {
-        let (host, is_batch) = (self.host(batch), self.service.http.batch_size > 1);
+        let host = self.host(batch);
+        let is_batch = self.service.http.batch_size > 1;
         let record = match self.uses_record {
             true if self.pairing.narrows_result => batch.json_of_sent(self.are_lines, is_batch),
             true => batch.json(self.are_lines, is_batch),

@@ -64,7 +64,8 @@ pub(super) fn build(http: &Http, secrets: &Secrets) -> Result<Built> {
 impl MapRunner for HttpRunner {
     fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         let service = self.service.get_or_init(|| Service::new(&task.stage, &task.job, &self.secrets).map(Arc::new));
-        let (service, meter) = (service.clone()?, input.take_meter());
+        let service = service.clone()?;
+        let meter = input.take_meter();
         mapjob_jq::with_stack(|| {
             let mut session = Session::new(task, &service, &self.programs, meter, output)?;
             let mapped = input.for_each_block(|origin, records| session.add(origin, records));

@@ -50,7 +50,8 @@ impl Service {
     pub fn new(stage: &Stage, job: &JobId, secrets: &Secrets) -> Result<Self> {
         let http = stage.mapper.as_ref().and_then(|mapper| mapper.http.as_ref());
         let http = http.ok_or_else(|| Error::new(Reason::InvalidSpec, "mapper.http is not set"))?.clone();
-        let (variables, target) = (Variables::new(stage.env(), job, secrets)?, Target::new(&http)?);
+        let variables = Variables::new(stage.env(), job, secrets)?;
+        let target = Target::new(&http)?;
         let mut credentials = Credentials::default();
         let mut headers = HeaderMap::new();
         let mut digest = CallDigest::default().and(method(&http).as_str()).and(target.origin());
@@ -92,7 +93,8 @@ impl Service {
             None => None,
         };
         let connections = Connections::new(target.origin(), ca.as_deref(), &variables)?;
-        let (environment, thread) = (variables.for_filters(), OnceLock::new());
+        let environment = variables.for_filters();
+        let thread = OnceLock::new();
         Ok(Self {
             http,
             target,
@@ -128,7 +130,8 @@ impl Service {
 
     /// With no `body` it is a GET, as after a 303, unless the method takes none.
     pub fn request(&self, path: &str, body: Option<Bytes>, key: &CallKey) -> Result<Request<Full<Bytes>>, http::Error> {
-        let (is_get, mut headers) = (body.is_none(), self.headers.clone());
+        let is_get = body.is_none();
+        let mut headers = self.headers.clone();
         headers.insert(IDEMPOTENCY_KEY, hex::encode(key).try_into()?);
         let mut request = Request::new(Full::new(body.unwrap_or_default()));
         *request.method_mut() = if is_get { http::Method::GET } else { method(&self.http) };

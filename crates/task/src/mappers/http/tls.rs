@@ -14,7 +14,8 @@ use super::variables::Variables;
 
 /// The authorities in `ca`, or else the public ones.
 pub(super) fn authorities(ca: Option<&str>, variables: &Variables<'_>) -> Result<Vec<CertificateDer<'static>>> {
-    let (file, folder) = (variables.first_of(&["SSL_CERT_FILE"]), variables.first_of(&["SSL_CERT_DIR"]));
+    let file = variables.first_of(&["SSL_CERT_FILE"]);
+    let folder = variables.first_of(&["SSL_CERT_DIR"]);
     let (certificates, why) = match ca {
         Some(pem) => (
             CertificateDer::pem_slice_iter(pem.as_bytes()).collect::<Result<_, _>>().unwrap_or_default(),
@@ -35,7 +36,8 @@ pub(super) fn authorities(ca: Option<&str>, variables: &Variables<'_>) -> Result
 /// With no authorities, it trusts no server.
 pub(super) fn config(authorities: Vec<CertificateDer<'static>>) -> Result<ClientConfig> {
     let invalid = |why: String| Error::new(Reason::InvalidSpec, format!("mapper.http cannot use TLS: {why}"));
-    let (provider, mut roots) = (Arc::new(rustls::crypto::aws_lc_rs::default_provider()), RootCertStore::empty());
+    let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
+    let mut roots = RootCertStore::empty();
     let builder = ClientConfig::builder_with_provider(provider.clone()).with_safe_default_protocol_versions();
     let builder = builder.map_err(|error| invalid(error.to_string()))?;
     if authorities.is_empty() {

@@ -58,7 +58,8 @@ impl<'a> Frame<'a> {
     }
 
     pub fn reply(&self) -> Result<Reply<'a>> {
-        let (count, body) = (u32::from_le_bytes(std::array::from_fn(|index| self.0[1 + index])), &self.0[HEADER..]);
+        let count = u32::from_le_bytes(std::array::from_fn(|index| self.0[1 + index]));
+        let body = &self.0[HEADER..];
         Ok(match self.0[0] {
             b'P' => Reply::Pickles { count: count as usize, body },
             b'A' => Reply::Arrow(body),

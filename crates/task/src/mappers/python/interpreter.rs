@@ -69,7 +69,9 @@ impl Interpreter {
         rustix::io::ioctl_fionbio(&requests, true)
             .and(rustix::io::ioctl_fionbio(&replies, true))
             .map_err(io::Error::from)?;
-        let (outgoing, incoming, launch) = (Default::default(), Vec::new(), launch.clone());
+        let outgoing = Default::default();
+        let incoming = Vec::new();
+        let launch = launch.clone();
         Ok(Self { process, launch, requests, replies, outgoing, incoming, has_greeted: false, function: None })
     }
 
@@ -194,7 +196,8 @@ pub(super) fn listen(all: &mut [Interpreter], heard: Range<usize>, time: Duratio
     }
     for interpreter in &mut all[heard] {
         // A child that it forked may hold the pipe open after it has gone.
-        let (has_exited, read) = (interpreter.process.has_exited()?, interpreter.read()?);
+        let has_exited = interpreter.process.has_exited()?;
+        let read = interpreter.read()?;
         if read.is_none() || has_exited && read == Some(0) {
             return Err(interpreter.failure(reporter));
         }

@@ -60,7 +60,8 @@ impl Encoder {
         bytes: &[Option<&[u8]>],
         row_type: Option<&RowType>,
     ) -> Result<Fit, Refusal> {
-        let (start, shared) = (self.out.len(), self.shared);
+        let start = self.out.len();
+        let shared = self.shared;
         let outcome = match row_type {
             Some(row_type) if row_type.has_nested_decimals => self.transcode(json, &[], &[]).and(Ok(Fit::NeedsText)),
             _ => self.transcode(json, row_type.map_or(&[], |row_type| &row_type.is_decimal), bytes),
@@ -93,7 +94,10 @@ impl Encoder {
 
     /// The number in a column that `is_decimal` goes as a string.
     fn transcode(&mut self, json: &str, is_decimal: &[bool], binaries: &[Option<&[u8]>]) -> Result<Fit, Refusal> {
-        let (bytes, mut at, mut keys, mut fit) = (json.as_bytes(), 0, 0, Fit::Exact);
+        let bytes = json.as_bytes();
+        let mut at = 0;
+        let mut keys = 0;
+        let mut fit = Fit::Exact;
         // For each open list, where its length stands and how many items it has. An open object has `None`.
         let mut open: Vec<Option<(usize, u32)>> = Vec::new();
         let mut is_key = false;

@@ -67,7 +67,8 @@ impl<'a> Metered<'a> {
             Function::AsyncMap => (1, concurrency as usize),
             Function::MapBatch | Function::MapArrow => (batch_size.min(largest_batch) as usize, 1),
         };
-        let (digest, lanes) = (code_digest(&task.stage), (0..interpreters).map(|_| Lane::default()).collect());
+        let digest = code_digest(&task.stage);
+        let lanes = (0..interpreters).map(|_| Lane::default()).collect();
         let reorder = Reorder::new(&task.scratch);
         let takes_batches = matches!(function, Function::MapBatch | Function::MapArrow);
         let starts = meter.journal.clone().filter(|_| takes_batches).map(|journal| {
@@ -92,7 +93,8 @@ impl<'a> Metered<'a> {
     }
 
     pub fn call(&mut self, mut request: Request, all: &mut [Interpreter], results: &mut Results<'_, '_>) -> Result<()> {
-        let (reporter, number) = (&self.task.reporter, self.calls);
+        let reporter = &self.task.reporter;
+        let number = self.calls;
         self.calls += 1;
         let key = match self.meter.journal {
             Some(_) => self.key_of(&request)?,
@@ -191,7 +193,8 @@ impl<'a> Metered<'a> {
             };
             lane.frames.extend_from_slice(&frame);
             if let Some(number) = number {
-                let (call, frames) = (lane.open.remove(&number).ok_or_else(garbled)?, std::mem::take(&mut lane.frames));
+                let call = lane.open.remove(&number).ok_or_else(garbled)?;
+                let frames = std::mem::take(&mut lane.frames);
                 if let Some(journal) = self.meter.journal.as_ref().filter(|_| !has_bad_record(&frames)) {
                     if let Some(start) = call.request.start {
                         save_length(&**journal, &start.key, call.request.count);

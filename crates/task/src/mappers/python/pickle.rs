@@ -212,7 +212,8 @@ impl Printer {
         }
         // From the last, since quoting a key moves all that follows it.
         for index in (first..self.starts.len()).rev() {
-            let (start, is_value) = (self.starts[index], (index - first) % 2 == 1);
+            let start = self.starts[index];
+            let is_value = (index - first) % 2 == 1;
             self.text[start] = if closer == b'}' && is_value { b':' } else { b',' };
             if closer == b'}' && !is_value && self.text[start + 1] != b'"' {
                 let key = start + 1..*self.starts.get(index + 1).ok_or_else(garbled)?;
@@ -282,7 +283,8 @@ impl Printer {
 
     /// Puts the one argument in the place of the function at `function`. Only an empty `bytearray` has none.
     fn call(&mut self, function: usize) -> Result<()> {
-        let (start, arguments) = (self.starts[function], self.starts.pop().ok_or_else(garbled)?);
+        let start = self.starts[function];
+        let arguments = self.starts.pop().ok_or_else(garbled)?;
         let is_bytes = self.bytes.pop_if(|index| *index > function).is_some();
         self.text.pop();
         self.text.drain(start + 1..(arguments + 2).min(self.text.len()));

@@ -183,7 +183,8 @@ impl Request {
 
     /// The key and the JSON of a row.
     fn typed_row(&self, mut index: usize) -> (String, Vec<u8>) {
-        let (start, number) = (self.first_row.0, self.first_row.1 + index as u64);
+        let start = self.first_row.0;
+        let number = self.first_row.1 + index as u64;
         let mut json = Vec::new();
         for rows in &self.rows {
             if index < rows.num_rows() {

@@ -216,7 +216,8 @@ impl<'a, 'w> Session<'a, 'w> {
             let most = (batch_size - self.next.count % batch_size).min(rows.num_rows() - start);
             let length = self.starts().map_or(Ok(most), |starts| starts.rows_before_next(origin, row, most))?;
             self.next.push_rows(origin, rows.slice(start, length), row, length * row_size);
-            (start, self.rows_of_piece) = (start + length, self.rows_of_piece + length as u64);
+            start += length;
+            self.rows_of_piece += length as u64;
             let is_full = self.metered.is_some() || self.next.size() >= ROWS_REQUEST || self.next.count >= self.share();
             if self.next.count.is_multiple_of(batch_size) && is_full {
                 self.send()?;

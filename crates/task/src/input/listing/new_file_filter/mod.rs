@@ -104,7 +104,8 @@ impl NewFileFilter {
 
     /// Takes a file that the job's path of this place has matched.
     pub(super) fn add(&self, path: usize, folder_url: &str, name: &str, object: &Object) {
-        let (file, mut batch) = (File::new(folder_url, name, object), lock(&self.batch));
+        let file = File::new(folder_url, name, object);
+        let mut batch = lock(&self.batch);
         batch.is_unsorted |= batch.files.last().is_some_and(|last| last.file.name() > file.name());
         batch.files.push(Candidate { file, path: path as u32, state: State::New });
     }
@@ -128,7 +129,8 @@ impl NewFileFilter {
         let partial = done.history.partial.iter().filter(|_| !done.follows_another_job);
         let vanished = partial.cloned().collect();
         let mut news = NewFiles { vanished, in_gaps: self.files_in_gaps().await?, ..NewFiles::default() };
-        let (mut sifting, mut reserved) = (None::<AbortOnDropHandle<Result<NewFiles>>>, 0);
+        let mut sifting = None::<AbortOnDropHandle<Result<NewFiles>>>;
+        let mut reserved = 0;
         *lock(&self.batch) = Batch::default();
         let mut ended = None;
         loop {
@@ -154,7 +156,8 @@ impl NewFileFilter {
                 self.check_vanished(&news.vanished)?;
                 return Ok((all, news));
             }
-            let (batch, so_far) = (std::mem::take(&mut *lock(&self.batch)).files, std::mem::take(&mut news));
+            let batch = std::mem::take(&mut *lock(&self.batch)).files;
+            let so_far = std::mem::take(&mut news);
             sifting = Some(AbortOnDropHandle::new(tokio::spawn(self.rules.clone().filter(batch, so_far))));
         }
     }
@@ -207,7 +210,8 @@ impl Rules {
         sort_by_url(&mut batch);
         let urls: Vec<&str> = batch.iter().map(|candidate| candidate.file.name()).collect();
         news.vanished.retain(|url| urls.binary_search(&url.as_str()).is_err());
-        let (mut states, mut refusal) = (vec![State::New; batch.len()], None);
+        let mut states = vec![State::New; batch.len()];
+        let mut refusal = None;
         let judge = |place: usize, mapped| match self.judge(&batch[place].file, mapped, &mut news) {
             Ok(state) => states[place] = state,
             Err(error) => drop(refusal.get_or_insert(error)),

@@ -52,7 +52,9 @@ impl Search<'_> {
     /// Reads the starts of the `new` files. Returns the pairs, and what [`mapjob_commit::Increment::first_records`] holds.
     pub async fn by_first_records(&mut self, new: Vec<(usize, &File)>) -> Result<(Vec<Pair>, Vec<(u64, u64)>)> {
         let known = if new.is_empty() { Vec::new() } else { self.mapped_starts().await? };
-        let (new, stores, openings) = (&new, self.stores, &self.openings);
+        let new = &new;
+        let stores = self.stores;
+        let openings = &self.openings;
         let read = |at: usize| async move {
             let file = new[at].1;
             let stored = StoredFile::at(stores, file.name(), file.size, file.etag()).await?;

@@ -216,7 +216,8 @@ impl<'a, 'w> Session<'a, 'w> {
 
     /// Takes the answers that have come, and waits for more as long as `must_wait` holds.
     fn take_answers(&mut self, must_wait: impl Fn(&Self) -> bool) -> Result<()> {
-        let (reporter, mut wait) = (&self.task.reporter, Duration::ZERO);
+        let reporter = &self.task.reporter;
+        let mut wait = Duration::ZERO;
         loop {
             reporter.check()?;
             if let Some((batch, outcome)) = self.dispatcher.next(std::mem::take(&mut wait))? {
