@@ -120,8 +120,8 @@ fn generated_jobs_give_the_same_by_the_typed_path_and_through_text() {
                 // Typed values cannot pass from one function to another.
                 stages.dedup_by(|one, other| one.get("python").and(other.get("python")).is_some());
                 let typed = json!({"input": input, "mappers": stages});
-                // A function gets Python's own values only from the input itself.
-                let first = usize::from(stages.first().is_some_and(|stage| stage.get("python").is_some()));
+                // After text, a function would not get Python's own values.
+                let first = stages.iter().position(|stage| stage.get("python").is_some()).map_or(0, |place| place + 1);
                 let by_text = [&stages[..first], &cat, &stages[first..], &cat].concat();
                 let expected = sources.output(&json!({"input": input, "mappers": by_text}), sink);
                 assert!(!expected.is_empty(), "{typed} gave nothing");

@@ -83,3 +83,68 @@ fn no_value_changes_on_its_way_from_one_function_to_the_next() {
     let floats = "import numpy\ndef map(row): return {'v': numpy.array([row['id']], 'float32')}";
     assert_eq!(then_repr(floats).output(), "{'v': [0.0]}\n{'v': [1.0]}\n");
 }
+
+#[test]
+fn a_table_keeps_its_types_through_a_filter_that_sees_its_usual_json() {
+    let db = Db::new(Server::Postgres);
+    db.sql(
+        "CREATE TABLE t (id smallint, sum numeric, sums numeric[], grid int[][], at timestamptz, token uuid); INSERT INTO t \
+         SELECT n, n * 1.5, ARRAY[n * 0.5], ARRAY[[n]], to_timestamp(n), md5('')::uuid FROM generate_series(1, 20) AS n",
+    );
+    let tests = [".sum > 9", ".sums[0] == 4", ".grid[0][0] < 3", r#".at >= "1970-01-01T00:00:19+00:00""#];
+    for (number, (test, count)) in tests.into_iter().zip([14, 1, 2, 2]).enumerate() {
+        let mappers = json!([{"jq": "del(.token)"}, {"jq": format!("select({test}) | {{key: .id, sum, at}}")}]);
+        let output = json!({"files": {"path": format!("out{number}"), "format": "parquet"}});
+        let input = Db::spec(json!({"table": "t", "splits": 1}));
+        db.workspace.run(json!({"input": input, "mappers": mappers, "output": output})).assert_succeeded();
+        let script =
+            format!("import pyarrow.parquet as pq\nt = pq.read_table('out{number}')\nprint(*t.schema.types, len(t))");
+        assert_eq!(CURRENT.script(&db.workspace, &script), format!("int16 string timestamp[us, tz=+00:00] {count}\n"));
+    }
+}
+
+#[test]
+fn a_chosen_column_keeps_the_metadata_of_its_field() {
+    let job = Job::new("parquet", json!([{"jq": "select(.a > 0) | {b: .a}"}]));
+    let job = job.with(json!({"output": {"files": {"format": "parquet"}}}));
+    let write = "import os, pyarrow as pa, pyarrow.parquet as pq\nos.mkdir('in')\n\
+                 pq.write_table(pa.table([[1]], pa.schema([pa.field('a', 'int8', metadata={'unit': 'kg'})])), 'in/a.parquet')";
+    CURRENT.script(&job.workspace, write);
+    job.run().assert_succeeded();
+    let read =
+        "import pyarrow.parquet as pq\nprint(pq.read_schema('out/part-00000.parquet').field('b').metadata[b'unit'])";
+    assert_eq!(CURRENT.script(&job.workspace, read), "b'kg'\n");
+}
+
+#[test]
+fn bytes_and_vectors_of_a_function_reach_parquet_alike_with_and_without_text() {
+    let source = r#"
+import numpy
+def map(row):
+    n = row['id']
+    vector = numpy.array([n / 3, float('nan'), -0.0][:n % 4], 'float32')
+    if n % 7 == 0:
+        yield {'id': n}
+        yield '{"id": -1}\n{"id": -2}'
+    yield {'vector': vector if n != ODD else [1.5], 'id': n, 'data': bytes([6, 10, n]) * (n % 3) if n % 5 else None}
+"#;
+    let columns = [("data", "binary"), ("id", "int32"), ("vector", "list<float32>")];
+    let schema = columns.map(|(name, kind)| json!({"name": name, "type": kind}));
+    for odd in [0, 50] {
+        // A job that allows bad records takes each result as a line.
+        let [typed, by_text] = [0, 1].map(|max| {
+            let job = Job::new("jsonl", json!([python_with_arrow(&source.replace("ODD", &odd.to_string()))]))
+                .file("a", super::rows(1..99))
+                .with(
+                    json!({"output": {"files": {"format": "parquet", "schema": schema}}, "badRecords": {"max": max}}),
+                );
+            job.run().assert_succeeded();
+            CURRENT.script(&job.workspace, "import pyarrow.parquet as pq\nprint(pq.read_table('out').to_pylist())")
+        });
+        assert_eq!(typed, by_text);
+        assert!(
+            typed.contains(r"{'data': b'\x06\n\x02\x06\n\x02', 'id': 2, 'vector': [0.6666666865348816, nan]}"),
+            "{typed}"
+        );
+    }
+}

@@ -148,12 +148,12 @@ fn every_type_is_copied_from_table_to_table_on_its_own() {
     let cases = [POSTGRES, POSTGRES_JSON_ONLY].concat();
     fill(&db, &cases);
     // One column of a type that goes as text would take the others with it.
-    for place in 0..cases.len() {
+    for (place, case) in cases.iter().enumerate() {
         let query = format!("SELECT id, c{place} FROM t");
         let output = json!({"database": {"secretName": "db", "table": "copy"}, "ifExists": "Append"});
         db.workspace.run(json!({"input": Db::spec(json!({"query": query})), "output": output})).assert_succeeded();
         let copied = db.sql(&format!("WITH gone AS (DELETE FROM copy RETURNING *) SELECT id, c{place} FROM gone"));
-        assert_eq!(copied, db.sql(&query), "{:?}", cases[place]);
+        assert_eq!(copied, db.sql(&query), "{case:?}");
     }
 }
 

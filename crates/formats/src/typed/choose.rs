@@ -2,13 +2,15 @@
 
 use std::sync::Arc;
 
-use arrow_array::{RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
-use arrow_schema::{ArrowError, Field, Fields, Schema};
+use arrow_array::cast::AsArray;
+use arrow_array::{Array, ArrayRef, ListArray, RecordBatch, RecordBatchOptions, UInt32Array, new_null_array};
+use arrow_schema::{ArrowError, DataType, Field, Fields, Schema};
 use mapjob_model::{ColumnStep, Error, InputColumns, Reason, Result, clip_end};
 
 use super::unite::united_schema;
 use crate::error::bad_output;
 use crate::json::row_encoder;
+use crate::{Mark, ValueType};
 
 pub fn column_names(rows: &RecordBatch) -> impl Iterator<Item = &str> {
     rows.schema_ref().fields().iter().map(|field| field.name().as_str())
@@ -25,6 +27,31 @@ pub fn some_as_json(rows: &RecordBatch, wanted: &[u32], lines: &mut Vec<u8>) -> 
         lines.push(b'\n');
     }
     Ok(())
+}
+
+/// The rows, marked so that their JSON is of this type. A table's decimals and arrays that Arrow lacks are text in them.
+pub fn as_of_type(rows: &RecordBatch, row_type: &ValueType) -> Result<RecordBatch> {
+    fn mark(field: &Field, array: &ArrayRef, kind: &ValueType) -> (Field, ArrayRef) {
+        match (field.data_type(), kind) {
+            (DataType::Utf8, ValueType::Decimal | ValueType::List(_)) => (Mark::Json.on(field.clone()), array.clone()),
+            (DataType::List(item), ValueType::List(kind)) => {
+                let (_, offsets, values, nulls) = array.as_list::<i32>().clone().into_parts();
+                let (item, values) = mark(item, &values, kind);
+                let list = ListArray::new(item.into(), offsets, values, nulls);
+                (field.clone().with_data_type(list.data_type().clone()), Arc::new(list))
+            }
+            _ => (field.clone(), array.clone()),
+        }
+    }
+    let column = |(field, array): (&Arc<Field>, &ArrayRef)| {
+        let kind = row_type.columns().iter().find(|(name, _)| name == field.name());
+        mark(field, array, kind.map_or(&ValueType::Plain, |(_, kind)| kind))
+    };
+    if !row_type.holds(|kind| matches!(kind, ValueType::Decimal | ValueType::List(_))) || rows.num_columns() == 0 {
+        return Ok(rows.clone());
+    }
+    let (fields, columns): (Vec<_>, _) = rows.schema_ref().fields().iter().zip(rows.columns()).map(column).unzip();
+    RecordBatch::try_new(Arc::new(Schema::new(fields)), columns).map_err(failed)
 }
 
 /// The rows at these places, which are in order and may repeat.

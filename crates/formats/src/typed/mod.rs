@@ -1,5 +1,6 @@
 //! Work on typed rows, which are Arrow's.
 
+mod attached;
 mod builder;
 mod choose;
 mod columns;
@@ -9,7 +10,10 @@ mod results;
 mod unite;
 mod with_bytes;
 
-pub use self::choose::{add_absent_columns, choose, column_names, project, some_as_json, take_rows, united_columns};
+pub use self::attached::{AttachedColumns, Attachment};
+pub use self::choose::{
+    add_absent_columns, as_of_type, choose, column_names, project, some_as_json, take_rows, united_columns,
+};
 #[cfg(feature = "parquet")]
 pub(crate) use self::columns::plain_size;
 pub use self::columns::{integers, size_of};

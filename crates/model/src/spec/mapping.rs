@@ -1,6 +1,6 @@
 //! What a job's mappers mean for the job as a whole: for its plan, its pods and its ledger.
 
-use super::{FileInput, FileOutput, Format, Http, MapJobSpec, Mapper, Object, Protocol};
+use super::{FileInput, Format, Http, MapJobSpec, Mapper, Object, Protocol};
 
 impl MapJobSpec {
     pub const MOST_MAPPERS: usize = 8;
@@ -58,19 +58,20 @@ impl MapJobSpec {
         self.input.files.as_ref().is_some_and(|files| files.format == Format::File)
     }
 
-    /// Whether CSV or Parquet parts take their columns from input files, which built-in mappers may only choose from.
+    /// Whether CSV or Parquet parts take their columns from the input, which built-in mappers may only choose from.
     pub fn keeps_input_columns(&self) -> bool {
-        let has_columns = matches!(self.output_format(), Some(Format::Csv | Format::Parquet));
-        let is_undeclared = self.output.files.as_ref().is_some_and(|files| files.schema.is_empty());
+        let are_on_offer = match self.output_format() {
+            Some(Format::Parquet) if self.input.database.is_some() => true,
+            Some(Format::Csv | Format::Parquet) => self.input.files.as_ref().is_some_and(FileInput::has_columns),
+            _ => false,
+        };
         let chooses = self.all_mappers().iter().all(|own| matches!(own.kind(), None | Some("jq" | "grep")));
-        has_columns && is_undeclared && chooses && self.input.files.as_ref().is_some_and(FileInput::has_columns)
+        are_on_offer && chooses && self.output.declared_columns().is_empty()
     }
 
     /// Whether Parquet parts take their types from the input.
     pub fn keeps_input_types(&self) -> bool {
-        let is_undeclared = |files: &FileOutput| files.format == Some(Format::Parquet) && files.schema.is_empty();
-        let copies_a_table = self.input.files.is_none() && self.input.custom.is_none() && self.passes_through();
-        self.output.files.as_ref().is_some_and(is_undeclared) && (copies_a_table || self.keeps_input_columns())
+        self.output_format() == Some(Format::Parquet) && self.keeps_input_columns()
     }
 
     /// Whether no mapper is named. `mapper` may still hold what concerns the pod.

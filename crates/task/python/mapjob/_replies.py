@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import struct
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
@@ -14,7 +15,7 @@ from mapjob._failures import BadResult, Fatal, check_blame, describe
 from mapjob._health import Health
 from mapjob._inferring import IS_INFERRING, outline
 from mapjob._settings import Settings
-from mapjob._values import Pickler, PlainPickler, without_missing
+from mapjob._values import MARKERS, Pickler, PlainPickler, attached, raw_floats, without_missing
 
 # What has been gathered is sent when it is this large or this old, so that progress shows.
 FRAME_SIZE = 128 << 10
@@ -24,6 +25,8 @@ MOST_HELD = 256 << 20
 # It follows the results of a record. No pickle starts with it.
 END_OF_RECORD = b"\n"
 LARGEST_COUNT = 2**63 - 1
+# The number of its marker, the place of its column, and its length.
+ATTACHMENT = struct.Struct("<BII")
 
 
 class Results:
@@ -53,10 +56,24 @@ class Results:
             raise BadResult(f"a result is None, a str, a dict, or a list or generator of those, and not {kind}")
 
     def add_row(self, row: dict[Any, Any]) -> None:
+        if self.settings.attached:
+            row = self.attach(row)
         # Where the output has types, they tell what a NaN stands for.
         self.dump(without_missing(row) if "pandas" in sys.modules and not self.settings.output_has_types else row)
         if IS_INFERRING and (marks := outline(row)):
             self.dump(marks)
+
+    def attach(self, row: dict[Any, Any]) -> dict[Any, Any]:
+        """Writes the values that need no pickle, and returns the row without them."""
+        rest = row.copy()
+        for name in filter(self.settings.attached.__contains__, row):
+            place, has_floats = self.settings.attached[name]
+            raw = raw_floats(row[name]) if has_floats else row[name]
+            if type(raw) is bytes:
+                self.body.write(ATTACHMENT.pack(MARKERS.index(attached) + 1, place, len(raw)))
+                self.body.write(raw)
+                rest[name] = attached
+        return rest
 
     def note_growth(self) -> None:
         if self.body.tell() > MOST_HELD:

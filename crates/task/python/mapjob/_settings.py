@@ -23,6 +23,8 @@ class Settings(NamedTuple):
     writes_typed_rows: bool
     # Whether the output is a table, or has a declared schema.
     output_has_types: bool
+    # The columns whose values need no pickle, each with its place and whether it holds floats in place of bytes.
+    attached: dict[str, tuple[int, bool]]
     allows_bad_records: bool
     # Whether each request is one call, as with a rate limit or a journal.
     is_metered: bool

@@ -71,8 +71,12 @@ def as_utc_time(state: bytes) -> None:
     """The same for a datetime in UTC."""
 
 
+def attached() -> None:
+    """It is itself the value. What it stands for has been written before the pickle."""
+
+
 # In the order of their numbers, from 1.
-MARKERS = (as_digits, as_float32, as_it_is, as_local_time, as_utc_time)
+MARKERS = (as_digits, as_float32, as_it_is, as_local_time, as_utc_time, attached)
 PICKLED_AS_THEY_ARE = {type(None), bool, int, float, str, bytes, list, tuple, dict}
 TIMES = {datetime.time, datetime.datetime, datetime.timedelta}
 
@@ -136,6 +140,12 @@ def without_missing(row: dict[Any, Any]) -> dict[Any, Any]:
     """pandas has `numpy.nan` itself in the place of a missing string. A column of floats gives other objects."""
     missing = getattr(sys.modules.get("numpy"), "nan", None)
     return {key: None if value is missing else value for key, value in row.items()}
+
+
+def raw_floats(value: Any) -> bytes | None:
+    """The bytes of a NumPy vector of float32."""
+    is_array = type(value) is getattr(sys.modules.get("numpy"), "ndarray", None)
+    return value.tobytes() if is_array and value.ndim == 1 and value.dtype.str == "<f4" else None
 
 
 def reduce_decimal(value: Any) -> Reduction:

@@ -2,7 +2,7 @@
 
 use mapjob_formats::typed;
 use mapjob_mapper::internal::Places;
-use mapjob_mapper::{Block, Input, Keys, Origin, Output, RecordBatch};
+use mapjob_mapper::{Block, Input, Keys, Origin, Output, RecordBatch, ValueType};
 use mapjob_model::{Error, Reason, Result};
 
 use super::places::places_of_rows;
@@ -31,6 +31,7 @@ pub(super) fn run(
     output: &mut Output<'_>,
 ) -> Result<()> {
     while input.next_origin()?.is_some() {
+        let row_type = input.row_type().unwrap_or(ValueType::Plain);
         input.read_with_keys(|origin, block, keys| {
             let Block::Rows(rows) = block else {
                 return Err(Error::new(
@@ -38,7 +39,7 @@ pub(super) fn run(
                     "the input has no types to keep; declare `output.files.schema`",
                 ));
             };
-            let kept = chooser.choose_rows(origin, &rows, keys, output)?;
+            let kept = chooser.choose_rows(origin, &typed::as_of_type(&rows, &row_type)?, keys, output)?;
             let mut rows = typed::take_rows(&rows, kept.clone())?;
             if let Some(united) = united {
                 rows = typed::add_absent_columns(&rows, united)?;

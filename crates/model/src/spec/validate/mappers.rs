@@ -56,7 +56,8 @@ pub(super) fn makes_own_rows() -> Condition {
 
 /// The mappers may do no more than choose among the input's rows and columns. Planning finds out whether a filter does.
 pub(super) fn may_choose() -> Condition {
-    any(Set("mapper.jq") | Set("mapper.grep")) & !makes_own_rows() & reads_columns()
+    let filters_a_table = Set("input.database") & writes("parquet") & !any(Set("mapper.grep"));
+    any(Set("mapper.jq") | Set("mapper.grep")) & !makes_own_rows() & (reads_columns() | filters_a_table)
 }
 
 /// Those that speak of `mapper` alone, and so hold for each entry of `mappers` too.

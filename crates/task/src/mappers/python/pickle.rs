@@ -7,6 +7,7 @@ use std::collections::HashMap;
 use std::io::Write;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use mapjob_formats::typed::Attachment;
 use mapjob_model::{Error, Reason, Result};
 use mapjob_text::json::{Spelling, write_escaped, write_float, write_string};
 use num_bigint::BigInt;
@@ -23,6 +24,8 @@ const AS_FLOAT32: u8 = 2;
 const AS_IT_IS: u8 = 3;
 const AS_LOCAL_TIME: u8 = 4;
 const AS_UTC_TIME: u8 = 5;
+/// It stands in a line for a value that came before its pickle, with its column and its length.
+const ATTACHED: u8 = 6;
 
 /// A pickle is a program for a stack machine. Here the stack holds JSON text, side by side.
 #[derive(Default)]
@@ -89,11 +92,28 @@ impl Printer {
 
     /// Appends a line for each dict and each str of `pickles`. A str may hold several lines, and may end its last.
     /// It stops at the mark that ends a record's results, and returns what follows that.
-    pub(super) fn print<'a>(&mut self, pickles: &'a [u8], lines: &mut Vec<u8>) -> Result<Option<&'a [u8]>> {
+    ///
+    /// With `attachments`, the lines are not whole until [`fill_in`] has had them.
+    pub(super) fn print<'a>(
+        &mut self,
+        pickles: &'a [u8],
+        lines: &mut Vec<u8>,
+        attachments: &mut Vec<Attachment<'a>>,
+    ) -> Result<Option<&'a [u8]>> {
         let mut cursor = Cursor(pickles);
+        let mut counted = 0;
         while let [first, rest @ ..] = cursor.0 {
             if *first == END_OF_RECORD {
                 return Ok(Some(rest));
+            }
+            if *first == ATTACHED {
+                let [_, column @ ..] = cursor.array::<5>()?;
+                let passed = memchr::memchr_iter(b'\n', &lines[counted..]).count();
+                let row = attachments.last().map_or(0, |last| last.row) + passed;
+                counted = lines.len();
+                let bytes = cursor.after_four_byte_length()?;
+                attachments.push(Attachment { row, column: u32::from_le_bytes(column) as usize, bytes });
+                continue;
             }
             if let Some(rest) = cursor.0.strip_prefix(b"\x80\x03X") {
                 cursor.0 = rest;
@@ -187,16 +207,7 @@ impl Printer {
     fn push_bytes(&mut self, bytes: &[u8]) {
         let is_array = self.is_argument_of(AS_FLOAT32);
         self.bytes.extend((!is_array).then_some(self.starts.len()));
-        let out = self.push();
-        if !is_array {
-            return write_string(out, BASE64_STANDARD.encode(bytes).as_bytes(), Spelling::Files);
-        }
-        out.push(b'[');
-        for (index, float) in bytes.as_chunks().0.iter().enumerate() {
-            out.extend((index > 0).then_some(b','));
-            write_float(out, f32::from_le_bytes(*float));
-        }
-        out.push(b']');
+        write_bytes(self.push(), bytes, is_array);
     }
 
     /// Moves the values from `first` on into the list or dict below them.
@@ -295,6 +306,39 @@ impl Printer {
         self.bytes.extend((is_bytes || is_empty_bytes).then_some(function));
         Ok(())
     }
+}
+
+/// The lines, with what `write` gives in the place of each attachment.
+pub(super) fn fill_in(
+    lines: &[u8],
+    attachments: &[Attachment<'_>],
+    write: impl Fn(&mut Vec<u8>, &Attachment<'_>),
+) -> Vec<u8> {
+    let mut filled = Vec::with_capacity(lines.len());
+    let mut attachments = attachments.iter().peekable();
+    for (row, mut line) in lines.split_inclusive(|byte| *byte == b'\n').enumerate() {
+        while let Some(attachment) = attachments.next_if(|next| next.row == row)
+            && let Some(at) = memchr::memchr(ATTACHED, line)
+        {
+            filled.extend_from_slice(&line[..at]);
+            write(&mut filled, attachment);
+            line = &line[at + 1..];
+        }
+        filled.extend_from_slice(line);
+    }
+    filled
+}
+
+pub(super) fn write_bytes(out: &mut Vec<u8>, bytes: &[u8], are_floats: bool) {
+    if !are_floats {
+        return write_string(out, BASE64_STANDARD.encode(bytes).as_bytes(), Spelling::Files);
+    }
+    out.push(b'[');
+    for (index, float) in bytes.as_chunks().0.iter().enumerate() {
+        out.extend((index > 0).then_some(b','));
+        write_float(out, f32::from_le_bytes(*float));
+    }
+    out.push(b']');
 }
 
 fn is_utf8(text: &[u8]) -> bool {

@@ -1,5 +1,6 @@
 //! What an attempt does with Python's replies: rows for the output, counters, and bad records.
 
+use mapjob_formats::typed::{AttachedColumns, Attachment};
 use mapjob_mapper::internal::{Demand, FirstFailures, Place, RecordKind};
 use mapjob_mapper::{Output, Records, TaskContext, ValueType};
 use mapjob_model::spec::Column;
@@ -7,8 +8,9 @@ use mapjob_model::{Error, Reason, Result};
 
 use super::frame::{Message, Reply, garbled};
 use super::interpreter::count;
-use super::pickle::{Holds, Printer};
+use super::pickle::{Holds, Printer, fill_in, write_bytes};
 use super::request::Request;
+use super::shim::attached_columns;
 use super::typed_rows::TypedRows;
 
 pub(super) struct Results<'a, 'w> {
@@ -22,6 +24,7 @@ pub(super) struct Results<'a, 'w> {
     printer: Printer,
     lines: Vec<u8>,
     typed_rows: TypedRows,
+    attached: Option<AttachedColumns>,
 }
 
 impl<'a, 'w> Results<'a, 'w> {
@@ -37,6 +40,7 @@ impl<'a, 'w> Results<'a, 'w> {
             printer,
             lines: Vec::new(),
             typed_rows,
+            attached: attached_columns(&task.stage),
         }
     }
 
@@ -75,9 +79,10 @@ impl<'a, 'w> Results<'a, 'w> {
                 let mut marks = 0;
                 while let Some(pickles @ [_, ..]) = rest {
                     self.lines.clear();
-                    rest = self.printer.print(pickles, &mut self.lines)?;
+                    let mut attachments = Vec::new();
+                    rest = self.printer.print(pickles, &mut self.lines, &mut attachments)?;
                     place(marks).map(|place| self.output.set_place(place)).transpose()?;
-                    self.output.write_lines(&self.lines, Records::numbered(&self.lines, 0).count)?;
+                    self.write_lines(&attachments)?;
                     marks += 1;
                 }
                 Ok(())
@@ -89,6 +94,19 @@ impl<'a, 'w> Results<'a, 'w> {
             }
             Reply::Message(_) | Reply::EndOfRequest(_) => Ok(()),
         }
+    }
+
+    fn write_lines(&mut self, attachments: &[Attachment<'_>]) -> Result<()> {
+        if let Some(columns) = self.attached.as_ref().filter(|_| !attachments.is_empty()) {
+            let nulls = fill_in(&self.lines, attachments, |line, _| line.extend_from_slice(b"null"));
+            if let Some(rows) = self.output.columns().and_then(|_| columns.rows(&nulls, attachments)) {
+                return self.output.write_rows_of_place(&rows);
+            }
+            let has_floats = |column| columns.takers().any(|(_, place, has_floats)| place == column && has_floats);
+            self.lines =
+                fill_in(&self.lines, attachments, |line, one| write_bytes(line, one.bytes, has_floats(one.column)));
+        }
+        self.output.write_lines(&self.lines, Records::numbered(&self.lines, 0).count)
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {

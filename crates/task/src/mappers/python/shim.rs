@@ -1,11 +1,13 @@
 //! The program that an interpreter runs, written out with the job's settings.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
+use mapjob_formats::typed::AttachedColumns;
 use mapjob_mapper::TaskContext;
-use mapjob_mapper::internal::{Stage, lock};
+use mapjob_mapper::internal::{Demand, Stage, lock};
 use mapjob_model::spec::Python;
 use mapjob_model::{Error, Result};
 use serde_json::json;
@@ -56,6 +58,12 @@ pub(super) fn marks_records(stage: &Stage) -> bool {
     stage.gives.needs_keys && !is_metered(stage)
 }
 
+/// Set if bytes and arrays of floats may come beside a result's pickle, for a writer that takes them as they are.
+pub(super) fn attached_columns(stage: &Stage) -> Option<AttachedColumns> {
+    let Demand { declared, makes_cells, needs_keys, .. } = &stage.gives;
+    AttachedColumns::of(declared).filter(|_| !makes_cells && !needs_keys && !is_metered(stage))
+}
+
 pub(super) struct Shim {
     python: Python,
     scratch: PathBuf,
@@ -89,7 +97,10 @@ impl Shim {
         fs::create_dir(folder.path().join("mapjob"))?;
         FILES.iter().try_for_each(|(name, text)| fs::write(folder.path().join(name), text))?;
         python.source.iter().try_for_each(|source| fs::write(folder.path().join("mapper.py"), source))?;
+        let attached = attached_columns(stage);
+        let takers = attached.iter().flat_map(AttachedColumns::takers);
         let settings = json!({
+            "attached": BTreeMap::from_iter(takers.map(|(name, place, has_floats)| (name, (place, has_floats)))),
             "file": python.file,
             "requirements": python.requirements,
             "batch_size": python.batch_size,
