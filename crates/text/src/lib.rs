@@ -3,6 +3,7 @@
 pub mod ascii;
 pub mod json;
 mod key_cache;
+pub mod scan;
 pub mod time;
 
 pub use key_cache::KeyCache;

@@ -76,6 +76,12 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    /// One for the stage is well within MySQL's smallest usual `max_allowed_packet`. Each COPY into a table costs the
+    /// server more to start.
+    pub fn is_full(&self) -> bool {
+        self.rows.len() >= if self.target.direct.is_some() { 4 << 20 } else { 1 << 20 }
+    }
+
     /// These rows, as a batch of their own would have them.
     pub fn text_of(&self, rows: Range<usize>) -> Vec<u8> {
         let start = rows.start.checked_sub(1).map_or(0, |before| self.ends[before]);

@@ -29,8 +29,6 @@ use crate::sql_type::SqlType;
 use crate::table::Table;
 use crate::{postgres, values};
 
-/// Well within MySQL's smallest usual `max_allowed_packet`.
-const BATCH_SIZE: usize = 1 << 20;
 /// Splits that update the same rows in another order deadlock, and the loser need not run its mapper again.
 pub(super) const DEADLOCK_TRIES: u32 = 5;
 /// How long to spend on finding the record that a constraint refused.
@@ -213,7 +211,7 @@ impl TableWriter {
             State::Failed(error) => Err(error),
             State::Loading(task, batch) => match self.runtime.block_on(task).map_err(|_| lost)? {
                 (mut session, loaded) if self.misfits.are_allowed() => {
-                    self.sift(&mut session, batch, loaded)?;
+                    self.leave_out_misfits(&mut session, batch, loaded)?;
                     Ok(session)
                 }
                 (session, Ok(())) => Ok(session),
@@ -223,7 +221,7 @@ impl TableWriter {
     }
 
     /// Leaves the stage with just those records of a batch that fit.
-    fn sift(&mut self, session: &mut Session, mut batch: Batch, loaded: Outcome<()>) -> Outcome<()> {
+    fn leave_out_misfits(&mut self, session: &mut Session, mut batch: Batch, loaded: Outcome<()>) -> Outcome<()> {
         let is_in_place = matches!(self.guard, Some((Guard::InPlace { .. }, _)));
         let on_conflict = self.output.0.on_conflict;
         let mut search = MisfitSearch { session, staged: &mut self.batcher, misfits: &mut self.misfits };
@@ -269,7 +267,7 @@ impl RecordWriter for TableWriter {
                     writer.send_batch()?;
                 }
                 start = end + 1;
-                if writer.batcher.batch.rows.len() >= BATCH_SIZE {
+                if writer.batcher.batch.is_full() {
                     writer.send_batch()?;
                 }
             }
@@ -294,7 +292,7 @@ impl RecordWriter for TableWriter {
             match self.batcher.push_rows(rows) {
                 None => return mapjob_formats::rows_as_json(rows, |lines, _| self.write_lines(lines)),
                 Some(false) => self.attempt(Self::send_batch)?,
-                Some(true) if self.batcher.batch.rows.len() >= BATCH_SIZE => return self.attempt(Self::send_batch),
+                Some(true) if self.batcher.batch.is_full() => return self.attempt(Self::send_batch),
                 Some(true) => break,
             }
         }

@@ -10,8 +10,6 @@ use mapjob_text::time::{SECONDS_A_DAY, write_date, write_digits, write_time};
 use crate::sql_type::SqlType;
 use crate::values::Row;
 
-/// A stream starts with this, 4 bytes of flags and the length of an extension that is always empty.
-const SIGNATURE: &[u8] = b"PGCOPY\n\xff\r\n\0";
 pub(super) const MICROS_A_DAY: i64 = SECONDS_A_DAY * 1_000_000;
 /// PostgreSQL counts from the year 2000.
 pub(super) const EPOCH_DAYS: i64 = 10_957;
@@ -24,14 +22,12 @@ pub(super) fn decodes(kind: &SqlType) -> bool {
     kind.is_integer() || matches!(kind, Bool | Decimal(_) | Date | Timestamp | TimestampTz | Uuid | Bytes)
 }
 
-/// Makes a whole stream of the rows.
-pub(super) fn stream_of(rows: &[u8]) -> Vec<u8> {
-    [SIGNATURE, &[0; 8], rows, &[0xff; 2]].concat()
-}
+/// What a stream has before its rows, and after them.
+pub(super) const STREAM: [&[u8]; 2] = [b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", b"\xff\xff"];
 
 /// Finds the fields of one message, which holds one row or the end. `None` means that it is malformed.
 pub(super) fn read_fields<'m>(message: &'m [u8], fields: &mut Vec<Option<&'m [u8]>>) -> Option<bool> {
-    let message = message.strip_prefix(SIGNATURE).map_or(Some(message), |rest| rest.get(8..))?;
+    let message = message.strip_prefix(STREAM[0]).unwrap_or(message);
     let (count, mut rest) = message.split_first_chunk()?;
     let Ok(count) = usize::try_from(i16::from_be_bytes(*count)) else { return Some(false) };
     for _ in 0..count {

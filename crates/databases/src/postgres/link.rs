@@ -20,6 +20,9 @@ use crate::reply::{Cells, PAUSE, Reply, RowSink, Target};
 use crate::sql_type::SqlType;
 use crate::values::Row;
 
+/// The server holds a whole message before it reads a row, and maps fresh memory for a large one.
+const MESSAGE_SIZE: usize = 60 << 10;
+
 pub(crate) struct Link {
     client: Client,
     /// The task that owns the socket. It ends by itself once the client is dropped and nothing is under way.
@@ -98,11 +101,16 @@ impl Link {
 
     pub async fn load(&self, target: &Target, rows: Vec<u8>) -> Outcome<()> {
         let copy = if target.direct.is_some() { super::DIRECT_COPY } else { "COPY" };
-        let (format, rows) = if target.is_binary { ("binary", binary::stream_of(&rows)) } else { ("text", rows) };
+        let (format, [head, tail]) = if target.is_binary { ("binary", binary::STREAM) } else { ("text", [&[][..]; 2]) };
+        let mut rows = Bytes::from(rows);
         let load = async {
             let mut sink =
                 pin!(self.client.copy_in(&format!("{copy} {} FROM STDIN (FORMAT {format})", target.sql)).await?);
-            sink.send(Bytes::from(rows)).await?;
+            sink.feed(head.into()).await?;
+            while !rows.is_empty() {
+                sink.feed(rows.split_to(rows.len().min(MESSAGE_SIZE))).await?;
+            }
+            sink.send(tail.into()).await?;
             sink.finish().await
         };
         load.await.map(drop).map_err(|error| super::failure::of_copy(error, target))

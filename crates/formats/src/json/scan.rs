@@ -1,12 +1,9 @@
-//! Finds the members of a JSON object and checks its syntax. Rows are mostly flat, so only nested values go to a
-//! general parser.
+//! Finds the members of a JSON object and checks its syntax.
 
 use std::ops::Range;
 
 use mapjob_text::KeyCache;
-use mapjob_text::ascii::digit_count;
-use mapjob_text::json::plain_length;
-use serde::de::IgnoredAny;
+use mapjob_text::scan::{after, after_space, string_end, value_end};
 
 /// Gives `each` the JSON text of every key and value. `None` means that `text` is not one object, and may come after
 /// some calls.
@@ -49,75 +46,10 @@ pub(super) fn row<T: Copy>(
     }
 }
 
-#[inline(always)]
-fn after_space(bytes: &[u8], mut at: usize) -> usize {
-    while matches!(bytes.get(at), Some(b' ' | b'\t' | b'\n' | b'\r')) {
-        at += 1;
-    }
-    at
-}
-
-/// The place after `mark`, which must be the next byte that is not white space.
-#[inline(always)]
-fn after(bytes: &[u8], at: usize, mark: u8) -> Option<usize> {
-    let at = if bytes.get(at) == Some(&mark) { at } else { after_space(bytes, at) };
-    (bytes.get(at) == Some(&mark)).then_some(at + 1)
-}
-
-#[inline(always)]
-fn value_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let word = |word: &[u8]| bytes[start..].starts_with(word).then_some(start + word.len());
-    match *bytes.get(start)? {
-        b'"' => string_end(bytes, start),
-        b'-' | b'0'..=b'9' => number_end(bytes, start),
-        b'n' => word(b"null"),
-        b't' => word(b"true"),
-        b'f' => word(b"false"),
-        b'[' | b'{' => nested_end(bytes, start),
-        _ => None,
-    }
-}
-
-#[inline(always)]
-fn string_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let mut at = (bytes.get(start) == Some(&b'"')).then_some(start + 1)?;
-    loop {
-        at += plain_length(&bytes[at..]);
-        at += match &bytes[at..] {
-            [b'"', ..] => return Some(at + 1),
-            [0x7F, ..] => 1,
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
-            [b'\\', b'u', digits @ ..] if digits.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
-            _ => return None,
-        };
-    }
-}
-
-#[inline(always)]
-fn number_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let digits = |from: usize| {
-        let count = digit_count(&bytes[from..]);
-        (count > 0).then_some(from + count)
-    };
-    let first = start + usize::from(bytes[start] == b'-');
-    let mut end = if *bytes.get(first)? == b'0' { first + 1 } else { digits(first)? };
-    if bytes.get(end) == Some(&b'.') {
-        end = digits(end + 1)?;
-    }
-    if matches!(bytes.get(end), Some(b'e' | b'E')) {
-        end = digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
-    }
-    Some(end)
-}
-
-#[inline(never)]
-fn nested_end(bytes: &[u8], start: usize) -> Option<usize> {
-    let mut values = serde_json::Deserializer::from_slice(&bytes[start..]).into_iter::<IgnoredAny>();
-    values.next()?.ok().map(|_| start + values.byte_offset())
-}
-
 #[cfg(test)]
 mod tests {
+    use serde::de::IgnoredAny;
+
     use super::*;
 
     #[test]
@@ -133,6 +65,20 @@ mod tests {
                         text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&text).is_ok();
                     assert_eq!(object(&text, |_, _| {}).is_some(), is_object, "{text}");
                     assert_eq!([is_row(row), is_row(&text), is_row(&text)], [true, is_object, is_object], "{text}");
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn nested_values_are_judged_as_serde_json_does() {
+        let deep = format!("{}1{}", r#"[{"a":"#.repeat(70), "}]".repeat(70));
+        for value in [r#"[ {"a" : [1, -2.5e3, [], {}], "b\n": {"c":null} } ,true ]"#, &deep] {
+            for (at, old) in value.char_indices() {
+                for new in ["", " ", "\"", ",", ":", "[", "]", "{", "}", "0", &old.to_string()] {
+                    let row = format!(r#"{{"x":{}{new}{}}}"#, &value[..at], &value[at + 1..]);
+                    let is_json = serde_json::from_str::<IgnoredAny>(&row).is_ok();
+                    assert_eq!(super::object(&row, |_, _| {}).is_some(), is_json, "{row}");
                 }
             }
         }

@@ -10,10 +10,15 @@ use arrow_schema::DataType;
 use mapjob_text::KeyCache;
 
 use super::BatchInput;
+use super::nested::{self, is_stepped_into};
 use super::numbers::{EXACT, Numbers};
-use super::vector::Vector;
-use crate::json::Reader;
+use super::vector::{Vector, take};
+use crate::Program;
+use crate::json::{Reader, Token};
 use crate::value::{Number, Value};
+
+/// A longer record is deferred, since its tokens could take twenty times its size.
+const LONGEST_NESTED: usize = 256 << 10;
 
 /// Appends the JSON of a column's value in a row.
 pub type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
@@ -32,14 +37,17 @@ pub(super) enum Columns<'a> {
         lines: &'a [&'a str],
         names: &'a [String],
         values: Vec<Value<'a>>,
+        /// For each of `names` that the filter steps into, the token of each line's value.
+        nested: Vec<Option<Vec<u32>>>,
+        tokens: Vec<Token<'a>>,
     },
 }
 
 impl<'a> Columns<'a> {
-    /// Also gives the records. `fields` are the only ones that the filter can look at, if those are known.
+    /// Also gives the records.
     pub fn of(
         input: BatchInput<'a>,
-        fields: Option<&'a [String]>,
+        program: &'a Program,
         key_cache: &mut KeyCache<Option<usize>>,
         json: &'a [JsonCells],
         deferred: &[Cell<bool>],
@@ -52,26 +60,46 @@ impl<'a> Columns<'a> {
                 return (Self::Arrays { rows, encoders, json }, Vector::Objects(Rc::new(members)));
             }
         };
-        let Some(names) = fields else {
+        let Some(names) = &program.fields else {
             let parse = |(line, deferred): (&&'a str, &Cell<bool>)| {
                 Reader::borrowing(line).whole().inspect_err(|_| deferred.set(true)).unwrap_or_default()
             };
             let records = Vec::from_iter(lines.iter().zip(deferred).map(parse));
-            return (Self::Fields { lines, names: &[], values: Vec::new() }, records.into());
+            return (
+                Self::Fields { lines, names: &[], values: Vec::new(), nested: Vec::new(), tokens: Vec::new() },
+                records.into(),
+            );
         };
         let mut values = vec![Value::Null; lines.len() * names.len()];
+        let tokens_of = |name: &String| is_stepped_into(&program.tree, name).then(|| vec![nested::NULL; lines.len()]);
+        let mut nested = Vec::from_iter(names.iter().map(tokens_of));
+        let mut tokens = vec![Token::NULL];
         for (row, line) in lines.iter().enumerate() {
             let mut reader = Reader::borrowing(line);
-            let read = reader.fields(names, key_cache, &mut values[row * names.len()..][..names.len()]);
+            let read = reader.fields(names, key_cache, |reader, place| match &mut nested[place] {
+                None => reader.field(&mut values[row * names.len() + place]),
+                Some(_) if line.len() > LONGEST_NESTED => None,
+                Some(own) => {
+                    let token = tokens.len() as u32;
+                    reader.note("", 1, &mut tokens).ok()?;
+                    own[row] = token;
+                    Some(())
+                }
+            });
             deferred[row].set(read.is_none() || reader.has_more());
         }
-        (Self::Fields { lines, names, values }, Vector::Records)
+        (Self::Fields { lines, names, values, nested, tokens }, Vector::Records)
     }
 
     /// A field of [`Vector::Records`].
-    pub fn field(&self, name: &str) -> Vector<'a> {
-        let Self::Fields { names, .. } = self else { return Vector::NULL };
-        names.iter().position(|known| known == name).map_or(Vector::NULL, Vector::Stored)
+    pub fn field(&self, name: &str, rows: &[u32]) -> Vector<'a> {
+        let Self::Fields { names, nested, .. } = self else { return Vector::NULL };
+        let Some(place) = names.iter().position(|known| known == name) else { return Vector::NULL };
+        nested[place].as_ref().map_or(Vector::Stored(place), |all| Vector::Tokens(take(all, rows).into()))
+    }
+
+    pub fn tokens(&self) -> &[Token<'a>] {
+        if let Self::Fields { tokens, .. } = self { tokens } else { &[] }
     }
 
     /// One of [`Vector::Records`], built whole.

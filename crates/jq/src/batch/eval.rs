@@ -6,6 +6,7 @@ use std::rc::Rc;
 use mapjob_model::Scalar;
 
 use super::columns::Columns;
+use super::nested;
 use super::numbers::Numbers;
 use super::vector::{Members, Vector, interleave, set_member, take};
 use crate::arithmetic::Operator;
@@ -197,7 +198,16 @@ impl<'a> Batch<'_, 'a> {
 
     fn member(&self, frame: &Frame<'a>, whole: Vector<'a>, name: &'a str) -> Vector<'a> {
         match whole {
-            Vector::Records => self.columns.field(name),
+            Vector::Records => self.columns.field(name, &frame.rows),
+            Vector::Tokens(all) => {
+                let member = |(&whole, &row)| {
+                    nested::member(self.columns.tokens(), whole, name).unwrap_or_else(|| {
+                        self.defer(row);
+                        nested::NULL
+                    })
+                };
+                Vector::Tokens(Vec::from_iter(all.iter().zip(frame.rows.iter()).map(member)).into())
+            }
             Vector::Objects(members) => {
                 members.iter().find(|(key, _)| *key == name).map_or(Vector::NULL, |(_, member)| member.clone())
             }
@@ -210,8 +220,25 @@ impl<'a> Batch<'_, 'a> {
     }
 
     fn children(&self, frame: &Frame<'a>, whole: Vector<'a>, is_optional: bool) -> Results<'a> {
-        let mut children = Vec::new();
         let mut parents = Vec::new();
+        let tokens = self.columns.tokens();
+        let has_items = |whole: &u32| tokens[*whole as usize].text.starts_with('[');
+        // An object's keys may repeat, so it has to be built.
+        if let Vector::Tokens(all) = &whole
+            && !all.iter().any(|whole| tokens[*whole as usize].text.starts_with('{'))
+        {
+            let mut items = Vec::new();
+            for (position, whole) in all.iter().enumerate() {
+                if !has_items(whole) && !is_optional || items.len() > MOST_RESULTS {
+                    self.defer(frame.rows[position]);
+                    continue;
+                }
+                items.extend(nested::children(tokens, *whole));
+                parents.resize(items.len(), position as u32);
+            }
+            return Results::of(Vector::Tokens(items.into()), parents, frame.len());
+        }
+        let mut children = Vec::new();
         for (position, whole) in self.values(whole, &frame.rows).iter().enumerate() {
             match whole.child_count() {
                 Some(count) if children.len() + count <= MOST_RESULTS => {
@@ -333,6 +360,7 @@ impl<'a> Batch<'_, 'a> {
             Vector::Floats(all) if is_sum && all.contains(&0.0) => None,
             Vector::Floats(all) => Some(Numbers::Floats(all.clone())),
             Vector::Values(all) => Numbers::of(all.iter()),
+            Vector::Tokens(_) => Numbers::of(self.values(operands.clone(), &frame.rows).iter()),
             _ => None,
         }
     }
@@ -426,6 +454,13 @@ impl<'a> Batch<'_, 'a> {
                 rows.iter().map(|&row| self.columns.record(row).unwrap_or_else(|| self.defer(row))).collect()
             }
             Vector::Stored(place) => self.columns.values(place, rows, |row| self.defer(row)),
+            Vector::Tokens(all) => {
+                let value = |(&token, &row)| {
+                    let value = self.columns.tokens()[token as usize].value();
+                    value.filter(|_| memory_in_use() <= MOST_BYTES).unwrap_or_else(|| self.defer(row))
+                };
+                all.iter().zip(rows).map(value).collect()
+            }
             Vector::Ints(all) => all.iter().map(|&whole| Number::computed(whole).into()).collect(),
             Vector::Floats(all) => all.iter().map(|&float| float.into()).collect(),
             Vector::Bools(all) => all.iter().map(|&truth| truth.into()).collect(),

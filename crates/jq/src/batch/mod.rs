@@ -5,6 +5,7 @@
 
 mod columns;
 mod eval;
+mod nested;
 mod numbers;
 mod results;
 mod vector;
@@ -50,8 +51,7 @@ impl Evaluator<'_> {
             let deferred = vec![Cell::new(false); count];
             let muted = Muted { host, has_logged: Cell::new(false) };
             let context = Context { globals: &self.globals, host: &muted, record: "" };
-            let (columns, records) =
-                Columns::of(input, self.program.fields.as_deref(), &mut self.key_cache, &json, &deferred);
+            let (columns, records) = Columns::of(input, self.program, &mut self.key_cache, &json, &deferred);
             let batch = Batch {
                 tree: &self.program.tree,
                 machine: Machine::new(&self.program.tree, &self.constants, context),

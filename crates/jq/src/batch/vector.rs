@@ -11,6 +11,8 @@ pub(super) enum Vector<'a> {
     Records,
     /// What the records have in the column at this place.
     Stored(usize),
+    /// Parts of the records' JSON, by the places of their tokens.
+    Tokens(Rc<Vec<u32>>),
     /// Results of arithmetic, whose zero has a sign.
     Ints(Rc<Vec<i64>>),
     /// They are all finite.
@@ -30,6 +32,7 @@ impl<'a> Vector<'a> {
     pub fn take(&self, positions: &[u32]) -> Self {
         match self {
             Self::Same(_) | Self::Records | Self::Stored(_) => self.clone(),
+            Self::Tokens(all) => Self::Tokens(take(all, positions).into()),
             Self::Ints(all) => Self::Ints(take(all, positions).into()),
             Self::Floats(all) => Self::Floats(take(all, positions).into()),
             Self::Bools(all) => Self::Bools(take(all, positions).into()),

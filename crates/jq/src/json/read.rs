@@ -4,8 +4,8 @@ use std::borrow::Cow;
 use std::fmt;
 
 use mapjob_text::KeyCache;
-use mapjob_text::ascii::digit_count;
 use mapjob_text::json::plain_length;
+use mapjob_text::scan::number_end;
 
 use crate::limits::{Limit, MAX_DEPTH};
 use crate::value::{Array, Number, Object, Text, Value};
@@ -34,6 +34,29 @@ impl fmt::Display for Malformed {
 
 type Result<T> = std::result::Result<T, Malformed>;
 
+/// A value that has been checked, and not built. Those of its parts follow it.
+pub(crate) struct Token<'a> {
+    /// Its key in an object.
+    pub key: &'a str,
+    pub text: &'a str,
+    /// How many it has, at any depth.
+    pub parts: u32,
+    /// Whether it is a string with no escapes.
+    is_plain: bool,
+}
+
+impl<'a> Token<'a> {
+    pub const NULL: Self = Self { key: "", text: "null", parts: 0, is_plain: false };
+
+    #[inline]
+    pub fn value(&self) -> Option<Value<'a>> {
+        if self.is_plain {
+            return Some(self.text[1..self.text.len() - 1].into());
+        }
+        Reader { text: self.text, at: 0, keep: Text::Borrowed }.build(0).ok()
+    }
+}
+
 /// Reads one value after another from `text`.
 pub(crate) struct Reader<'t, 'a> {
     text: &'t str,
@@ -48,14 +71,14 @@ impl<'a> Reader<'a, 'a> {
         Self::new(text, Text::Borrowed)
     }
 
-    /// Reads an object, and puts the value of each of `names` at its place in `values`. `None` stands for any fault, and
-    /// for another kind of value.
+    /// Reads an object, and has `read` read the value of each of `names`, given its place among them. `None` stands for any
+    /// fault, and for another kind of value.
     #[inline]
     pub fn fields(
         &mut self,
         names: &[String],
         key_cache: &mut KeyCache<Option<usize>>,
-        values: &mut [Value<'a>],
+        mut read: impl FnMut(&mut Self, usize) -> Option<()>,
     ) -> Option<()> {
         for member in 0.. {
             let start = self.at;
@@ -73,7 +96,7 @@ impl<'a> Reader<'a, 'a> {
                 place
             };
             match place {
-                Some(place) => self.field(&mut values[place])?,
+                Some(place) => read(self, place)?,
                 None => self.skip(1).ok()?,
             }
         }
@@ -82,7 +105,7 @@ impl<'a> Reader<'a, 'a> {
 
     /// The commonest values are made in their place, since a copy of one that was just made stalls the processor.
     #[inline(always)]
-    fn field(&mut self, place: &mut Value<'a>) -> Option<()> {
+    pub fn field(&mut self, place: &mut Value<'a>) -> Option<()> {
         let (start, is_free) = (self.at, place.is_null());
         // A null owns nothing.
         let mut put = |value| std::mem::forget(std::mem::replace(place, value));
@@ -101,6 +124,37 @@ impl<'a> Reader<'a, 'a> {
         }
         self.at = start;
         self.build(1).ok().map(|value| *place = value)
+    }
+
+    /// Checks a value, and notes where it and its parts are. A key with an escape counts as a fault.
+    #[inline(always)]
+    pub fn note(&mut self, key: &'a str, depth: usize, tokens: &mut Vec<Token<'a>>) -> Result<()> {
+        let first = self.peek();
+        let start = self.at;
+        let is_plain = match first {
+            Some(open @ (b'{' | b'[')) => return self.note_nested(key, open, depth, tokens),
+            Some(b'"') => matches!(self.string()?, Cow::Borrowed(_)),
+            _ => self.skip(depth).map(|()| false)?,
+        };
+        tokens.push(Token { key, text: &self.text[start..self.at], parts: 0, is_plain });
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn note_nested(&mut self, key: &'a str, open: u8, depth: usize, tokens: &mut Vec<Token<'a>>) -> Result<()> {
+        let start = self.at;
+        let place = tokens.len();
+        tokens.push(Token::NULL);
+        match open {
+            b'{' => self.sequence(depth, b'}', |reader| match reader.key()? {
+                Cow::Borrowed(key) => reader.note(key, depth + 1, tokens),
+                Cow::Owned(_) => reader.expected("a plain key"),
+            })?,
+            _ => self.sequence(depth, b']', |reader| reader.note("", depth + 1, tokens))?,
+        }
+        let parts = (tokens.len() - place - 1) as u32;
+        tokens[place] = Token { key, text: &self.text[start..self.at], parts, is_plain: false };
+        Ok(())
     }
 }
 
@@ -261,24 +315,12 @@ impl<'t, 'a> Reader<'t, 'a> {
     #[inline(always)]
     fn number(&mut self) -> Option<(&'t str, bool)> {
         let bytes = self.rest();
-        let digits = |from: usize| {
-            let count = digit_count(&bytes[from..]);
-            (count > 0).then_some(from + count)
-        };
-        let start = usize::from(*bytes.first()? == b'-');
-        let whole_end = if *bytes.get(start)? == b'0' { start + 1 } else { digits(start)? };
-        let mut end = whole_end;
-        if bytes.get(end) == Some(&b'.') {
-            end = digits(end + 1)?;
-        }
-        if matches!(bytes.get(end), Some(b'e' | b'E')) {
-            end = digits(end + 1 + usize::from(matches!(bytes.get(end + 1), Some(b'+' | b'-'))))?;
-        }
+        let (end, is_integer) = number_end(bytes, 0)?;
         if !bytes.get(end).is_none_or(ends_word) {
             return None;
         }
         self.at += end;
-        Some((&self.text[self.at - end..self.at], end == whole_end))
+        Some((&self.text[self.at - end..self.at], is_integer))
     }
 
     /// jq also reads numbers that JSON forbids, such as `007`, and the `NaN` and `Infinity` that Python writes.

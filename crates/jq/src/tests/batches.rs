@@ -21,7 +21,7 @@ fn random_rows_are_the_same_on_the_general_path() {
 }
 
 #[test]
-fn any_change_of_one_byte_of_a_foreseen_record_gives_the_same() {
+fn any_change_of_one_byte_of_a_usual_record_gives_the_same() {
     let row = r#"{"a":-10, "b\u0062" : "x@é\"y" ,"c":[1,{"a":null}],"a key that is long":"p@q","a":12.50,"e":0}"#;
     let mut records = Vec::new();
     for (at, old) in row.char_indices() {
@@ -30,7 +30,8 @@ fn any_change_of_one_byte_of_a_foreseen_record_gives_the_same() {
             records.extend([row.into(), changed.clone(), changed]);
         }
     }
-    for filter in [r#"{a, bb, e, q: (."a key that is long" | split("@")[1])}"#, "select(.a > 1)", ".c[1]"] {
+    for filter in [r#"{a, bb, e, q: (."a key that is long" | split("@")[1])}"#, "select(.a > 1)", ".c[1]", "[.c[]?.a?]"]
+    {
         assert!(is_batched(filter, row), "{filter}");
         with_stack(|| run_each(filter, &records));
     }
@@ -82,4 +83,27 @@ fn a_record_that_logs_or_fails_is_deferred_alone() {
     let program = Program::compile("if .a == 1 then .a | debug else .a + 1 end").unwrap();
     let results = run_batch(&program, &[r#"{"a":1}"#, r#"{"a":2}"#, r#"{"a":"x"}"#, r#"{"a":3} 4"#]);
     assert_eq!(results, [None, Some(vec!["3".into()]), None, None]);
+}
+
+#[test]
+fn steps_into_nested_values_give_what_the_built_values_would() {
+    let values = [
+        r#"[{"n":1,"s":"x"},{"s":"\u00e9\n","n":2.50,"n":3},{},null]"#,
+        r#"{"n":4,"n":{"n":[5, 007, NaN]},"s":""}"#,
+        r#"{"\u006e":6}"#,
+        r#"[[{"n":7}],8,"n"]"#,
+        r#"["\ud800"]"#,
+        "[]",
+        "null",
+        r#""text""#,
+    ];
+    let record = |value| format!(r#"{{"id":1,"a":{value}}}"#);
+    let arrays = [record(values[0]), record("[]")];
+    for filter in
+        [".id as $id | .a[] | {$id, s, m: ((.n // 0) * 2)}", ".a[]?", ".a.n", ".a.n.n[]", ".a[] | .n?", "{a, b: .a.s}"]
+    {
+        run_each(filter, &[values.map(record).as_slice(), &[r#"{"id":2}"#.into()]].concat());
+        values.iter().for_each(|value| drop(run_each(filter, &[record(value)])));
+    }
+    assert!(arrays.iter().all(|record| is_batched(".a[] | {s, n}", record)));
 }

@@ -1,0 +1,30 @@
+//! Steps into nested JSON by its tokens, so that no object or array on the way is built.
+
+use crate::json::Token;
+use crate::node::{Node, Step, Tree};
+
+/// The token that a missing value has.
+pub(super) const NULL: u32 = 0;
+
+/// Whether the filter has a path that goes on from this field, as in `.name.first` or `.name[]`.
+pub(super) fn is_stepped_into(tree: &Tree, name: &str) -> bool {
+    tree.nodes.iter().any(|node| {
+        matches!(node, Node::Access { target, step: Step::Field(_) | Step::Each, .. } if tree.as_field(*target) == Some(name))
+    })
+}
+
+/// `None` unless the `whole` is an object or null.
+#[inline]
+pub(super) fn member(tokens: &[Token<'_>], whole: u32, name: &str) -> Option<u32> {
+    let text = tokens[whole as usize].text;
+    let has_name = |part: &u32| tokens[*part as usize].key.bytes().eq(name.bytes());
+    (text.starts_with('{') || text == "null").then(|| children(tokens, whole).filter(has_name).last().unwrap_or(NULL))
+}
+
+#[inline]
+pub(super) fn children(tokens: &[Token<'_>], whole: u32) -> impl Iterator<Item = u32> {
+    let end = |token: u32| token + 1 + tokens[token as usize].parts;
+    let last = end(whole);
+    let within = move |token: u32| (token < last).then_some(token);
+    std::iter::successors(within(whole + 1), move |child| within(end(*child)))
+}
