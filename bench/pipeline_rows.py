@@ -1,17 +1,14 @@
-"""Work on typed rows from end to end: filters into Parquet, loads and copies of tables, and functions over bytes."""
+"""Work on typed rows from end to end: filters into Parquet, and functions over bytes."""
 
-import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import inputs
 from dataset_rows import orders, parquet
 from inputs import files
 from python_rows import FRAMES, alone, imported, interpreter
-from server_rows import orders_table
-from timing import PEERS, Command, Json, Result, Session, call, remove, require_equal, shell, within
+from timing import PEERS, Command, Result, Session, call, remove, require_equal
 
 # One to five items in each order.
 BASKETS = """SELECT n AS id, {{name: 'user' || hash(n) % 100000, country: ['de', 'fr', 'us'][(n % 3 + 1)::INT]}} AS customer,
@@ -46,11 +43,46 @@ FILTERS = [
         {"id": "int64", "gross": "float64", "tier": "string", "is_paid": "bool", "placed": "timestamp_local"},
     ),
     Filter(
+        "numbers",
+        "Computed numbers and flags",
+        "orders",
+        '{id, cents: (.total * 100 - 5), band: (.total / 1000 | floor), is_large: (.total > 10000 and .state != "returned"), '
+        'owed: (if .state == "new" then .total else 0 end)}',
+        "SELECT id, total * 100 - 5 AS cents, total // 1000 AS band, total > 10000 AND state <> 'returned' AS is_large, "
+        "CASE WHEN state = 'new' THEN total ELSE 0 END AS owed FROM rows",
+        {"id": "int64", "cents": "int32", "band": "int32", "is_large": "bool", "owed": "int32"},
+    ),
+    Filter(
+        "labels",
+        "Computed text",
+        "orders",
+        '{id, label: "\\(.state):\\(.total)", user: (.email | rtrimstr("@example.com")), is_long: (.note | length > 30)}',
+        "SELECT id, state || ':' || total AS label, replace(email, '@example.com', '') AS user, "
+        "length(note) > 30 AS is_long FROM rows",
+        {"id": "int64", "label": "string", "user": "string", "is_long": "bool"},
+    ),
+    Filter(
         "half",
         "Half the rows and two columns",
         "orders",
         "select(.id % 2 == 0) | {id, total}",
         "SELECT id, total FROM rows WHERE id % 2 = 0",
+        {},
+    ),
+    Filter(
+        "states",
+        "Rows of two states",
+        "orders",
+        'select(.state == "paid" or .state == "new") | {email, placed}',
+        "SELECT email, placed FROM rows WHERE state IN ('paid', 'new')",
+        {},
+    ),
+    Filter(
+        "search",
+        "Rows with a text in a column",
+        "orders",
+        'select((.email | contains("7")) and .total + 500 < 18000) | {id, note}',
+        "SELECT id, note FROM rows WHERE contains(email, '7') AND total + 500 < 18000",
         {},
     ),
     Filter(
@@ -61,6 +93,22 @@ FILTERS = [
         "SELECT id, country, item.sku, item.count * item.price AS sum "
         "FROM (SELECT id, customer.country, unnest(items) AS item FROM rows)",
         {"id": "int64", "country": "string", "sku": "string", "sum": "float64"},
+    ),
+    Filter(
+        "dear",
+        "The same, for items above a price",
+        "baskets",
+        "{id, item: .items[]} | select(.item.price > 50) | {id, sku: .item.sku, price: .item.price}",
+        "SELECT id, item.sku, item.price FROM (SELECT id, unnest(items) AS item FROM rows) WHERE item.price > 50",
+        {"id": "int64", "sku": "string", "price": "float64"},
+    ),
+    Filter(
+        "owned",
+        "The same, each item whole with its customer",
+        "baskets",
+        ".customer.name as $name | .items[] | . + {name: $name}",
+        "SELECT item.*, name FROM (SELECT customer.name, unnest(items) AS item FROM rows)",
+        {"sku": "string", "count": "int32", "price": "float64", "name": "string"},
     ),
 ]
 
@@ -113,54 +161,6 @@ def typed(session: Session) -> Iterator[Result]:
         yield from race(session, work.title, session.job(source, parquet(work.types), mapper={"jq": work.jq}), peers)
 
 
-class Tables:
-    """A database with the table `orders`. Each work fills the table `copy`."""
-
-    def __init__(self, session: Session) -> None:
-        self.session = session
-        self.url, self.rows = orders_table(session)
-        self.secret = session.folder / "database.env"
-        self.secret.write_text(f"uri='{self.url}'\n")
-
-    def sql(self, *statements: str) -> str:
-        return call("psql", "-XAtq", self.url, *(f"--command={statement}" for statement in statements))
-
-    def job(self, source: Json, **fields: object) -> Command:
-        output = {"database": {"secretName": "db", "table": "copy"}}
-        return [*self.session.command({"input": source, "output": output, **fields}), "--secret", f"db={self.secret}"]
-
-    def race(self, work: str, columns: str, job: Command, peer: str, command: Command, limit: float) -> Result:
-        def clear() -> None:
-            self.sql("DROP TABLE IF EXISTS copy, mapjob_ledger", f"CREATE TABLE copy ({columns})", "CHECKPOINT")
-
-        timings, digests = [], []
-        for contender in (job, command):
-            timings.append(self.session.time(contender, clear).seconds)
-            digests.append(self.sql("SELECT count(*), sum(hashtext(copy::text)) FROM copy"))
-        require_equal(digests[0], digests[1], work)
-        self.sql("DROP TABLE IF EXISTS copy, mapjob_ledger")
-        return Result(work, timings[0], limit, peer=peer, theirs=timings[1])
-
-    def load(self, work: str, path: Path, columns: str) -> Result:
-        adbc: Command = [interpreter(), PEERS / "adbc.py", path, self.url, "copy"]
-        peer = f"ADBC on {os.cpu_count()} connections"
-        return self.race(work, columns, self.job(files(path, format="parquet")), peer, adbc, 1)
-
-    def copy(self, work: str, columns: str, query: str, make: Callable[[], Command]) -> Result:
-        script = 'psql -X "$1" -c "COPY ($2) TO STDOUT (FORMAT binary)" | psql -X "$1" -c "COPY copy FROM STDIN (FORMAT binary)"'
-        return self.race(work, columns, make(), "a pipe of binary COPY", shell(script, self.url, query), within(1.2))
-
-
-def tables(session: Session) -> Iterator[Result]:
-    database = Tables(session)
-    count = count_of(session) // 2
-    columns = "id bigint, email text, state text, total int, placed timestamp, note text"
-    yield database.load(f"Parquet into PostgreSQL, {count:,} rows", orders(session, count, "parquet"), columns)
-    whole = partial(database.job, {"database": {"secretName": "db", "table": "orders"}})
-    yield database.copy(f"PostgreSQL to PostgreSQL, {database.rows:,} rows", "LIKE orders", "TABLE orders", whole)
-    database.secret.unlink()
-
-
 def binaries(session: Session) -> Iterator[Result]:
     program = interpreter()
 
@@ -175,3 +175,5 @@ def binaries(session: Session) -> Iterator[Result]:
         remove(path)
 
     yield from function("A checksum of 50 KB", "checksum", 50_000, {"id": "int64", "size": "int64", "sum": "int64"})
+    yield from function("A digest of 2 KB", "digest", 2_000, {"id": "int64", "digest": "binary"})
+    yield from function("Every tenth byte of 500 KB", "thumbnail", 500_000, {"id": "int64", "small": "binary"})

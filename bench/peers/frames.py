@@ -8,6 +8,7 @@
 Each imports only what it needs, since the whole process is timed.
 """
 
+import hashlib
 import json
 import os
 import runpy
@@ -25,6 +26,14 @@ def row(record: dict[str, Any]) -> dict[str, Any]:
 
 def checksum(record: dict[str, Any]) -> dict[str, Any]:
     return {"id": record["id"], "size": len(record["data"]), "sum": zlib.crc32(record["data"])}
+
+
+def digest(record: dict[str, Any]) -> dict[str, Any]:
+    return {"id": record["id"], "digest": hashlib.sha256(record["data"]).digest()}
+
+
+def thumbnail(record: dict[str, Any]) -> dict[str, Any]:
+    return {"id": record["id"], "small": record["data"][::10]}
 
 
 def blobs(count: str, size: str, target: str) -> None:
@@ -73,7 +82,11 @@ def with_daft(work: str, source: str, target: str) -> None:
     import daft
 
     integer, text = daft.DataType.int64(), daft.DataType.string()
-    of_bytes = {"checksum": (checksum, {"size": integer, "sum": integer})}
+    of_bytes = {
+        "checksum": (checksum, {"size": integer, "sum": integer}),
+        "digest": (digest, {"digest": daft.DataType.binary()}),
+        "thumbnail": (thumbnail, {"small": daft.DataType.binary()}),
+    }
     if work in of_bytes:
         mapper, types = of_bytes[work]
 

@@ -27,6 +27,35 @@ def computed(source: str) -> pl.LazyFrame:
     return pl.scan_parquet(source).select("id", **columns, placed="placed")
 
 
+def numbers(source: str) -> pl.LazyFrame:
+    state = pl.col("state")
+    return pl.scan_parquet(source).select(
+        "id",
+        cents=TOTAL * 100 - 5,
+        band=TOTAL // 1000,
+        is_large=(TOTAL > 10000) & (state != "returned"),
+        owed=pl.when(state == "new").then(TOTAL).otherwise(0),
+    )
+
+
+def labels(source: str) -> pl.LazyFrame:
+    return pl.scan_parquet(source).select(
+        "id",
+        label=pl.format("{}:{}", "state", "total"),
+        user=pl.col("email").str.strip_suffix("@example.com"),
+        is_long=pl.col("note").str.len_chars() > 30,
+    )
+
+
+def states(source: str) -> pl.LazyFrame:
+    return pl.scan_parquet(source).filter(pl.col("state").is_in(["paid", "new"])).select("email", "placed")
+
+
+def search(source: str) -> pl.LazyFrame:
+    wanted = pl.col("email").str.contains("7", literal=True) & (TOTAL + 500 < 18000)
+    return pl.scan_parquet(source).filter(wanted).select("id", "note")
+
+
 def half(source: str) -> pl.LazyFrame:
     return pl.scan_parquet(source).filter(pl.col("id") % 2 == 0).select("id", "total")
 
@@ -36,7 +65,17 @@ def items(source: str) -> pl.LazyFrame:
     return rows.explode("items").unnest("items").select("id", "country", "sku", sum=pl.col("count") * pl.col("price"))
 
 
-WORKS = {work.__name__: work for work in (computed, half, items)}
+def dear(source: str) -> pl.LazyFrame:
+    rows = pl.scan_ndjson(source, schema=BASKETS).select("id", "items").explode("items").unnest("items")
+    return rows.filter(pl.col("price") > 50).select("id", "sku", "price")
+
+
+def owned(source: str) -> pl.LazyFrame:
+    rows = pl.scan_ndjson(source, schema=BASKETS).select("items", pl.col("customer").struct["name"])
+    return rows.explode("items").unnest("items")
+
+
+WORKS = {work.__name__: work for work in (computed, numbers, labels, half, states, search, items, dear, owned)}
 
 
 def frame(work: str, source: str) -> pl.LazyFrame:
