@@ -62,7 +62,9 @@ def tables(session: Session) -> Iterator[Result]:
 
     def load(work: str, path: Path, columns: str) -> Result:
         adbc: Command = [interpreter(), PEERS / "adbc.py", path, url, "copied"]
-        return database.race(work, columns, files(path, format="parquet"), f"ADBC on {os.cpu_count()} connections", adbc)
+        return database.race(
+            work, columns, files(path, format="parquet"), f"ADBC on {os.cpu_count()} connections", adbc
+        )
 
     def copy(work: str, columns: str, source: Json, query: str) -> Result:
         pipe = 'psql -X "$1" -c "COPY ($2) TO STDOUT (FORMAT binary)" | psql -X "$1" -c "COPY copied FROM STDIN (FORMAT binary)"'
@@ -82,10 +84,14 @@ def tables(session: Session) -> Iterator[Result]:
     yield copy(f"PostgreSQL to PostgreSQL, {rows:,} rows", "LIKE orders", table("orders"), "TABLE orders")
     source = table("orders", where="NOT paid", columns=["id", "email", "total"])
     columns = "id bigint, email text, total numeric(10, 2)"
-    yield copy("The same, with `where` and `columns`", columns, source, "SELECT id, email, total FROM orders WHERE NOT paid")
+    yield copy(
+        "The same, with `where` and `columns`", columns, source, "SELECT id, email, total FROM orders WHERE NOT paid"
+    )
     database.sql(EVENTS.format(rows=count))
     database.sql("VACUUM (FREEZE, ANALYZE) events")
-    yield copy(f"The same, {count:,} rows with uuid, an array and jsonb", "LIKE events", table("events"), "TABLE events")
+    yield copy(
+        f"The same, {count:,} rows with uuid, an array and jsonb", "LIKE events", table("events"), "TABLE events"
+    )
 
 
 def mysql(session: Session) -> Iterator[Result]:
@@ -104,11 +110,15 @@ def mysql(session: Session) -> Iterator[Result]:
     database.sql("SET GLOBAL local_infile = 1; DROP TABLE IF EXISTS bench_orders")
     try:
         from_file = shell(f'"$@" 3>&1 >/dev/null | {load}', *export)
-        yield database.race(f"Parquet into MySQL, {count:,} rows", columns, files(path, format="parquet"), peer, from_file)
+        yield database.race(
+            f"Parquet into MySQL, {count:,} rows", columns, files(path, format="parquet"), peer, from_file
+        )
         database.sql(f"CREATE TABLE copied ({columns})")
         call(*from_file)
         database.sql("RENAME TABLE copied TO bench_orders; ANALYZE TABLE bench_orders")
         from_table = shell(f'"$@" | {load}', *client, "--quick", "-e", "SELECT * FROM bench_orders")
-        yield database.race(f"MySQL to MySQL, {count:,} rows", columns, table("bench_orders"), peer, from_table, within(1.2))
+        yield database.race(
+            f"MySQL to MySQL, {count:,} rows", columns, table("bench_orders"), peer, from_table, within(1.2)
+        )
     finally:
         database.sql("SET GLOBAL local_infile = 0; DROP TABLE IF EXISTS bench_orders")
