@@ -3,11 +3,15 @@
 //! A record is deferred to [`Evaluator::run`] at an error, at a log line, and where an operand has no result or several.
 //! So a batch cannot change what a filter gives.
 
+mod branches;
 mod columns;
 mod eval;
+mod frame;
 mod nested;
 mod numbers;
+mod operators;
 mod results;
+mod steps;
 mod vector;
 
 use std::cell::Cell;

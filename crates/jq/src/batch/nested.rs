@@ -1,5 +1,8 @@
 //! Steps into nested JSON by its tokens, so that no object or array on the way is built.
 
+use std::collections::HashSet;
+
+use super::vector::{Members, Vector};
 use crate::json::Token;
 use crate::node::{Node, Step, Tree};
 
@@ -19,6 +22,26 @@ pub(super) fn member(tokens: &[Token<'_>], whole: u32, name: &str) -> Option<u32
     let text = tokens[whole as usize].text;
     let has_name = |part: &u32| tokens[*part as usize].key.bytes().eq(name.bytes());
     (text.starts_with('{') || text == "null").then(|| children(tokens, whole).filter(has_name).last().unwrap_or(NULL))
+}
+
+/// `None` unless all are objects with the same keys, in one order, each once.
+pub(super) fn members<'a>(tokens: &[Token<'a>], objects: &[u32]) -> Option<Members<'a>> {
+    let key = |part: u32| tokens[part as usize].key;
+    let mut columns = Vec::from_iter(children(tokens, *objects.first()?).map(|part| (key(part), Vec::new())));
+    let distinct: HashSet<_> = columns.iter().map(|(name, _)| *name).collect();
+    if distinct.len() < columns.len() {
+        return None;
+    }
+    for &object in objects {
+        let mut parts = children(tokens, object);
+        for (name, column) in &mut columns {
+            column.push(parts.next().filter(|part| key(*part) == *name)?);
+        }
+        if parts.next().is_some() || !tokens[object as usize].text.starts_with('{') {
+            return None;
+        }
+    }
+    Some(columns.into_iter().map(|(name, column)| (name, Vector::Tokens(column.into()))).collect())
 }
 
 #[inline]

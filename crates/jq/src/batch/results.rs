@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, UInt32Array};
+use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray, UInt32Array};
 use arrow_schema::{DataType, Field, Schema};
 use mapjob_text::json::{Spelling, write_string};
 
@@ -120,6 +120,7 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
             }
             (Vector::Ints(all), _) if !is_double => Arc::new(Int64Array::from(all.to_vec())),
             (Vector::Floats(all), _) if is_double => Arc::new(Float64Array::from(all.to_vec())),
+            (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
             (Vector::Bools(all), _) => Arc::new(BooleanArray::from(all.to_vec())),
             _ => array_of(&batch.values(member.clone(), sources), is_double)?,
         };

@@ -2,6 +2,8 @@
 
 use std::rc::Rc;
 
+use arrow_array::StringArray;
+
 use crate::value::Value;
 
 #[derive(Clone)]
@@ -18,6 +20,8 @@ pub(super) enum Vector<'a> {
     /// They are all finite.
     Floats(Rc<Vec<f64>>),
     Bools(Rc<Vec<bool>>),
+    /// Computed strings. None is null.
+    Texts(Rc<StringArray>),
     Values(Rc<Vec<Value<'a>>>),
     /// Objects that all have these keys.
     Objects(Rc<Members<'a>>),
@@ -37,9 +41,27 @@ impl<'a> Vector<'a> {
             Self::Floats(all) => Self::Floats(take(all, positions).into()),
             Self::Bools(all) => Self::Bools(take(all, positions).into()),
             Self::Values(all) => take(all, positions).into(),
-            Self::Objects(members) => {
-                Self::Objects(Rc::new(members.iter().map(|(key, member)| (*key, member.take(positions))).collect()))
+            // Repeated, they could pass the limit of an array's size.
+            Self::Texts(all) => {
+                let all = Vec::from_iter(all.iter().map(|text| Value::from(text.unwrap_or_default().to_owned())));
+                take(&all, positions).into()
             }
+            Self::Objects(members) => Self::Objects(take_members(members, positions).into()),
+        }
+    }
+
+    /// `None` unless it is a string that is written with quotes, in a vector that holds its own values.
+    #[inline]
+    pub fn text_at(&self, position: usize) -> Option<&str> {
+        let value = match self {
+            Self::Texts(all) => return Some(all.value(position)),
+            Self::Same(value) => value,
+            Self::Values(all) => &all[position],
+            _ => return None,
+        };
+        match value {
+            Value::String(text) if !text.is_raw() => Some(text),
+            _ => None,
         }
     }
 
@@ -61,6 +83,10 @@ impl<'a> From<Vec<Value<'a>>> for Vector<'a> {
 
 pub(super) fn take<T: Clone>(all: &[T], positions: &[u32]) -> Vec<T> {
     positions.iter().map(|&position| all[position as usize].clone()).collect()
+}
+
+pub(super) fn take_members<'a>(members: &Members<'a>, positions: &[u32]) -> Members<'a> {
+    members.iter().map(|(key, member)| (*key, member.take(positions))).collect()
 }
 
 /// The items of both, in the order that `is_first` gives.

@@ -39,7 +39,7 @@ fn function(name: &str) -> Option<for<'a> fn(Value<'a>) -> Result<'a>> {
 
 /// `@name`.
 pub(crate) fn format(name: &str) -> Option<Native> {
-    function(name).map(Native::Of0)
+    if name == "text" { Some(Native::ToText) } else { function(name).map(Native::Of0) }
 }
 
 /// `format(name)`.

@@ -1,6 +1,7 @@
 //! The shapes of built-in functions.
 
 use super::context::Context;
+use crate::json::to_text;
 use crate::stop::{Result, describe, fail, fail_on};
 use crate::value::Value;
 
@@ -13,6 +14,8 @@ pub(crate) enum Native {
     Of0(for<'a> fn(Value<'a>) -> Result<'a>),
     /// Like `Of0`, for one that gives a number back as it is, so that it keeps its path.
     KeepsNumbers(for<'a> fn(Value<'a>) -> Result<'a>),
+    /// `tostring`, and what a value becomes within a string.
+    ToText,
     Of1(for<'a> fn(Value<'a>, &Value<'a>) -> Result<'a>),
     /// Its arity comes first.
     General(usize, for<'a> fn(Value<'a>, &Arguments<'a>, &Context<'a>) -> Result<'a>),
@@ -25,7 +28,7 @@ pub(crate) enum Native {
 impl Native {
     pub(super) fn arity(self) -> usize {
         match self {
-            Self::Of0(_) | Self::KeepsNumbers(_) | Self::Math0(_) => 0,
+            Self::Of0(_) | Self::KeepsNumbers(_) | Self::ToText | Self::Math0(_) => 0,
             Self::Of1(_) => 1,
             Self::Math2(_) => 2,
             Self::General(arity, _) => arity,
@@ -36,6 +39,7 @@ impl Native {
     pub fn call<'a>(self, input: Value<'a>, arguments: &Arguments<'a>, context: &Context<'a>) -> Result<'a> {
         match self {
             Self::Of0(function) | Self::KeepsNumbers(function) => function(input),
+            Self::ToText => Ok(to_text(input)?.into()),
             Self::Of1(function) => function(input, &arguments[0]),
             Self::General(_, function) => function(input, arguments, context),
             Self::Math0(function) => Ok(function(number(&input)?).into()),

@@ -3,7 +3,7 @@
 use md5::Md5;
 use sha2::{Digest, Sha256};
 
-use super::native::Native::{KeepsNumbers, Of0, Of1};
+use super::native::Native::{KeepsNumbers, Of0, Of1, ToText};
 use super::native::{Table, children};
 use crate::arithmetic;
 use crate::arithmetic::add;
@@ -12,7 +12,7 @@ use crate::stop::{Result, fail, fail_on};
 use crate::value::{Array, Number, Text, Value};
 
 pub(super) const TABLE: Table = &[
-    ("tostring", Of0(|value| Ok(to_text(value)?.into()))),
+    ("tostring", ToText),
     ("tojson", Of0(|value| Ok(to_json(&value)?.into()))),
     ("raw", Of0(|value| Ok(to_text(value)?.into_raw().into()))),
     ("fromjson", Of0(from_json)),

@@ -109,8 +109,13 @@ impl<'a> Machine<'a> {
         if let (Native::KeepsNumbers(_), Value::Number(_)) = (native, &input.value) {
             return Ok(Some(input));
         }
-        let result = native.call(input.value, &values, &self.context)?;
+        Ok(Some(input.place.computed(self.call(*native, input.value, &values)?)))
+    }
+
+    #[inline]
+    pub fn call(&self, native: Native, input: Value<'a>, arguments: &Arguments<'a>) -> Result<'a> {
+        let result = native.call(input, arguments, &self.context)?;
         self.tick()?;
-        Ok(Some(input.place.computed(result)))
+        Ok(result)
     }
 }

@@ -107,3 +107,46 @@ fn steps_into_nested_values_give_what_the_built_values_would() {
     }
     assert!(arrays.iter().all(|record| is_batched(".a[] | {s, n}", record)));
 }
+
+#[test]
+fn members_and_variables_with_several_results_stay_in_the_batch() {
+    let records = [r#"{"a":[1,2],"b":["x","y"]}"#, r#"{"a":[],"b":["z"]}"#, r#"{"a":[3],"b":[null,"w"]}"#];
+    for filter in [
+        "{a: .a[], n: 1, b: .b[]}",
+        "{n: (.b | length), a: (.a[] | select(. > 1)), b}",
+        r#".a[] as $a | .b[] as $b | {$a, text: "\($a)-\($b)", more: .a[]}"#,
+        r#"{text: "<\(.a | length)>", b: .b[]}"#,
+    ] {
+        run_each(filter, &records);
+        assert!(records.iter().all(|record| is_batched(filter, record)), "{filter}");
+    }
+}
+
+#[test]
+fn nested_objects_are_changed_as_the_built_ones_would_be() {
+    let items =
+        [r#"{"n":1,"s":"x"}"#, r#"{"s":"y","n":2}"#, r#"{"n":3}"#, r#"{"n":4,"n":5}"#, "{}", "[]", "[6]", "null"];
+    for (first, second) in items.iter().flat_map(|first| items.map(|second| (first, second))) {
+        let records = [format!(r#"{{"a":[{first},{second}]}}"#)];
+        for change in [".", ". + {n: 0, m: .n}", "{s: 0} + .", ". + .", ".n += 1", "del(.s)", ".m = .s"] {
+            run_each(&format!(".a[] | {change}"), &records);
+        }
+    }
+}
+
+#[test]
+fn whole_vectors_of_strings_give_what_each_string_would() {
+    let values = [r#""x""#, r#""é\n""#, r#""""#, r#""12""#, "0", "-7", "1.50", "null", "[1]"];
+    let filters = [
+        r#""\(.a):\(.b)""#,
+        r#"{c: (.a + "-" + .b)}"#,
+        r#""\(.a * 0)" | length"#,
+        "(.a | raw) + .b",
+        ".a as $a | .b | tostring | ltrimstr($a)",
+        r#"select("\(.a)!" == "x!") | .b"#,
+    ];
+    for (first, second) in values.iter().flat_map(|first| values.map(|second| (first, second))) {
+        let records = [format!(r#"{{"a":{first},"b":{second}}}"#), format!(r#"{{"a":{first},"b":{first}}}"#)];
+        filters.iter().for_each(|filter| drop(run_each(filter, &records)));
+    }
+}
