@@ -33,6 +33,7 @@ chaos: ## Run jobs on the lab through outages of 120 s, and through 200 faults
 	@MAPJOB_CHAOS_FAULTS=200 scripts/test chaos --nocapture
 
 upgrade: ## Upgrade from the last release by Helm, with jobs running
+	@tests/released/compare
 	@tests/lab/upgrade
 
 fuzz: ## Fuzz the readers
