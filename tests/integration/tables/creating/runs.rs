@@ -26,7 +26,8 @@ fn a_plan_prints_the_statement_and_neither_it_nor_a_refused_job_leaves_a_table()
             (json!({"output": {"database": {"create": null}}}), "QueryFailed", "`create: true`"),
             (json!({"input": {"database": {"where": "absent = 1"}}}), "QueryFailed", "`where`"),
             (json!({"mapper": {"jq": "{id: (.id + 1)}"}}), "InvalidSpec", "output.database.schema is required"),
-            (json!({"mapper": {"jq": "{id, nmae}"}}), "InvalidSpec", r#""nmae" of no column"#),
+            (json!({"mapper": {"jq": "{id, nmae}"}}), "InvalidSpec", r#"reads the field "nmae""#),
+            (json!({"mapper": {"jq": "{id, nmae: .nmae?}"}}), "InvalidSpec", r#""nmae" of no column"#),
             (json!({"mapper": {"jq": format!("{{{long}: .id}}")}}), "InvalidSpec", "is longer than"),
             (
                 json!({"output": {"database": {"table": long}}}),
