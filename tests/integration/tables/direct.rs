@@ -100,3 +100,22 @@ fn a_value_with_no_typed_form_arrives_among_typed_rows() {
     copy(&db, "SELECT * FROM source ORDER BY id").assert_succeeded();
     assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), db.sql("SELECT * FROM source ORDER BY id"));
 }
+
+#[test]
+fn arrays_arrive_as_they_were_whether_or_not_they_have_a_typed_form() {
+    let db = Db::new(Server::Postgres);
+    db.sql("CREATE DOMAIN positive AS int CHECK (VALUE > 0)");
+    db.sql(
+        r#"CREATE TABLE t (id int, n bigint[], f real[], s varchar(5)[], d numeric(5,2)[], at timestamptz(3)[], p positive[]);
+           CREATE TABLE source (LIKE t); INSERT INTO source VALUES
+           (1, '{1,NULL,-3}', '{0.1,NaN,-0}', '{"",NULL,"NULL","a\"é"}', '{1.5}', '{2026-01-02 03:04:05.678Z}', '{1}'),
+           (2, '{}', NULL, '{}', '{NULL}', '{}', NULL),
+           (3, '{{1},{2}}', '[0:0]={5}', NULL, '{NaN}', '{infinity}', '{}')"#,
+    );
+    for (columns, last) in [("id, n, f, s, d, at", 2), ("id, n, f, s, d, at", 3), ("*", 3)] {
+        let select = |table: &str| format!("SELECT {columns} FROM {table} WHERE id <= {last} ORDER BY id");
+        db.sql("TRUNCATE t; DROP TABLE IF EXISTS mapjob_ledger");
+        copy(&db, &select("source")).assert_succeeded();
+        assert_eq!(db.sql(&select("t")), db.sql(&select("source")));
+    }
+}

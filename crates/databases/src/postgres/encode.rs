@@ -9,6 +9,7 @@ use arrow_array::{Array, ArrayAccessor, ArrayRef, ArrowPrimitiveType};
 use arrow_schema::{DataType, Field, TimeUnit};
 use mapjob_formats::Mark;
 use mapjob_formats::typed::integers;
+use tokio_postgres::types::Type;
 
 use super::binary::{EPOCH_DAYS, MICROS_A_DAY, USUAL_DAYS};
 use crate::dialect::Engine;
@@ -21,27 +22,36 @@ pub(crate) type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) -> Option<()> + 'a
 
 pub(crate) const NULL: [u8; 4] = (-1_i32).to_be_bytes();
 
-/// Whether the binary form of its type is known here.
+/// The types whose binary form is known here, as the server prints them with no modifier.
+const TYPES: [(&str, Type); 18] = [
+    ("boolean", Type::BOOL),
+    ("smallint", Type::INT2),
+    ("integer", Type::INT4),
+    ("bigint", Type::INT8),
+    ("real", Type::FLOAT4),
+    ("double precision", Type::FLOAT8),
+    ("numeric", Type::NUMERIC),
+    ("text", Type::TEXT),
+    ("character", Type::BPCHAR),
+    ("character varying", Type::VARCHAR),
+    ("bytea", Type::BYTEA),
+    ("uuid", Type::UUID),
+    ("json", Type::JSON),
+    ("jsonb", Type::JSONB),
+    ("date", Type::DATE),
+    ("time without time zone", Type::TIME),
+    ("timestamp without time zone", Type::TIMESTAMP),
+    ("timestamp with time zone", Type::TIMESTAMPTZ),
+];
+
 pub(crate) fn encodes(column: &Column) -> bool {
-    const TYPES: [&str; 15] = [
-        "boolean",
-        "smallint",
-        "integer",
-        "bigint",
-        "real",
-        "double",
-        "numeric",
-        "text",
-        "character",
-        "bytea",
-        "uuid",
-        "json",
-        "jsonb",
-        "date",
-        "timestamp",
-    ];
-    let name = column.stage_type.split(['(', ' ']).next().unwrap_or_default();
-    !column.stage_type.ends_with(']') && (TYPES.contains(&name) || name == "time" && column.kind == SqlType::Time)
+    type_id(column).is_some()
+}
+
+/// That of its values, or of their elements.
+fn type_id(column: &Column) -> Option<u32> {
+    let name: String = column.stage_type.trim_end_matches("[]").split(['(', ')']).step_by(2).collect();
+    TYPES.iter().find(|(known, _)| *known == name).map(|(_, builtin)| builtin.oid())
 }
 
 /// `json` writes the JSON of the array's values.
@@ -51,41 +61,72 @@ pub(crate) fn encoder<'a>(
     json: &'a dyn Fn(usize, &mut Vec<u8>),
     column: &'a Column,
 ) -> Option<Encoder<'a>> {
-    if array.logical_null_count() == array.len() && encodes(column) {
+    let type_id = type_id(column)?;
+    if array.logical_null_count() == array.len() {
         return Some(Box::new(|_, out| put(&NULL, out)));
     }
-    let value = encodes(column).then(|| non_null(field, array, json, column))??;
-    Some(match array.nulls().filter(|nulls| nulls.null_count() > 0) {
-        Some(nulls) => Box::new(move |row, out| if nulls.is_null(row) { put(&NULL, out) } else { value(row, out) }),
-        None => value,
-    })
+    let value = match &column.kind {
+        SqlType::Array { element, .. } => lists(array, element, &column.limit, type_id),
+        kind => plain(field, array, kind, &column.limit).or_else(|| by_json(json, column)),
+    };
+    value.map(|value| or_null(array, value))
 }
 
-fn non_null<'a>(
-    field: &Field,
-    array: &'a ArrayRef,
-    json: &'a dyn Fn(usize, &mut Vec<u8>),
-    column: &'a Column,
-) -> Option<Encoder<'a>> {
-    let keeps_places = |places: i8| !matches!(column.limit, Limit::Scale(kept) if kept < places.into());
+fn or_null<'a>(array: &'a ArrayRef, value: Encoder<'a>) -> Encoder<'a> {
+    match array.nulls().filter(|nulls| nulls.null_count() > 0) {
+        Some(nulls) => Box::new(move |row, out| if nulls.is_null(row) { put(&NULL, out) } else { value(row, out) }),
+        None => value,
+    }
+}
+
+/// Arrays of one dimension that start at 1.
+fn lists<'a>(array: &'a ArrayRef, element: &SqlType, limit: &Limit, element_id: u32) -> Option<Encoder<'a>> {
+    let (field, items, starts): (_, _, Vec<usize>) = match array.data_type() {
+        DataType::List(field) => {
+            let lists = array.as_list::<i32>();
+            (field, lists.values(), lists.offsets().iter().map(|&start| start as usize).collect())
+        }
+        DataType::FixedSizeList(field, size) => {
+            let starts = (0..=array.len()).map(|row| row * *size as usize);
+            (field, array.as_fixed_size_list().values(), starts.collect())
+        }
+        _ => return None,
+    };
+    let item = or_null(items, plain(field, items, element, limit)?);
+    Some(Box::new(move |row, out| {
+        let mut places = starts[row]..starts[row + 1];
+        let start = out.len();
+        // The field's length, the dimensions, a flag that the server ignores, the type, the count and the first index.
+        let header = [0, 1, 0, element_id, u32::try_from(places.len()).ok()?, 1];
+        header.iter().for_each(|word| out.extend_from_slice(&word.to_be_bytes()));
+        places.try_for_each(|place| item(place, out))?;
+        let length = i32::try_from(out.len() - start - 4).ok()?;
+        out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+        Some(())
+    }))
+}
+
+/// For values that are not null, and whose type matches the column's.
+fn plain<'a>(field: &Field, array: &'a ArrayRef, kind: &SqlType, limit: &Limit) -> Option<Encoder<'a>> {
+    let keeps_places = |places: i8| !matches!(*limit, Limit::Scale(kept) if kept < places.into());
     if let Some(wide) = integers(field, array) {
         let wide = wide.into_parts().1;
-        return Some(match column.kind {
+        return Some(match kind {
             SqlType::Int64 => Box::new(move |row, out| fixed(wide[row].to_be_bytes(), out)),
             SqlType::Int32 => Box::new(move |row, out| fixed(i32::try_from(wide[row]).ok()?.to_be_bytes(), out)),
             SqlType::Int16 => Box::new(move |row, out| fixed(i16::try_from(wide[row]).ok()?.to_be_bytes(), out)),
             SqlType::Decimal(_) if keeps_places(0) => Box::new(move |row, out| numeric(wide[row].into(), 0, out)),
-            _ => return by_json(json, column),
+            _ => return None,
         });
     }
     // The microseconds of the last digit that the column keeps.
-    let step = if let Limit::Fraction(digits @ ..6) = column.limit { 10_i64.pow(6 - digits as u32) } else { 1 };
+    let step = if let Limit::Fraction(digits @ ..6) = *limit { 10_i64.pow(6 - digits as u32) } else { 1 };
     let is_kept = move |micros: &i64| step == 1 || micros % step == 0;
     let instant = move |micros: Option<i64>| {
         let micros = micros.filter(|micros| USUAL_DAYS.contains(&micros.div_euclid(MICROS_A_DAY))).filter(is_kept)?;
         Some((micros - EPOCH_DAYS * MICROS_A_DAY).to_be_bytes())
     };
-    Some(match (array.data_type(), Mark::of(field), &column.kind) {
+    Some(match (array.data_type(), Mark::of(field), kind) {
         (DataType::Boolean, None, SqlType::Bool) => {
             Box::new(|row, out| fixed([array.as_boolean().value(row).into()], out))
         }
@@ -113,12 +154,12 @@ fn non_null<'a>(
                 instant((ticks % 1000 == 0).then_some(ticks / 1000))
             }),
         },
-        (DataType::Utf8, None, SqlType::Text) => texts(array.as_string::<i32>(), column),
-        (DataType::Utf8View, None, SqlType::Text) => texts(array.as_string_view(), column),
+        (DataType::Utf8, None, SqlType::Text) => texts(array.as_string::<i32>(), limit),
+        (DataType::Utf8View, None, SqlType::Text) => texts(array.as_string_view(), limit),
         (DataType::Binary, None, SqlType::Bytes) => bytes(array.as_binary::<i32>()),
         (DataType::BinaryView, None, SqlType::Bytes) => bytes(array.as_binary_view()),
         (DataType::FixedSizeBinary(16), Some(Mark::Uuid), SqlType::Uuid) => bytes(array.as_fixed_size_binary()),
-        _ => return by_json(json, column),
+        _ => return None,
     })
 }
 
@@ -138,8 +179,8 @@ fn by_json<'a>(json: &'a dyn Fn(usize, &mut Vec<u8>), column: &'a Column) -> Opt
     matches!(column.kind, SqlType::Text | SqlType::Json).then(|| Box::new(encode) as Encoder<'a>)
 }
 
-fn texts<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a, column: &Column) -> Encoder<'a> {
-    let length = if let Limit::Length(length) = column.limit { length } else { usize::MAX };
+fn texts<'a>(array: impl ArrayAccessor<Item = &'a str> + 'a, limit: &Limit) -> Encoder<'a> {
+    let length = if let Limit::Length(length) = *limit { length } else { usize::MAX };
     Box::new(move |row, out| {
         let text = array.value(row);
         let fits = text.len() <= length || text.chars().count() <= length;

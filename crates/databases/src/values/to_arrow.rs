@@ -105,7 +105,6 @@ impl BatchBuilder {
     /// Whether a writer that has these columns makes of the rows just what it would of their JSON.
     pub fn fits(&self, written: &RecordBatch) -> bool {
         let is_alike = |own: &Field, other: &Field| match (own.data_type(), other.data_type()) {
-            (DataType::List(_), _) => false,
             (DataType::Decimal128(..), DataType::Decimal128(..)) => true,
             (DataType::Timestamp(_, zone), DataType::Timestamp(_, other)) => zone.is_some() == other.is_some(),
             (kind, other_kind) => {
