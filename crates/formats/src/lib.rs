@@ -46,7 +46,9 @@ pub use self::arrow_stream::{read_arrow_stream, write_arrow_stream};
 pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv, unproven_header};
 pub use self::dataset::{DatasetFile, DatasetFiles};
 pub use self::file_columns::FileColumns;
-pub use self::json::{column_encoders, is_ambiguous_document, is_document_text, row_type, rows_as_json, unquote};
+pub use self::json::{
+    column_encoders, decode_bytes, is_ambiguous_document, is_document_text, row_type, rows_as_json, unquote,
+};
 pub use self::marks::Mark;
 pub use self::opening::Opening;
 pub use self::options::ReadOptions;

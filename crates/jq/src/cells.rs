@@ -113,9 +113,25 @@ impl<'a> Cells<'a> {
             ) if is_number(text) => {
                 ("multiplies a string that spells a number", "jq repeats it. Convert it with `tonumber`")
             }
+            (_, [left, right])
+                if values.iter().all(|value| self.as_float(value).is_some())
+                    && (left.as_str().or(right.as_str())).is_some() =>
+            {
+                let advice = "Such a float is a string here. Leave it as it is with `(.v | numbers) *= 2`, or convert it \
+                              with `tonumber`";
+                ("computes with NaN or an infinity", advice)
+            }
             _ => return Ok(()),
         };
         Err(Box::new(Stop::Doubtful(explain(what, field(), advice))))
+    }
+
+    /// A number, or a cell that stands for NaN or an infinity.
+    pub fn as_float(&self, value: &Value<'a>) -> Option<f64> {
+        match value {
+            Value::String(text) if spells_non_finite(text) && self.include(text) => text.parse().ok(),
+            other => other.as_f64(),
+        }
     }
 
     pub fn may_exist(&self) -> bool {
@@ -152,6 +168,10 @@ impl<'a> Cells<'a> {
 
 pub(crate) fn spells_number(text: &str) -> bool {
     Scalar::Text(text.as_bytes().into()).spells_number()
+}
+
+pub(crate) fn spells_non_finite(text: &str) -> bool {
+    Scalar::Text(text.as_bytes().into()).spells_non_finite()
 }
 
 #[cold]

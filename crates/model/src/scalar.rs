@@ -149,7 +149,13 @@ impl Scalar<'_> {
         matches!(self, Self::Text(text) if number(text).is_some())
     }
 
-    /// Whether every string compares with this value by the order of text alone, and with no doubt.
+    /// Whether it is the string that stands for a float that is not finite.
+    #[inline]
+    pub fn spells_non_finite(&self) -> bool {
+        matches!(self, Self::Text(text) if is_non_finite(text))
+    }
+
+    /// Whether every string but a date or a timestamp compares with this value by the order of text alone, and with no doubt.
     pub fn is_plain_beside_text(&self, accepts: Accepts) -> bool {
         match self {
             Self::Null => true,
@@ -189,9 +195,13 @@ fn doubt_of_spelling(left: &[u8], right: &[u8], accepts: Accepts) -> Option<&'st
 /// Text that is no number is rightly unequal to one.
 fn doubt_beside_number(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> {
     match text {
-        b"NaN" | b"Infinity" | b"-Infinity" => accepts.is_ordered().then_some(&NOT_FINITE),
+        _ if is_non_finite(text) => accepts.is_ordered().then_some(&NOT_FINITE),
         _ => (accepts.is_ordered() || number(text).is_some()).then_some(&STRING_AND_NUMBER),
     }
+}
+
+fn is_non_finite(text: &[u8]) -> bool {
+    matches!(text, b"NaN" | b"Infinity" | b"-Infinity")
 }
 
 fn doubt_beside_boolean(text: &[u8], accepts: Accepts) -> Option<&'static Doubt> {

@@ -34,6 +34,9 @@ pub(crate) fn starts_as_one(text: &[u8]) -> bool {
 /// date, which stands for its midnight. `None` leaves it to the order of their text.
 #[inline]
 pub(crate) fn order(left: &[u8], right: &[u8]) -> Option<Ordering> {
+    if is_far(left) || is_far(right) {
+        return Some(year_and_rest(left)?.cmp(&year_and_rest(right)?));
+    }
     let needs_parsing = match (starts_as_one(left), starts_as_one(right)) {
         (true, true) => !differ_in_plain_seconds(left, right),
         (true, false) => left[..DATE_END] == *right,
@@ -47,6 +50,30 @@ pub(crate) fn order(left: &[u8], right: &[u8]) -> Option<Ordering> {
     let (right_clock, right_offset) = clock_and_offset(right)?;
     let shift = left_offset.zip(right_offset).map_or(0, |(left, right)| left - right);
     Some(left_clock.duration_since(right_clock).cmp(&SignedDuration::from_secs(shift.into())))
+}
+
+/// Whether it is a date outside the years 1 to 9999, as ISO 8601 or PostgreSQL writes one.
+#[inline]
+fn is_far(text: &[u8]) -> bool {
+    let may_be = matches!(text, [b'+' | b'-', ..] | [b'1'..=b'9', _, _, _, b'0'..=b'9', ..] | [.., b' ', b'B', b'C']);
+    may_be
+        && matches!(
+            year_and_rest(text),
+            Some((
+                _,
+                [b'-', b'0'..=b'1', _, b'-', b'0'..=b'3', _] | [b'-', _, _, b'-', _, _, b'T' | b' ', _, _, b':', ..]
+            ))
+        )
+}
+
+/// The year that the text starts with, in which 0 is 1 BC.
+fn year_and_rest(text: &[u8]) -> Option<(i64, &[u8])> {
+    let before_christ = text.strip_suffix(b" BC");
+    let text = before_christ.unwrap_or(text);
+    let end = 1 + text.get(1..)?.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let (year, rest) = text.split_at(end);
+    let year: i64 = str::from_utf8(year).ok().filter(|year| (4..=8).contains(&year.len()))?.parse().ok()?;
+    matches!(rest, [] | [b'-', ..]).then_some((if before_christ.is_some() { 1 - year } else { year }, rest))
 }
 
 /// Most pairs are written alike, have no offset and differ before any fraction, so they need no parsing.

@@ -67,6 +67,8 @@ fn a_value_that_its_type_would_change_is_refused_by_a_run_and_by_a_sample() {
         ("struct<a: bool>", r#"{"b":1}"#, "has the key \"b\", which the struct lacks"),
         ("map<int8, bool>", r#"{"x":true}"#, "is not a number"),
         ("map<string, bool>", r#"{"x":true,"x":false}"#, "has a key twice"),
+        ("map<int8, bool>", r#"{"1":true,"01":false}"#, "has a key twice"),
+        ("binary", r#""900150983cd24fb0d6963f7d28e17f72""#, "is hex digits, not base64"),
         ("list<struct<a: int8>>", r#"[{"a":1.5}]"#, "has more decimal places"),
     ] {
         let workspace = workspace(&[("f", &format!("{{}}\n{{\"v\":{value}}}\n"))]);

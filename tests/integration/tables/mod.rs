@@ -2,6 +2,7 @@
 
 mod commits;
 mod connections;
+mod conversions;
 mod creating;
 mod direct;
 mod examples;

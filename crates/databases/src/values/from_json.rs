@@ -2,9 +2,7 @@
 
 use std::io::Write;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD_PAD_INDIFFERENT;
-use mapjob_formats::{is_document_text, unquote};
+use mapjob_formats::{decode_bytes, is_document_text, unquote};
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
@@ -62,12 +60,8 @@ impl FromJson {
 
     /// Both engines take hex digits: PostgreSQL after `\x`, MySQL inside `X'...'`.
     fn bytes(self, text: Option<&str>, out: &mut Vec<u8>) -> Result<(), Misfit> {
-        // PostgreSQL's own exports have the second form, and base64 has no backslash.
-        let decode = |text: &str| match text.strip_prefix("\\x") {
-            None => STANDARD_PAD_INDIFFERENT.decode(text).ok(),
-            Some(digits) => hex::decode(digits).ok(),
-        };
-        let bytes = text.and_then(decode).ok_or("bytes must be a string in base64, or \\x and hex digits")?;
+        let advice = r#"bytes must be a string in base64, or \x and hex digits, as in `"\\x" + sha256`"#;
+        let bytes = text.and_then(|text| decode_bytes(text).ok()).ok_or(advice)?;
         out.extend_from_slice(self.0.pick(b"\\x", b""));
         let start = out.len();
         out.resize(start + bytes.len() * 2, 0);

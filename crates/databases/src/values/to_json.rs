@@ -34,6 +34,8 @@ impl ToJson {
                 serde_json::to_writer(out, &(widened as f32)).map_err(|_| "the value is not a number")?;
             }
             SqlType::Int16 | SqlType::Int32 | SqlType::Int64 | SqlType::UInt64 => number(text, out)?,
+            // A reader would take `-0` for an integer, whose zero has no sign.
+            SqlType::Float32 | SqlType::Float64 if text == b"-0" => out.extend_from_slice(b"-0.0"),
             SqlType::Float32 | SqlType::Float64 | SqlType::Decimal(_) => number(text, out)?,
             SqlType::Timestamp => timestamp(text, false, out),
             SqlType::TimestampTz => timestamp(text, true, out),

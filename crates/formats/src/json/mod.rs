@@ -1,5 +1,6 @@
 //! Rows as JSON objects, in both directions.
 
+mod bytes;
 mod document;
 mod misread;
 mod nan;
@@ -15,6 +16,7 @@ use std::borrow::Cow;
 
 use mapjob_text::json::{Spelling, plain_length, write_string};
 
+pub use self::bytes::decode_bytes;
 pub use self::document::{is_ambiguous_document, is_document_text};
 #[cfg(feature = "parquet")]
 pub(crate) use self::misread::check_bytes_are_not_json;

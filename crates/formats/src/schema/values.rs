@@ -4,8 +4,6 @@ use std::borrow::Cow;
 use std::fmt;
 use std::str::FromStr;
 
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
 use jiff::civil::{Date, Time};
 use jiff::fmt::temporal::Pieces;
 use mapjob_model::{clip_end, timestamp};
@@ -64,7 +62,7 @@ impl ColumnType {
         };
         Ok(match *self {
             Self::String => Value::Text(text),
-            Self::Binary => Value::Binary(STANDARD.decode(&*text).map_err(|_| "is not a base64 string")?),
+            Self::Binary => Value::Binary(crate::decode_bytes(&text)?),
             _ if text.is_empty() => Value::Null,
             Self::Json if crate::is_document_text(&text) => {
                 serde_json::from_str::<&RawValue>(&text).map_err(|_| "starts as JSON does, but is not")?;
@@ -120,6 +118,18 @@ impl ColumnType {
             return Err("has a key twice".into());
         }
         let Self::Struct(fields) = self else {
+            // Keys that are spelt differently may be one number or one instant.
+            let kind = self.children()[0];
+            let mut stored = entries.iter().filter_map(|(key, _)| match kind.parse_string(key.into()) {
+                Ok(Value::Fixed(number)) => Some(number.to_le_bytes().to_vec()),
+                Ok(Value::Bool(truth)) => Some(vec![truth.into()]),
+                Ok(Value::Binary(bytes)) => Some(bytes),
+                _ => None,
+            });
+            let mut seen = std::collections::HashSet::new();
+            if !stored.all(|key| seen.insert(key)) {
+                return Err("has a key twice".into());
+            }
             return Ok(entries.into_iter().flat_map(|(key, raw)| [Part::Key(key), Part::Json(raw)]).collect());
         };
         let mut parts: Vec<_> = fields.iter().map(|_| Part::Json("null")).collect();

@@ -179,8 +179,14 @@ impl<'a> Batch<'_, 'a> {
         input: Vector<'a>,
         mut map: impl FnMut(Value<'a>) -> Result<'a>,
     ) -> Vector<'a> {
-        let inputs = self.owned(input, &frame.rows).into_iter();
-        Vec::from_iter(inputs.zip(frame.rows.iter()).map(|(input, &row)| self.or_defer(row, map(input)))).into()
+        let mut values = self.owned(input, &frame.rows);
+        for (value, &row) in values.iter_mut().zip(frame.rows.iter()) {
+            match map(std::mem::take(value)) {
+                Ok(result) if memory_in_use() <= MOST_BYTES => *value = result,
+                _ => _ = self.defer(row),
+            }
+        }
+        values.into()
     }
 
     #[inline]
@@ -219,6 +225,12 @@ impl<'a> Batch<'_, 'a> {
             }
             Vector::Ints(all) => all.iter().map(|&whole| Number::computed(whole).into()).collect(),
             Vector::Floats(all) => all.iter().map(|&float| float.into()).collect(),
+            Vector::Quotients(all) => {
+                let number = |&float: &f64| {
+                    if float as i64 as f64 == float { Number::computed(float as i64) } else { Number::Float(float) }
+                };
+                all.iter().map(|float| number(float).into()).collect()
+            }
             Vector::Texts(all) => all.iter().map(|text| text.unwrap_or_default().to_owned().into()).collect(),
             Vector::Bools(all) => all.iter().map(|&truth| truth.into()).collect(),
             Vector::Objects(members) => {

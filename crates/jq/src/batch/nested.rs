@@ -20,7 +20,7 @@ pub(super) fn is_stepped_into(tree: &Tree, name: &str) -> bool {
 #[inline]
 pub(super) fn member(tokens: &[Token<'_>], whole: u32, name: &str) -> Option<u32> {
     let text = tokens[whole as usize].text;
-    let has_name = |part: &u32| tokens[*part as usize].key.bytes().eq(name.bytes());
+    let has_name = |part: &u32| is_same(tokens[*part as usize].key, name);
     (text.starts_with('{') || text == "null").then(|| children(tokens, whole).filter(has_name).last().unwrap_or(NULL))
 }
 
@@ -35,7 +35,7 @@ pub(super) fn members<'a>(tokens: &[Token<'a>], objects: &[u32]) -> Option<Membe
     for &object in objects {
         let mut parts = children(tokens, object);
         for (name, column) in &mut columns {
-            column.push(parts.next().filter(|part| key(*part) == *name)?);
+            column.push(parts.next().filter(|part| is_same(key(*part), name))?);
         }
         if parts.next().is_some() || !tokens[object as usize].text.starts_with('{') {
             return None;
@@ -50,4 +50,10 @@ pub(super) fn children(tokens: &[Token<'_>], whole: u32) -> impl Iterator<Item =
     let last = end(whole);
     let within = move |token: u32| (token < last).then_some(token);
     std::iter::successors(within(whole + 1), move |child| within(end(*child)))
+}
+
+/// Keys are short, so a call of `memcmp` would take longer.
+#[inline]
+fn is_same(key: &str, name: &str) -> bool {
+    key.len() == name.len() && key.bytes().zip(name.bytes()).all(|(one, other)| one == other)
 }

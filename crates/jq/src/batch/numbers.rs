@@ -61,6 +61,18 @@ impl Numbers {
     }
 }
 
+/// `None` unless each result counts as an integer, and none is `-0`.
+pub(super) fn rounded<'a>(floats: &[f64], round: fn(f64) -> f64) -> Option<Vector<'a>> {
+    let mut is_plain = true;
+    let whole = |&float: &f64| {
+        let whole = round(float);
+        is_plain &= whole.abs() < EXACT as f64 && whole.to_bits() != (-0.0_f64).to_bits();
+        whole as i64
+    };
+    let all = Vec::from_iter(floats.iter().map(whole));
+    is_plain.then(|| Vector::Ints(all.into()))
+}
+
 fn on_ints<'a>(left: &[i64], operator: Operator, right: &[i64]) -> Option<Vector<'a>> {
     // A product of zero and a negative number is `-0`.
     let product = |left: i64, right: i64| left.checked_mul(right).filter(|product| *product != 0 || left | right >= 0);
@@ -69,6 +81,12 @@ fn on_ints<'a>(left: &[i64], operator: Operator, right: &[i64]) -> Option<Vector
         Operator::Arithmetic(Operation::Subtract) => checked(left, right, i64::checked_sub),
         Operator::Arithmetic(Operation::Multiply) => checked(left, right, product),
         Operator::Arithmetic(Operation::Remainder) => checked(left, right, i64::checked_rem),
+        Operator::Arithmetic(Operation::Divide) => {
+            let is_plain = left.iter().all(|left| left.unsigned_abs() < EXACT)
+                && right.iter().all(|right| (1..EXACT as i64).contains(right));
+            return is_plain
+                .then(|| Vector::Quotients(zip(left, right, |left, right| left as f64 / right as f64).into()));
+        }
         _ => return compare(left, operator, right),
     };
     Some(Vector::Ints(results?.into()))

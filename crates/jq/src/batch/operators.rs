@@ -7,11 +7,11 @@ use mapjob_model::Scalar;
 
 use super::eval::Batch;
 use super::frame::Frame;
-use super::numbers::Numbers;
+use super::numbers::{self, Numbers};
 use super::vector::{Vector, set_member};
 use crate::arithmetic::Operator;
 use crate::builtins::{Arguments, Native};
-use crate::cells::spells_number;
+use crate::cells::{spells_non_finite, spells_number};
 use crate::stop::Stop;
 use crate::value::Value;
 use crate::value::number::Operation;
@@ -45,10 +45,13 @@ impl<'a> Batch<'_, 'a> {
 
     /// A built-in function, with the one result of each of its arguments.
     pub fn call(&self, frame: &Frame<'a>, native: Native, input: Vector<'a>, arguments: &[Vector<'a>]) -> Vector<'a> {
-        if matches!(native, Native::ToText)
-            && let Some(texts) = self.to_texts(frame, &input)
-        {
-            return texts;
+        let on_all = match (native, &input) {
+            (Native::ToText, _) => self.to_texts(frame, &input),
+            (Native::Rounds(round), Vector::Floats(all) | Vector::Quotients(all)) => numbers::rounded(all, round),
+            _ => None,
+        };
+        if let Some(results) = on_all {
+            return results;
         }
         let mut values = Arguments::default();
         let mut varying = Vec::new();
@@ -68,7 +71,11 @@ impl<'a> Batch<'_, 'a> {
     }
 
     fn to_texts(&self, frame: &Frame<'a>, input: &Vector<'a>) -> Option<Vector<'a>> {
-        let Numbers::Ints(all) = self.numbers(frame, input, Operator::Join)? else { return None };
+        let Some(Numbers::Ints(all)) = self.numbers(frame, input, Operator::Join) else {
+            let values = self.values(input.clone(), &frame.rows);
+            let is_text = |value: &Value<'a>| matches!(value, Value::String(text) if !text.is_raw());
+            return values.iter().all(is_text).then_some(Vector::Values(values));
+        };
         let mut texts = StringBuilder::with_capacity(all.len(), 8 * all.len());
         let mut digits = itoa::Buffer::new();
         all.iter().for_each(|whole| texts.append_value(digits.format(*whole)));
@@ -81,13 +88,14 @@ impl<'a> Batch<'_, 'a> {
             Vector::Same(_) | Vector::Texts(_) => side.clone(),
             others => Vector::Values(self.values(others.clone(), &frame.rows)),
         };
+        let is_number = |text| spells_number(text) || spells_non_finite(text);
         let left = flat(left);
         let right = flat(right);
         let mut joined = StringBuilder::with_capacity(frame.len(), 16 * frame.len());
         for position in 0..frame.len() {
             let start = left.text_at(position)?;
             let end = right.text_at(position)?;
-            let may_be_sum = operator != Operator::Join && spells_number(start) && spells_number(end);
+            let may_be_sum = operator != Operator::Join && is_number(start) && is_number(end);
             if may_be_sum || joined.values_slice().len() + start.len() + end.len() > MOST_TEXT_BYTES {
                 return None;
             }
@@ -106,6 +114,7 @@ impl<'a> Batch<'_, 'a> {
             // A computed zero counts as an integer, so its sum with one is one too.
             Vector::Floats(all) if is_sum && all.contains(&0.0) => None,
             Vector::Floats(all) => Some(Numbers::Floats(all.clone())),
+            Vector::Quotients(all) if operator.accepts().is_some() => Some(Numbers::Floats(all.clone())),
             Vector::Values(all) => Numbers::of(all.iter()),
             Vector::Tokens(_) => Numbers::of(self.values(operands.clone(), &frame.rows).iter()),
             _ => None,
@@ -121,10 +130,14 @@ impl<'a> Batch<'_, 'a> {
         right: &Vector<'a>,
     ) -> Option<Vector<'a>> {
         let (Vector::Same(Value::String(literal)), accepts) = (right, operator.accepts()?) else { return None };
-        if !Scalar::Text(literal.as_bytes().into()).is_plain_beside_text(accepts) {
+        let scalar = Scalar::Text(literal.as_bytes().into());
+        if !scalar.is_plain_beside_text(accepts) {
             return None;
         }
+        let may_be_date = !literal.starts_with(char::is_alphabetic);
+        let is_time = |text: &str| scalar.order_as_times(&Scalar::Text(text.as_bytes().into())).is_some();
         let holds = |value: &Value<'a>| match value {
+            Value::String(text) if may_be_date && is_time(text) => None,
             Value::String(text) if accepts.0[0] == accepts.0[2] => Some(accepts.0[usize::from(text == literal)]),
             Value::String(text) => Some(accepts.holds(str::cmp(text, literal))),
             Value::Null => Some(accepts.0[0]),

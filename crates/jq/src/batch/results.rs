@@ -119,7 +119,9 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
                 return Some((field, array));
             }
             (Vector::Ints(all), _) if !is_double => Arc::new(Int64Array::from(all.to_vec())),
-            (Vector::Floats(all), _) if is_double => Arc::new(Float64Array::from(all.to_vec())),
+            (Vector::Floats(all) | Vector::Quotients(all), _) if is_double => {
+                Arc::new(Float64Array::from(all.to_vec()))
+            }
             (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
             (Vector::Bools(all), _) => Arc::new(BooleanArray::from(all.to_vec())),
             _ => array_of(&batch.values(member.clone(), sources), is_double)?,

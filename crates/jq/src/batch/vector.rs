@@ -19,6 +19,8 @@ pub(super) enum Vector<'a> {
     Ints(Rc<Vec<i64>>),
     /// They are all finite.
     Floats(Rc<Vec<f64>>),
+    /// Those of integers. One that is whole counts as an integer, and none is `-0`.
+    Quotients(Rc<Vec<f64>>),
     Bools(Rc<Vec<bool>>),
     /// Computed strings. None is null.
     Texts(Rc<StringArray>),
@@ -39,6 +41,7 @@ impl<'a> Vector<'a> {
             Self::Tokens(all) => Self::Tokens(take(all, positions).into()),
             Self::Ints(all) => Self::Ints(take(all, positions).into()),
             Self::Floats(all) => Self::Floats(take(all, positions).into()),
+            Self::Quotients(all) => Self::Quotients(take(all, positions).into()),
             Self::Bools(all) => Self::Bools(take(all, positions).into()),
             Self::Values(all) => take(all, positions).into(),
             // Repeated, they could pass the limit of an array's size.

@@ -2,10 +2,11 @@
 
 use std::ffi::c_int;
 
-use super::native::Native::{General, Math0, Math2, Of0};
+use super::Context;
+use super::native::Native::{General, Math0, Math2, Of0, Rounds};
 use super::native::{Table, number};
 use crate::stop::Result;
-use crate::value::{Number, Value};
+use crate::value::Value;
 
 /// Those that Rust lacks, or computes in its own way.
 mod c {
@@ -42,16 +43,16 @@ mod c {
 pub(super) const TABLE: Table = &[
     ("infinite", Of0(|_| Ok(f64::INFINITY.into()))),
     ("nan", Of0(|_| Ok(f64::NAN.into()))),
-    ("isinfinite", Of0(|value| is(&value, f64::is_infinite))),
-    ("isfinite", Of0(|value| is(&value, |x| !x.is_infinite()))),
-    ("isnan", Of0(|value| is(&value, f64::is_nan))),
-    ("isnormal", Of0(|value| is(&value, f64::is_normal))),
-    ("floor", Of0(|value| rounded(value, f64::floor))),
-    ("ceil", Of0(|value| rounded(value, f64::ceil))),
-    ("round", Of0(|value| rounded(value, f64::round))),
-    ("trunc", Of0(|value| rounded(value, f64::trunc))),
-    ("rint", Of0(|value| rounded(value, f64::round_ties_even))),
-    ("nearbyint", Of0(|value| rounded(value, f64::round_ties_even))),
+    ("isinfinite", General(0, |value, _, context| is(&value, context, f64::is_infinite))),
+    ("isfinite", General(0, |value, _, context| is(&value, context, |x| !x.is_infinite()))),
+    ("isnan", General(0, |value, _, context| is(&value, context, f64::is_nan))),
+    ("isnormal", General(0, |value, _, context| is(&value, context, f64::is_normal))),
+    ("floor", Rounds(f64::floor)),
+    ("ceil", Rounds(f64::ceil)),
+    ("round", Rounds(f64::round)),
+    ("trunc", Rounds(f64::trunc)),
+    ("rint", Rounds(f64::round_ties_even)),
+    ("nearbyint", Rounds(f64::round_ties_even)),
     ("fabs", Math0(f64::abs)),
     ("sqrt", Math0(f64::sqrt)),
     ("cbrt", Math0(f64::cbrt)),
@@ -109,16 +110,8 @@ pub(super) const TABLE: Table = &[
     ("fma", General(3, |_, [x, y, z], _| Ok(number(x)?.mul_add(number(y)?, number(z)?).into()))),
 ];
 
-fn is<'a>(value: &Value<'a>, test: fn(f64) -> bool) -> Result<'a> {
-    Ok(value.as_f64().is_some_and(test).into())
-}
-
-/// An integer stays exact.
-fn rounded(value: Value<'_>, round: fn(f64) -> f64) -> Result<'_> {
-    match &value {
-        Value::Number(whole) if whole.is_integer() && whole.to_f64() != 0.0 => Ok(value),
-        other => Ok(Number::rounded(round(number(other)?)).into()),
-    }
+fn is<'a>(value: &Value<'a>, context: &Context<'a>, test: fn(f64) -> bool) -> Result<'a> {
+    Ok(context.cells().as_float(value).is_some_and(test).into())
 }
 
 /// For a function that gives a second result through a reference.

@@ -3,7 +3,7 @@
 use super::context::Context;
 use crate::json::to_text;
 use crate::stop::{Result, describe, fail, fail_on};
-use crate::value::Value;
+use crate::value::{Number, Value};
 
 /// The values of a call's arguments. Those past its arity are null.
 pub(crate) type Arguments<'a> = [Value<'a>; 3];
@@ -21,6 +21,8 @@ pub(crate) enum Native {
     General(usize, for<'a> fn(Value<'a>, &Arguments<'a>, &Context<'a>) -> Result<'a>),
     /// A function of the input, which is a number.
     Math0(fn(f64) -> f64),
+    /// Like `Math0`, for one that gives a whole number. An integer stays exact.
+    Rounds(fn(f64) -> f64),
     /// A function of two arguments, which are numbers.
     Math2(fn(f64, f64) -> f64),
 }
@@ -28,7 +30,7 @@ pub(crate) enum Native {
 impl Native {
     pub(super) fn arity(self) -> usize {
         match self {
-            Self::Of0(_) | Self::KeepsNumbers(_) | Self::ToText | Self::Math0(_) => 0,
+            Self::Of0(_) | Self::KeepsNumbers(_) | Self::ToText | Self::Math0(_) | Self::Rounds(_) => 0,
             Self::Of1(_) => 1,
             Self::Math2(_) => 2,
             Self::General(arity, _) => arity,
@@ -43,6 +45,10 @@ impl Native {
             Self::Of1(function) => function(input, &arguments[0]),
             Self::General(_, function) => function(input, arguments, context),
             Self::Math0(function) => Ok(function(number(&input)?).into()),
+            Self::Rounds(round) => match &input {
+                Value::Number(whole) if whole.is_integer() && whole.to_f64() != 0.0 => Ok(input),
+                other => Ok(Number::rounded(round(number(other)?)).into()),
+            },
             Self::Math2(function) => Ok(function(number(&arguments[0])?, number(&arguments[1])?).into()),
         }
     }

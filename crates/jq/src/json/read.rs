@@ -41,19 +41,31 @@ pub(crate) struct Token<'a> {
     pub text: &'a str,
     /// How many it has, at any depth.
     pub parts: u32,
-    /// Whether it is a string with no escapes.
-    is_plain: bool,
+    form: Form,
+}
+
+/// The values that need not be read again.
+#[derive(Clone, Copy)]
+enum Form {
+    /// A string with no escapes.
+    Plain,
+    SmallInteger,
+    /// A number with a fraction or an exponent.
+    Fraction,
+    Other,
 }
 
 impl<'a> Token<'a> {
-    pub const NULL: Self = Self { key: "", text: "null", parts: 0, is_plain: false };
+    pub const NULL: Self = Self { key: "", text: "null", parts: 0, form: Form::Other };
 
     #[inline]
     pub fn value(&self) -> Option<Value<'a>> {
-        if self.is_plain {
-            return Some(self.text[1..self.text.len() - 1].into());
-        }
-        Reader { text: self.text, at: 0, keep: Text::Borrowed }.build(0).ok()
+        Some(match self.form {
+            Form::Plain => self.text[1..self.text.len() - 1].into(),
+            Form::SmallInteger => Number::Int(small_integer(self.text)).into(),
+            Form::Fraction => Number::Digits(self.text.into()).into(),
+            Form::Other => Reader { text: self.text, at: 0, keep: Text::Borrowed }.build(0).ok()?,
+        })
     }
 }
 
@@ -131,12 +143,20 @@ impl<'a> Reader<'a, 'a> {
     pub fn note(&mut self, key: &'a str, depth: usize, tokens: &mut Vec<Token<'a>>) -> Result<()> {
         let first = self.peek();
         let start = self.at;
-        let is_plain = match first {
+        let form = match first {
             Some(open @ (b'{' | b'[')) => return self.note_nested(key, open, depth, tokens),
-            Some(b'"') => matches!(self.string()?, Cow::Borrowed(_)),
-            _ => self.skip(depth).map(|()| false)?,
+            Some(b'"') => match self.string()? {
+                Cow::Borrowed(_) => Form::Plain,
+                Cow::Owned(_) => Form::Other,
+            },
+            _ => match self.number() {
+                Some((digits, true)) if is_small(digits) => Form::SmallInteger,
+                Some((_, true)) => Form::Other,
+                Some((_, false)) => Form::Fraction,
+                None => self.word().map(|_| Form::Other)?,
+            },
         };
-        tokens.push(Token { key, text: &self.text[start..self.at], parts: 0, is_plain });
+        tokens.push(Token { key, text: &self.text[start..self.at], parts: 0, form });
         Ok(())
     }
 
@@ -153,7 +173,7 @@ impl<'a> Reader<'a, 'a> {
             _ => self.sequence(depth, b']', |reader| reader.note("", depth + 1, tokens))?,
         }
         let parts = (tokens.len() - place - 1) as u32;
-        tokens[place] = Token { key, text: &self.text[start..self.at], parts, is_plain: false };
+        tokens[place] = Token { key, text: &self.text[start..self.at], parts, form: Form::Other };
         Ok(())
     }
 }

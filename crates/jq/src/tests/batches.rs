@@ -42,6 +42,7 @@ fn whole_vectors_of_numbers_give_what_each_number_would() {
     let columns = [
         "0 3 7",
         "-4 0 6",
+        "8 2 3",
         "9007199254740993 -9223372036854775808 1",
         "0.0 1.5 -2.25",
         "0.1 0.30000000000000004 1e300",
@@ -53,7 +54,9 @@ fn whole_vectors_of_numbers_give_what_each_number_would() {
         let records = Vec::from_iter(left.split(' ').zip(right.split(' ')).map(record));
         for operator in operators {
             let ends = ["", " | -.", " | . + 3 | . * 9007199254740993", " | . * 0.5", " | . == 0.1"];
-            with_stack(|| ends.map(|end| run_each(&format!(".a {operator} .b{end}"), &records)));
+            let ends =
+                [ends, [" | floor | -.", " | ceil", " | round * 9007199254740993", " | . > 1", " | tostring"]].concat();
+            with_stack(|| ends.iter().for_each(|end| drop(run_each(&format!(".a {operator} .b{end}"), &records))));
         }
     }
 }

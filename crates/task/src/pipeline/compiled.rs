@@ -8,6 +8,7 @@ use mapjob_mapper::{Origin, Pieces, Reading, RecordWriter, Shape, TaskContext};
 use mapjob_model::{Pushdown, Result};
 
 use super::chain::{self, Step};
+use super::text_as_bytes;
 
 pub struct Pipeline {
     pub(super) source: Source,
@@ -103,7 +104,8 @@ impl Pipeline {
         reading.expects_json = self.source.expects_json;
         reading.keeps_nan = self.source.keeps_nan;
         reading.pushdown = self.source.pushdown.clone();
-        chain::run(&steps, task, open(&reading)?, origin, meter, writer)
+        let pieces = text_as_bytes::refuse(open(&reading)?, &steps, writer.row_type());
+        chain::run(&steps, task, pieces, origin, meter, writer)
     }
 
     /// Typed rows stay so through the mappers that only choose, if whoever comes after those would have them so. A

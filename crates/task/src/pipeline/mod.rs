@@ -10,6 +10,7 @@ mod describe;
 pub(crate) mod fields;
 mod joints;
 mod link;
+mod text_as_bytes;
 
 pub use self::compile::{check, compile};
 pub use self::compiled::{Pipeline, SplitInput};
