@@ -25,6 +25,7 @@ impl FromJson {
             return Ok(false);
         }
         let is_string = json.starts_with('"');
+        let dated = || if self.0 == Engine::Postgres { times::with_era(&text) } else { (*text).into() };
         match kind {
             SqlType::Int16 | SqlType::Int32 | SqlType::Int64 | SqlType::UInt64 => {
                 out.extend_from_slice(integer(&text)?.as_bytes())
@@ -37,8 +38,8 @@ impl FromJson {
             SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz if !is_string => {
                 return Err("a date or timestamp must be a string, such as \"2026-01-31T12:00:00Z\"");
             }
-            SqlType::Date => times::date(&text, out)?,
-            SqlType::Timestamp | SqlType::TimestampTz => times::timestamp(&text, out)?,
+            SqlType::Date => times::date(&dated(), out)?,
+            SqlType::Timestamp | SqlType::TimestampTz => times::timestamp(&dated(), out)?,
             SqlType::Time => times::time_of_day(&text, out)?,
             SqlType::Duration if self.0 == Engine::MySql && text.starts_with("PT") => times::mysql_time(&text, out)?,
             SqlType::Bytes => self.bytes(Some(&*text).filter(|_| is_string), out)?,

@@ -9,7 +9,7 @@ use super::Misfit;
 const NOT_ISO: Misfit = "the value is not a date or time in ISO 8601, such as 2026-01-31 or 2026-01-31T12:00:00-05:00";
 
 struct Parts<'a> {
-    date: Cow<'a, str>,
+    date: &'a str,
     /// With the `T` or space before it, or empty.
     clock: &'a str,
     zone: &'a str,
@@ -21,14 +21,13 @@ impl<'a> Parts<'a> {
         let text = text.trim();
         let (text, era) = text.strip_suffix(" BC").map_or((text, ""), |text| (text, " BC"));
         let (date, rest) = text.split_at(text.find(['T', 't', ' ']).unwrap_or(text.len()));
-        let (date, era) = if era.is_empty() { without_sign(date) } else { (date.into(), era) };
         let mut fields = date.split('-').map(|field| field.bytes().all(|b| b.is_ascii_digit()).then_some(field.len()));
         let shape: [_; 4] = std::array::from_fn(|_| fields.next());
         let is_date = matches!(shape, [Some(Some(4..)), Some(Some(1..=2)), Some(Some(1..=2)), None]);
         if !is_date && text != "infinity" && text != "-infinity" {
             return Err(NOT_ISO);
         }
-        let (date, rest) = if is_date { (date, rest) } else { (text.into(), "") };
+        let (date, rest) = if is_date { (date, rest) } else { (text, "") };
         let (clock, zone) =
             rest.split_at(rest.find(|c| !matches!(c, 'T' | 't' | ' ' | '0'..=':' | '.')).unwrap_or(rest.len()));
         Ok(Self { date, clock: clock.trim_end(), zone, era })
@@ -39,12 +38,15 @@ impl<'a> Parts<'a> {
     }
 }
 
-/// A date and its era as a server takes them. ISO 8601 gives a far year a sign, and its year 0 is 1 BC.
-fn without_sign(date: &str) -> (Cow<'_, str>, &'static str) {
-    let year_end = date.len().saturating_sub("-12-31".len());
-    match date.split_at_checked(year_end).and_then(|(year, rest)| Some((year.len(), year.parse::<i32>().ok()?, rest))) {
-        Some((5.., year @ ..=0, rest)) => (format!("{:04}{rest}", 1 - i64::from(year)).into(), " BC"),
-        _ => (date.strip_prefix('+').unwrap_or(date).into(), ""),
+/// A date or timestamp with its year as PostgreSQL writes it. ISO 8601 gives a far year a sign, and its year 0 is 1 BC.
+pub(super) fn with_era(text: &str) -> Cow<'_, str> {
+    let year = || {
+        let (year, rest) = text.split_at(1 + text.get(1..)?.find('-')?);
+        Some((year.parse::<i32>().ok().filter(|_| year.len() >= 4)?, rest))
+    };
+    match text.starts_with(['+', '-', '0']).then(year).flatten() {
+        Some((year @ ..=0, rest)) => format!("{:04}{rest} BC", 1 - i64::from(year)).into(),
+        _ => text.strip_prefix('+').unwrap_or(text).into(),
     }
 }
 
@@ -59,14 +61,13 @@ pub(super) fn date(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
 
 /// In UTC, which is the session's time zone.
 pub(super) fn timestamp(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
-    let parts = Parts::of(text)?;
-    let Parts { ref date, clock, zone, era } = parts;
+    let parts @ Parts { date, clock, zone, era } = Parts::of(text)?;
     // Each server has its own wrong reading of a fraction of an hour or a minute.
     if clock.split_once('.').is_some_and(|(whole, _)| !has_seconds(whole)) {
         return Err(NOT_ISO);
     }
     if parts.is_utc() {
-        out.extend([&**date, clock, era].into_iter().flat_map(str::as_bytes));
+        out.extend([date, clock, era].into_iter().flat_map(str::as_bytes));
     } else {
         let instant: jiff::Timestamp = format!("{date}{clock}{zone}{era}").parse().map_err(|_| NOT_ISO)?;
         drop(write!(out, "{}", jiff::tz::Offset::UTC.to_datetime(instant)));

@@ -105,6 +105,8 @@ impl BatchBuilder {
     /// Whether a writer that has these columns makes of the rows just what it would of their JSON.
     pub fn fits(&self, written: &RecordBatch) -> bool {
         let is_alike = |own: &Field, other: &Field| match (own.data_type(), other.data_type()) {
+            // In the JSON of a list, a document that is an array looks like one more dimension.
+            (DataType::List(item), _) if Mark::of(item) == Some(Mark::Json) => false,
             (DataType::Decimal128(..), DataType::Decimal128(..)) => true,
             (DataType::Timestamp(_, zone), DataType::Timestamp(_, other)) => zone.is_some() == other.is_some(),
             (kind, other_kind) => {
@@ -250,9 +252,12 @@ fn unscaled(text: &str, scale: i8) -> Option<i128> {
 fn days(date: &str, whole: &str) -> Option<i32> {
     let (year, rest) = date.split_once('-')?;
     let (month, day) = rest.split_once('-')?;
-    let year: i16 = parse(year)?;
-    let date = Date::new(if whole.ends_with(" BC") { 1 - year } else { year }, parse(month)?, parse(day)?).ok()?;
-    i32::try_from(date.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24).ok()
+    let year: i32 = parse(year)?;
+    let year = if whole.ends_with(" BC") { 1 - year } else { year };
+    // The calendar repeats every 400 years, which brings any year within jiff's range.
+    let date = Date::new(year.rem_euclid(400) as i16, parse(month)?, parse(day)?).ok()?;
+    let cycles = i64::from(year.div_euclid(400));
+    i32::try_from(date.duration_since(Date::constant(1970, 1, 1)).as_hours() / 24 + cycles * 146_097).ok()
 }
 
 fn micros_of_day(time: &str) -> Option<i64> {
@@ -261,7 +266,8 @@ fn micros_of_day(time: &str) -> Option<i64> {
 
 fn micros(text: &str) -> Option<i64> {
     let (date, time) = text.trim_end_matches(" BC").split_once(' ')?;
-    Some(i64::from(days(date, text)?) * MICROS_A_DAY + micros_of_day(time.strip_suffix("+00").unwrap_or(time))?)
+    let midnight = i64::from(days(date, text)?).checked_mul(MICROS_A_DAY)?;
+    midnight.checked_add(micros_of_day(time.strip_suffix("+00").unwrap_or(time))?)
 }
 
 #[cfg(test)]

@@ -135,9 +135,12 @@ impl<'a> Batch<'_, 'a> {
             return None;
         }
         let may_be_date = !literal.starts_with(char::is_alphabetic);
-        let is_time = |text: &str| scalar.order_as_times(&Scalar::Text(text.as_bytes().into())).is_some();
+        let needs_care = |text: &str| {
+            let own = Scalar::Text(text.as_bytes().into());
+            own.order_as_times(&scalar).is_some() || own.doubt(&scalar, accepts).is_some()
+        };
         let holds = |value: &Value<'a>| match value {
-            Value::String(text) if may_be_date && is_time(text) => None,
+            Value::String(text) if may_be_date && needs_care(text) => None,
             Value::String(text) if accepts.0[0] == accepts.0[2] => Some(accepts.0[usize::from(text == literal)]),
             Value::String(text) => Some(accepts.holds(str::cmp(text, literal))),
             Value::Null => Some(accepts.0[0]),
