@@ -12,7 +12,6 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
-use super::moves::STAGE;
 use crate::create::Rounding;
 use crate::dialect::{Engine, list};
 use crate::failure::STAGE_COLUMN;
@@ -22,6 +21,8 @@ use crate::sql_type::SqlType;
 use crate::table::{Fill, Table};
 use crate::values::FromJson;
 
+/// The temporary table of an attempt's rows.
+pub(super) const STAGE: &str = "mapjob_stage";
 /// Each layout costs a statement in the last step.
 const MAX_LAYOUTS: usize = 10_000;
 

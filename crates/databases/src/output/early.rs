@@ -4,8 +4,8 @@
 
 use mapjob_model::spec::OnConflict;
 
-use super::batch::Batcher;
-use super::moves::{Moves, ROW, STAGE};
+use super::batch::{Batcher, STAGE};
+use super::moves::{Moves, ROW};
 use crate::dialect::list;
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
 use crate::session::Session;

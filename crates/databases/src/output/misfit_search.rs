@@ -5,8 +5,8 @@ use std::collections::HashSet;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 
-use super::batch::{Batch, Batcher, not_fitting};
-use super::moves::{Method, Moves, STAGE};
+use super::batch::{Batch, Batcher, STAGE, not_fitting};
+use super::moves::{Method, Moves};
 use crate::dialect::{Engine, list};
 use crate::failure::{Failure, Outcome};
 use crate::reply::Target;

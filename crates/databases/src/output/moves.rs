@@ -6,14 +6,13 @@ use std::ops::RangeInclusive;
 use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason};
 
-use super::batch::{Batcher, Layout};
+use super::batch::{Batcher, Layout, STAGE};
 use crate::dialect::{Engine, list};
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
 use crate::fragment;
 use crate::session::Session;
 use crate::table::{Column, Fill, Table};
 
-pub(super) const STAGE: &str = "mapjob_stage";
 /// The stage's rows less those that a later or earlier one makes moot, each with its round.
 const ROUNDS: &str = "mapjob_rounds";
 pub(super) const DROP_STAGE: &str = "DROP TEMPORARY TABLE IF EXISTS mapjob_stage, mapjob_rounds, mapjob_before";

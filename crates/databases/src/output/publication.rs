@@ -3,8 +3,8 @@
 use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 
-use super::batch::Batcher;
-use super::moves::{Method, Moves, STAGE};
+use super::batch::{Batcher, STAGE};
+use super::moves::{Method, Moves};
 use super::order::Order;
 use super::replace::{self, Replace};
 use super::staging::{self, StagedRun};

@@ -9,8 +9,8 @@ use mapjob_model::{Error, Reason, Result};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-use super::batch::{Batcher, Layout};
-use super::moves::{self, STAGE};
+use super::batch::{Batcher, Layout, STAGE};
+use super::moves;
 use super::{TableOutput, ledger};
 use crate::catalog;
 use crate::dialect::{Engine, list};

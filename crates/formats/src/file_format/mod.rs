@@ -1,19 +1,15 @@
 //! What each `format` does to cut, read and write a file.
 
 mod csv;
+mod interface;
 #[cfg(feature = "parquet")]
 mod parquet;
 mod text;
 
-use std::io::Write;
-use std::ops::Range;
-use std::sync::Arc;
-
+use mapjob_model::Result;
 use mapjob_model::spec::Format;
-use mapjob_model::{Error, Reason, Result};
 
-use crate::dataset::Dataset;
-use crate::{CsvState, FileColumns, ReadOptions, RecordReader, RecordWriter, Shape, Source, WriteOptions};
+pub(crate) use self::interface::{FileFormat, InputFile, Splitting};
 
 pub(crate) fn of(format: Format) -> Result<&'static dyn FileFormat> {
     Ok(match format {
@@ -25,60 +21,6 @@ pub(crate) fn of(format: Format) -> Result<&'static dyn FileFormat> {
         #[cfg(feature = "parquet")]
         Format::Parquet => &parquet::Parquet,
         #[cfg(not(feature = "parquet"))]
-        Format::Parquet => return Err(Error::left_out("Parquet", "parquet")),
+        Format::Parquet => return Err(mapjob_model::Error::left_out("Parquet", "parquet")),
     })
-}
-
-pub(crate) struct InputFile<'a> {
-    pub options: &'a ReadOptions,
-    pub name: &'a str,
-    pub source: Arc<dyn Source>,
-}
-
-/// Where a reader can start, other than at a file's first byte.
-pub(crate) enum Splitting {
-    Nowhere,
-    /// At any byte of plain text, from which it finds the next line.
-    AtLines,
-    /// Where the file itself says, as this function reads it for a split size.
-    #[cfg_attr(not(feature = "parquet"), expect(dead_code))]
-    ByIndex(Cutter),
-}
-
-type Cutter = fn(&dyn Source, u64) -> Result<Vec<Range<u64>>>;
-
-pub(crate) trait FileFormat {
-    fn splitting(&self, options: &ReadOptions) -> Splitting;
-
-    /// `state` is that of CSV at the start of the range.
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        state: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>>;
-
-    /// The columns that the file has, if it tells them.
-    fn inspect_columns(&self, _: InputFile<'_>) -> Result<Option<FileColumns>> {
-        Ok(None)
-    }
-
-    /// What follows a part's number, given the ending of its codec.
-    fn extension(&self, codec: &str) -> String {
-        codec.into()
-    }
-
-    fn open_writer(&self, _: &WriteOptions, _: Box<dyn Write + Send>) -> Result<Box<dyn RecordWriter>> {
-        Err(only_for_input())
-    }
-
-    /// A writer of several files.
-    fn open_dataset<'a>(&self, _: Dataset<'a, '_>) -> Result<Box<dyn RecordWriter + 'a>> {
-        Err(only_for_input())
-    }
-}
-
-fn only_for_input() -> Error {
-    Error::new(Reason::InvalidSpec, "output.files.format is only for input")
 }

@@ -9,7 +9,6 @@ use arrow_array::{Array, ArrayAccessor, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
 use mapjob_text::KeyCache;
 
-use super::BatchInput;
 use super::nested::{self, is_stepped_into};
 use super::numbers::{EXACT, Numbers};
 use super::vector::{Vector, take};
@@ -22,6 +21,14 @@ const LONGEST_NESTED: usize = 256 << 10;
 
 /// Appends the JSON of a column's value in a row.
 pub type Encoder<'a> = Box<dyn Fn(usize, &mut Vec<u8>) + 'a>;
+
+#[derive(Clone, Copy)]
+pub enum BatchInput<'a> {
+    /// The JSON of each record.
+    Lines(&'a [&'a str]),
+    /// Rows that stand for their JSON, with what writes that of each column.
+    Rows(&'a RecordBatch, &'a [Encoder<'a>]),
+}
 
 /// The JSON of a column's values, and where each starts. Values borrow from it.
 pub(super) type JsonCells = OnceCell<(String, Vec<usize>)>;

@@ -16,9 +16,7 @@ mod vector;
 
 use std::cell::Cell;
 
-use arrow_array::RecordBatch;
-
-pub use self::columns::Encoder;
+pub use self::columns::{BatchInput, Encoder};
 use self::columns::{Columns, JsonCells};
 use self::eval::Batch;
 pub use self::results::{BatchResults, Wanted};
@@ -28,14 +26,6 @@ use crate::{Evaluator, Host, with_stack};
 
 /// After a batch that is mostly deferred, so many more are deferred without a try.
 const PAUSE: u32 = 8;
-
-#[derive(Clone, Copy)]
-pub enum BatchInput<'a> {
-    /// The JSON of each record.
-    Lines(&'a [&'a str]),
-    /// Rows that stand for their JSON, with what writes that of each column.
-    Rows(&'a RecordBatch, &'a [Encoder<'a>]),
-}
 
 impl Evaluator<'_> {
     pub fn run_batch(&mut self, input: BatchInput<'_>, wanted: Wanted<'_>, host: &dyn Host) -> BatchResults {

@@ -38,6 +38,7 @@ impl<T> Batches<T> {
         Self { size, saved_length: None, waiting: Vec::new(), ends: Vec::new(), taken: 0, in_vain }
     }
 
+    #[cfg(feature = "http")]
     pub fn last(&self) -> Option<&T> {
         self.waiting.last()
     }
