@@ -3,6 +3,8 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
+use arrow_array::builder::StringBuilder;
+
 use super::columns::Columns;
 use super::frame::{Frame, Results};
 use super::vector::{Members, Vector, set_member, take_members};
@@ -10,7 +12,7 @@ use crate::eval::Machine;
 use crate::limits::memory_in_use;
 use crate::node::{Binding, Node, NodeId, Step, Tree};
 use crate::stop::{Result, Stop};
-use crate::value::{Number, Object, Value};
+use crate::value::{Number, Object, Text, Value};
 use crate::{fields, path};
 
 /// Deeper nodes are left to the machine, which bounds its stack.
@@ -18,6 +20,8 @@ const MAX_DEPTH: usize = 64;
 /// Past so many bytes of values, or so many results of one node, the remaining records are deferred.
 pub(super) const MOST_BYTES: usize = 16 << 20;
 pub(super) const MOST_RESULTS: usize = 1 << 18;
+/// Longer vectors of strings are built value by value, where their memory is counted.
+pub(super) const MOST_TEXT_BYTES: usize = 2 << 20;
 
 pub(super) struct Batch<'b, 'a> {
     pub tree: &'a Tree,
@@ -59,6 +63,13 @@ impl<'a> Batch<'_, 'a> {
             }
             Node::Access { target, step: Step::Index(key), .. } if let Node::Literal(key) = &tree[*key] => {
                 let index = |whole| path::index(&whole, &key.value());
+                // What a function builds, such as an array, is dropped before it builds the next.
+                if let Node::Native(native, arguments) = &tree[*target]
+                    && !input.is_wide()
+                {
+                    let arguments = Vec::from_iter(arguments.iter().map(single));
+                    return self.call_each(frame, *native, input, &arguments, index).into();
+                }
                 self.then(*target, frame, input, |frame, whole| self.map(frame, whole, index).into())
             }
             Node::Access { target, step: Step::Each, is_optional } => {
@@ -81,7 +92,7 @@ impl<'a> Batch<'_, 'a> {
                 self.object(members, frame.clone(), input)
             }
             // A function of a wide record goes to the machine, which is given only the fields that it needs.
-            Node::Native(native, arguments) if !matches!(input, Vector::Records | Vector::Objects(_)) => {
+            Node::Native(native, arguments) if !input.is_wide() => {
                 let arguments = Vec::from_iter(arguments.iter().map(single));
                 self.call(frame, *native, input, &arguments).into()
             }
@@ -166,8 +177,7 @@ impl<'a> Batch<'_, 'a> {
 
     /// The input with only those fields that the node can look at.
     fn narrowed(&self, id: NodeId, frame: &Frame<'a>, input: Vector<'a>) -> Vector<'a> {
-        let is_wide = matches!(input, Vector::Records | Vector::Objects(_));
-        let Some(names) = is_wide.then(|| fields::needed_by(self.tree, id)).flatten() else { return input };
+        let Some(names) = input.is_wide().then(|| fields::needed_by(self.tree, id)).flatten() else { return input };
         Vector::Objects(Rc::new(
             names.into_iter().map(|name| (name, self.member(frame, input.clone(), name))).collect(),
         ))
@@ -179,14 +189,28 @@ impl<'a> Batch<'_, 'a> {
         input: Vector<'a>,
         mut map: impl FnMut(Value<'a>) -> Result<'a>,
     ) -> Vector<'a> {
-        let mut values = self.owned(input, &frame.rows);
-        for (value, &row) in values.iter_mut().zip(frame.rows.iter()) {
-            match map(std::mem::take(value)) {
-                Ok(result) if memory_in_use() <= MOST_BYTES => *value = result,
-                _ => _ = self.defer(row),
+        let mut inputs = self.owned(input, &frame.rows).into_iter().zip(frame.rows.iter());
+        // While the results are new strings, each is copied and dropped at once, so that the next reuses its memory.
+        let mut texts = StringBuilder::new();
+        while let Some((input, &row)) = inputs.next() {
+            match self.or_defer(row, map(input)) {
+                Value::String(text @ Text::Owned(_))
+                    if !text.is_raw() && texts.values_slice().len() + text.len() <= MOST_TEXT_BYTES =>
+                {
+                    texts.append_value(&*text);
+                }
+                other => {
+                    let mut values = self.owned(Vector::Texts(texts.finish().into()), &[]);
+                    values.reserve(1 + inputs.len());
+                    values.push(other);
+                    for (input, &row) in inputs {
+                        values.push(self.or_defer(row, map(input)));
+                    }
+                    return values.into();
+                }
             }
         }
-        values.into()
+        Vector::Texts(texts.finish().into())
     }
 
     #[inline]

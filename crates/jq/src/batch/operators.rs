@@ -5,19 +5,16 @@ use std::fmt::Write;
 use arrow_array::builder::StringBuilder;
 use mapjob_model::Scalar;
 
-use super::eval::Batch;
+use super::eval::{Batch, MOST_TEXT_BYTES};
 use super::frame::Frame;
 use super::numbers::{self, Numbers};
 use super::vector::{Vector, set_member};
 use crate::arithmetic::Operator;
 use crate::builtins::{Arguments, Native};
 use crate::cells::{spells_non_finite, spells_number};
-use crate::stop::Stop;
+use crate::stop::{Result, Stop};
 use crate::value::Value;
 use crate::value::number::Operation;
-
-/// Longer vectors of strings are built value by value, where their memory is counted.
-const MOST_TEXT_BYTES: usize = 2 << 20;
 
 impl<'a> Batch<'_, 'a> {
     pub fn binary(&self, frame: &Frame<'a>, left: Vector<'a>, operator: Operator, right: Vector<'a>) -> Vector<'a> {
@@ -50,9 +47,18 @@ impl<'a> Batch<'_, 'a> {
             (Native::Rounds(round), Vector::Floats(all) | Vector::Quotients(all)) => numbers::rounded(all, round),
             _ => None,
         };
-        if let Some(results) = on_all {
-            return results;
-        }
+        on_all.unwrap_or_else(|| self.call_each(frame, native, input, arguments, Ok))
+    }
+
+    /// Each result goes through `then`.
+    pub fn call_each(
+        &self,
+        frame: &Frame<'a>,
+        native: Native,
+        input: Vector<'a>,
+        arguments: &[Vector<'a>],
+        then: impl Fn(Value<'a>) -> Result<'a>,
+    ) -> Vector<'a> {
         let mut values = Arguments::default();
         let mut varying = Vec::new();
         for (index, argument) in arguments.iter().enumerate() {
@@ -66,7 +72,7 @@ impl<'a> Batch<'_, 'a> {
                 values[*index] = argument.next().expect("each has its own");
             }
             let result = self.machine.call(native, input, &values);
-            if self.has_logged.take() { Err(Box::new(Stop::Enough)) } else { result }
+            if self.has_logged.take() { Err(Box::new(Stop::Enough)) } else { then(result?) }
         })
     }
 

@@ -85,13 +85,20 @@ impl BatchResults {
                     let mut lead = vec![if place == 0 { b'{' } else { b',' }];
                     write_string(&mut lead, key.as_bytes(), Spelling::Jq);
                     lead.push(b':');
-                    (lead, batch.values(member.clone(), sources))
+                    let values = match member {
+                        Vector::Texts(_) => member.clone(),
+                        others => Vector::Values(batch.values(others.clone(), sources)),
+                    };
+                    (lead, values)
                 };
                 let members = Vec::from_iter(members.iter().enumerate().map(member));
                 print_each(&|position, line| {
                     for (lead, values) in &members {
                         line.extend_from_slice(lead);
-                        write_member(&values[position], line).ok()?;
+                        match values {
+                            Vector::Values(all) => write_member(&all[position], line).ok()?,
+                            texts => write_member(&texts.text_at(position)?.into(), line).ok()?,
+                        }
                     }
                     line.push(b'}');
                     Some(())

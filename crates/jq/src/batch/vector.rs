@@ -34,6 +34,11 @@ pub(super) type Members<'a> = Vec<(&'a str, Vector<'a>)>;
 impl<'a> Vector<'a> {
     pub const NULL: Self = Self::Same(Value::Null);
 
+    /// Whether it holds objects that have not been built.
+    pub fn is_wide(&self) -> bool {
+        matches!(self, Self::Records | Self::Objects(_))
+    }
+
     /// Those at the `positions`, which may repeat.
     pub fn take(&self, positions: &[u32]) -> Self {
         match self {

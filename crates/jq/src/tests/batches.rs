@@ -145,6 +145,8 @@ fn whole_vectors_of_strings_give_what_each_string_would() {
         r#"{c: (.a + "-" + .b)}"#,
         r#""\(.a * 0)" | length"#,
         "(.a | raw) + .b",
+        r#"{c: (.b | tojson | ascii_upcase), d: (.b | split("")[1]), e: (.b | ascii_upcase | split("")[-1])}"#,
+        r#"{c: (.b | tostring), d: (.b | ltrimstr("x"))}"#,
         ".a as $a | .b | tostring | ltrimstr($a)",
         r#"select("\(.a)!" == "x!") | .b"#,
     ];

@@ -46,10 +46,8 @@ impl Jq {
     fn evaluator<'p>(program: &'p Program, task: &TaskContext) -> Result<Evaluator<'p>> {
         Ok(Evaluator::new(program, environment(task)?).with_cells(jq_check::cells(program, &task.stage.takes)))
     }
-}
 
-impl MapRunner for Jq {
-    fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
+    fn map_split(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         let check = || FilterCheck::new(&self.program, SETTING, Subject::default(), &task.stage.takes);
         if let Some(choice) = &self.choice {
             let united = task.stage.takes.united.as_deref();
@@ -94,6 +92,13 @@ impl MapRunner for Jq {
             }
         }
         unseen.map_or(Ok(()), |unseen| lock(&unseen).check(SETTING))
+    }
+}
+
+impl MapRunner for Jq {
+    fn run(&self, task: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
+        // Each batch would otherwise map a stack of its own.
+        mapjob_jq::with_stack(|| self.map_split(task, input, output))
     }
 
     fn takes_rows(&self, task: &TaskContext, _: bool) -> bool {
