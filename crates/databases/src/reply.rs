@@ -12,8 +12,9 @@ pub(crate) const PAUSE: Duration = Duration::from_millis(200);
 /// Where a load puts its rows.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Target {
-    /// A table, and perhaps the list of the columns that the rows have.
-    pub sql: String,
+    pub table: String,
+    /// The list of the columns that the rows have, in parentheses. It is empty for all.
+    pub columns: String,
     /// Whether the rows are those of binary COPY. If not, they are in COPY's text format, or the list that follows VALUES.
     pub is_binary: bool,
     /// Set if it is the user's own table: its bare name, and those of all its columns.

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use bytes::Bytes;
 use mapjob_model::{Reason, Result};
 use tokio::runtime::Handle;
 
@@ -141,10 +142,19 @@ impl Session {
         Ok(())
     }
 
-    pub async fn load(&mut self, target: &Target, rows: Vec<u8>) -> Outcome<()> {
+    pub async fn load(&mut self, target: &Target, rows: Bytes) -> Outcome<()> {
         self.watch(async |link| match link {
             Link::Postgres(link) => link.load(target, rows).await,
-            Link::MySql(link) => link.load(&target.sql, rows).await,
+            Link::MySql(link) => link.load(target, rows).await,
+        })
+        .await
+    }
+
+    /// See [`crate::mysql::Link::load_data`].
+    pub async fn mysql_load_data(&mut self, target: &Target, rows: Bytes, count: usize) -> Outcome<bool> {
+        self.watch(async |link| match link {
+            Link::Postgres(_) => Ok(false),
+            Link::MySql(link) => link.load_data(target, rows, count).await,
         })
         .await
     }

@@ -1,7 +1,10 @@
-//! Rows that go into a table of PostgreSQL with no stage.
+//! Rows that go into a table with no stage.
+
+use std::time::Duration;
 
 use mapjob_databases::{TableOutput, TableWriter};
 use mapjob_mapper::RecordWriter;
+use mapjob_model::Reason;
 use serde_json::{Value, json};
 
 use super::commits::{commit, owned};
@@ -16,6 +19,11 @@ fn loaded(output: &TableOutput, attempt: u32) -> TableWriter {
     writer
 }
 
+fn has_unseen_rows(db: &Db) -> bool {
+    let uncommitted = "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; SELECT count(*) FROM t";
+    db.connect().sql(db.server.pick("SELECT pg_relation_size('t')", uncommitted)) != ["0"]
+}
+
 /// Copies the rows of a query, which is read as typed rows where their types allow it.
 fn copy(db: &Db, query: &str) -> Ran {
     let input = Db::spec(json!({"query": query}));
@@ -24,10 +32,11 @@ fn copy(db: &Db, query: &str) -> Ran {
 
 #[test]
 fn a_frozen_attempt_shows_no_row_and_holds_up_the_next_only_briefly() {
-    Server::at_once([Server::Postgres, Server::PgBouncer], |server| {
+    Server::at_once(Server::ALL, |server| {
         let (db, output) = owned(server);
         let frozen = loaded(&output, 1);
-        assert_eq!(db.sql("SELECT count(*), pg_relation_size('t') > 0 FROM t"), ["0|t"]);
+        assert_eq!(db.sql("SELECT count(*) FROM t"), ["0"]);
+        assert!(has_unseen_rows(&db));
         assert_eq!(commit(loaded(&output, 2)), Ok(true));
         assert!(commit(frozen).is_err());
         assert_eq!(db.sql("SELECT * FROM t"), ["1|2"]);
@@ -35,55 +44,132 @@ fn a_frozen_attempt_shows_no_row_and_holds_up_the_next_only_briefly() {
 }
 
 #[test]
+fn an_attempt_whose_input_pauses_keeps_its_rows() {
+    Server::at_once(Server::MYSQLS, |server| {
+        let (db, output) = owned(server);
+        let mut writer = RUNTIME.block_on(output.open_writer()).unwrap();
+        writer.spare_the_stage().unwrap();
+        let lines: String = (0..100_000).map(|id| format!("{{\"id\":{id},\"attempt\":1000000}}\n")).collect();
+        writer.write_lines(lines.as_bytes()).unwrap();
+        std::thread::sleep(Duration::from_secs(12));
+        assert!(has_unseen_rows(&db));
+        writer.finish().unwrap();
+        assert_eq!(commit(writer), Ok(true));
+        assert_eq!(db.sql("SELECT count(*) FROM t"), ["100000"]);
+    });
+}
+
+#[test]
 fn of_two_attempts_whose_rows_do_not_collide_one_stays() {
-    let (db, output) = owned(Server::Postgres);
-    db.sql("ALTER TABLE t DROP CONSTRAINT t_pkey");
-    let late = loaded(&output, 1);
-    assert_eq!(commit(loaded(&output, 2)), Ok(true));
-    assert_eq!(commit(late), Ok(false));
-    assert_eq!(db.sql("SELECT * FROM t"), ["1|2"]);
+    for server in Server::ENGINES {
+        let (db, output) = owned(server);
+        db.sql(server.pick("ALTER TABLE t DROP CONSTRAINT t_pkey", "ALTER TABLE t DROP PRIMARY KEY"));
+        let late = loaded(&output, 1);
+        assert_eq!(commit(loaded(&output, 2)), Ok(true));
+        assert_eq!(commit(late), Ok(false));
+        assert_eq!(db.sql("SELECT * FROM t"), ["1|2"]);
+    }
 }
 
 #[test]
-fn a_users_transaction_is_waited_for_and_never_ended() {
-    let db = Db::new(Server::Postgres);
-    db.sql("CREATE TABLE t (id int PRIMARY KEY)");
-    db.workspace.write("in", r#"{"id":1}"#);
-    let mut holder = db.connect();
-    holder.sql("BEGIN; INSERT INTO t VALUES (1)");
-    let job = json!({"input": {"files": {"paths": ["in"]}}, "output": Db::spec(json!({"table": "t"}))});
-    let mut running = Running::start(&db.workspace, &mut db.workspace.job("run", &job));
-    running.says("DatabaseLocked");
-    holder.sql("ROLLBACK");
-    running.end().assert_succeeded();
-    assert_eq!(db.sql("SELECT * FROM t"), ["1"]);
-}
-
-#[test]
-fn a_row_that_the_table_refuses_is_named_and_nothing_is_loaded() {
-    let db = Db::new(Server::Postgres);
-    db.sql("CREATE TABLE t (id int PRIMARY KEY, v smallint NOT NULL CHECK (v <> 13), s varchar(2))");
-    for (third, words) in [
-        ("1, 0, 'a'", "set onConflict"),
-        ("3, NULL, 'a'", "cannot be null"),
-        ("3, 13, 'a'", "t_v_check"),
-        ("3, 40000, 'a'", "column \"v\""),
-        ("3, 0, 'abc'", "column \"s\""),
-    ] {
-        let ran = copy(&db, &format!("SELECT * FROM (VALUES (1, 0, 'a'), (2, 0, 'b'), ({third})) AS rows (id, v, s)"));
-        ran.assert_failed("BadOutput", words).assert_failed("BadOutput", "record 3");
+fn nothing_before_the_last_step_commits_the_rows() {
+    for server in Server::ENGINES {
+        let (db, output) = owned(server);
+        db.sql("ALTER TABLE t ADD a int DEFAULT 0, ADD b int DEFAULT 0, ADD c int DEFAULT 0, ADD d int DEFAULT 0");
+        let mut writer = RUNTIME.block_on(output.open_writer()).unwrap();
+        writer.spare_the_stage().unwrap();
+        // The first row goes straight in. The others have so many sets of keys that a stage would get an index.
+        for id in 0..16 {
+            let keys = ["a", "b", "c", "d"].iter().enumerate().filter(|(bit, _)| id >> bit & 1 == 0);
+            let members: String = keys.map(|(_, key)| format!(",\"{key}\":1")).collect();
+            writer.write_lines(format!("{{\"id\":{id}{members}}}\n").as_bytes()).unwrap();
+        }
+        writer.finish().unwrap();
+        assert!(has_unseen_rows(&db));
+        db.sql("UPDATE mapjob_ledger SET value = '{}'");
+        assert_eq!(commit(writer).unwrap_err().reason, Reason::Superseded);
         assert_eq!(db.sql("SELECT count(*) FROM t"), ["0"]);
     }
 }
 
 #[test]
+fn a_users_transaction_is_waited_for_and_never_ended() {
+    Server::at_once(Server::ENGINES, |server| {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE t (id int PRIMARY KEY)");
+        db.workspace.write("in", r#"{"id":1}"#);
+        let mut holder = db.connect();
+        holder.sql("BEGIN; INSERT INTO t VALUES (1)");
+        let job = json!({"input": {"files": {"paths": ["in"]}}, "output": Db::spec(json!({"table": "t"}))});
+        let mut running = Running::start(&db.workspace, &mut db.workspace.job("run", &job));
+        running.says("DatabaseLocked");
+        holder.sql("ROLLBACK");
+        running.end().assert_succeeded();
+        assert_eq!(db.sql("SELECT * FROM t"), ["1"]);
+    });
+}
+
+#[test]
+fn a_row_that_the_table_refuses_is_named_and_nothing_is_loaded() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql(
+            "CREATE TABLE t (id int PRIMARY KEY, v smallint NOT NULL, s varchar(2), CONSTRAINT lucky CHECK (v <> 13))",
+        );
+        for (third, words) in [
+            ("1, 0, 'a'", "set onConflict"),
+            ("3, NULL, 'a'", "cannot be null"),
+            ("3, 13, 'a'", "lucky"),
+            ("3, 40000, 'a'", "column \"v\""),
+            ("3, 0, 'abc'", "column \"s\""),
+        ] {
+            let rows = ["1 AS id, 0 AS v, 'a' AS s", "2, 0, 'b'", third, "4, 0, 'c'"];
+            let ran = copy(&db, &format!("SELECT {}", rows.join(" UNION ALL SELECT ")));
+            ran.assert_failed("BadOutput", words).assert_failed("BadOutput", "record 3");
+            assert_eq!(db.sql("SELECT count(*) FROM t"), ["0"]);
+        }
+    }
+}
+
+#[test]
 fn defaults_and_generated_columns_are_filled_whichever_rows_leave_them_out() {
-    let db = Db::new(Server::Postgres);
-    db.sql("CREATE TABLE t (id int, v int DEFAULT 7, s text, twice int GENERATED ALWAYS AS (2 * id) STORED)");
-    let rows = [json!({"id": 1, "v": 1}), json!({"v": null, "id": 2}), json!({"id": 3}), json!({"id": 4, "v": 4})];
-    db.load(&rows.each_ref().map(Value::to_string), json!({"table": "t"})).assert_succeeded();
-    copy(&db, "SELECT 5 AS id, 'x' AS s").assert_succeeded();
-    assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|1|∅|2", "2|∅|∅|4", "3|7|∅|6", "4|4|∅|8", "5|7|x|10"]);
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE t (id int, v int DEFAULT 7, s text, twice int GENERATED ALWAYS AS (2 * id) STORED)");
+        let rows = [json!({"id": 1, "v": 1}), json!({"v": null, "id": 2}), json!({"id": 3}), json!({"id": 4, "v": 4})];
+        db.load(&rows.each_ref().map(Value::to_string), json!({"table": "t"})).assert_succeeded();
+        copy(&db, "SELECT 5 AS id, 'x' AS s").assert_succeeded();
+        assert_eq!(db.sql("SELECT * FROM t ORDER BY id"), ["1|1|∅|2", "2|∅|∅|4", "3|7|∅|6", "4|4|∅|8", "5|7|x|10"]);
+    }
+}
+
+#[test]
+fn load_data_stores_what_insert_does() {
+    let texts = ["", "NULL", "\\N", "\\", "'", "''", "a','b", "'),(", ")", "(", "\t\r\n\0\u{1a}", " é😀 ", "\\'"];
+    let row = |(id, text): (usize, Option<&str>)| {
+        let at = text.map(|_| "2026-01-02T03:04:05.678+01:00");
+        json!({"first": text, "id": id, "f": 0.1, "d": -1.25, "at": at, "e": "2", "j": [text], "last": text})
+            .to_string()
+    };
+    let lines = Vec::from_iter(texts.map(Some).into_iter().chain([None]).enumerate().map(row));
+    for server in Server::MYSQLS {
+        let db = Db::new(server);
+        let loads = || db.sql("SHOW GLOBAL STATUS LIKE 'Com_load'");
+        db.sql(
+            "CREATE TABLE staged (first text, id int PRIMARY KEY, f float, d decimal(5,2), at timestamp(3) NULL, \
+             e enum('2', '1'), j json, last varchar(9)); CREATE TABLE allowed LIKE staged; CREATE TABLE forbidden LIKE staged",
+        );
+        db.load(&lines, json!({"table": "staged", "onConflict": "Update"})).assert_succeeded();
+        // Jobs of other tests give the same rows under either setting.
+        db.sql("SET GLOBAL local_infile = 0");
+        db.load(&lines, json!({"table": "forbidden"})).assert_succeeded();
+        db.sql("SET GLOBAL local_infile = 1");
+        let before = loads();
+        db.load(&lines, json!({"table": "allowed"})).assert_succeeded();
+        assert_ne!(loads(), before);
+        let rows = |table: &str| db.sql(&format!("SELECT * FROM {table} ORDER BY id"));
+        assert_eq!([rows("allowed"), rows("forbidden")], [rows("staged"), rows("staged")]);
+    }
 }
 
 #[test]

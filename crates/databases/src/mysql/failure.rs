@@ -4,7 +4,7 @@ use mapjob_model::{Reason, clip_end};
 use mysql_async::{DriverError, ServerError};
 
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN, first_number};
-use crate::reply::Cells;
+use crate::reply::{Cells, Target};
 
 impl From<mysql_async::Error> for Failure {
     fn from(error: mysql_async::Error) -> Self {
@@ -19,6 +19,18 @@ impl From<mysql_async::Error> for Failure {
             other => Self::unreachable(other.to_string().replace("Input/output error: ", "")),
         }
     }
+}
+
+/// Finds the column of an INSERT into a user's table, by a message that ends `for column 'a' at row 3`. MariaDB may write
+/// `` `db`.`t`.`a` ``.
+pub(super) fn of_insert(error: mysql_async::Error, target: &Target) -> Failure {
+    let (mysql_async::Error::Server(server), Some((_, columns))) = (&error, &target.direct) else {
+        return error.into();
+    };
+    let words = server.message.trim_end_matches(|c: char| c.is_ascii_digit());
+    let is_named =
+        |name: &String| ['\'', '`'].iter().any(|mark| words.ends_with(&format!("{mark}{name}{mark} at row ")));
+    Failure { column: columns.iter().position(is_named), row: None, ..error.into() }
 }
 
 fn from_server(error: &ServerError) -> Failure {

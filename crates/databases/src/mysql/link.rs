@@ -3,7 +3,8 @@
 use std::pin::pin;
 use std::time::Duration;
 
-use futures::FutureExt;
+use bytes::Bytes;
+use futures::{FutureExt, StreamExt, stream};
 use mapjob_model::{Error, Reason};
 use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value};
@@ -11,11 +12,15 @@ use tokio::time::timeout;
 
 use crate::database::{ClientCertificate, Login, TlsMode};
 use crate::failure::Outcome;
-use crate::reply::{Cells, PAUSE, Reply, RowSink};
+use crate::reply::{Cells, PAUSE, Reply, RowSink, Target};
 use crate::table::{Column, Origin};
 use crate::values::Row;
 
-pub(crate) struct Link(Conn);
+pub(crate) struct Link {
+    connection: Conn,
+    /// Whether LOAD DATA is still worth a try.
+    takes_files: bool,
+}
 
 impl Link {
     pub async fn connect(login: &Login, host: &str, port: u16) -> Outcome<Self> {
@@ -51,12 +56,12 @@ impl Link {
             },
             (first, _) => first?,
         };
-        Ok(Self(connection))
+        Ok(Self { connection, takes_files: true })
     }
 
     pub async fn run(&mut self, sql: &str) -> Outcome<Reply> {
         let mut reply = Reply::default();
-        let mut result = self.0.query_iter(sql).await?;
+        let mut result = self.connection.query_iter(sql).await?;
         while !result.is_empty() {
             while let Some(row) = result.next().await? {
                 reply.rows.push(Cells(row.unwrap().into_iter().map(text).collect::<Outcome<_>>()?));
@@ -69,7 +74,7 @@ impl Link {
     }
 
     pub async fn describe(&mut self, query: &str) -> Outcome<Vec<Column>> {
-        let result = self.0.query_iter(format!("{query} LIMIT 0")).await?;
+        let result = self.connection.query_iter(format!("{query} LIMIT 0")).await?;
         let columns = result.columns_ref().iter().map(super::types::column).collect();
         result.drop_result().await?;
         Ok(columns)
@@ -77,7 +82,7 @@ impl Link {
 
     /// The columns of a result that the server traces to a table, a view or a subquery, by their names in the result.
     pub async fn origins(&mut self, query: &str) -> Outcome<Vec<(String, Origin)>> {
-        let statement = self.0.prep(query).await?;
+        let statement = self.connection.prep(query).await?;
         let origin = |column: &mysql_async::Column| {
             let table = (column.schema_str().into(), column.org_table_str().into());
             (column.name_str().into(), Origin { table, column: column.org_name_str().into() })
@@ -86,7 +91,7 @@ impl Link {
     }
 
     pub async fn stream(&mut self, query: &str, sink: &mut impl RowSink) -> Outcome<()> {
-        let mut result = self.0.query_iter(query).await?;
+        let mut result = self.connection.query_iter(query).await?;
         let mut row = Row::default();
         loop {
             let mut next = pin!(result.next());
@@ -110,20 +115,51 @@ impl Link {
             }
         }
         result.drop_result().await?;
-        if self.0.get_warnings() > 0 {
+        if self.connection.get_warnings() > 0 {
             super::failure::check_warnings(&self.run("SHOW WARNINGS").await?.rows)?;
         }
         Ok(())
     }
 
-    /// LOAD DATA LOCAL is off by default, and turns errors into warnings where it is on.
-    pub async fn load(&mut self, table: &str, rows: Vec<u8>) -> Outcome<()> {
-        Ok(self.0.query_drop([format!("INSERT INTO {table} VALUES ").into_bytes(), rows].concat()).await?)
+    pub async fn load(&mut self, target: &Target, rows: Bytes) -> Outcome<()> {
+        let insert = [format!("INSERT INTO {} {} VALUES ", target.table, target.columns).as_bytes(), &rows].concat();
+        self.connection.query_drop(insert).await.map_err(|error| super::failure::of_insert(error, target))
+    }
+
+    /// Loads the same text by LOAD DATA LOCAL, which spares the server its parser. It needs an open transaction, and no
+    /// column may hold bytes, bits or years. False says that nothing was loaded: the server forbids it, or has made a
+    /// warning of what INSERT may refuse.
+    pub async fn load_data(&mut self, target: &Target, rows: Bytes, count: usize) -> Outcome<bool> {
+        if !self.takes_files {
+            return Ok(false);
+        }
+        let Target { table, columns, .. } = target;
+        let statement = format!(
+            r"LOAD DATA LOCAL INFILE 'rows' INTO TABLE {table} CHARACTER SET utf8mb4 FIELDS TERMINATED BY ','
+              OPTIONALLY ENCLOSED BY '\'' ESCAPED BY '\\' LINES STARTING BY '(' TERMINATED BY ')' {columns}"
+        );
+        let connection = &mut self.connection;
+        connection.query_drop("SAVEPOINT load_data").await?;
+        // Whichever file the server asks for, it gets these rows.
+        connection.set_infile_handler(async { Ok(stream::iter([Ok(rows)]).boxed()) });
+        let loaded = connection.query_drop(statement).await;
+        self.takes_files = match &loaded {
+            Ok(()) => connection.get_warnings() == 0 && connection.affected_rows() == count as u64,
+            Err(mysql_async::Error::Server(_)) => false,
+            Err(_) => return Ok(loaded.map(|()| false)?),
+        };
+        // A failure that has ended the transaction has also taken the savepoint.
+        if !self.takes_files
+            && let Err(lost) = connection.query_drop("ROLLBACK TO load_data").await
+        {
+            return Err(loaded.err().unwrap_or(lost).into());
+        }
+        Ok(self.takes_files)
     }
 
     /// Left alone, the driver would read a dropped connection's result to its end.
     pub fn cancel(&self, limit: Duration) -> impl Future<Output = ()> + Send + use<> {
-        let (options, id) = (self.0.opts().clone(), self.0.id());
+        let (options, id) = (self.connection.opts().clone(), self.connection.id());
         let kill = async move { Conn::new(options).await?.query_drop(format!("KILL CONNECTION {id}")).await };
         // If that fails, the statement ends in its own time.
         async move { drop(timeout(limit, kill).await) }

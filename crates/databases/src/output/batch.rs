@@ -5,6 +5,7 @@ use std::fmt;
 use std::ops::Range;
 
 use arrow_array::RecordBatch;
+use bytes::Bytes;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 use mapjob_model::{Error, Reason, Result};
@@ -49,6 +50,8 @@ pub(super) struct Batcher {
     pub direct_rows: u64,
     /// Whether rows go there, which ends with the first that leaves a column to its default.
     pub is_direct: bool,
+    /// Whether they went there at first.
+    pub was_direct: bool,
     /// Whether the server has refused a row that was counted.
     pub has_lost_rows: bool,
     pub batch: Batch,
@@ -77,17 +80,19 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    /// One for the stage is well within MySQL's smallest usual `max_allowed_packet`. Each COPY into a table costs the
-    /// server more to start.
-    pub fn is_full(&self) -> bool {
-        self.rows.len() >= if self.target.direct.is_some() { 4 << 20 } else { 1 << 20 }
+    /// An empty one, with this one's memory.
+    pub fn emptied(mut self) -> Self {
+        self.rows.clear();
+        self.numbers.clear();
+        self.ends.clear();
+        Self { target: Target::default(), suspects: BTreeMap::new(), ..self }
     }
 
     /// These rows, as a batch of their own would have them.
-    pub fn text_of(&self, rows: Range<usize>) -> Vec<u8> {
+    pub fn text_of(&self, rows: Range<usize>) -> Bytes {
         let start = rows.start.checked_sub(1).map_or(0, |before| self.ends[before]);
         let text = &self.rows[start..self.ends[rows.end - 1]];
-        text.strip_prefix(b",").unwrap_or(text).into()
+        Bytes::copy_from_slice(text.strip_prefix(b",").unwrap_or(text))
     }
 }
 
@@ -116,6 +121,7 @@ impl Batcher {
             rows: 0,
             direct_rows: 0,
             is_direct: false,
+            was_direct: false,
             batch: Batch::default(),
             changes: Changes::default(),
             optional_keys: Vec::new(),
@@ -124,6 +130,18 @@ impl Batcher {
             layout: Vec::new(),
             text: Vec::new(),
         }
+    }
+
+    /// A batch is well within MySQL's smallest usual `max_allowed_packet`. Each COPY into a table costs PostgreSQL more to
+    /// start than one into the stage.
+    pub fn is_full(&self) -> bool {
+        let mebibytes = if self.batch.target.direct.is_some() { self.engine.pick(4, 1) } else { 1 };
+        self.batch.rows.len() >= mebibytes << 20
+    }
+
+    /// Whether MySQL has a transaction open before the last step. BEGIN or a change of a table would commit it.
+    pub fn has_mysql_transaction(&self) -> bool {
+        self.was_direct && self.engine == Engine::MySql
     }
 
     /// Adds one line to the batch. A blank one makes no row. False says that the batch must be sent first.
@@ -207,10 +225,10 @@ impl Batcher {
         Some(true)
     }
 
-    /// Whether the current record leaves out a column that has a default.
+    /// Whether the current record leaves out a column for which that is not the same as NULL.
     fn takes_a_default(&self) -> bool {
-        let has_default = |at: usize| matches!(self.table.columns[at].fill, Fill::Default | Fill::Identity);
-        (0..self.cells.len()).any(|at| self.cells[at].is_none() && has_default(at))
+        let is_filled = |at: usize| !self.implied[at] && self.table.columns[at].fill != Fill::Generated;
+        (0..self.cells.len()).any(|at| self.cells[at].is_none() && is_filled(at))
     }
 
     /// For rows that have the columns at these places. A row of text for the stage has all.
@@ -218,14 +236,14 @@ impl Batcher {
         let Table { sql: table, columns, resolved, .. } = &self.table;
         let names = || columns.iter().map(|column| column.name.clone()).collect();
         let direct = resolved.as_ref().filter(|_| self.is_direct).map(|(_, name)| (name.clone(), names()));
-        let sql = match (self.is_direct, is_binary) {
-            (true, _) => format!("{table} ({})", list(places.map(|at| &columns[at].sql))),
+        let (table, columns) = match (self.is_direct, is_binary) {
+            (true, _) => (table.as_str(), format!("({})", list(places.map(|at| &columns[at].sql)))),
             (false, true) => {
-                format!("{STAGE} (number, layout, {})", list(places.map(|at| format!("{STAGE_COLUMN}{at}"))))
+                (STAGE, format!("(number, layout, {})", list(places.map(|at| format!("{STAGE_COLUMN}{at}")))))
             }
-            (false, false) => STAGE.into(),
+            (false, false) => (STAGE, String::new()),
         };
-        Target { sql, is_binary, direct }
+        Target { table: table.into(), columns, is_binary, direct }
     }
 
     fn parse(&mut self, line: &str) -> Result<(), String> {

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use bytes::Bytes;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 
@@ -13,7 +14,7 @@ use crate::reply::Target;
 use crate::session::Session;
 
 /// Loads rows into the stage. After a failure the stage is as it was, and the session can go on.
-pub(super) async fn try_load(session: &mut Session, stage: &Target, rows: Vec<u8>) -> Outcome<()> {
+pub(super) async fn try_load(session: &mut Session, stage: &Target, rows: Bytes) -> Outcome<()> {
     // On MySQL each statement is a transaction until the last step.
     if session.engine() == Engine::MySql {
         return session.load(stage, rows).await;

@@ -5,11 +5,13 @@ use std::time::Duration;
 
 use arrow_array::RecordBatch;
 use arrow_schema::Schema;
+use bytes::Bytes;
 use mapjob_mapper::internal::Misfits;
 use mapjob_mapper::{RecordWriter, ValueType};
 use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason, Result, TableRange, Warning};
 use tokio::runtime::Handle;
+use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
@@ -46,12 +48,14 @@ pub struct TableWriter {
     guard: Option<(Guard, DatabaseInput)>,
     state: State,
     misfits: Misfits,
+    /// The batch after the one in hand.
+    spare: Batch,
 }
 
 enum State {
     Ready(Session),
-    /// The server takes one batch while the next is made.
-    Loading(JoinHandle<(Session, Outcome<()>)>, Batch),
+    /// The server takes one batch while the next is made. Dropping the sender asks for the session back.
+    Loading(JoinHandle<(Session, Batch, Outcome<()>)>, oneshot::Sender<()>),
     Finished(Session),
     /// A failure is final, so a transaction that it aborted can never be taken for committed.
     Failed(Error),
@@ -117,6 +121,7 @@ impl TableWriter {
             guard: None,
             state: State::Ready(session),
             misfits,
+            spare: Batch::default(),
         }
     }
 
@@ -148,8 +153,10 @@ impl TableWriter {
             let mut session = writer.session()?;
             let begun = direct::begin(&writer.output, &mut session, &writer.batcher.table);
             writer.batcher.is_direct = writer.runtime.block_on(begun)?;
+            writer.batcher.was_direct = writer.batcher.is_direct;
             writer.state = State::Ready(session);
-            Ok(())
+            // The batch is empty, and keeps the connection alive.
+            writer.send_batch()
         })
     }
 
@@ -206,50 +213,69 @@ impl TableWriter {
     /// The connection, once the batch under way has been taken.
     fn session(&mut self) -> Result<Session> {
         let lost = Error::new(Reason::DatabaseUnreachable, "the load was cut off");
-        match std::mem::replace(&mut self.state, State::Failed(lost.clone())) {
-            State::Ready(session) | State::Finished(session) => Ok(session),
-            State::Failed(error) => Err(error),
-            State::Loading(task, batch) => match self.runtime.block_on(task).map_err(|_| lost)? {
-                (mut session, loaded) if self.misfits.are_allowed() => {
-                    self.leave_out_misfits(&mut session, batch, loaded)?;
-                    Ok(session)
-                }
-                (session, Ok(())) => Ok(session),
-                (_, Err(failure)) => Err(blame(&self.batcher.table, &batch.numbers, failure)),
-            },
+        let task = match std::mem::replace(&mut self.state, State::Failed(lost.clone())) {
+            State::Ready(session) | State::Finished(session) => return Ok(session),
+            State::Failed(error) => return Err(error),
+            State::Loading(task, keeps_alive) => {
+                drop(keeps_alive);
+                task
+            }
+        };
+        let (mut session, mut batch, loaded) = self.runtime.block_on(task).map_err(|_| lost)?;
+        if self.misfits.are_allowed() {
+            self.leave_out_misfits(&mut session, &mut batch, loaded)?;
+        } else if let Err(mut failure) = loaded {
+            if failure.is_about_value() && failure.row.is_none() && self.batcher.has_mysql_transaction() {
+                failure.row = self.runtime.block_on(direct::refused_row(&mut session, &batch));
+            }
+            return Err(blame(&self.batcher.table, &batch.numbers, failure));
         }
+        self.spare = batch.emptied();
+        Ok(session)
     }
 
     /// Leaves the stage with just those records of a batch that fit.
-    fn leave_out_misfits(&mut self, session: &mut Session, mut batch: Batch, loaded: Outcome<()>) -> Outcome<()> {
+    fn leave_out_misfits(&mut self, session: &mut Session, batch: &mut Batch, loaded: Outcome<()>) -> Outcome<()> {
         let is_in_place = matches!(self.guard, Some((Guard::InPlace { .. }, _)));
         let on_conflict = self.output.0.on_conflict;
         let mut search = MisfitSearch { session, staged: &mut self.batcher, misfits: &mut self.misfits };
         self.runtime.block_on(async {
             match loaded {
-                Err(failure) if failure.is_about_value() => search.load(&mut batch).await?,
+                Err(failure) if failure.is_about_value() => search.load(batch).await?,
                 loaded => loaded?,
             }
-            search.remove_nulls(&batch, on_conflict, is_in_place).await
+            search.remove_nulls(batch, on_conflict, is_in_place).await
         })
     }
 
     fn send_batch(&mut self) -> Result<()> {
         let mut session = self.session()?;
-        let mut batch = std::mem::take(&mut self.batcher.batch);
+        let mut batch = std::mem::replace(&mut self.batcher.batch, std::mem::take(&mut self.spare));
         self.misfits.undecided_from = batch.numbers.first().copied();
         let may_go_on = self.misfits.are_allowed();
-        let rows = if may_go_on { batch.rows.clone() } else { std::mem::take(&mut batch.rows) };
-        let target = batch.target.clone();
-        let load = async move {
-            let loaded = match (rows.is_empty(), may_go_on) {
-                (true, _) => Ok(()),
-                (false, true) => misfit_search::try_load(&mut session, &target, rows).await,
-                (false, false) => session.load(&target, rows).await,
+        let is_guarded = self.batcher.has_mysql_transaction();
+        let is_bulk = is_guarded && batch.target.direct.is_some() && direct::suits_load_data(&self.batcher.table);
+        let (keeps_alive, wanted) = oneshot::channel();
+        let task = async move {
+            let rows = Bytes::from(std::mem::take(&mut batch.rows));
+            let load = async {
+                let Batch { target, numbers, .. } = &batch;
+                if rows.is_empty() || is_bulk && session.mysql_load_data(target, rows.clone(), numbers.len()).await? {
+                    Ok(())
+                } else if may_go_on {
+                    misfit_search::try_load(&mut session, target, rows.clone()).await
+                } else {
+                    session.load(target, rows.clone()).await
+                }
             };
-            (session, loaded)
+            let mut loaded = load.await;
+            if is_guarded && loaded.is_ok() {
+                loaded = direct::keep_alive(&mut session, wanted).await;
+            }
+            batch.rows = rows.into();
+            (session, batch, loaded)
         };
-        self.state = State::Loading(self.runtime.spawn(load), batch);
+        self.state = State::Loading(self.runtime.spawn(task), keeps_alive);
         Ok(())
     }
 }
@@ -267,7 +293,7 @@ impl RecordWriter for TableWriter {
                     writer.send_batch()?;
                 }
                 start = end + 1;
-                if writer.batcher.batch.is_full() {
+                if writer.batcher.is_full() {
                     writer.send_batch()?;
                 }
             }
@@ -292,7 +318,7 @@ impl RecordWriter for TableWriter {
             match self.batcher.push_rows(rows) {
                 None => return mapjob_formats::rows_as_json(rows, |lines, _| self.write_lines(lines)),
                 Some(false) => self.attempt(Self::send_batch)?,
-                Some(true) if self.batcher.batch.is_full() => return self.attempt(Self::send_batch),
+                Some(true) if self.batcher.is_full() => return self.attempt(Self::send_batch),
                 Some(true) => break,
             }
         }
@@ -387,13 +413,18 @@ async fn commit(
 ) -> Outcome<bool> {
     let (moves, step) = prepare(output, session, staged, guard, claim).await?;
     let engine = output.engine();
-    // On PostgreSQL the stage lives in the transaction, so only what follows the savepoint may be undone.
-    let begin = format!("{}; {}", output.guard(), engine.pick("SAVEPOINT last_step", moves.mysql_begin()));
-    let restart = &engine.pick("ROLLBACK TO last_step".into(), format!("ROLLBACK; {}", moves.mysql_begin()));
-    session.run(&begin).await?;
+    // Where the rows live in a transaction already, only what follows the savepoint may be undone.
+    let (begin, restart) = if engine == Engine::Postgres || staged.was_direct {
+        ("SAVEPOINT last_step", &"ROLLBACK TO last_step".into())
+    } else {
+        (moves.mysql_begin(), &format!("ROLLBACK; {}", moves.mysql_begin()))
+    };
+    session.run(&format!("{}; {begin}", output.guard())).await?;
     let mut tries = 1;
     loop {
         match last_step(output, session, (&moves, &step), staged, guard.is_some(), claim, amend).await {
+            // MySQL has undone the whole transaction, with its rows.
+            Err(failure) if failure.class == Class::Deadlock && staged.has_mysql_transaction() => return Err(failure),
             Err(failure) if failure.class == Class::Deadlock && tries < DEADLOCK_TRIES => tries += 1,
             // Starting again lets a job that wants to take the run over get its turn.
             Err(failure) if failure.class == Class::LockTimeout && output.0.database.outages.are_waited_for() => {

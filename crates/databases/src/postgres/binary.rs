@@ -79,18 +79,24 @@ pub(crate) fn number(kind: &SqlType, value: &[u8]) -> Option<i128> {
 fn unscaled(value: &[u8], scale: i8) -> Option<i128> {
     let ([_, weight, sign, _, groups @ ..], []) = value.as_chunks() else { return None };
     let sign = [(0x0000, 1), (0x4000, -1)].into_iter().find(|(word, _)| *word == u16::from_be_bytes(*sign))?.1;
-    let mut number = 0_i128;
     let mut zeros = 4 * (i32::from(i16::from_be_bytes(*weight)) + 1) + i32::from(scale);
+    let mut number = 0_u128;
     for group in groups.iter().map(|word| u16::from_be_bytes(*word)) {
         // The last group may have fewer than four digits that count.
-        let digits = u32::try_from(zeros.min(4)).ok()?;
-        let unit = 10_u16.pow(4 - digits);
-        number = number
-            .checked_mul(10_i128.pow(digits))?
-            .checked_add((group % unit == 0).then_some(group / unit)?.into())?;
-        zeros -= digits as i32;
+        let (digits, unit) = match zeros {
+            4.. => (group, 10_000),
+            3 if group % 10 == 0 => (group / 10, 1000),
+            2 if group % 100 == 0 => (group / 100, 100),
+            1 if group % 1000 == 0 => (group / 1000, 10),
+            _ => return None,
+        };
+        number = number.checked_mul(unit)?.checked_add(digits.into())?;
+        zeros -= 4;
     }
-    Some(sign * number.checked_mul(10_i128.checked_pow(zeros.try_into().ok()?)?)?)
+    for _ in 0..zeros {
+        number = number.checked_mul(10)?;
+    }
+    Some(sign * i128::try_from(number).ok()?)
 }
 
 fn print(kind: &SqlType, value: &[u8], out: &mut Vec<u8>) -> Option<()> {

@@ -99,13 +99,12 @@ impl Link {
         }
     }
 
-    pub async fn load(&self, target: &Target, rows: Vec<u8>) -> Outcome<()> {
+    pub async fn load(&self, target: &Target, mut rows: Bytes) -> Outcome<()> {
         let copy = if target.direct.is_some() { super::DIRECT_COPY } else { "COPY" };
         let (format, [head, tail]) = if target.is_binary { ("binary", binary::STREAM) } else { ("text", [&[][..]; 2]) };
-        let mut rows = Bytes::from(rows);
         let load = async {
-            let mut sink =
-                pin!(self.client.copy_in(&format!("{copy} {} FROM STDIN (FORMAT {format})", target.sql)).await?);
+            let statement = format!("{copy} {} {} FROM STDIN (FORMAT {format})", target.table, target.columns);
+            let mut sink = pin!(self.client.copy_in(&statement).await?);
             sink.feed(head.into()).await?;
             while !rows.is_empty() {
                 sink.feed(rows.split_to(rows.len().min(MESSAGE_SIZE))).await?;
