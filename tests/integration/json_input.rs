@@ -5,7 +5,8 @@ use std::io::Write;
 use serde_json::{Value, json};
 
 use crate::formats::job;
-use crate::support::Workspace;
+use crate::mappers::json_lines;
+use crate::support::{Workspace, unique};
 use crate::tables::server::{Db, Server};
 
 const ARRAY: &str = "[\n  {\n    \"id\": 1,\n    \"name\": \"a b\"\n  },\n  {\"id\": 2, \"name\": null}\n]\n";
@@ -108,5 +109,35 @@ fn memory_does_not_follow_the_size_of_an_array_or_of_a_compressed_file() {
     for name in ["hadoop.deflate", "hadoop.snappy", "python-snappy.snappy", "lz4.lz4", "xz.xz", "brotli.br"] {
         let sample = std::fs::read(crate::support::repository("tests/samples").join(name)).unwrap();
         assert_flat(name, "lines", [b"", &sample, b""], 400);
+    }
+}
+
+#[test]
+fn jq_reports_the_lines_that_are_not_json_as_the_reader_would() {
+    let workspace = Workspace::new();
+    let odd = [
+        r#"{"id":007}"#,
+        r#"{"id":1}{"id":2}"#,
+        r#"{"id":3,"x":[+1]}"#,
+        r#"{"id":4,}"#,
+        "{id}",
+        " {\"id\"} ",
+        r#"{"x":nan}"#,
+    ];
+    let lines = odd.iter().enumerate().map(|(id, odd)| format!("{odd}\n{{\"id\":{id},\"x\":[NaN]}}\n\n{odd}\r\n"));
+    workspace.write("in.jsonl", lines.collect::<String>());
+    for filter in ["{id}", ".x[] as $x | {id}", "{id: (to_entries[0].value)}"] {
+        // With several threads, the reader checks each line.
+        let [own, by_reader] = [1, 2].map(|processes| {
+            let mut spec = job(json!({"paths": ["in.jsonl"], "format": "jsonl"}), json!({"path": unique("out")}));
+            let [out, bad] = [spec["output"]["files"]["path"].as_str().unwrap().into(), unique("bad")];
+            spec["mapper"] = json!({"jq": filter, "processes": processes});
+            spec["badRecords"] = json!({"max": 14, "path": bad});
+            workspace.run(spec).assert_succeeded();
+            let kept = workspace.names(&bad).into_iter().find(|name| !name.starts_with('_')).unwrap();
+            (json_lines(&workspace.parts(&out)), json_lines(&workspace.read(&format!("{bad}/{kept}"))))
+        });
+        assert_eq!((own.0.len(), own.1.len()), (7, 14));
+        assert_eq!(own, by_reader);
     }
 }

@@ -47,7 +47,8 @@ pub use self::csv::{CsvLayout, CsvScan, CsvState, inspect_csv, scan_csv, unprove
 pub use self::dataset::{DatasetFile, DatasetFiles};
 pub use self::file_columns::FileColumns;
 pub use self::json::{
-    column_encoders, decode_bytes, is_ambiguous_document, is_document_text, row_type, rows_as_json, unquote,
+    column_encoders, decode_bytes, is_ambiguous_document, is_document_text, row_type, rows_as_json, syntax_of_line,
+    unquote,
 };
 pub use self::marks::Mark;
 pub use self::opening::Opening;

@@ -27,6 +27,7 @@ pub struct ReadOptions {
     /// Whether each of the lines will be parsed as JSON.
     pub(crate) expects_json: bool,
     pub(crate) keeps_nan: bool,
+    pub(crate) leaves_syntax: bool,
     /// What to do about a line that is no JSON, where `format: json` is not on offer.
     pub(crate) advice_on_lines: Option<&'static str>,
     #[cfg_attr(not(feature = "parquet"), allow(dead_code))]
@@ -74,6 +75,7 @@ impl ReadOptions {
             dialect,
             expects_json: false,
             keeps_nan: false,
+            leaves_syntax: false,
             advice_on_lines: None,
             offers_rows: false,
             block_size: BLOCK_SIZE,
@@ -98,6 +100,12 @@ impl ReadOptions {
     #[must_use]
     pub fn keeping_nan(self, keeps_nan: bool) -> Self {
         Self { keeps_nan, ..self }
+    }
+
+    /// Whether lines of `format: jsonl` may come unchecked, since the mapper finds those that are not JSON as it parses them.
+    #[must_use]
+    pub fn leaving_syntax(self, leaves_syntax: bool) -> Self {
+        Self { leaves_syntax, ..self }
     }
 
     #[must_use]

@@ -107,6 +107,9 @@ pub struct Reading {
     /// Whether the mapper reads the bare words `NaN` and `Infinity` in JSON. For any other they become strings.
     #[doc(hidden)]
     pub keeps_nan: bool,
+    /// Whether the mapper itself reports the lines of JSON whose syntax is wrong.
+    #[doc(hidden)]
+    pub checks_syntax: bool,
     /// Whether typed rows may come in place of the JSON that they stand for.
     #[doc(hidden)]
     pub takes_rows: bool,
@@ -141,6 +144,7 @@ impl Reading {
             detects_separator: true,
             expects_json: false,
             keeps_nan: false,
+            checks_syntax: false,
             takes_rows: false,
             written_columns: None,
             columns,

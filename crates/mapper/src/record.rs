@@ -183,7 +183,8 @@ impl<'a> Records<'a> {
     }
 
     /// Removes and returns at most the first `count` records.
-    pub(crate) fn split_off_first(&mut self, count: u64) -> Self {
+    #[doc(hidden)]
+    pub fn split_off_first(&mut self, count: u64) -> Self {
         let first = self.take(count);
         if first.count < self.count {
             self.keys = self.keys.after(first.count, first.bytes.len());

@@ -26,6 +26,12 @@ pub trait MapRunner: Send + Sync {
         false
     }
 
+    /// Whether it reports the input's lines of JSON whose syntax is wrong, which the reader then need not scan.
+    #[doc(hidden)]
+    fn checks_syntax(&self, _task: &TaskContext) -> bool {
+        false
+    }
+
     /// What of the input it can do without.
     #[doc(hidden)]
     fn pushdown(&self) -> Pushdown {

@@ -27,10 +27,22 @@ fn tune_glibc() {
         unsafe { __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr()) };
     }
     // Transfer buffers get mappings of their own, so that memory follows what is in use, not the heap's history.
+    keep_on_heap(2 << 20);
+}
+
+/// The pages of a Parquet file often take several megabytes. With a mapping for each, a quarter of the time would go into
+/// page faults.
+pub(crate) fn reuse_large_buffers() {
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    keep_on_heap(8 << 20);
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+fn keep_on_heap(largest: libc::c_int) {
     // SAFETY: mallopt takes plain numbers and may be called at any time.
     unsafe {
-        libc::mallopt(libc::M_MMAP_THRESHOLD, 2 << 20);
-        libc::mallopt(libc::M_TRIM_THRESHOLD, 4 << 20);
+        libc::mallopt(libc::M_MMAP_THRESHOLD, largest);
+        libc::mallopt(libc::M_TRIM_THRESHOLD, 2 * largest);
     }
 }
 

@@ -24,6 +24,7 @@ pub(crate) use self::misread::{check_is_by_line, check_is_not_json};
 pub(crate) use self::objects::{Objects, members, twice};
 pub(crate) use self::reader::JsonReader;
 pub(crate) use self::rows::JsonRows;
+pub use self::rows::syntax_of_line;
 #[cfg(feature = "parquet")]
 pub(crate) use self::time::{write_date, write_timestamp};
 pub use self::value_types::row_type;

@@ -35,6 +35,17 @@ pub(super) fn check_syntax(text: &[u8]) -> serde_json::Result<bool> {
     serde_json::from_slice::<IgnoredAny>(&masked).map(|_| true)
 }
 
+/// Returns whether the line holds the words of [`nan`]. An error says why it is a bad record.
+fn check_line(line: &[u8], advice: &str) -> Result<bool, String> {
+    check_syntax(line).map_err(|error| format!("the line is not JSON ({}); {advice}", syntax_fault(line, &error)))
+}
+
+/// Why a line is a bad record, for a mapper that is given lines by [`ReadOptions::leaving_syntax`].
+pub fn syntax_of_line(line: &[u8]) -> Result<(), String> {
+    let is_object = scan::row(line, &mut KeyCache::none(), |_| Some(()), |(), _| Some(())).is_some();
+    if is_object { Ok(()) } else { check_line(line, SPANS_LINES).map(drop) }
+}
+
 /// Checks values, keeps the chosen `columns` of each, and adds those that the file's path gives.
 pub(crate) struct JsonRows {
     columns: Vec<Column>,
@@ -46,6 +57,8 @@ pub(crate) struct JsonRows {
     advice: &'static str,
     objects: u64,
     keeps_nan: bool,
+    /// Whether the mapper checks what looks like an object.
+    leaves_syntax: bool,
     not_utf8: String,
 }
 
@@ -80,6 +93,7 @@ impl JsonRows {
             advice: options.advice_on_lines.unwrap_or(SPANS_LINES),
             objects: 0,
             keeps_nan: options.keeps_nan,
+            leaves_syntax: options.leaves_syntax && names.is_empty(),
             not_utf8: encoding::malformed(options.encoding),
         }
     }
@@ -93,12 +107,11 @@ impl JsonRows {
             return Ok(false);
         }
         let is_text = is_ascii(value) || simdutf8::basic::from_utf8(value).is_ok();
-        if is_text && scan::row(value, &mut self.key_cache, |_| Some(()), |(), _| Some(())).is_some() {
+        let is_left = self.leaves_syntax && matches!(line, [b'{', .., b'}']);
+        if is_text && (is_left || scan::row(value, &mut self.key_cache, |_| Some(()), |(), _| Some(())).is_some()) {
             return self.push_text(value, value, out).map(|()| true);
         }
-        let has_nan = check_syntax(value)
-            .map_err(|error| format!("the line is not JSON ({}); {}", syntax_fault(value, &error), self.advice))?;
-        self.push(value, has_nan, out).map(|()| true)
+        self.push(value, check_line(value, self.advice)?, out).map(|()| true)
     }
 
     /// Appends the row of a value whose syntax is right, and that has no line end.

@@ -69,7 +69,10 @@ impl<'a> Columns<'a> {
         };
         let Some(names) = &program.fields else {
             let parse = |(line, deferred): (&&'a str, &Cell<bool>)| {
-                Reader::borrowing(line).whole().inspect_err(|_| deferred.set(true)).unwrap_or_default()
+                let mut reader = Reader::borrowing(line);
+                let record = reader.value(None);
+                deferred.set(record.is_err() || !reader.has_read_json());
+                record.unwrap_or_default()
             };
             let records = Vec::from_iter(lines.iter().zip(deferred).map(parse));
             return (
@@ -93,7 +96,7 @@ impl<'a> Columns<'a> {
                     Some(())
                 }
             });
-            deferred[row].set(read.is_none() || reader.has_more());
+            deferred[row].set(read.is_none() || !reader.has_read_json());
         }
         (Self::Fields { lines, names, values, nested, tokens }, Vector::Records)
     }
@@ -152,6 +155,24 @@ impl<'a> Columns<'a> {
         });
         let parse = |row: usize| Reader::borrowing(text.get(starts[row]..starts[row + 1])?).whole().ok();
         rows.iter().map(|&row| parse(row as usize).unwrap_or_else(|| refuse(row))).collect()
+    }
+
+    /// Gives `each` the strings and nulls of an array of strings, and returns whether it took them all. `None` for any
+    /// other column.
+    #[inline]
+    pub fn each_text(
+        &self,
+        place: usize,
+        rows: &[u32],
+        mut each: impl FnMut(Option<&'a str>) -> Option<()>,
+    ) -> Option<bool> {
+        let array = self.plain(place)?;
+        let mut rows = rows.iter().map(|&row| row as usize);
+        if let Some(texts) = array.as_string_view_opt() {
+            return Some(rows.all(|row| each(texts.is_valid(row).then(|| texts.value(row))).is_some()));
+        }
+        let texts = array.as_string_opt::<i32>()?;
+        Some(rows.all(|row| each(texts.is_valid(row).then(|| texts.value(row))).is_some()))
     }
 
     /// `None` unless all are numbers with which jq computes as with these.

@@ -1,7 +1,7 @@
 //! Runs a filter over many records at once, one node at a time, so that typed rows need no text on their way.
 //!
 //! A record is deferred to [`Evaluator::run`] at an error, at a log line, and where an operand has no result or several.
-//! So a batch cannot change what a filter gives.
+//! So a batch cannot change what a filter gives. A line that is not JSON is deferred too, so the others need no check.
 
 mod branches;
 mod columns;
@@ -12,6 +12,7 @@ mod numbers;
 mod operators;
 mod results;
 mod steps;
+mod texts;
 mod vector;
 
 use std::cell::Cell;

@@ -1,17 +1,11 @@
 //! Operators and built-in functions: on whole vectors where that gives the same, and else value by value.
 
-use std::fmt::Write;
-
-use arrow_array::builder::StringBuilder;
-use mapjob_model::Scalar;
-
-use super::eval::{Batch, MOST_TEXT_BYTES};
+use super::eval::Batch;
 use super::frame::Frame;
 use super::numbers::{self, Numbers};
 use super::vector::{Vector, set_member};
 use crate::arithmetic::Operator;
 use crate::builtins::{Arguments, Native};
-use crate::cells::{spells_non_finite, spells_number};
 use crate::stop::{Result, Stop};
 use crate::value::Value;
 use crate::value::number::Operation;
@@ -45,7 +39,7 @@ impl<'a> Batch<'_, 'a> {
         let on_all = match (native, &input) {
             (Native::ToText, _) => self.to_texts(frame, &input),
             (Native::Rounds(round), Vector::Floats(all) | Vector::Quotients(all)) => numbers::rounded(all, round),
-            _ => None,
+            _ => self.call_on_texts(frame, native, &input, arguments),
         };
         on_all.unwrap_or_else(|| self.call_each(frame, native, input, arguments, Ok))
     }
@@ -76,42 +70,7 @@ impl<'a> Batch<'_, 'a> {
         })
     }
 
-    fn to_texts(&self, frame: &Frame<'a>, input: &Vector<'a>) -> Option<Vector<'a>> {
-        let Some(Numbers::Ints(all)) = self.numbers(frame, input, Operator::Join) else {
-            let values = self.values(input.clone(), &frame.rows);
-            let is_text = |value: &Value<'a>| matches!(value, Value::String(text) if !text.is_raw());
-            return values.iter().all(is_text).then_some(Vector::Values(values));
-        };
-        let mut texts = StringBuilder::with_capacity(all.len(), 8 * all.len());
-        let mut digits = itoa::Buffer::new();
-        all.iter().for_each(|whole| texts.append_value(digits.format(*whole)));
-        Some(Vector::Texts(texts.finish().into()))
-    }
-
-    /// `None` unless all are strings that are joined without a doubt.
-    fn join(&self, frame: &Frame<'a>, left: &Vector<'a>, operator: Operator, right: &Vector<'a>) -> Option<Vector<'a>> {
-        let flat = |side: &Vector<'a>| match side {
-            Vector::Same(_) | Vector::Texts(_) => side.clone(),
-            others => Vector::Values(self.values(others.clone(), &frame.rows)),
-        };
-        let is_number = |text| spells_number(text) || spells_non_finite(text);
-        let left = flat(left);
-        let right = flat(right);
-        let mut joined = StringBuilder::with_capacity(frame.len(), 16 * frame.len());
-        for position in 0..frame.len() {
-            let start = left.text_at(position)?;
-            let end = right.text_at(position)?;
-            let may_be_sum = operator != Operator::Join && is_number(start) && is_number(end);
-            if may_be_sum || joined.values_slice().len() + start.len() + end.len() > MOST_TEXT_BYTES {
-                return None;
-            }
-            joined.write_str(start).ok()?;
-            joined.append_value(end);
-        }
-        Some(Vector::Texts(joined.finish().into()))
-    }
-
-    fn numbers(&self, frame: &Frame<'a>, operands: &Vector<'a>, operator: Operator) -> Option<Numbers> {
+    pub fn numbers(&self, frame: &Frame<'a>, operands: &Vector<'a>, operator: Operator) -> Option<Numbers> {
         let is_sum = matches!(operator, Operator::Arithmetic(Operation::Add | Operation::Subtract));
         match operands {
             Vector::Same(value) => Numbers::repeated(value, frame.len()),
@@ -125,34 +84,5 @@ impl<'a> Batch<'_, 'a> {
             Vector::Tokens(_) => Numbers::of(self.values(operands.clone(), &frame.rows).iter()),
             _ => None,
         }
-    }
-
-    /// For strings and nulls beside a literal that can raise no doubt.
-    fn compare_texts(
-        &self,
-        frame: &Frame<'a>,
-        left: &Vector<'a>,
-        operator: Operator,
-        right: &Vector<'a>,
-    ) -> Option<Vector<'a>> {
-        let (Vector::Same(Value::String(literal)), accepts) = (right, operator.accepts()?) else { return None };
-        let scalar = Scalar::Text(literal.as_bytes().into());
-        if !scalar.is_plain_beside_text(accepts) {
-            return None;
-        }
-        let may_be_date = !literal.starts_with(char::is_alphabetic);
-        let needs_care = |text: &str| {
-            let own = Scalar::Text(text.as_bytes().into());
-            own.order_as_times(&scalar).is_some() || own.doubt(&scalar, accepts).is_some()
-        };
-        let holds = |value: &Value<'a>| match value {
-            Value::String(text) if may_be_date && needs_care(text) => None,
-            Value::String(text) if accepts.0[0] == accepts.0[2] => Some(accepts.0[usize::from(text == literal)]),
-            Value::String(text) => Some(accepts.holds(str::cmp(text, literal))),
-            Value::Null => Some(accepts.0[0]),
-            _ => None,
-        };
-        let truths: Option<Vec<_>> = self.values(left.clone(), &frame.rows).iter().map(holds).collect();
-        Some(Vector::Bools(truths?.into()))
     }
 }

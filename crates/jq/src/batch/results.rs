@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray, UInt32Array};
+use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, Schema};
 use mapjob_text::json::{Spelling, write_string};
 
@@ -130,7 +131,9 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
                 Arc::new(Float64Array::from(all.to_vec()))
             }
             (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
-            (Vector::Bools(all), _) => Arc::new(BooleanArray::from(all.to_vec())),
+            (Vector::Bools(all), _) => {
+                Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(all.len(), |at| all[at])))
+            }
             _ => array_of(&batch.values(member.clone(), sources), is_double)?,
         };
         Some((Field::new(*name, array.data_type().clone(), true), array))

@@ -2,9 +2,7 @@
 
 use std::rc::Rc;
 
-use mapjob_text::ascii::is_ascii;
-
-use super::native::Native::{General, Of0, Of1};
+use super::native::Native::{General, Length, Of0, Of1};
 use super::native::{Table, children};
 use crate::path;
 use crate::stop::{Result, fail, fail_on, fail_on_both, object_key};
@@ -13,7 +11,7 @@ use crate::value::{Array, Object, Value};
 pub(super) const TABLE: Table = &[
     ("type", Of0(|value| Ok(value.type_name().into()))),
     ("_is_iterable", Of0(|value| Ok(value.child_count().is_some().into()))),
-    ("length", Of0(|value| length(&value))),
+    ("length", Length),
     ("keys", Of0(keys)),
     ("keys_unsorted", Of0(keys_unsorted)),
     ("has", Of1(|value, key| has(&value, key).map(Value::from))),
@@ -37,12 +35,11 @@ pub(super) const TABLE: Table = &[
     ),
 ];
 
-fn length<'a>(value: &Value<'a>) -> Result<'a> {
+pub(super) fn length<'a>(value: &Value<'a>) -> Result<'a> {
     match value {
         Value::Bool(_) => fail_on(value, "has no length"),
         Value::Number(number) => Ok(number.absolute().into()),
-        Value::String(text) if is_ascii(text.as_bytes()) => Ok(text.len().into()),
-        Value::String(text) => Ok(text.chars().count().into()),
+        Value::String(text) => Ok(text.character_count().into()),
         other => Ok(other.child_count().unwrap_or(0).into()),
     }
 }

@@ -3,7 +3,7 @@
 use super::context::Context;
 use crate::json::to_text;
 use crate::stop::{Result, describe, fail, fail_on};
-use crate::value::{Number, Value};
+use crate::value::{Number, Text, Value};
 
 /// The values of a call's arguments. Those past its arity are null.
 pub(crate) type Arguments<'a> = [Value<'a>; 3];
@@ -16,6 +16,14 @@ pub(crate) enum Native {
     KeepsNumbers(for<'a> fn(Value<'a>) -> Result<'a>),
     /// `tostring`, and what a value becomes within a string.
     ToText,
+    /// `length`, which a batch has its own way for.
+    Length,
+    /// `contains`, likewise.
+    Contains,
+    /// A test of a string by another. Its errors give this name.
+    TestsText(&'static str, fn(&str, &str) -> bool),
+    /// The same, for one that gives a part of the string, or all of it.
+    CutsText(&'static str, for<'t> fn(&'t str, &str) -> Option<&'t str>),
     Of1(for<'a> fn(Value<'a>, &Value<'a>) -> Result<'a>),
     /// Its arity comes first.
     General(usize, for<'a> fn(Value<'a>, &Arguments<'a>, &Context<'a>) -> Result<'a>),
@@ -30,8 +38,8 @@ pub(crate) enum Native {
 impl Native {
     pub(super) fn arity(self) -> usize {
         match self {
-            Self::Of0(_) | Self::KeepsNumbers(_) | Self::ToText | Self::Math0(_) | Self::Rounds(_) => 0,
-            Self::Of1(_) => 1,
+            Self::Of0(_) | Self::KeepsNumbers(_) | Self::ToText | Self::Length | Self::Math0(_) | Self::Rounds(_) => 0,
+            Self::Of1(_) | Self::Contains | Self::TestsText(..) | Self::CutsText(..) => 1,
             Self::Math2(_) => 2,
             Self::General(arity, _) => arity,
         }
@@ -42,6 +50,14 @@ impl Native {
         match self {
             Self::Of0(function) | Self::KeepsNumbers(function) => function(input),
             Self::ToText => Ok(to_text(input)?.into()),
+            Self::Length => super::collections::length(&input),
+            Self::Contains => super::ordering::contains(&input, &arguments[0], context),
+            Self::TestsText(name, test) => {
+                both(&input, &arguments[0], name).map(|(text, part)| test(text, part).into())
+            }
+            Self::CutsText(name, cut) => {
+                both(&input, &arguments[0], name).map(|(text, part)| text.keep(cut(text, part)).into())
+            }
             Self::Of1(function) => function(input, &arguments[0]),
             Self::General(_, function) => function(input, arguments, context),
             Self::Math0(function) => Ok(function(number(&input)?).into()),
@@ -58,6 +74,13 @@ pub(super) type Table = &'static [(&'static str, Native)];
 
 pub(super) fn number<'a>(value: &Value<'a>) -> Result<'a, f64> {
     value.as_f64().map_or_else(|| fail_on(value, "number required"), Ok)
+}
+
+fn both<'v, 'a>(text: &'v Value<'a>, part: &'v Value<'a>, function: &str) -> Result<'a, (&'v Text<'a>, &'v str)> {
+    match (text, part) {
+        (Value::String(text), Value::String(part)) => Ok((text, part)),
+        _ => fail(format_args!("{function}() requires string inputs")),
+    }
 }
 
 /// What `.[]` gives.

@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use mapjob_model::Accepts;
 
 use super::context::Context;
-use super::native::Native::General;
+use super::native::Native::{Contains, General};
 use super::native::Table;
 use crate::comparer::{AT_MOST, Comparer};
 use crate::path;
@@ -14,7 +14,7 @@ use crate::value::order::sorted_positions;
 use crate::value::{Array, Value};
 
 pub(super) const TABLE: Table = &[
-    ("contains", General(1, |whole, [part, ..], context| contains(&whole, part, context))),
+    ("contains", Contains),
     ("indices", General(1, |whole, [part, ..], context| indices(whole, part, context))),
     ("bsearch", General(1, |sorted, [target, ..], context| binary_search(&sorted, target, context))),
     ("sort", General(0, |items, _, context| arrange(&items, None, Keep::All, context))),
@@ -30,7 +30,7 @@ pub(super) const TABLE: Table = &[
     ("_max_by", General(1, |items, [keys, ..], context| extreme(&items, Some(keys), End::Greatest, context))),
 ];
 
-fn contains<'a>(whole: &Value<'a>, part: &Value<'a>, context: &Context<'a>) -> Result<'a> {
+pub(super) fn contains<'a>(whole: &Value<'a>, part: &Value<'a>, context: &Context<'a>) -> Result<'a> {
     if whole.rank() != part.rank() {
         return fail_on_both(whole, part, "cannot have their containment checked");
     }

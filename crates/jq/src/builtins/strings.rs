@@ -3,7 +3,7 @@
 use md5::Md5;
 use sha2::{Digest, Sha256};
 
-use super::native::Native::{KeepsNumbers, Of0, Of1, ToText};
+use super::native::Native::{CutsText, KeepsNumbers, Of0, Of1, TestsText, ToText};
 use super::native::{Table, children};
 use crate::arithmetic;
 use crate::arithmetic::add;
@@ -26,10 +26,10 @@ pub(super) const TABLE: Table = &[
     ("implode", Of0(implode)),
     ("ascii_downcase", Of0(|value| Ok(characters(&value)?.to_ascii_lowercase().into()))),
     ("ascii_upcase", Of0(|value| Ok(characters(&value)?.to_ascii_uppercase().into()))),
-    ("startswith", Of1(|text, start| both(&text, start, "startswith").map(|(a, b)| a.starts_with(b).into()))),
-    ("endswith", Of1(|text, end| both(&text, end, "endswith").map(|(a, b)| a.ends_with(b).into()))),
-    ("ltrimstr", Of1(|text, start| both(&text, start, "startswith").map(|(a, b)| keep(a, a.strip_prefix(b))))),
-    ("rtrimstr", Of1(|text, end| both(&text, end, "endswith").map(|(a, b)| keep(a, a.strip_suffix(b))))),
+    ("startswith", TestsText("startswith", |text, start| text.starts_with(start))),
+    ("endswith", TestsText("endswith", |text, end| text.ends_with(end))),
+    ("ltrimstr", CutsText("startswith", |text, start| text.strip_prefix(start))),
+    ("rtrimstr", CutsText("endswith", |text, end| text.strip_suffix(end))),
     ("trim", Of0(|value| trim(&value, str::trim))),
     ("ltrim", Of0(|value| trim(&value, str::trim_start))),
     ("rtrim", Of0(|value| trim(&value, str::trim_end))),
@@ -89,23 +89,9 @@ fn implode(codes: Value<'_>) -> Result<'_> {
     codes.iter().map(character).collect::<Result<String>>().map(Value::from)
 }
 
-fn both<'v, 'a>(text: &'v Value<'a>, part: &'v Value<'a>, function: &str) -> Result<'a, (&'v Text<'a>, &'v str)> {
-    match (text, part) {
-        (Value::String(text), Value::String(part)) => Ok((text, part)),
-        _ => fail(format_args!("{function}() requires string inputs")),
-    }
-}
-
-/// `part`, which lies within `text`, or else all of `text`.
-fn keep<'a>(text: &Text<'a>, part: Option<&str>) -> Value<'a> {
-    let part = part.unwrap_or(text);
-    let start = part.as_ptr().addr() - text.as_ptr().addr();
-    text.part(start..start + part.len()).into()
-}
-
 fn trim<'a>(value: &Value<'a>, trim: fn(&str) -> &str) -> Result<'a> {
     let Value::String(text) = value else { return fail("trim input must be a string") };
-    Ok(keep(text, Some(trim(text))))
+    Ok(text.keep(Some(trim(text))).into())
 }
 
 fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {

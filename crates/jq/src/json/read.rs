@@ -64,7 +64,7 @@ impl<'a> Token<'a> {
             Form::Plain => self.text[1..self.text.len() - 1].into(),
             Form::SmallInteger => Number::Int(small_integer(self.text)).into(),
             Form::Fraction => Number::Digits(self.text.into()).into(),
-            Form::Other => Reader { text: self.text, at: 0, keep: Text::Borrowed }.build(0).ok()?,
+            Form::Other => Reader::borrowing(self.text).build(0).ok()?,
         })
     }
 }
@@ -75,6 +75,8 @@ pub(crate) struct Reader<'t, 'a> {
     at: usize,
     /// Turns a part of `text` into a value's string.
     keep: fn(&'t str) -> Text<'a>,
+    /// Whether it has read a number that neither JSON nor Python would write.
+    is_lax: bool,
 }
 
 impl<'a> Reader<'a, 'a> {
@@ -186,12 +188,18 @@ impl<'t, 'a> Reader<'t, 'a> {
 
     #[inline]
     fn new(text: &'t str, keep: fn(&'t str) -> Text<'a>) -> Self {
-        Self { text, at: if text.starts_with('\u{FEFF}') { 3 } else { 0 }, keep }
+        Self { text, at: if text.starts_with('\u{FEFF}') { 3 } else { 0 }, keep, is_lax: false }
     }
 
     #[inline]
     pub fn has_more(&mut self) -> bool {
         self.peek().is_some()
+    }
+
+    /// Whether all of the text has been read, and was JSON.
+    #[inline]
+    pub fn has_read_json(&mut self) -> bool {
+        !self.is_lax && !self.has_more()
     }
 
     #[inline]
@@ -350,7 +358,10 @@ impl<'t, 'a> Reader<'t, 'a> {
             "null" => Value::Null,
             "true" => true.into(),
             "false" => false.into(),
-            other => Number::parse(other).map_or_else(|| self.expected("a value"), Ok)?.into(),
+            other => {
+                self.is_lax |= !matches!(other, "NaN" | "Infinity" | "-Infinity");
+                Number::parse(other).map_or_else(|| self.expected("a value"), Ok)?.into()
+            }
         };
         self.at += length;
         Ok(value)

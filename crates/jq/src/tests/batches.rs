@@ -30,10 +30,15 @@ fn any_change_of_one_byte_of_a_usual_record_gives_the_same() {
             records.extend([row.into(), changed.clone(), changed]);
         }
     }
-    for filter in [r#"{a, bb, e, q: (."a key that is long" | split("@")[1])}"#, "select(.a > 1)", ".c[1]", "[.c[]?.a?]"]
+    for filter in
+        [r#"{a, bb, e, q: (."a key that is long" | split("@")[1])}"#, "select(.a > 1)", ".c[1]", "[.c[]?.a?]", "keys"]
     {
         assert!(is_batched(filter, row), "{filter}");
         with_stack(|| run_each(filter, &records));
+        let batched = with_stack(|| run_batch(&Program::compile(filter).unwrap(), &records));
+        for (record, _) in records.iter().zip(batched).filter(|(_, results)| results.is_some()) {
+            assert!(serde_json::from_str::<serde_json::Value>(record).is_ok(), "{filter} takes {record}");
+        }
     }
 }
 
@@ -148,6 +153,9 @@ fn whole_vectors_of_strings_give_what_each_string_would() {
         r#"{c: (.b | tojson | ascii_upcase), d: (.b | split("")[1]), e: (.b | ascii_upcase | split("")[-1])}"#,
         r#"{c: (.b | tostring), d: (.b | ltrimstr("x"))}"#,
         ".a as $a | .b | tostring | ltrimstr($a)",
+        r#"{n: (.b | length), m: (.b | length | -.), s: (.b | rtrimstr("\n")), t: (.b | tojson | rtrimstr("\""))}"#,
+        r#"[.b | contains("1"), contains("é"), contains("")] + [(.b | startswith("1")) or (.b | endswith("x"))]"#,
+        r#"{c: (.b | contains("2")), d: (.b | startswith("é")), e: (.b | endswith("")), f: (.b < "x")}"#,
         r#"select("\(.a)!" == "x!") | .b"#,
     ];
     for (first, second) in values.iter().flat_map(|first| values.map(|second| (first, second))) {

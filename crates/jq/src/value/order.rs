@@ -96,7 +96,7 @@ impl<'a> Value<'a> {
     /// jq's rule for [`Self::contains`].
     pub fn has_part(&self, part: &Self) -> Result<'a, bool> {
         match (self, part) {
-            (Self::String(whole), Self::String(part)) => Ok(whole.contains(&**part)),
+            (Self::String(whole), Self::String(part)) => Ok(whole.has_part(part)),
             _ => self.equals(part),
         }
     }

@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
+use mapjob_text::ascii::is_ascii;
+
 use crate::limits::{Charge, Limit};
 
 #[derive(Clone)]
@@ -22,6 +24,27 @@ impl Text<'_> {
             Self::Borrowed(text) => Self::Borrowed(&text[range]),
             Self::Owned(_) if range.len() == self.len() => self.clone(),
             Self::Owned(buffer) => buffer[range].to_owned().into(),
+        }
+    }
+
+    /// `part`, which lies within this string, or else all of it.
+    #[inline]
+    pub fn keep(&self, part: Option<&str>) -> Self {
+        let part = part.unwrap_or(self);
+        let start = part.as_ptr().addr() - self.as_ptr().addr();
+        self.part(start..start + part.len())
+    }
+
+    #[inline]
+    pub fn character_count(&self) -> usize {
+        if is_ascii(self.as_bytes()) { self.len() } else { self.chars().count() }
+    }
+
+    #[inline]
+    pub fn has_part(&self, part: &str) -> bool {
+        match part.as_bytes() {
+            &[byte] => memchr::memchr(byte, self.as_bytes()).is_some(),
+            _ => self.contains(part),
         }
     }
 

@@ -165,9 +165,15 @@ impl InputFormat for FileInputFormat {
         let options = ReadOptions::planned(&self.spec, &reading.columns)?.with_pushdown(reading.pushdown.clone());
         let options = if reading.detects_separator { options } else { options.without_detection() };
         let options = if reading.expects_json { options.expecting_json() } else { options };
-        let options = options.keeping_nan(reading.keeps_nan).offering_rows(reading.takes_rows);
-        // An empty Parquet file is passed over. Plans of earlier releases hold such, and so may an archive.
+        let options = options
+            .keeping_nan(reading.keeps_nan)
+            .offering_rows(reading.takes_rows)
+            .leaving_syntax(reading.checks_syntax);
         let is_parquet = self.spec.format == Format::Parquet;
+        if is_parquet {
+            crate::process::reuse_large_buffers();
+        }
+        // An empty Parquet file is passed over. Plans of earlier releases hold such, and so may an archive.
         let is_read =
             move |next: &Result<SplitFile>| !(is_parquet && next.as_ref().is_ok_and(|next| next.file.size == 0));
         Ok(Box::new(self.files_of(split, &reading)?.filter(is_read).map(move |next| {

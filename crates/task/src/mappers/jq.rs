@@ -6,7 +6,7 @@ use mapjob_formats::{column_encoders, typed};
 use mapjob_jq::{BatchInput, BatchResults, Choice, Evaluator, Failure, Host, Program, Subject, Wanted};
 use mapjob_mapper::internal::{BlockMapper, Demand, Fault, Places, RecordLoop, lock, map_blocks};
 use mapjob_mapper::{
-    Block, Input, Keys, MapRunner, Origin, Output, Record, RecordBatch, Records, Reporter, TaskContext,
+    BadRecord, Block, Input, Keys, MapRunner, Origin, Output, Record, RecordBatch, Records, Reporter, TaskContext,
 };
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
 use mapjob_model::{Error, Pushdown, Reason, Result};
@@ -76,6 +76,7 @@ impl Jq {
                 records: RecordLoop::default(),
                 check: check(),
                 unseen: unseen.as_ref(),
+                checks_syntax: self.checks_syntax(task),
                 wanted: columns.as_ref().map_or(Wanted::Lines, Wanted::Rows),
             })
         };
@@ -105,6 +106,10 @@ impl MapRunner for Jq {
         task.processes() == 1
     }
 
+    fn checks_syntax(&self, task: &TaskContext) -> bool {
+        task.stage.place == 0 && task.stage.takes.is_unparsed && task.processes() == 1
+    }
+
     fn pushdown(&self) -> Pushdown {
         Pushdown { adds_absent_columns: self.keeps_columns, ..self.program.pushdown() }
     }
@@ -124,6 +129,7 @@ struct Running<'p, 'u> {
     check: FilterCheck<'p>,
     unseen: Option<&'u Mutex<Unseen<'p>>>,
     wanted: Wanted<'u>,
+    checks_syntax: bool,
 }
 
 impl BlockMapper for Running<'_, '_> {
@@ -131,21 +137,59 @@ impl BlockMapper for Running<'_, '_> {
         self.unseen.iter().for_each(|unseen| lock(unseen).look_at(records));
         let host = Attempt { origin, reporter: output.reporter().clone() };
         self.check.check(origin, records, &host.reporter)?;
-        let block = simdutf8::basic::from_utf8(records.bytes).ok();
+        let results = self.run_batch(records, &host);
+        let malformed = if self.checks_syntax { malformed(records, results.as_ref()) } else { Vec::new() };
+        if malformed.is_empty() {
+            return match &results {
+                Some(results) if self.write_whole(results, output)? => Ok(()),
+                results => self.map_each(&host, records, results.as_ref(), output),
+            };
+        }
+        // The records between them are mapped as if the reader had ended a block at each.
+        let mut rest = records;
+        for (place, bad) in malformed {
+            let before = rest.split_off_first(place + rest.count - records.count);
+            self.map_some(origin, before, output)?;
+            rest.split_off_first(1);
+            host.reporter.of_attempt().bad_record(&origin.source, bad)?;
+        }
+        self.map_some(origin, rest, output)
+    }
+}
+
+/// The lines that are not JSON, each with its place. A batch has deferred them.
+fn malformed(records: Records<'_>, results: Option<&BatchResults>) -> Vec<(u64, BadRecord)> {
+    let deferred = results.map(|results| &results.deferred);
+    if deferred.is_some_and(Vec::is_empty) {
+        return Vec::new();
+    }
+    let suspects =
+        (0..).zip(records.iter()).filter(|(place, _)| deferred.is_none_or(|all| all.binary_search(place).is_ok()));
+    let fault = |(place, Record { key, value }): (u32, Record<'_>)| {
+        let error = mapjob_formats::syntax_of_line(value).err()?;
+        Some((place.into(), BadRecord { key: key.to_string(), error, bytes: value.into() }))
+    };
+    suspects.filter_map(fault).collect()
+}
+
+impl Running<'_, '_> {
+    fn map_some(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
+        if records.count == 0 { Ok(()) } else { self.map_block(origin, records, output) }
+    }
+
+    /// `None` where each record is to be run alone.
+    fn run_batch(&mut self, records: Records<'_>, host: &Attempt<'_>) -> Option<BatchResults> {
         // A filter that takes whole records and gives lines is no faster in a batch.
         let gains = self.program.is_direct() || matches!(self.wanted, Wanted::Rows(_));
-        let Some(block) = block.filter(|_| gains) else { return self.map_each(&host, records, None, output) };
+        let block = gains.then(|| simdutf8::basic::from_utf8(records.bytes))?.ok()?;
         let text = |record: Record<'_>| {
             let start = record.value.as_ptr().addr() - block.as_ptr().addr();
             block.get(start..start + record.value.len()).unwrap_or_default()
         };
         let lines = Vec::from_iter(records.iter().map(text));
-        let results = self.evaluator.run_batch(BatchInput::Lines(&lines), self.wanted, &host);
-        if self.write_whole(&results, output)? { Ok(()) } else { self.map_each(&host, records, Some(&results), output) }
+        Some(self.evaluator.run_batch(BatchInput::Lines(&lines), self.wanted, host))
     }
-}
 
-impl Running<'_, '_> {
     fn map_rows(&mut self, origin: &Origin, rows: &RecordBatch, keys: Keys<'_>, output: &mut Output<'_>) -> Result<()> {
         let host = Attempt { origin, reporter: output.reporter().clone() };
         self.check.check_rows(origin, rows, &host.reporter)?;

@@ -100,6 +100,7 @@ impl Pipeline {
         let written = writer.columns().filter(|_| steps.len() == 1);
         let first = chain::context_of(task, steps[0].stage.clone(), steps.len());
         reading.takes_rows = steps[0].runner.takes_rows(&first, written.is_some());
+        reading.checks_syntax = steps[0].runner.checks_syntax(&first);
         reading.written_columns = written.filter(|_| self.passes_through()).map(Arc::new);
         reading.expects_json = self.source.expects_json;
         reading.keeps_nan = self.source.keeps_nan;
