@@ -126,6 +126,7 @@ pub fn failing(status: &mut MapJobStatus, error: &Error, now: Timestamp) {
 }
 
 fn stop_running(status: &mut MapJobStatus) {
+    status.mapper_change_waits = false;
     status.active.clear();
     let [running, pending] = [SplitState::Running, SplitState::Pending].map(|state| state.symbol().to_string());
     status.split_map = status.split_map.take().map(|map| map.replace(&running, &pending));

@@ -18,8 +18,6 @@ pub const THROTTLED: &str = "Throttled";
 pub const WAITING_FOR_TRANSACTION: &str = "WaitingForTransaction";
 /// The reason of a job that plans nothing until another job has finished its input.
 pub const WAITING_FOR_INPUT: &str = "WaitingForInput";
-/// The first words of the message of a stalled job whose mapper has been edited.
-pub const MAPPER_CHANGE_WAITS: &str = "the changed mapper applies when `rerun` is raised";
 pub const UPLOADS_DROPPED: &str = "the store has dropped uploads that waited for the job's end; their splits run again";
 
 /// The `observedGeneration` that the API server gives a resource with no status. kstatus takes one without it for ready.
@@ -62,6 +60,9 @@ pub struct MapJobStatus {
     /// The jobs of `after` that have succeeded. One that is deleted since still counts.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub succeeded_before: Vec<String>,
+    /// Whether the mapper has been edited during this run, which goes on with the earlier one until `rerun` is raised.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub mapper_change_waits: bool,
     /// The `rerun` that this status describes.
     pub observed_rerun: u32,
     /// The `metadata.generation` that this status describes. It is -1 until the operator has taken up the job.

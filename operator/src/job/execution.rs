@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use mapjob_model::outage::timed_out;
 use mapjob_model::spec::MapJobSpec;
-use mapjob_model::status::{MAPPER_CHANGE_WAITS, MapJobStatus};
+use mapjob_model::status::MapJobStatus;
 use mapjob_model::task::JobId;
 use mapjob_model::{Error, Reason, Result};
 use mapjob_scheduler::{Checkpoint, Delay};
@@ -17,6 +17,7 @@ use crate::observe::JobView;
 use crate::pod::Blueprint;
 use crate::status::{self, PLANNED};
 
+const MAPPER_CHANGE_WAITS: &str = "the changed mapper applies when `rerun` is raised";
 /// How often a run looks at the clock and at its spec when nothing else wakes it.
 pub const TICK: Duration = Duration::from_millis(250);
 const SLOW_PLANNING: Duration = Duration::from_secs(20);
@@ -128,16 +129,10 @@ impl Execution<'_> {
             .map(Delay::Stalled)
             .or_else(|| self.waiting.get().map(Delay::Input))
             .or_else(|| self.delay.clone());
+        let is_edited = |stored: &Arc<MapJobSpec>| stored.all_mappers() != self.run_spec.spec.all_mappers();
+        self.status.mapper_change_waits = self.driver.latest.get().spec.as_ref().is_ok_and(is_edited);
         // The edit may well be meant to end the stall.
-        if let Some(Delay::Stalled(error)) = &mut delay
-            && self
-                .driver
-                .latest
-                .get()
-                .spec
-                .as_ref()
-                .is_ok_and(|stored| stored.all_mappers() != self.run_spec.spec.all_mappers())
-        {
+        if let Some(Delay::Stalled(error)) = delay.as_mut().filter(|_| self.status.mapper_change_waits) {
             error.message = format!("{MAPPER_CHANGE_WAITS}; meanwhile, {}", error.message);
         }
         status::under_way(&mut self.status, self.run_spec.spec.suspend, delay, Timestamp::now());

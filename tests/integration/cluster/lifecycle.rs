@@ -20,6 +20,7 @@ fn parallelism_and_suspend_apply_at_once_and_a_changed_mapper_waits_for_rerun() 
     assert_eq!((&status["phase"], &condition(&status, "Suspended")["status"]), (&json!("Suspended"), &json!("True")));
     wait_for("the pods to be deleted", || job.pods().is_empty().then_some(()));
     job.event("MapperChangeWaits");
+    assert_eq!(status["mapperChangeWaits"], true);
 
     job.edit(json!({ "suspend": false }));
     assert!(failure_reasons(&job.succeeds()).is_empty());

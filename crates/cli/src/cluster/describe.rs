@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use console::style;
-use mapjob_model::status::{Failure, MAPPER_CHANGE_WAITS, MapJobStatus, Phase};
+use mapjob_model::status::{Failure, MapJobStatus, Phase};
 use mapjob_model::{Reason, SplitTimes};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -206,7 +206,7 @@ fn next_steps(name: &str, namespace: &str, status: &MapJobStatus, causes: &[Caus
         _ if status.reason.as_deref() == Some(Reason::ImagePullFailed.name()) => {
             lines.push(command("retry", " --image IMAGE"))
         }
-        _ if status.message.as_ref().is_some_and(|message| message.starts_with(MAPPER_CHANGE_WAITS))
+        _ if status.mapper_change_waits
             || status.phase.has_ended() && (fix.contains("`rerun`") || status.splits.failed > 0) =>
         {
             lines.push(command("retry", ""))

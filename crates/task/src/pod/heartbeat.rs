@@ -1,14 +1,23 @@
 //! Telling the operator how a pod is doing, and asking it for the next split and for a share of the job's rate.
 
 use std::sync::Arc;
-use std::sync::mpsc::{self, RecvTimeoutError, Sender};
 use std::time::Duration;
 
+use bytes::Bytes;
+use http::Request;
+use http::header::{AUTHORIZATION, CONTENT_TYPE};
+use http_body_util::{BodyExt, Full};
+use hyper_util::client::legacy::Client;
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
 use mapjob_mapper::internal::RateLimiter;
 use mapjob_model::task::{Directive, Heartbeat, RateReport, ReportTo, SHARE_HEADER};
+use tokio::sync::mpsc::{self, UnboundedSender};
 use tokio::sync::watch;
+use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
+const ANSWER_TIME: Duration = Duration::from_secs(5);
 /// The pause before a question is repeated. The operator keeps one waiting for a while before it says nothing.
 const ASK_AGAIN: Duration = Duration::from_millis(500);
 
@@ -36,9 +45,39 @@ impl RateShare {
     }
 }
 
+/// It uses no proxy: one in the mapper's environment is for the mapper's traffic.
+struct Operator {
+    client: Client<HttpConnector, Full<Bytes>>,
+    to: ReportTo,
+}
+
+impl Operator {
+    fn new(to: ReportTo) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.set_nodelay(true);
+        Self { client: Client::builder(TokioExecutor::new()).build(tcp), to }
+    }
+
+    /// Returns what to do next and the pod's share of the rate, as far as the operator tells them.
+    async fn send(&self, heartbeat: &Heartbeat) -> (Option<Directive>, Option<f64>) {
+        let exchange = async {
+            let request = Request::post(&self.to.url)
+                .header(AUTHORIZATION, format!("Bearer {}", self.to.token))
+                .header(CONTENT_TYPE, "application/json")
+                .body(serde_json::to_vec(heartbeat).ok()?.into());
+            let reply = self.client.request(request.ok()?).await;
+            let reply = reply.inspect_err(|error| tracing::debug!(%error, "a heartbeat was not delivered")).ok()?;
+            let share = reply.headers().get(SHARE_HEADER).and_then(|share| share.to_str().ok()?.parse().ok());
+            let body = reply.collect().await.unwrap_or_default().to_bytes();
+            Some((serde_json::from_slice(&body).ok(), share))
+        };
+        timeout(ANSWER_TIME, exchange).await.ok().flatten().unwrap_or_default()
+    }
+}
+
 pub(super) struct Heartbeats {
     /// A message makes the thread send at once. Dropping it makes the thread send once more, and end.
-    wake: Sender<()>,
+    wake: UnboundedSender<()>,
     /// The latest answer, with the turn that it ends. It closes with the thread.
     answers: watch::Receiver<Option<(u32, Directive)>>,
 }
@@ -46,29 +85,20 @@ pub(super) struct Heartbeats {
 impl Heartbeats {
     /// Sends what `look` gives now, then every `to.seconds`.
     pub fn start(to: ReportTo, rate: Option<RateShare>, look: impl Fn() -> Heartbeat + Send + 'static) -> Self {
-        let ((wake, woken), (answer, answers)) = (mpsc::channel(), watch::channel(None));
-        std::thread::spawn(move || {
-            // A proxy in the mapper's environment is for the mapper's traffic.
-            let config = ureq::Agent::config_builder().proxy(None).timeout_global(Some(Duration::from_secs(5)));
-            let agent = config.build().new_agent();
-            let send = |heartbeat: &Heartbeat| {
-                let request = agent.post(&to.url).header("Authorization", format!("Bearer {}", to.token));
-                let reply = request.content_type("application/json").send(serde_json::to_vec(heartbeat).ok()?);
-                let mut reply =
-                    reply.inspect_err(|error| tracing::debug!(%error, "a heartbeat was not delivered")).ok()?;
-                let share =
-                    reply.headers().get(SHARE_HEADER).and_then(|share| share.to_str().ok()?.parse::<f64>().ok());
-                let body = reply.body_mut().read_to_vec().unwrap_or_default();
-                Some((serde_json::from_slice::<Directive>(&body).ok(), share))
-            };
+        let (wake, mut woken) = mpsc::unbounded_channel();
+        let (answer, answers) = watch::channel(None);
+        let period = Duration::from_secs(to.seconds.max(1).into());
+        let beat = async move || {
+            let operator = Operator::new(to);
             let mut numbers = 1..;
             let mut look = || {
                 let report = rate.as_ref().zip(numbers.next()).map(|(rate, number)| rate.report(number));
                 Heartbeat { rate: report, ..look() }
             };
             loop {
-                let (heartbeat, mut pause) = (look(), Duration::from_secs(to.seconds.max(1).into()));
-                let (directive, share) = send(&heartbeat).unwrap_or_default();
+                let heartbeat = look();
+                let mut pause = period;
+                let (directive, share) = operator.send(&heartbeat).await;
                 if rate.as_ref().is_some_and(|rate| rate.take(share)) {
                     pause /= 8;
                 }
@@ -77,14 +107,18 @@ impl Heartbeats {
                     (None, Some(_)) => pause = ASK_AGAIN.max(pause / 4),
                     (_, None) => {}
                 }
-                if woken.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected) {
+                if timeout(pause, woken.recv()).await == Ok(None) {
                     break;
                 }
             }
             let last = look();
             if last.turn.is_none_or(|turn| !turn.is_over && rate.is_some()) {
-                send(&last);
+                operator.send(&last).await;
             }
+        };
+        // With a runtime of its own, it goes on however busy the attempt keeps the process's.
+        std::thread::spawn(|| {
+            tokio::runtime::Builder::new_current_thread().enable_all().build().map(|own| own.block_on(beat()))
         });
         Self { wake, answers }
     }
@@ -99,6 +133,6 @@ impl Heartbeats {
     /// Sends a last one, which spares the operator the wait for the kubelet's word.
     pub async fn finish(mut self) {
         drop(self.wake);
-        tokio::time::timeout(Duration::from_millis(300), self.answers.wait_for(|_| false)).await.ok();
+        timeout(Duration::from_millis(300), self.answers.wait_for(|_| false)).await.ok();
     }
 }
