@@ -2811,6 +2811,11 @@ spec:
                 items:
                   type: string
                 description: The jobs of `after` that have succeeded. One that is deleted since still counts.
+              mapperChangeWaits:
+                type: boolean
+                description: >-
+                  Whether the mapper has been edited during this run, which goes on with the
+                  earlier one until `rerun` is raised.
               observedRerun:
                 type: integer
                 format: int64

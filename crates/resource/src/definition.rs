@@ -12,7 +12,6 @@ use crate::cron::CRON_KIND;
 use crate::fixed::transition_rules;
 use crate::job::MapJob;
 
-pub const CRD_NAME: &str = "mapjobs.mapjob.dev";
 pub const CRON_CRD_NAME: &str = "cronmapjobs.mapjob.dev";
 
 pub fn crd() -> Value {

@@ -128,11 +128,6 @@ impl Http {
         let ca = self.ca.iter().map(|ca| (Self::ca_variable(place), &ca.value_from));
         headers.chain(ca).filter_map(|(variable, from)| Some((variable, from.as_ref()?))).collect()
     }
-
-    /// `url` for messages: without its query, which may hold a key.
-    pub fn shown_url(&self) -> &str {
-        self.url.split('?').next().unwrap_or_default()
-    }
 }
 
 fn identity() -> String {
