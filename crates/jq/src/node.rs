@@ -56,6 +56,13 @@ impl Tree {
         matches!((&self[then], &self[otherwise]), (Node::Identity, Node::Empty)).then_some(condition)
     }
 
+    /// The items of `a, b, c`, or the node alone.
+    pub fn items_of(&self, id: NodeId) -> impl Iterator<Item = NodeId> + Clone {
+        let (others, last) =
+            if let Node::Comma { others, last } = &self[id] { (&others[..], *last) } else { (&[][..], id) };
+        others.iter().copied().chain([last])
+    }
+
     /// The name in `.name`.
     pub fn as_field(&self, id: NodeId) -> Option<&str> {
         let Node::Access { target, step: Step::Field(name), .. } = &self[id] else { return None };
@@ -64,10 +71,7 @@ impl Tree {
 
     /// The names in `.a, .b`.
     pub fn as_fields(&self, id: NodeId) -> Option<Vec<&str>> {
-        match &self[id] {
-            Node::Comma { others, last } => others.iter().chain([last]).map(|id| self.as_field(*id)).collect(),
-            _ => Some(vec![self.as_field(id)?]),
-        }
+        self.items_of(id).map(|item| self.as_field(item)).collect()
     }
 
     pub fn as_string(&self, id: NodeId) -> Option<&str> {

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::eval::Batch;
 use super::frame::{Frame, Results};
-use super::vector::{Vector, interleave, take};
+use super::vector::{Mixed, Vector, interleave, positions_of, take};
 use crate::node::{Node, NodeId};
 use crate::value::Value;
 
@@ -17,7 +17,9 @@ impl<'a> Batch<'_, 'a> {
     }
 
     pub fn alternative(&self, frame: &Frame<'a>, left: Vector<'a>, right: NodeId, input: &Vector<'a>) -> Results<'a> {
-        let truths = Vec::from_iter(self.values(left.clone(), &frame.rows).iter().map(Value::is_true));
+        let stored = if let Vector::Stored(place) = left { self.columns.truths(place, &frame.rows) } else { None };
+        let truths =
+            stored.unwrap_or_else(|| self.values(left.clone(), &frame.rows).iter().map(Value::is_true).collect());
         let kept = positions_of(&truths, true);
         if kept.len() == frame.len() {
             return left.into();
@@ -39,6 +41,32 @@ impl<'a> Batch<'_, 'a> {
             _ => self.on_some(frame, positions_of(truths, truth), side),
         };
         self.merge(frame, side(true, then), side(false, otherwise))
+    }
+
+    /// A stored column as its values and its nulls, if it has both.
+    pub fn mixed(&self, frame: &Frame<'a>, vector: &Vector<'a>) -> Option<Rc<Mixed<'a>>> {
+        match vector {
+            Vector::Mixed(mixed) => Some(mixed.clone()),
+            Vector::Stored(place) => {
+                let is_first = self.columns.presence(*place, &frame.rows)?;
+                let has_both = is_first.contains(&true) && is_first.contains(&false);
+                has_both.then(|| Mixed { is_first, sides: [vector.clone(), Vector::NULL] }.into())
+            }
+            _ => None,
+        }
+    }
+
+    /// `map` gets each side alone, with the positions of its values.
+    pub fn by_side(
+        &self,
+        frame: &Frame<'a>,
+        mixed: &Mixed<'a>,
+        map: impl Fn(&Frame<'a>, Vector<'a>, &[u32]) -> Vector<'a>,
+    ) -> Vector<'a> {
+        let positions = [true, false].map(|side| positions_of(&mixed.is_first, side));
+        let frames = positions.each_ref().map(|positions| frame.take(Some(positions)));
+        let sides = [0, 1].map(|side| map(&frames[side], mixed.sides[side].clone(), &positions[side]));
+        self.interleave(sides, &frames.map(|frame| Rc::unwrap_or_clone(frame.rows)), &mixed.is_first)
     }
 
     /// The results of a node for the inputs at `positions`, and their parents.
@@ -75,6 +103,8 @@ impl<'a> Batch<'_, 'a> {
         if let Some((first, second)) = first.bools(rows[0].len()).zip(second.bools(rows[1].len())) {
             return Vector::Bools(interleave(Rc::unwrap_or_clone(first), Rc::unwrap_or_clone(second), is_first).into());
         }
+        let is_typed = |side: &Vector<'a>| matches!(side, Vector::Stored(_) | Vector::Ints(_) | Vector::Floats(_));
+        let is_nested = |side: &Vector<'a>| side.is_wide() || matches!(side, Vector::Mixed(_));
         match (&first, &second) {
             (Vector::Records, Vector::Records) => first,
             (Vector::Stored(place), Vector::Stored(other)) if place == other => first,
@@ -86,19 +116,13 @@ impl<'a> Batch<'_, 'a> {
                 };
                 Vector::Objects(Rc::new(own.iter().zip(others.iter()).map(member).collect()))
             }
+            (Vector::Ints(own), Vector::Ints(others)) => {
+                Vector::Ints(interleave(own.to_vec(), others.to_vec(), is_first).into())
+            }
+            _ if is_typed(&first) && !is_nested(&second) || is_typed(&second) && !is_nested(&first) => {
+                Vector::Mixed(Mixed { is_first: is_first.into(), sides: [first, second] }.into())
+            }
             _ => interleave(self.owned(first, &rows[0]), self.owned(second, &rows[1]), is_first).into(),
         }
     }
-}
-
-fn positions_of(truths: &[bool], wanted: bool) -> Vec<u32> {
-    let mut positions = vec![0; truths.len()];
-    let mut count = 0;
-    // It has no branch, since conditions often hold at random.
-    for (position, &truth) in truths.iter().enumerate() {
-        positions[count] = position as u32;
-        count += usize::from(truth == wanted);
-    }
-    positions.truncate(count);
-    positions
 }

@@ -157,6 +157,24 @@ impl<'a> Columns<'a> {
         rows.iter().map(|&row| parse(row as usize).unwrap_or_else(|| refuse(row))).collect()
     }
 
+    pub fn is_numeric(&self, place: usize) -> bool {
+        self.plain(place).is_some_and(|array| array.data_type().is_numeric())
+    }
+
+    /// Whether each has a value that is not null. `None` where only the values can tell.
+    pub fn presence(&self, place: usize, rows: &[u32]) -> Option<Vec<bool>> {
+        Some(match self.plain(place)?.logical_nulls() {
+            Some(nulls) => rows.iter().map(|&row| nulls.is_valid(row as usize)).collect(),
+            None => vec![true; rows.len()],
+        })
+    }
+
+    /// Whether each is neither null nor false. `None` where only the values can tell.
+    pub fn truths(&self, place: usize, rows: &[u32]) -> Option<Vec<bool>> {
+        let kind = self.plain(place)?.data_type();
+        (kind.is_primitive() || kind.is_string()).then(|| self.presence(place, rows))?
+    }
+
     /// Gives `each` the strings and nulls of an array of strings, and returns whether it took them all. `None` for any
     /// other column.
     #[inline]

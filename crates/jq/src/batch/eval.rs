@@ -7,12 +7,12 @@ use arrow_array::builder::StringBuilder;
 
 use super::columns::Columns;
 use super::frame::{Frame, Results};
-use super::vector::{Members, Vector, set_member, take_members};
+use super::vector::{Members, Vector, interleave, set_member, take_members};
 use crate::eval::Machine;
 use crate::limits::memory_in_use;
 use crate::node::{Binding, Node, NodeId, Step, Tree};
 use crate::stop::{Result, Stop};
-use crate::value::{Number, Object, Text, Value};
+use crate::value::{Array, Number, Object, Text, Value};
 use crate::{fields, path};
 
 /// Deeper nodes are left to the machine, which bounds its stack.
@@ -72,6 +72,22 @@ impl<'a> Batch<'_, 'a> {
                 }
                 self.then(*target, frame, input, |frame, whole| self.map(frame, whole, index).into())
             }
+            Node::Access { target, step: Step::Slice(from, to), .. }
+                if let (Node::Literal(from), Node::Literal(to)) = (&tree[*from], &tree[*to]) =>
+            {
+                let [from, to] = [from.value(), to.value()];
+                let slice = |whole| path::slice(&whole, &from, &to);
+                self.then(*target, frame, input, |frame, whole| self.map(frame, whole, slice).into())
+            }
+            Node::Call { arguments, .. }
+                if let [candidates] = arguments[..]
+                    && !input.is_wide()
+                    && tree.builtin_names.get(&id).is_some_and(|name| name == "IN")
+                    && let Some(found) = self.is_among(frame, &input, candidates) =>
+            {
+                found.into()
+            }
+            Node::Array(items) if let Some(arrays) = self.arrays(frame, &input, *items) => arrays.into(),
             Node::Access { target, step: Step::Each, is_optional } => {
                 self.then(*target, frame, input, |frame, whole| self.children(frame, whole, *is_optional))
             }
@@ -101,6 +117,16 @@ impl<'a> Batch<'_, 'a> {
                 None => self.by_machine(id, frame, input),
             },
         }
+    }
+
+    /// For `[.a, .b, 1]`, whose items are fields and literals.
+    fn arrays(&self, frame: &Frame<'a>, input: &Vector<'a>, items: NodeId) -> Option<Vector<'a>> {
+        let is_single = |item| matches!(self.tree[item], Node::Literal(_)) || self.tree.as_field(item).is_some();
+        let column = |item| self.owned(self.single(item, frame, input.clone()), &frame.rows).into_iter();
+        let items = self.tree.items_of(items);
+        let mut columns = items.clone().all(is_single).then(|| Vec::from_iter(items.map(column)))?;
+        let mut array = || Array::from(Vec::from_iter(columns.iter_mut().flat_map(Iterator::next))).into();
+        Some(Vec::from_iter(frame.rows.iter().map(|&row| self.or_defer(row, Ok(array())))).into())
     }
 
     /// The first member is the outermost loop.
@@ -257,6 +283,11 @@ impl<'a> Batch<'_, 'a> {
             }
             Vector::Texts(all) => all.iter().map(|text| text.unwrap_or_default().to_owned().into()).collect(),
             Vector::Bools(all) => all.iter().map(|&truth| truth.into()).collect(),
+            Vector::Mixed(mixed) => {
+                let rows = mixed.part(rows);
+                let [first, second] = [0, 1].map(|side| self.owned(mixed.sides[side].clone(), &rows[side]));
+                interleave(first, second, &mixed.is_first)
+            }
             Vector::Objects(members) => {
                 let column = |(key, member)| (key, self.owned(member, rows).into_iter());
                 let mut columns = Vec::from_iter(Rc::unwrap_or_clone(members).into_iter().map(column));

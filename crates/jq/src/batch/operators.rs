@@ -6,6 +6,7 @@ use super::numbers::{self, Numbers};
 use super::vector::{Vector, set_member};
 use crate::arithmetic::Operator;
 use crate::builtins::{Arguments, Native};
+use crate::node::{Node, NodeId};
 use crate::stop::{Result, Stop};
 use crate::value::Value;
 use crate::value::number::Operation;
@@ -20,23 +21,58 @@ impl<'a> Batch<'_, 'a> {
             others.into_iter().for_each(|(key, other)| set_member(&mut members, key, other));
             return Vector::Objects(members.into());
         }
-        let on_numbers =
-            || self.numbers(frame, &left, operator)?.apply(operator, self.numbers(frame, &right, operator)?);
-        let on_texts = || match operator {
-            Operator::Join | Operator::Arithmetic(Operation::Add) => self.join(frame, &left, operator, &right),
-            _ => self.compare_texts(frame, &left, operator, &right),
-        };
-        if let Some(results) = on_numbers().or_else(on_texts) {
+        if let Some(results) = self.on_whole(frame, &left, operator, &right) {
             return results;
+        }
+        if let Some(mixed) = self.mixed(frame, &left) {
+            return self.by_side(frame, &mixed, |frame, left, at| self.binary(frame, left, operator, right.take(at)));
+        }
+        if let Some(mixed) = self.mixed(frame, &right) {
+            return self.by_side(frame, &mixed, |frame, right, at| self.binary(frame, left.take(at), operator, right));
         }
         let others = self.values(right, &frame.rows);
         let mut others = others.iter();
         self.map(frame, left, |left| self.machine.apply(operator, left, others.next().expect("each has its own"), &[]))
     }
 
+    /// `None` where the operator must be applied value by value.
+    fn on_whole(
+        &self,
+        frame: &Frame<'a>,
+        left: &Vector<'a>,
+        operator: Operator,
+        right: &Vector<'a>,
+    ) -> Option<Vector<'a>> {
+        if let (Vector::Stored(place), Some(accepts), Vector::Same(Value::Null)) = (left, operator.accepts(), right)
+            && let Some(presence) = self.columns.presence(*place, &frame.rows)
+        {
+            let holds = |has_value: bool| accepts.0[1 + usize::from(has_value)];
+            return Some(Vector::Bools(Vec::from_iter(presence.into_iter().map(holds)).into()));
+        }
+        let on_numbers = || self.numbers(frame, left, operator)?.apply(operator, self.numbers(frame, right, operator)?);
+        on_numbers().or_else(|| match operator {
+            Operator::Join | Operator::Arithmetic(Operation::Add) => self.join(frame, left, operator, right),
+            _ => self.compare_texts(frame, left, operator, right),
+        })
+    }
+
+    /// `IN`, where its candidates are literals.
+    pub fn is_among(&self, frame: &Frame<'a>, input: &Vector<'a>, candidates: NodeId) -> Option<Vector<'a>> {
+        let mut found = vec![false; frame.len()];
+        for candidate in self.tree.items_of(candidates) {
+            let Node::Literal(literal) = &self.tree[candidate] else { return None };
+            let equals = self.on_whole(frame, input, Operator::Equal, &Vector::Same(literal.value()))?;
+            found.iter_mut().zip(equals.bools(frame.len())?.iter()).for_each(|(found, equals)| *found |= equals);
+        }
+        Some(Vector::Bools(found.into()))
+    }
+
     /// A built-in function, with the one result of each of its arguments.
     pub fn call(&self, frame: &Frame<'a>, native: Native, input: Vector<'a>, arguments: &[Vector<'a>]) -> Vector<'a> {
         let on_all = match (native, &input) {
+            (_, Vector::Mixed(mixed)) if arguments.iter().all(|argument| matches!(argument, Vector::Same(_))) => {
+                Some(self.by_side(frame, mixed, |frame, side, _| self.call(frame, native, side, arguments)))
+            }
             (Native::ToText, _) => self.to_texts(frame, &input),
             (Native::Rounds(round), Vector::Floats(all) | Vector::Quotients(all)) => numbers::rounded(all, round),
             _ => self.call_on_texts(frame, native, &input, arguments),

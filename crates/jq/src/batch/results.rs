@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
-use arrow_array::{ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray, UInt32Array};
+use arrow_array::{
+    ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray, UInt32Array, new_null_array,
+};
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, Schema};
+use arrow_select::interleave::interleave;
 use mapjob_text::json::{Spelling, write_string};
 
 use super::columns::Columns;
 use super::eval::{Batch, MOST_BYTES};
-use super::numbers::EXACT;
+use super::numbers::{EXACT, Numbers};
 use super::vector::Vector;
 use crate::json::{write_member, write_result};
 use crate::value::{Number, Value};
@@ -126,20 +129,39 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
                 }
                 return Some((field, array));
             }
-            (Vector::Ints(all), _) if !is_double => Arc::new(Int64Array::from(all.to_vec())),
-            (Vector::Floats(all) | Vector::Quotients(all), _) if is_double => {
-                Arc::new(Float64Array::from(all.to_vec()))
-            }
-            (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
-            (Vector::Bools(all), _) => {
-                Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(all.len(), |at| all[at])))
-            }
-            _ => array_of(&batch.values(member.clone(), sources), is_double)?,
+            _ => computed(batch, member, sources, is_double)?,
         };
         Some((Field::new(*name, array.data_type().clone(), true), array))
     };
     let (fields, arrays): (Vec<_>, Vec<_>) = members.iter().map(column).collect::<Option<_>>()?;
     RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).ok()
+}
+
+fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], is_double: bool) -> Option<ArrayRef> {
+    let stored = if let Vector::Stored(place) = vector { batch.columns.numbers(*place, rows) } else { None };
+    Some(match (vector, &stored) {
+        (Vector::Ints(all), _) | (_, Some(Numbers::Ints(all))) if !is_double => {
+            Arc::new(Int64Array::from(all.to_vec()))
+        }
+        (Vector::Floats(all) | Vector::Quotients(all), _) | (_, Some(Numbers::Floats(all))) if is_double => {
+            Arc::new(Float64Array::from(all.to_vec()))
+        }
+        (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
+        (Vector::Bools(all), _) => Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(all.len(), |at| all[at]))),
+        (Vector::Mixed(mixed), _) => {
+            let rows = mixed.part(rows);
+            let [first, second] = [0, 1].map(|side| computed(batch, &mixed.sides[side], &rows[side], is_double));
+            let mut sides = [first?, second?];
+            let kind = sides[usize::from(sides[0].data_type().is_null())].data_type().clone();
+            for side in sides.iter_mut().filter(|side| side.data_type().is_null()) {
+                *side = new_null_array(&kind, side.len());
+            }
+            let place = |(&is_first, rank): (&bool, u32)| (usize::from(!is_first), rank as usize);
+            let places = Vec::from_iter(mixed.is_first.iter().zip(mixed.ranks()).map(place));
+            interleave(&[&sides[0], &sides[1]], &places).ok()?
+        }
+        _ => array_of(&batch.values(vector.clone(), rows), is_double)?,
+    })
 }
 
 /// `None` unless all are null or of one plain type.

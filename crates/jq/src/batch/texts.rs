@@ -108,6 +108,14 @@ impl<'a> Batch<'_, 'a> {
             Vector::Same(_) | Vector::Texts(_) => side.clone(),
             others => Vector::Values(self.values(others.clone(), &frame.rows)),
         };
+        let may_be_text = |side: &Vector<'a>| match side {
+            Vector::Same(value) => matches!(value, Value::String(_)),
+            Vector::Stored(place) => !self.columns.is_numeric(*place),
+            others => !matches!(others, Vector::Ints(_) | Vector::Floats(_) | Vector::Mixed(_)),
+        };
+        if !may_be_text(left) || !may_be_text(right) {
+            return None;
+        }
         let is_number = |text| spells_number(text) || spells_non_finite(text);
         let left = flat(left);
         let right = flat(right);

@@ -27,6 +27,39 @@ pub(super) enum Vector<'a> {
     Values(Rc<Vec<Value<'a>>>),
     /// Objects that all have these keys.
     Objects(Rc<Members<'a>>),
+    /// Values of two kinds, such as numbers and nulls, or the results of two branches.
+    Mixed(Rc<Mixed<'a>>),
+}
+
+pub(super) struct Mixed<'a> {
+    /// For each value, whether it is the next of the first side, or of the second.
+    pub is_first: Vec<bool>,
+    /// Neither is mixed or wide.
+    pub sides: [Vector<'a>; 2],
+}
+
+impl<'a> Mixed<'a> {
+    /// Parts one item for each value into those of each side.
+    pub fn part(&self, items: &[u32]) -> [Vec<u32>; 2] {
+        [true, false].map(|side| take(items, &positions_of(&self.is_first, side)))
+    }
+
+    /// For each value, its position within its side.
+    pub fn ranks(&self) -> Vec<u32> {
+        let mut counts = [0, 0];
+        let rank = |&is_first: &bool| {
+            counts[usize::from(is_first)] += 1;
+            counts[usize::from(is_first)] - 1
+        };
+        self.is_first.iter().map(rank).collect()
+    }
+
+    fn take(&self, positions: &[u32]) -> Self {
+        let mut taken = Self { is_first: take(&self.is_first, positions), sides: [Vector::NULL; 2] };
+        let ranks = taken.part(&take(&self.ranks(), positions));
+        taken.sides = [0, 1].map(|side| self.sides[side].take(&ranks[side]));
+        taken
+    }
 }
 
 pub(super) type Members<'a> = Vec<(&'a str, Vector<'a>)>;
@@ -55,6 +88,7 @@ impl<'a> Vector<'a> {
                 take(&all, positions).into()
             }
             Self::Objects(members) => Self::Objects(take_members(members, positions).into()),
+            Self::Mixed(mixed) => Self::Mixed(mixed.take(positions).into()),
         }
     }
 
@@ -109,4 +143,16 @@ pub(super) fn set_member<'a>(members: &mut Members<'a>, key: &'a str, vector: Ve
         Some((_, old)) => *old = vector,
         None => members.push((key, vector)),
     }
+}
+
+pub(super) fn positions_of(truths: &[bool], wanted: bool) -> Vec<u32> {
+    let mut positions = vec![0; truths.len()];
+    let mut count = 0;
+    // It has no branch, since conditions often hold at random.
+    for (position, &truth) in truths.iter().enumerate() {
+        positions[count] = position as u32;
+        count += usize::from(truth == wanted);
+    }
+    positions.truncate(count);
+    positions
 }

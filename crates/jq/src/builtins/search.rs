@@ -27,7 +27,9 @@ pub(super) struct Cache(RefCell<Vec<Rc<Search>>>);
 impl Cache {
     pub fn get(&self, pattern: &str, flags: &str) -> std::result::Result<Rc<Search>, String> {
         let mut cache = self.0.borrow_mut();
-        if let Some(known) = cache.iter().find(|known| known.pattern == pattern && known.flags == flags) {
+        // The flags are mostly empty, and `memcmp` is slow on the dangling address of an empty string.
+        let is_same = |known: &&Rc<Search>| known.pattern == pattern && known.flags.bytes().eq(flags.bytes());
+        if let Some(known) = cache.iter().find(is_same) {
             return Ok(known.clone());
         }
         let search = Rc::new(Search::new(pattern, flags)?);

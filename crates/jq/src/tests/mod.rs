@@ -4,6 +4,7 @@ mod differential;
 mod generate;
 mod language;
 mod limits;
+mod typed;
 
 use crate::{BatchInput, Evaluator, Failure, Host, Program, Wanted};
 
