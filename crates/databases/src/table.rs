@@ -31,7 +31,7 @@ pub(crate) struct Column {
     pub hidden: bool,
     pub fill: Fill,
     pub limit: Limit,
-    /// PostgreSQL: the type in which to stage it.
+    /// The type in which to stage it. On MySQL it is empty unless the stage cannot copy the column.
     pub stage_type: String,
     /// Its type as the server spells it. It is empty for text and bytes of any length in the result of a MySQL query.
     pub declared: String,

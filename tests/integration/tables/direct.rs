@@ -205,3 +205,13 @@ fn arrays_arrive_as_they_were_whether_or_not_they_have_a_typed_form() {
         assert_eq!(db.sql(&select("t")), db.sql(&select("source")));
     }
 }
+
+#[test]
+fn a_null_in_a_last_row_is_laid_to_that_row() {
+    for server in Server::MYSQLS {
+        let db = Db::new(server);
+        db.sql("CREATE TABLE t (id int, v int NOT NULL)");
+        let rows = [r#"{"id":1,"v":1}"#, r#"{"id":2,"v":2}"#, r#"{"id":3,"v":null}"#];
+        db.load(&rows, json!({"table": "t"})).assert_failed("BadOutput", "record 3");
+    }
+}

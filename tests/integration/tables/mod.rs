@@ -11,6 +11,7 @@ mod loading;
 mod locks;
 mod losses;
 mod managed;
+mod mysql_loads;
 mod order;
 mod own_table;
 pub mod publishing;

@@ -27,6 +27,11 @@ pub(crate) async fn table(session: &mut Session, sql: String) -> Outcome<Option<
         column.collation = row.text(2).into();
         column.nullable = row.text(3) != "NO" || storage == Storage::Opaque;
         column.hidden = extra.contains("INVISIBLE");
+        // A copy of the column would bring along a default that names other columns.
+        if extra.contains("DEFAULT_GENERATED") && row.text(5).contains('`') {
+            let collation = row.0[2].iter().flat_map(|collation| [" COLLATE ", collation]);
+            column.stage_type = [row.text(1)].into_iter().chain(collation).collect();
+        }
         column.limit = Limit::of(Engine::MySql, row.text(1));
         column.fill = if extra.contains("VIRTUAL") || extra.contains("STORED") {
             Fill::Generated

@@ -58,6 +58,8 @@ pub(super) struct Batcher {
     pub changes: Changes,
     /// Keys that need not be columns.
     pub optional_keys: Vec<String>,
+    /// The most bytes of a statement that the server takes.
+    pub packet_size: usize,
     rounding: Rounding,
     /// The current line's JSON for each column, as a range of the line.
     cells: Vec<Option<Range<usize>>>,
@@ -73,6 +75,8 @@ pub(super) struct Batch {
     pub rows: Vec<u8>,
     /// Each row's record number.
     pub numbers: Vec<u64>,
+    /// Whether a row has NULL for a column that is NOT NULL.
+    pub has_stray_null: bool,
     /// Where each row ends.
     ends: Vec<usize>,
     /// By layout, the numbers of the records that have no value for a required column.
@@ -80,12 +84,16 @@ pub(super) struct Batch {
 }
 
 impl Batch {
+    fn statement_size(&self) -> usize {
+        "_INSERT INTO   VALUES _".len() + self.target.table.len() + self.target.columns.len() + self.rows.len()
+    }
+
     /// An empty one, with this one's memory.
     pub fn emptied(mut self) -> Self {
         self.rows.clear();
         self.numbers.clear();
         self.ends.clear();
-        Self { target: Target::default(), suspects: BTreeMap::new(), ..self }
+        Self { target: Target::default(), suspects: BTreeMap::new(), has_stray_null: false, ..self }
     }
 
     /// These rows, as a batch of their own would have them.
@@ -125,6 +133,7 @@ impl Batcher {
             batch: Batch::default(),
             changes: Changes::default(),
             optional_keys: Vec::new(),
+            packet_size: usize::MAX,
             rounding,
             cells: vec![None; width],
             layout: Vec::new(),
@@ -165,7 +174,21 @@ impl Batcher {
             return Ok(false);
         }
         let layout = self.layout_number();
-        match parsed.and_then(|line| self.write_row(line, layout)) {
+        let mut written = parsed.and_then(|line| self.write_row(line, layout));
+        let size = self.batch.statement_size();
+        if written.is_ok() && size > self.packet_size {
+            if start > 0 {
+                self.batch.rows.truncate(start);
+                self.lines -= 1;
+                return Ok(false);
+            }
+            let most = self.packet_size;
+            written = Err(format!(
+                "its INSERT takes {size} bytes, with binary values in hexadecimal; raise the server's max_allowed_packet, \
+                 which is {most}"
+            ));
+        }
+        match written {
             Ok(lacks_value) => self.count_row(layout, lacks_value && misfits.are_allowed())?,
             Err(why) if misfits.are_allowed() => {
                 self.batch.rows.truncate(start);
@@ -179,7 +202,7 @@ impl Batcher {
     /// Adds typed rows in PostgreSQL's binary form. False says that the batch must be sent first, and `None` that they must
     /// go as JSON.
     pub fn push_rows(&mut self, rows: &RecordBatch) -> Option<bool> {
-        let json = mapjob_formats::column_encoders(rows).ok()?;
+        let json = (self.engine == Engine::Postgres).then(|| mapjob_formats::column_encoders(rows))?.ok()?;
         let mut places = Vec::new();
         self.cells.fill(None);
         for (own, field) in rows.schema_ref().fields().iter().enumerate() {
@@ -336,6 +359,7 @@ impl Batcher {
             }
             // An update takes what a record leaves out from its row, which an earlier split may yet add.
             lacks_value |= !has_value && *required && (cell.is_some() || column.fill == Fill::Null && !self.updates);
+            self.batch.has_stray_null |= !has_value && !column.nullable;
             match (has_value, engine) {
                 (false, _) => out.extend_from_slice(engine.pick(b"\\N", b"NULL")),
                 (true, Engine::Postgres) => escape(&self.text, out),

@@ -53,10 +53,12 @@ pub(super) async fn begin(output: &TableOutput, session: &mut Session, table: &T
     Ok(true)
 }
 
-/// Whether LOAD DATA reads the values of each column as INSERT does.
-pub(super) fn suits_load_data(table: &Table) -> bool {
+/// Whether LOAD DATA reads the batch's values as INSERT does. After a NULL that a column refuses, MySQL may refuse the next
+/// INSERT's value too.
+pub(super) fn suits_load_data(table: &Table, batch: &Batch) -> bool {
     let is_bare = |column: &Column| column.declared.starts_with("bit") || column.declared.starts_with("year");
-    !table.columns.iter().any(|column| column.kind == SqlType::Bytes || is_bare(column))
+    let is_text = !table.columns.iter().any(|column| column.kind == SqlType::Bytes || is_bare(column));
+    is_text && batch.target.direct.is_some() && !batch.has_stray_null
 }
 
 /// Shows MySQL that the client is alive, until the sender of `wanted` is dropped. The server ends a frozen one, which frees

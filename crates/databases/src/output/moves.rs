@@ -33,12 +33,17 @@ pub(super) fn create_like_stage(engine: Engine, table: &Table, lasting: Option<&
             lasting.map_or("ON COMMIT DROP", |_| "")
         ),
         // The outer join makes every column nullable.
-        Engine::MySql => format!(
-            "CREATE {create} (number bigint NOT NULL DEFAULT 0 PRIMARY KEY, layout bigint) ENGINE = InnoDB \
-             SELECT {} FROM (SELECT 1) AS one LEFT JOIN {} AS model ON FALSE LIMIT 0",
-            list(columns.map(|(at, column)| format!("model.{} AS {STAGE_COLUMN}{at}", column.sql))),
-            table.sql
-        ),
+        Engine::MySql => {
+            let own = columns.clone().filter(|(_, column)| !column.stage_type.is_empty());
+            let own: String =
+                own.map(|(at, column)| format!(", {STAGE_COLUMN}{at} {} NULL", column.stage_type)).collect();
+            format!(
+                "CREATE {create} (number bigint NOT NULL DEFAULT 0 PRIMARY KEY, layout bigint{own}) ENGINE = InnoDB \
+                 SELECT {} FROM (SELECT 1) AS one LEFT JOIN {} AS model ON FALSE LIMIT 0",
+                list(columns.map(|(at, column)| format!("model.{} AS {STAGE_COLUMN}{at}", column.sql))),
+                table.sql
+            )
+        }
     }
 }
 
@@ -100,6 +105,10 @@ impl<'a> Moves<'a> {
             staged.layouts.iter().map(|(layout, at)| (*at, seen_of(staged, layout))).collect();
         let (carries_key, key) = key_of(staged);
         let mut insert = Insert { engine, table, on_conflict, key, from: STAGE };
+        if carries_key && on_conflict != OnConflict::Fail && matches!(method, Method::Insert | Method::InsertOutside(_))
+        {
+            insert.check_ids_have_one_source(session).await?;
+        }
 
         // A statement updates a row only once, unless it is MySQL's INSERT, and layouts would overtake each other.
         let order_matters = match on_conflict {
@@ -337,6 +346,27 @@ impl Insert<'_> {
     fn lacks_key(&self) -> String {
         let is_null = self.key.iter().map(|at| self.engine.is_null(&format!("{STAGE_COLUMN}{at}")));
         is_null.collect::<Vec<_>>().join(" OR ")
+    }
+
+    /// A number that the table gives to one record may be the new id of another, which would then take its row.
+    async fn check_ids_have_one_source(&self, session: &mut Session) -> Outcome<()> {
+        let is_counter =
+            |column: &&Column| column.kind.is_integer() && matches!(column.fill, Fill::Default | Fill::Identity);
+        let [at] = *self.key else { return Ok(()) };
+        let Some(column) = Some(&self.table.columns[at]).filter(is_counter) else { return Ok(()) };
+        let rows = format!("SELECT 1 FROM {STAGE} AS s WHERE s.layout >= 0 AND {STAGE_COLUMN}{at}");
+        let is_there = format!("EXISTS (SELECT 1 FROM {} AS {ROW} WHERE {})", self.table.sql, self.same_key(ROW));
+        if session.first(&format!("{rows} IS NULL LIMIT 1")).await?.is_none()
+            || session.first(&format!("{rows} IS NOT NULL AND NOT {is_there} LIMIT 1")).await?.is_none()
+        {
+            return Ok(());
+        }
+        let why = format!(
+            "some records set column {:?} to an id that no row has, while others leave it to the table, which could give \
+             them the same; set it in every new record or in none, or take onConflict out",
+            column.name
+        );
+        Err(Error::new(Reason::BadOutput, why).into())
     }
 
     /// The columns that a record sets in the row that has its key.

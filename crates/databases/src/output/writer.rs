@@ -102,7 +102,13 @@ impl TableOutput {
         let mut session = self.borrow().await?;
         let table = self.open_stage(&mut session).await.map_err(|failure| self.about(failure.error))?;
         let backend = session.find_backend("").await.map_err(|failure| self.about(failure.error))?;
-        Ok(TableWriter::new(self.clone(), session, backend, table))
+        let packet_size = match self.engine() {
+            Engine::Postgres => usize::MAX,
+            Engine::MySql => session.count("SELECT @@max_allowed_packet").await? as usize,
+        };
+        let mut writer = TableWriter::new(self.clone(), session, backend, table);
+        writer.batcher.packet_size = packet_size;
+        Ok(writer)
     }
 }
 
@@ -254,7 +260,7 @@ impl TableWriter {
         self.misfits.undecided_from = batch.numbers.first().copied();
         let may_go_on = self.misfits.are_allowed();
         let is_guarded = self.batcher.has_mysql_transaction();
-        let is_bulk = is_guarded && batch.target.direct.is_some() && direct::suits_load_data(&self.batcher.table);
+        let is_bulk = is_guarded && direct::suits_load_data(&self.batcher.table, &batch);
         let (keeps_alive, wanted) = oneshot::channel();
         let task = async move {
             let rows = Bytes::from(std::mem::take(&mut batch.rows));

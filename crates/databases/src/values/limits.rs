@@ -23,6 +23,10 @@ pub(crate) enum Limit {
     MySqlTime(usize),
     /// Characters, past which white space is dropped. Anything else there is the server's error.
     Length(usize),
+    /// The same for a type that is filled up with spaces.
+    FixedLength(usize),
+    /// The same in bytes of UTF-8.
+    Size(usize),
     /// Bytes, past which PostgreSQL cuts any text.
     Cut(usize),
     /// Bytes, up to which MySQL adds zeros.
@@ -56,6 +60,10 @@ impl Limit {
             (Engine::MySql, "datetime" | "timestamp") => Some(Self::Fraction(size.unwrap_or(0))),
             (Engine::MySql, "time") => Some(Self::MySqlTime(size.unwrap_or(0))),
             (Engine::MySql, "varchar") => size.map(Self::Length),
+            (Engine::MySql, "char") => size.map(Self::FixedLength),
+            (Engine::MySql, "tinytext") => Some(Self::Size(255)),
+            (Engine::MySql, "text") => Some(Self::Size(65_535)),
+            (Engine::MySql, "mediumtext") => Some(Self::Size(16_777_215)),
             (Engine::MySql, "binary") => size.map(Self::Padded),
             (Engine::MySql, "year") => Some(Self::Year),
             (Engine::MySql, "bit") => Some(Self::Bits),
@@ -95,6 +103,10 @@ impl Limit {
 
     fn check(&self, bytes: &[u8]) -> Result<Option<&'static str>, Misfit> {
         const ROUNDED: &str = "has more digits than the column keeps, and is rounded";
+        const CUT: &str = "ends in white space that does not fit";
+        let is_cut = |text: &str, length| {
+            text.ends_with(|last: char| last.is_ascii_whitespace()) && text.chars().count() > length
+        };
         let text = || str::from_utf8(bytes).unwrap_or_default();
         Ok(match *self {
             Self::None => None,
@@ -121,9 +133,11 @@ impl Limit {
                     fraction.by_ref().skip(digits).any(|digit| digit != b'0').then_some(ROUNDED)
                 }
             }
-            Self::Length(length) => {
-                let may_be_cut = bytes.len() > length && bytes.last().is_some_and(u8::is_ascii_whitespace);
-                (may_be_cut && text().chars().count() > length).then_some("ends in white space that does not fit")
+            Self::Length(length) | Self::FixedLength(length) if bytes.len() <= length => None,
+            Self::Length(length) => is_cut(text(), length).then_some(CUT),
+            Self::FixedLength(length) => is_cut(text().trim_end_matches(' '), length).then_some(CUT),
+            Self::Size(size) => {
+                (bytes.len() > size && bytes.last().is_some_and(u8::is_ascii_whitespace)).then_some(CUT)
             }
             // A `"char"` that is not ASCII is written as a backslash and three digits.
             Self::Cut(1) if bytes.len() == 4 && bytes[0] == b'\\' => None,
