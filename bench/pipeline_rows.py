@@ -18,6 +18,14 @@ BASKETS = """SELECT n AS id, {{name: 'user' || hash(n) % 100000, country: ['de',
 BASKET_TYPES = """{id: 'BIGINT', customer: 'STRUCT(name VARCHAR, country VARCHAR)',
     items: 'STRUCT(sku VARCHAR, count INTEGER, price DOUBLE)[]'}"""
 
+VISITS = """SELECT n AS id, (hash(n) % 500000)::BIGINT AS visitor,
+    ['https', 'https', 'http'][(n % 3 + 1)::INT] || '://shop.example/'
+        || ['item', 'item', 'cart', 'search', 'pay'][(hash(n + 2) % 5 + 1)::INT] || '/' || hash(n + 3) % 99999 AS url,
+    CASE WHEN hash(n + 4) % 3 > 0 THEN 'News' || hash(n + 5) % 300 || '.Example' END AS referrer,
+    CASE WHEN hash(n + 6) % 9 > 0 THEN (hash(n + 7) % 900)::INT END AS ms, (hash(n + 8) % 90000 + 1)::BIGINT AS size,
+    TIMESTAMP '2026-03-01' + to_seconds(n) AS seen, hash(n + 9) % 6 = 0 AS is_bot, (hash(n + 10) % 999 + 1) / 1000 AS score
+    FROM range({rows}) numbers(n)"""
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -62,6 +70,26 @@ FILTERS = [
         {"id": "int64", "label": "string", "user": "string", "is_long": "bool"},
     ),
     Filter(
+        "timings",
+        "Computed from columns with nulls",
+        "visits",
+        '{id, one_way: ((.ms // 0) / 2), kind: (if .is_bot then "bot" elif .referrer == null then "direct" '
+        'else "referred" end), weight: (.score * .size)}',
+        "SELECT id, coalesce(ms, 0) / 2 AS one_way, CASE WHEN is_bot THEN 'bot' WHEN referrer IS NULL THEN 'direct' "
+        "ELSE 'referred' END AS kind, score * size AS weight FROM rows",
+        {"id": "int64", "one_way": "float64", "kind": "string", "weight": "float64"},
+    ),
+    Filter(
+        "addresses",
+        "Computed from parts of addresses",
+        "visits",
+        '{id, section: (.url | split("/")[3]), is_secure: (.url | startswith("https:")), '
+        'host: (.referrer // "" | ascii_downcase)}',
+        "SELECT id, split_part(url, '/', 4) AS section, starts_with(url, 'https:') AS is_secure, "
+        "lower(coalesce(referrer, '')) AS host FROM rows",
+        {"id": "int64", "section": "string", "is_secure": "bool", "host": "string"},
+    ),
+    Filter(
         "half",
         "Half the rows and two columns",
         "orders",
@@ -83,6 +111,22 @@ FILTERS = [
         "orders",
         'select((.email | contains("7")) and .total + 500 < 18000) | {id, note}',
         "SELECT id, note FROM rows WHERE contains(email, '7') AND total + 500 < 18000",
+        {},
+    ),
+    Filter(
+        "slow",
+        "Rows by a flag and a column with nulls",
+        "visits",
+        "select(.is_bot | not) | select(.ms != null and .ms >= 400) | {visitor, url}",
+        "SELECT visitor, url FROM rows WHERE NOT is_bot AND ms >= 400",
+        {},
+    ),
+    Filter(
+        "checkout",
+        "Rows that match a regular expression",
+        "visits",
+        'select(.url | test("/(cart|pay)/")) | {id, seen}',
+        "SELECT id, seen FROM rows WHERE regexp_matches(url, '/(cart|pay)/')",
         {},
     ),
     Filter(
@@ -110,6 +154,24 @@ FILTERS = [
         "SELECT item.*, name FROM (SELECT customer.name, unnest(items) AS item FROM rows)",
         {"sku": "string", "count": "int32", "price": "float64", "name": "string"},
     ),
+    Filter(
+        "sevens",
+        "The same, for items by the end of a text",
+        "baskets",
+        '.id as $id | .items[] | select(.sku | endswith("7")) | {id: $id, sku, count}',
+        "SELECT id, item.sku, item.count FROM (SELECT id, unnest(items) AS item FROM rows) WHERE suffix(item.sku, '7')",
+        {"id": "int64", "sku": "string", "count": "int32"},
+    ),
+    Filter(
+        "german",
+        "The same, with a label, for some customers",
+        "baskets",
+        'select(.customer.country == "de") | .customer.name as $name | .items[] '
+        '| {name: $name, label: "\\(.count) x \\(.sku)", price}',
+        "SELECT name, item.count || ' x ' || item.sku AS label, item.price "
+        "FROM (SELECT customer.name, unnest(items) AS item FROM rows WHERE customer.country = 'de')",
+        {"name": "string", "label": "string", "price": "float64"},
+    ),
 ]
 
 
@@ -126,6 +188,9 @@ def source_of(session: Session, name: str) -> tuple[Path, str]:
     """The file, and how DuckDB reads it."""
     if name == "orders":
         path = orders(session, count_of(session), "parquet")
+        return path, f"'{path}'"
+    if name == "visits":
+        path = made(session, f"{count_of(session)}-visits.parquet", VISITS.format(rows=count_of(session)))
         return path, f"'{path}'"
     count = count_of(session) // 6
     path = made(session, f"{count}-baskets.json", BASKETS.format(rows=count))

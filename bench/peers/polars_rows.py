@@ -75,7 +75,47 @@ def owned(source: str) -> pl.LazyFrame:
     return rows.explode("items").unnest("items")
 
 
-WORKS = {work.__name__: work for work in (computed, numbers, labels, half, states, search, items, dear, owned)}
+def timings(source: str) -> pl.LazyFrame:
+    kind = pl.when("is_bot").then(pl.lit("bot")).when(pl.col("referrer").is_null()).then(pl.lit("direct"))
+    return pl.scan_parquet(source).select(
+        "id",
+        one_way=pl.col("ms").fill_null(0) / 2,
+        kind=kind.otherwise(pl.lit("referred")),
+        weight=pl.col("score") * pl.col("size"),
+    )
+
+
+def addresses(source: str) -> pl.LazyFrame:
+    return pl.scan_parquet(source).select(
+        "id",
+        section=pl.col("url").str.split("/").list.get(3),
+        is_secure=pl.col("url").str.starts_with("https:"),
+        host=pl.col("referrer").fill_null("").str.to_lowercase(),
+    )
+
+
+def slow(source: str) -> pl.LazyFrame:
+    return pl.scan_parquet(source).filter(~pl.col("is_bot"), pl.col("ms") >= 400).select("visitor", "url")
+
+
+def checkout(source: str) -> pl.LazyFrame:
+    return pl.scan_parquet(source).filter(pl.col("url").str.contains("/(cart|pay)/")).select("id", "seen")
+
+
+def sevens(source: str) -> pl.LazyFrame:
+    rows = pl.scan_ndjson(source, schema=BASKETS).select("id", "items").explode("items").unnest("items")
+    return rows.filter(pl.col("sku").str.ends_with("7")).select("id", "sku", "count")
+
+
+def german(source: str) -> pl.LazyFrame:
+    customer = pl.col("customer").struct
+    rows = pl.scan_ndjson(source, schema=BASKETS).filter(customer["country"] == "de").select(customer["name"], "items")
+    label = pl.format("{} x {}", "count", "sku")
+    return rows.explode("items").unnest("items").select("name", label=label, price="price")
+
+
+FLAT = (computed, numbers, labels, timings, addresses, half, states, search, slow, checkout)
+WORKS = {work.__name__: work for work in (*FLAT, items, dear, owned, sevens, german)}
 
 
 def frame(work: str, source: str) -> pl.LazyFrame:

@@ -103,7 +103,9 @@ impl<'a> Batch<'_, 'a> {
         if let Some((first, second)) = first.bools(rows[0].len()).zip(second.bools(rows[1].len())) {
             return Vector::Bools(interleave(Rc::unwrap_or_clone(first), Rc::unwrap_or_clone(second), is_first).into());
         }
-        let is_typed = |side: &Vector<'a>| matches!(side, Vector::Stored(_) | Vector::Ints(_) | Vector::Floats(_));
+        let is_typed = |side: &Vector<'a>| {
+            matches!(side, Vector::Stored(_) | Vector::Ints(_) | Vector::Floats(_) | Vector::Texts(_))
+        };
         let is_nested = |side: &Vector<'a>| side.is_wide() || matches!(side, Vector::Mixed(_));
         match (&first, &second) {
             (Vector::Records, Vector::Records) => first,

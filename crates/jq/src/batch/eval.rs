@@ -63,14 +63,27 @@ impl<'a> Batch<'_, 'a> {
             }
             Node::Access { target, step: Step::Index(key), .. } if let Node::Literal(key) = &tree[*key] => {
                 let index = |whole| path::index(&whole, &key.value());
+                let index_all = |frame: &Frame<'a>, whole| match (whole, key.value()) {
+                    (Vector::Lists(all), Value::Number(Number::Int(place))) => {
+                        let item = |items: &[&'a str]| {
+                            let place = if place < 0 { place + items.len() as i64 } else { place };
+                            items.get(usize::try_from(place).ok()?).copied().map(Value::from)
+                        };
+                        Vec::from_iter(all.iter().map(|items| item(items).unwrap_or_default())).into()
+                    }
+                    (whole, _) => self.map(frame, whole, index),
+                };
                 // What a function builds, such as an array, is dropped before it builds the next.
                 if let Node::Native(native, arguments) = &tree[*target]
                     && !input.is_wide()
                 {
                     let arguments = Vec::from_iter(arguments.iter().map(single));
-                    return self.call_each(frame, *native, input, &arguments, index).into();
+                    return match self.call_on_texts(frame, *native, &input, &arguments) {
+                        Some(whole) => index_all(frame, whole).into(),
+                        None => self.call_each(frame, *native, input, &arguments, index).into(),
+                    };
                 }
-                self.then(*target, frame, input, |frame, whole| self.map(frame, whole, index).into())
+                self.then(*target, frame, input, |frame, whole| index_all(frame, whole).into())
             }
             Node::Access { target, step: Step::Slice(from, to), .. }
                 if let (Node::Literal(from), Node::Literal(to)) = (&tree[*from], &tree[*to]) =>
@@ -283,6 +296,10 @@ impl<'a> Batch<'_, 'a> {
             }
             Vector::Texts(all) => all.iter().map(|text| text.unwrap_or_default().to_owned().into()).collect(),
             Vector::Bools(all) => all.iter().map(|&truth| truth.into()).collect(),
+            Vector::Lists(all) => {
+                let array = |items: &[&'a str]| Ok(Array::collect(items.iter().copied())?.into());
+                all.iter().zip(rows).map(|(items, &row)| self.or_defer(row, array(items))).collect()
+            }
             Vector::Mixed(mixed) => {
                 let rows = mixed.part(rows);
                 let [first, second] = [0, 1].map(|side| self.owned(mixed.sides[side].clone(), &rows[side]));

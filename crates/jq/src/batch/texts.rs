@@ -2,13 +2,15 @@
 
 use std::fmt::Write;
 
+use arrow_array::StringArray;
 use arrow_array::builder::StringBuilder;
+use arrow_buffer::OffsetBuffer;
 use mapjob_model::Scalar;
 
-use super::eval::{Batch, MOST_TEXT_BYTES};
+use super::eval::{Batch, MOST_RESULTS, MOST_TEXT_BYTES};
 use super::frame::Frame;
 use super::numbers::Numbers;
-use super::vector::Vector;
+use super::vector::{Lists, Vector};
 use crate::arithmetic::Operator;
 use crate::builtins::Native;
 use crate::cells::{spells_non_finite, spells_number};
@@ -23,11 +25,12 @@ impl<'a> Batch<'_, 'a> {
         input: &Vector<'a>,
         arguments: &[Vector<'a>],
     ) -> Option<Vector<'a>> {
-        let part: &str = match arguments {
-            [] => "",
-            [Vector::Same(Value::String(part))] => part,
+        let argument = match arguments {
+            [] => &"".into(),
+            [Vector::Same(argument)] => argument,
             _ => return None,
         };
+        let part = argument.as_str()?;
         Some(match native {
             Native::Length => {
                 let lengths = self.each_text(frame, input, None, |text| Some(text.character_count() as i64))?;
@@ -51,8 +54,44 @@ impl<'a> Batch<'_, 'a> {
                 };
                 self.each_text(frame, input, None, keep)?.into()
             }
+            Native::Test => {
+                let (_, search) = self.machine.context.search(argument, argument, &Value::Null).ok()?;
+                Vector::Bools(self.each_text(frame, input, None, |text| search.test(text).ok())?.into())
+            }
+            Native::Split if !part.is_empty() => self.split(frame, input, part)?,
+            Native::Recases(recase) => {
+                let mut all = String::new();
+                let append = |text: &Text<'a>| {
+                    (all.len() + text.len() <= MOST_TEXT_BYTES).then(|| all.push_str(text))?;
+                    Some(text.len())
+                };
+                let ends = OffsetBuffer::from_lengths(self.each_text(frame, input, None, append)?);
+                recase(&mut all);
+                Vector::Texts(StringArray::new(ends, all.into_bytes().into(), None).into())
+            }
             _ => return None,
         })
+    }
+
+    fn split(&self, frame: &Frame<'a>, input: &Vector<'a>, separator: &str) -> Option<Vector<'a>> {
+        let mut items = Vec::new();
+        let split = |text: &Text<'a>| {
+            let &Text::Borrowed(text) = text else { return None };
+            let start = items.len();
+            let room = MOST_RESULTS - start;
+            match *separator.as_bytes() {
+                _ if text.is_empty() => {}
+                [byte] => {
+                    let mut from = 0;
+                    let ends = memchr::memchr_iter(byte, text.as_bytes()).chain([text.len()]);
+                    items.extend(ends.take(room).map(|end| &text[std::mem::replace(&mut from, end + 1)..end]));
+                }
+                _ => items.extend(text.split(separator).take(room)),
+            }
+            (items.len() < MOST_RESULTS).then_some(start..items.len())
+        };
+        let ranges = self.each_text(frame, input, None, split)?;
+        Some(Vector::Lists(Lists { ranges, items: items.into() }.into()))
     }
 
     /// `None` if `map` gives that, if a value is no string, or if one is null and `of_null` is not set.
@@ -62,7 +101,7 @@ impl<'a> Batch<'_, 'a> {
         frame: &Frame<'a>,
         input: &Vector<'a>,
         of_null: Option<T>,
-        map: impl Fn(&Text<'a>) -> Option<T>,
+        mut map: impl FnMut(&Text<'a>) -> Option<T>,
     ) -> Option<Vec<T>> {
         let mut results = Vec::with_capacity(frame.len());
         let of_stored = |text: Option<&'a str>| {

@@ -1,5 +1,6 @@
 //! One value for each of some records.
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use arrow_array::StringArray;
@@ -25,10 +26,24 @@ pub(super) enum Vector<'a> {
     /// Computed strings. None is null.
     Texts(Rc<StringArray>),
     Values(Rc<Vec<Value<'a>>>),
+    /// Arrays of strings.
+    Lists(Rc<Lists<'a>>),
     /// Objects that all have these keys.
     Objects(Rc<Members<'a>>),
     /// Values of two kinds, such as numbers and nulls, or the results of two branches.
     Mixed(Rc<Mixed<'a>>),
+}
+
+pub(super) struct Lists<'a> {
+    /// Where the items of each are.
+    pub ranges: Vec<Range<usize>>,
+    pub items: Rc<Vec<&'a str>>,
+}
+
+impl<'a> Lists<'a> {
+    pub fn iter(&self) -> impl Iterator<Item = &[&'a str]> {
+        self.ranges.iter().map(|range| &self.items[range.clone()])
+    }
 }
 
 pub(super) struct Mixed<'a> {
@@ -88,6 +103,9 @@ impl<'a> Vector<'a> {
                 take(&all, positions).into()
             }
             Self::Objects(members) => Self::Objects(take_members(members, positions).into()),
+            Self::Lists(all) => {
+                Self::Lists(Lists { ranges: take(&all.ranges, positions), items: all.items.clone() }.into())
+            }
             Self::Mixed(mixed) => Self::Mixed(mixed.take(positions).into()),
         }
     }

@@ -8,6 +8,7 @@ mod formats;
 mod math;
 mod native;
 mod ordering;
+mod plain_pattern;
 mod regex;
 mod search;
 mod strings;

@@ -16,10 +16,13 @@ pub(crate) enum Native {
     KeepsNumbers(for<'a> fn(Value<'a>) -> Result<'a>),
     /// `tostring`, and what a value becomes within a string.
     ToText,
-    /// `length`, which a batch has its own way for.
+    /// These have a way of their own in a batch: `length`, `contains`, `test/1` and `split/1`.
     Length,
-    /// `contains`, likewise.
     Contains,
+    Test,
+    Split,
+    /// A change of the case of a string's ASCII letters.
+    Recases(fn(&mut str)),
     /// A test of a string by another. Its errors give this name.
     TestsText(&'static str, fn(&str, &str) -> bool),
     /// The same, for one that gives a part of the string, or all of it.
@@ -38,8 +41,14 @@ pub(crate) enum Native {
 impl Native {
     pub(super) fn arity(self) -> usize {
         match self {
-            Self::Of0(_) | Self::KeepsNumbers(_) | Self::ToText | Self::Length | Self::Math0(_) | Self::Rounds(_) => 0,
-            Self::Of1(_) | Self::Contains | Self::TestsText(..) | Self::CutsText(..) => 1,
+            Self::Of0(_)
+            | Self::KeepsNumbers(_)
+            | Self::ToText
+            | Self::Length
+            | Self::Recases(_)
+            | Self::Math0(_)
+            | Self::Rounds(_) => 0,
+            Self::Of1(_) | Self::Contains | Self::Test | Self::Split | Self::TestsText(..) | Self::CutsText(..) => 1,
             Self::Math2(_) => 2,
             Self::General(arity, _) => arity,
         }
@@ -52,6 +61,9 @@ impl Native {
             Self::ToText => Ok(to_text(input)?.into()),
             Self::Length => super::collections::length(&input),
             Self::Contains => super::ordering::contains(&input, &arguments[0], context),
+            Self::Test => super::regex::test_by(&input, &arguments[0], context),
+            Self::Split => super::strings::split(input, &arguments[0]),
+            Self::Recases(recase) => super::strings::recased(&input, recase),
             Self::TestsText(name, test) => {
                 both(&input, &arguments[0], name).map(|(text, part)| test(text, part).into())
             }

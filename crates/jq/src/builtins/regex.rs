@@ -3,14 +3,14 @@
 use std::rc::Rc;
 
 use super::context::Context;
-use super::native::Native::General;
+use super::native::Native::{General, Test};
 use super::native::Table;
 use super::search::{Match, Search};
 use crate::stop::{Result, fail, fail_on};
 use crate::value::{Array, Text, Value};
 
 pub(super) const TABLE: Table = &[
-    ("test", General(1, |text, [regex, ..], context| with_pair(regex, |p, f| test(context.search(&text, p, f)?)))),
+    ("test", Test),
     ("test", General(2, |text, [pattern, flags, _], context| test(context.search(&text, pattern, flags)?))),
     (
         "_matches",
@@ -54,8 +54,12 @@ fn with_pair<'a>(regex: &Value<'a>, run: impl FnOnce(&Value<'a>, &Value<'a>) -> 
     }
 }
 
+pub(super) fn test_by<'a>(text: &Value<'a>, regex: &Value<'a>, context: &Context<'a>) -> Result<'a> {
+    with_pair(regex, |pattern, flags| test(context.search(text, pattern, flags)?))
+}
+
 fn test<'a>((text, search): Subject<'_, 'a>) -> Result<'a> {
-    search.find(text, 0, None).map(Value::from)
+    search.test(text).map(Value::from)
 }
 
 fn collect<'a>(

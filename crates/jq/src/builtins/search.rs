@@ -1,15 +1,18 @@
 //! Regular expressions, on Oniguruma with jq's syntax and flags.
 
-use std::cell::RefCell;
+use std::cell::{Cell, OnceCell, RefCell};
 use std::ops::Range;
 use std::rc::Rc;
 
 use onig::{MatchParam, Regex, RegexOptions, Region, SearchOptions, Syntax};
 
+use super::plain_pattern::PlainPattern;
 use crate::stop::{Result, fail};
 use crate::value::{Array, Object, Text, Value};
 
 pub(super) const CACHED: usize = 64;
+/// An automaton takes long to build, so a pattern gets one only after so many tests.
+const TESTS_BEFORE_AUTOMATON: u32 = 500;
 
 /// A compiled pattern.
 pub(crate) struct Search {
@@ -18,6 +21,8 @@ pub(crate) struct Search {
     regex: Regex,
     /// The name of each group, from the first.
     names: Vec<Option<Text<'static>>>,
+    tests: Cell<u32>,
+    plain: OnceCell<Option<PlainPattern>>,
 }
 
 /// The patterns that a thread has used.
@@ -65,7 +70,24 @@ impl Search {
             groups.iter().for_each(|group| names[*group as usize - 1] = Some(name.to_owned().into()));
             true
         });
-        Ok(Self { pattern: pattern.into(), flags: flags.into(), regex, names })
+        Ok(Self {
+            pattern: pattern.into(),
+            flags: flags.into(),
+            regex,
+            names,
+            tests: Cell::new(0),
+            plain: OnceCell::new(),
+        })
+    }
+
+    #[inline]
+    pub fn test<'a>(&self, text: &str) -> Result<'a, bool> {
+        if self.tests.get() < TESTS_BEFORE_AUTOMATON {
+            self.tests.set(self.tests.get() + 1);
+            return self.find(text, 0, None);
+        }
+        let plain = self.plain.get_or_init(|| PlainPattern::new(&self.pattern, &self.flags));
+        plain.as_ref().and_then(|plain| plain.is_match(text)).map_or_else(|| self.find(text, 0, None), Ok)
     }
 
     pub(super) fn find<'a>(&self, text: &str, from: usize, groups: Option<&mut Region>) -> Result<'a, bool> {

@@ -3,7 +3,7 @@
 use md5::Md5;
 use sha2::{Digest, Sha256};
 
-use super::native::Native::{CutsText, KeepsNumbers, Of0, Of1, TestsText, ToText};
+use super::native::Native::{CutsText, KeepsNumbers, Of0, Of1, Recases, Split, TestsText, ToText};
 use super::native::{Table, children};
 use crate::arithmetic;
 use crate::arithmetic::add;
@@ -24,8 +24,8 @@ pub(super) const TABLE: Table = &[
     ("md5", Of0(|value| digest::<Md5>(&value, "md5"))),
     ("explode", Of0(|value| Ok(Array::collect(characters(&value)?.chars().map(|code| code as i64))?.into()))),
     ("implode", Of0(implode)),
-    ("ascii_downcase", Of0(|value| Ok(characters(&value)?.to_ascii_lowercase().into()))),
-    ("ascii_upcase", Of0(|value| Ok(characters(&value)?.to_ascii_uppercase().into()))),
+    ("ascii_downcase", Recases(str::make_ascii_lowercase)),
+    ("ascii_upcase", Recases(str::make_ascii_uppercase)),
     ("startswith", TestsText("startswith", |text, start| text.starts_with(start))),
     ("endswith", TestsText("endswith", |text, end| text.ends_with(end))),
     ("ltrimstr", CutsText("startswith", |text, start| text.strip_prefix(start))),
@@ -33,7 +33,7 @@ pub(super) const TABLE: Table = &[
     ("trim", Of0(|value| trim(&value, str::trim))),
     ("ltrim", Of0(|value| trim(&value, str::trim_start))),
     ("rtrim", Of0(|value| trim(&value, str::trim_end))),
-    ("split", Of1(split)),
+    ("split", Split),
     ("join", Of1(join)),
     ("_strindices", Of1(indices)),
 ];
@@ -80,6 +80,12 @@ fn characters<'v, 'a>(value: &'v Value<'a>) -> Result<'a, &'v str> {
     value.as_str().map_or_else(|| fail("explode input must be a string"), Ok)
 }
 
+pub(super) fn recased<'a>(value: &Value<'a>, recase: fn(&mut str)) -> Result<'a> {
+    let mut text = characters(value)?.to_owned();
+    recase(&mut text);
+    Ok(text.into())
+}
+
 fn implode(codes: Value<'_>) -> Result<'_> {
     let Some(codes) = codes.as_slice() else { return fail("implode input must be an array") };
     let character = |code: &Value<'_>| match code.as_f64().filter(|code| !code.is_nan()) {
@@ -94,7 +100,7 @@ fn trim<'a>(value: &Value<'a>, trim: fn(&str) -> &str) -> Result<'a> {
     Ok(text.keep(Some(trim(text))).into())
 }
 
-fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
+pub(super) fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
     match (&text, separator) {
         (Value::String(text), Value::String(separator)) => arithmetic::split(text, separator),
         _ => fail("split input and separator must be strings"),

@@ -44,7 +44,7 @@ use last;
 pub(crate) struct Machine<'a> {
     tree: &'a Tree,
     constants: &'a [Value<'a>],
-    context: Context<'a>,
+    pub context: Context<'a>,
     stack: StackLimit,
     steps: Cell<usize>,
     labels: Cell<usize>,

@@ -91,6 +91,7 @@ fn usual_filters_over_rows_with_nulls_stay_typed() {
         "select(.n > 1 or .m != null and null < .n) | {n, s}",
         r#"{n: (if .x then .n else 0 end), s: (.s // "none" | ascii_upcase), t: .t[1:3], x: (.x // true)}"#,
         r#"{x: (.s | IN("a", "é, b")), n: ([.n, 3] | max)} | select(.n | IN(3, 7))"#,
+        r#"select(.s) | {s: (.s | split("b")[-2]), t: (.s | split(", ") | .[1]), x: (.s | test("^a|b$"))}"#,
         r#"(.n // 5) as $n | select($n > 0) | {s: "\(.s // "-"):\($n)", n: ($n - 1)}"#,
     ] {
         for _ in 0..50 {
