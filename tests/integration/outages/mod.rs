@@ -80,10 +80,8 @@ fn a_server_that_falls_silent_in_a_read_or_in_a_commit_is_named_and_waited_for()
 fn a_wait_ends_at_the_timeout_or_at_ctrl_c_and_resume_finishes_the_job() {
     for_each_server(|mut scenario| {
         // The store's stage is one of a part's upload, and a database's one of its load.
-        let stage = scenario
-            .stages
-            .iter()
-            .find(|(_, words)| ["partNumber=", "FROM STDIN", "INSERT INTO mapjob_stage"].contains(&&**words));
+        let stage =
+            scenario.stages.iter().find(|(_, words)| ["partNumber=", "FROM STDIN", "LOAD DATA"].contains(&&**words));
         scenario.stages = vec![stage.unwrap().clone()];
         let (workspace, resume) = (Workspace::new(), json!({"output": {"ifExists": "Resume"}}));
         for (timeout, reason) in [("2s", "OutageTimeout"), ("0s", scenario.reason), ("15m", "Interrupted")] {

@@ -77,7 +77,7 @@ impl Scenario {
             (INPUT, "LIMIT 0"),
             (OUTPUT, "INSERT INTO mapjob_ledger"),
             (INPUT, server.pick("COPY (", "ORDER BY `id`")),
-            (OUTPUT, server.pick("FROM STDIN", "INSERT INTO mapjob_stage")),
+            (OUTPUT, server.pick("FROM STDIN", "LOAD DATA")),
             (OUTPUT, SPLIT_COMMIT),
             (OUTPUT, "FOR UPDATE"),
         ];

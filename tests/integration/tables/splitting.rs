@@ -158,7 +158,8 @@ fn rows_read(db: &Db) -> u64 {
             format!("SELECT rows_read FROM information_schema.table_statistics WHERE table_schema = '{name}'")
         }
         _ => {
-            // A connection reports its reads as it ends.
+            // A connection reports its reads as it ends, or else up to a second late.
+            db.sql("SELECT pg_stat_force_next_flush()");
             let others =
                 "SELECT 1 FROM pg_stat_activity WHERE datname = current_database() AND application_name = 'mapjob'";
             wait_for("the planner to leave", || db.sql(others).is_empty().then_some(()));
