@@ -72,6 +72,24 @@ fn of_two_attempts_whose_rows_do_not_collide_one_stays() {
 }
 
 #[test]
+fn mysql_stages_the_rows_of_a_table_whose_loads_would_lock_more_than_those() {
+    for server in Server::MYSQLS {
+        for change in [
+            "ALTER TABLE t ADD UNIQUE (attempt)",
+            "ALTER TABLE t ADD FOREIGN KEY (attempt) REFERENCES t (id)",
+            "CREATE TRIGGER noted BEFORE INSERT ON t FOR EACH ROW SET @seen = 1",
+        ] {
+            let (db, output) = owned(server);
+            db.sql(change);
+            let writer = loaded(&output, 1);
+            assert!(!has_unseen_rows(&db), "{change}");
+            assert_eq!(commit(writer), Ok(true));
+            assert_eq!(db.sql("SELECT * FROM t"), ["1|1"]);
+        }
+    }
+}
+
+#[test]
 fn nothing_before_the_last_step_commits_the_rows() {
     for server in Server::ENGINES {
         let (db, output) = owned(server);

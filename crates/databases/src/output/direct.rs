@@ -32,12 +32,15 @@ pub(super) async fn begin(output: &TableOutput, session: &mut Session, table: &T
              AND NOT (relhastriggers OR relhasrules OR relrowsecurity)",
             engine.literal(&table.sql)
         ),
-        // Either would lock rows of other tables while the split is read.
+        // A trigger or a foreign key would lock rows of other tables while the split is read. A second unique index locks
+        // the gaps beside deleted rows, on which splits would deadlock.
         Engine::MySql => format!(
             "SELECT 1 FROM DUAL WHERE NOT EXISTS (SELECT 1 FROM information_schema.triggers \
              WHERE event_object_schema = {schema} AND event_object_table = {name}) \
              AND NOT EXISTS (SELECT 1 FROM information_schema.referential_constraints \
-             WHERE constraint_schema = {schema} AND table_name = {name})"
+             WHERE constraint_schema = {schema} AND table_name = {name}) \
+             AND NOT EXISTS (SELECT 1 FROM information_schema.statistics \
+             WHERE table_schema = {schema} AND table_name = {name} AND non_unique = 0 AND index_name <> 'PRIMARY')"
         ),
     };
     if session.first(&is_plain).await?.is_none() {
