@@ -32,7 +32,7 @@ impl<'a> Batch<'_, 'a> {
         };
         let part = argument.as_str()?;
         Some(match native {
-            Native::Length => {
+            Native::Length(_) => {
                 let lengths = self.each_text(frame, input, None, |text| Some(text.character_count() as i64))?;
                 // The zero of `Ints` is a computed one, which has a sign.
                 match lengths.contains(&0) {
@@ -40,7 +40,7 @@ impl<'a> Batch<'_, 'a> {
                     false => Vector::Ints(lengths.into()),
                 }
             }
-            Native::Contains => {
+            Native::Contains(_) => {
                 Vector::Bools(self.each_text(frame, input, None, |text| Some(text.has_part(part)))?.into())
             }
             Native::TestsText(_, test) => {
@@ -54,11 +54,11 @@ impl<'a> Batch<'_, 'a> {
                 };
                 self.each_text(frame, input, None, keep)?.into()
             }
-            Native::Test => {
+            Native::Test(_) => {
                 let (_, search) = self.machine.context.search(argument, argument, &Value::Null).ok()?;
                 Vector::Bools(self.each_text(frame, input, None, |text| search.test(text).ok())?.into())
             }
-            Native::Split if !part.is_empty() => self.split(frame, input, part)?,
+            Native::Split(_) if !part.is_empty() => self.split(frame, input, part)?,
             Native::Recases(recase) => {
                 let mut all = String::new();
                 let append = |text: &Text<'a>| {

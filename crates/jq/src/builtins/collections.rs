@@ -11,7 +11,7 @@ use crate::value::{Array, Object, Value};
 pub(super) const TABLE: Table = &[
     ("type", Of0(|value| Ok(value.type_name().into()))),
     ("_is_iterable", Of0(|value| Ok(value.child_count().is_some().into()))),
-    ("length", Length),
+    ("length", Length(|value| length(&value))),
     ("keys", Of0(keys)),
     ("keys_unsorted", Of0(keys_unsorted)),
     ("has", Of1(|value, key| has(&value, key).map(Value::from))),
@@ -35,7 +35,7 @@ pub(super) const TABLE: Table = &[
     ),
 ];
 
-pub(super) fn length<'a>(value: &Value<'a>) -> Result<'a> {
+fn length<'a>(value: &Value<'a>) -> Result<'a> {
     match value {
         Value::Bool(_) => fail_on(value, "has no length"),
         Value::Number(number) => Ok(number.absolute().into()),

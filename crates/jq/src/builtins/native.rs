@@ -17,10 +17,10 @@ pub(crate) enum Native {
     /// `tostring`, and what a value becomes within a string.
     ToText,
     /// These have a way of their own in a batch: `length`, `contains`, `test/1` and `split/1`.
-    Length,
-    Contains,
-    Test,
-    Split,
+    Length(for<'a> fn(Value<'a>) -> Result<'a>),
+    Contains(for<'a> fn(&Value<'a>, &Value<'a>, &Context<'a>) -> Result<'a>),
+    Test(for<'a> fn(&Value<'a>, &Value<'a>, &Context<'a>) -> Result<'a>),
+    Split(for<'a> fn(Value<'a>, &Value<'a>) -> Result<'a>),
     /// A change of the case of a string's ASCII letters.
     Recases(fn(&mut str)),
     /// A test of a string by another. Its errors give this name.
@@ -44,11 +44,16 @@ impl Native {
             Self::Of0(_)
             | Self::KeepsNumbers(_)
             | Self::ToText
-            | Self::Length
+            | Self::Length(_)
             | Self::Recases(_)
             | Self::Math0(_)
             | Self::Rounds(_) => 0,
-            Self::Of1(_) | Self::Contains | Self::Test | Self::Split | Self::TestsText(..) | Self::CutsText(..) => 1,
+            Self::Of1(_)
+            | Self::Contains(_)
+            | Self::Test(_)
+            | Self::Split(_)
+            | Self::TestsText(..)
+            | Self::CutsText(..) => 1,
             Self::Math2(_) => 2,
             Self::General(arity, _) => arity,
         }
@@ -57,20 +62,21 @@ impl Native {
     #[inline]
     pub fn call<'a>(self, input: Value<'a>, arguments: &Arguments<'a>, context: &Context<'a>) -> Result<'a> {
         match self {
-            Self::Of0(function) | Self::KeepsNumbers(function) => function(input),
+            Self::Of0(function) | Self::KeepsNumbers(function) | Self::Length(function) => function(input),
             Self::ToText => Ok(to_text(input)?.into()),
-            Self::Length => super::collections::length(&input),
-            Self::Contains => super::ordering::contains(&input, &arguments[0], context),
-            Self::Test => super::regex::test_by(&input, &arguments[0], context),
-            Self::Split => super::strings::split(input, &arguments[0]),
-            Self::Recases(recase) => super::strings::recased(&input, recase),
             Self::TestsText(name, test) => {
                 both(&input, &arguments[0], name).map(|(text, part)| test(text, part).into())
             }
             Self::CutsText(name, cut) => {
                 both(&input, &arguments[0], name).map(|(text, part)| text.keep(cut(text, part)).into())
             }
-            Self::Of1(function) => function(input, &arguments[0]),
+            Self::Contains(function) | Self::Test(function) => function(&input, &arguments[0], context),
+            Self::Recases(recase) => {
+                let mut text = characters(&input)?.to_owned();
+                recase(&mut text);
+                Ok(text.into())
+            }
+            Self::Of1(function) | Self::Split(function) => function(input, &arguments[0]),
             Self::General(_, function) => function(input, arguments, context),
             Self::Math0(function) => Ok(function(number(&input)?).into()),
             Self::Rounds(round) => match &input {
@@ -93,6 +99,11 @@ fn both<'v, 'a>(text: &'v Value<'a>, part: &'v Value<'a>, function: &str) -> Res
         (Value::String(text), Value::String(part)) => Ok((text, part)),
         _ => fail(format_args!("{function}() requires string inputs")),
     }
+}
+
+/// jq changes case by way of `explode`, so its error names that.
+pub(super) fn characters<'v, 'a>(value: &'v Value<'a>) -> Result<'a, &'v str> {
+    value.as_str().map_or_else(|| fail("explode input must be a string"), Ok)
 }
 
 /// What `.[]` gives.

@@ -14,7 +14,7 @@ use crate::value::order::sorted_positions;
 use crate::value::{Array, Value};
 
 pub(super) const TABLE: Table = &[
-    ("contains", Contains),
+    ("contains", Contains(contains)),
     ("indices", General(1, |whole, [part, ..], context| indices(whole, part, context))),
     ("bsearch", General(1, |sorted, [target, ..], context| binary_search(&sorted, target, context))),
     ("sort", General(0, |items, _, context| arrange(&items, None, Keep::All, context))),
@@ -30,7 +30,7 @@ pub(super) const TABLE: Table = &[
     ("_max_by", General(1, |items, [keys, ..], context| extreme(&items, Some(keys), End::Greatest, context))),
 ];
 
-pub(super) fn contains<'a>(whole: &Value<'a>, part: &Value<'a>, context: &Context<'a>) -> Result<'a> {
+fn contains<'a>(whole: &Value<'a>, part: &Value<'a>, context: &Context<'a>) -> Result<'a> {
     if whole.rank() != part.rank() {
         return fail_on_both(whole, part, "cannot have their containment checked");
     }

@@ -10,7 +10,7 @@ use crate::stop::{Result, fail, fail_on};
 use crate::value::{Array, Text, Value};
 
 pub(super) const TABLE: Table = &[
-    ("test", Test),
+    ("test", Test(|text, regex, context| with_pair(regex, |p, f| test(context.search(text, p, f)?)))),
     ("test", General(2, |text, [pattern, flags, _], context| test(context.search(&text, pattern, flags)?))),
     (
         "_matches",
@@ -52,10 +52,6 @@ fn with_pair<'a>(regex: &Value<'a>, run: impl FnOnce(&Value<'a>, &Value<'a>) -> 
         (_, Some([pattern, flags, ..])) => run(pattern, flags),
         _ => fail(format_args!("{} not a string or array", regex.type_name())),
     }
-}
-
-pub(super) fn test_by<'a>(text: &Value<'a>, regex: &Value<'a>, context: &Context<'a>) -> Result<'a> {
-    with_pair(regex, |pattern, flags| test(context.search(text, pattern, flags)?))
 }
 
 fn test<'a>((text, search): Subject<'_, 'a>) -> Result<'a> {

@@ -4,7 +4,7 @@ use md5::Md5;
 use sha2::{Digest, Sha256};
 
 use super::native::Native::{CutsText, KeepsNumbers, Of0, Of1, Recases, Split, TestsText, ToText};
-use super::native::{Table, children};
+use super::native::{Table, characters, children};
 use crate::arithmetic;
 use crate::arithmetic::add;
 use crate::json::{Malformed, Reader, to_json, to_text};
@@ -33,7 +33,7 @@ pub(super) const TABLE: Table = &[
     ("trim", Of0(|value| trim(&value, str::trim))),
     ("ltrim", Of0(|value| trim(&value, str::trim_start))),
     ("rtrim", Of0(|value| trim(&value, str::trim_end))),
-    ("split", Split),
+    ("split", Split(split)),
     ("join", Of1(join)),
     ("_strindices", Of1(indices)),
 ];
@@ -75,17 +75,6 @@ fn digest<'a, D: Digest>(value: &Value<'a>, function: &str) -> Result<'a> {
     Ok(hex::encode(D::digest(text)).into())
 }
 
-/// jq changes case by way of `explode`, so its error names that.
-fn characters<'v, 'a>(value: &'v Value<'a>) -> Result<'a, &'v str> {
-    value.as_str().map_or_else(|| fail("explode input must be a string"), Ok)
-}
-
-pub(super) fn recased<'a>(value: &Value<'a>, recase: fn(&mut str)) -> Result<'a> {
-    let mut text = characters(value)?.to_owned();
-    recase(&mut text);
-    Ok(text.into())
-}
-
 fn implode(codes: Value<'_>) -> Result<'_> {
     let Some(codes) = codes.as_slice() else { return fail("implode input must be an array") };
     let character = |code: &Value<'_>| match code.as_f64().filter(|code| !code.is_nan()) {
@@ -100,7 +89,7 @@ fn trim<'a>(value: &Value<'a>, trim: fn(&str) -> &str) -> Result<'a> {
     Ok(text.keep(Some(trim(text))).into())
 }
 
-pub(super) fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
+fn split<'a>(text: Value<'a>, separator: &Value<'a>) -> Result<'a> {
     match (&text, separator) {
         (Value::String(text), Value::String(separator)) => arithmetic::split(text, separator),
         _ => fail("split input and separator must be strings"),
