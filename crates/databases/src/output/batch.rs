@@ -50,8 +50,8 @@ pub(super) struct Batcher {
     pub direct_rows: u64,
     /// Whether rows go there, which ends with the first that leaves a column to its default.
     pub is_direct: bool,
-    /// Whether they went there at first.
-    pub was_direct: bool,
+    /// Whether MySQL has a transaction open for them. BEGIN or a change of a table would commit it.
+    pub has_mysql_transaction: bool,
     /// Whether the server has refused a row that was counted.
     pub has_lost_rows: bool,
     pub batch: Batch,
@@ -129,7 +129,7 @@ impl Batcher {
             rows: 0,
             direct_rows: 0,
             is_direct: false,
-            was_direct: false,
+            has_mysql_transaction: false,
             batch: Batch::default(),
             changes: Changes::default(),
             optional_keys: Vec::new(),
@@ -146,11 +146,6 @@ impl Batcher {
     pub fn is_full(&self) -> bool {
         let mebibytes = if self.batch.target.direct.is_some() { self.engine.pick(4, 1) } else { 1 };
         self.batch.rows.len() >= mebibytes << 20
-    }
-
-    /// Whether MySQL has a transaction open before the last step. BEGIN or a change of a table would commit it.
-    pub fn has_mysql_transaction(&self) -> bool {
-        self.was_direct && self.engine == Engine::MySql
     }
 
     /// Adds one line to the batch. A blank one makes no row. False says that the batch must be sent first.

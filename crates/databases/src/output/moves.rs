@@ -126,7 +126,7 @@ impl<'a> Moves<'a> {
         } else {
             layouts.into_iter().map(|(at, layout)| (layout, format!("s.layout = {at}"))).collect()
         };
-        if steps.len() > FEW_STEPS && !staged.has_mysql_transaction() {
+        if steps.len() > FEW_STEPS && !staged.has_mysql_transaction {
             session.run(&format!("CREATE INDEX mapjob_layout ON {} (layout)", insert.from)).await?;
         }
         Ok(Self { insert, method, carries_key, steps })

@@ -159,7 +159,7 @@ impl TableWriter {
             let mut session = writer.session()?;
             let begun = direct::begin(&writer.output, &mut session, &writer.batcher.table);
             writer.batcher.is_direct = writer.runtime.block_on(begun)?;
-            writer.batcher.was_direct = writer.batcher.is_direct;
+            writer.batcher.has_mysql_transaction = writer.batcher.is_direct && writer.output.engine() == Engine::MySql;
             writer.state = State::Ready(session);
             // The batch is empty, and keeps the connection alive.
             writer.send_batch()
@@ -231,7 +231,7 @@ impl TableWriter {
         if self.misfits.are_allowed() {
             self.leave_out_misfits(&mut session, &mut batch, loaded)?;
         } else if let Err(mut failure) = loaded {
-            if failure.is_about_value() && failure.row.is_none() && self.batcher.has_mysql_transaction() {
+            if failure.is_about_value() && failure.row.is_none() && self.batcher.has_mysql_transaction {
                 failure.row = self.runtime.block_on(direct::refused_row(&mut session, &batch));
             }
             return Err(blame(&self.batcher.table, &batch.numbers, failure));
@@ -259,7 +259,7 @@ impl TableWriter {
         let mut batch = std::mem::replace(&mut self.batcher.batch, std::mem::take(&mut self.spare));
         self.misfits.undecided_from = batch.numbers.first().copied();
         let may_go_on = self.misfits.are_allowed();
-        let is_guarded = self.batcher.has_mysql_transaction();
+        let is_guarded = self.batcher.has_mysql_transaction;
         let is_bulk = is_guarded && direct::suits_load_data(&self.batcher.table, &batch);
         let (keeps_alive, wanted) = oneshot::channel();
         let task = async move {
@@ -420,7 +420,7 @@ async fn commit(
     let (moves, step) = prepare(output, session, staged, guard, claim).await?;
     let engine = output.engine();
     // Where the rows live in a transaction already, only what follows the savepoint may be undone.
-    let (begin, restart) = if engine == Engine::Postgres || staged.was_direct {
+    let (begin, restart) = if engine == Engine::Postgres || staged.has_mysql_transaction {
         ("SAVEPOINT last_step", &"ROLLBACK TO last_step".into())
     } else {
         (moves.mysql_begin(), &format!("ROLLBACK; {}", moves.mysql_begin()))
@@ -430,7 +430,7 @@ async fn commit(
     loop {
         match last_step(output, session, (&moves, &step), staged, guard.is_some(), claim, amend).await {
             // MySQL has undone the whole transaction, with its rows.
-            Err(failure) if failure.class == Class::Deadlock && staged.has_mysql_transaction() => return Err(failure),
+            Err(failure) if failure.class == Class::Deadlock && staged.has_mysql_transaction => return Err(failure),
             Err(failure) if failure.class == Class::Deadlock && tries < DEADLOCK_TRIES => tries += 1,
             // Starting again lets a job that wants to take the run over get its turn.
             Err(failure) if failure.class == Class::LockTimeout && output.0.database.outages.are_waited_for() => {

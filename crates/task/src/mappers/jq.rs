@@ -107,7 +107,8 @@ impl MapRunner for Jq {
     }
 
     fn checks_syntax(&self, task: &TaskContext) -> bool {
-        task.stage.place == 0 && task.stage.takes.is_unparsed && task.processes() == 1
+        // Other filters mostly run record by record, and the reader's check is then the quicker one.
+        self.program.is_direct() && task.stage.place == 0 && task.stage.takes.is_unparsed && task.processes() == 1
     }
 
     fn pushdown(&self) -> Pushdown {

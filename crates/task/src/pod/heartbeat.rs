@@ -67,6 +67,10 @@ impl Operator {
                 .body(serde_json::to_vec(heartbeat).ok()?.into());
             let reply = self.client.request(request.ok()?).await;
             let reply = reply.inspect_err(|error| tracing::debug!(%error, "a heartbeat was not delivered")).ok()?;
+            if !reply.status().is_success() {
+                tracing::debug!(status = %reply.status(), "a heartbeat was refused");
+                return None;
+            }
             let share = reply.headers().get(SHARE_HEADER).and_then(|share| share.to_str().ok()?.parse().ok());
             let body = reply.collect().await.unwrap_or_default().to_bytes();
             Some((serde_json::from_slice(&body).ok(), share))
