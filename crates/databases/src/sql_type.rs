@@ -46,6 +46,11 @@ impl SqlType {
         matches!(self, Self::Int16 | Self::Int32 | Self::Int64 | Self::UInt64)
     }
 
+    /// Whether it is an array of JSON with one dimension, so that an array within it is a document.
+    pub fn holds_documents(&self) -> bool {
+        matches!(self, Self::Array { element, nested: false } if **element == Self::Json)
+    }
+
     /// That of a row with these columns.
     pub fn row_type<'a>(columns: impl Iterator<Item = (&'a String, &'a Self)>) -> ValueType {
         ValueType::Struct(columns.map(|(name, kind)| (name.clone(), kind.value_type())).collect())

@@ -142,6 +142,13 @@ impl Table {
         self.indexes.iter().filter(|index| index.unique).map(|index| index.columns.as_slice())
     }
 
+    /// The place of a unique column in which the table numbers the rows that come without an id.
+    pub fn counter(&self) -> Option<usize> {
+        let counts =
+            |column: &Column| column.kind.is_integer() && matches!(column.fill, Fill::Default | Fill::Identity);
+        self.unique_keys().filter(|key| key.len() == 1).map(|key| key[0]).find(|&at| counts(&self.columns[at]))
+    }
+
     /// The column of this name, or else the only one that differs from it by letter case.
     pub fn find(&self, name: &str) -> Result<usize, String> {
         if let Some(place) = self.columns.iter().position(|column| column.name == name) {

@@ -117,8 +117,8 @@ impl<'a> Cells<'a> {
                 if values.iter().all(|value| self.as_float(value).is_some())
                     && (left.as_str().or(right.as_str())).is_some() =>
             {
-                let advice = "Such a float is a string here. Leave it as it is with `(.v | numbers) *= 2`, or convert it \
-                              with `tonumber`";
+                let advice = "Such a float is a string here. Leave it as it is with `(.v | numbers) *= 2`, or test for it \
+                              with `isnan` and `isinfinite`";
                 ("computes with NaN or an infinity", advice)
             }
             _ => return Ok(()),

@@ -3,6 +3,7 @@
 use mapjob_text::KeyCache;
 
 use crate::builtins::{Context, Globals};
+use crate::column_types::mark;
 use crate::eval::Machine;
 use crate::json::{Malformed, Reader, to_text, write_result};
 use crate::stop::Stop;
@@ -101,7 +102,13 @@ impl<'p> Evaluator<'p> {
         let Self { program, constants, globals, line, .. } = self;
         let start = reader.position();
         let context = Context { globals, host, record };
-        let input = reader.value(program.fields.as_deref()).map_err(unreadable)?;
+        let mut input = reader.value(program.fields.as_deref()).map_err(unreadable)?;
+        let mut argument =
+            program.has_argument.then(|| Reader::borrowing(record).value(None)).transpose().map_err(unreadable)?;
+        let row = if globals.cells.is_argument { argument.as_mut() } else { Some(&mut input) };
+        if let Some((row, row_type)) = row.zip(host.row_type()) {
+            mark(row, row_type, program.tree.reads_bytes);
+        }
         let partial = (program.fields.is_some() && matches!(input, Value::Object(_))).then(|| input.clone());
         let mut failure = None;
         let mut write = |result: Value<'_>| {
@@ -119,8 +126,6 @@ impl<'p> Evaluator<'p> {
             failure = write(result).err();
             if failure.is_some() { Err(Box::new(Stop::Enough)) } else { Ok(()) }
         };
-        let argument =
-            program.has_argument.then(|| Reader::borrowing(record).value(None)).transpose().map_err(unreadable)?;
         let ran = machine.each_result(program.tree.root, argument.into_iter(), input, &mut sink);
         let Err(stop) = ran else { return Ok(()) };
         let text = |value| to_text(value).map(|text| text.to_string()).unwrap_or_default();

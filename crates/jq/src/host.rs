@@ -1,9 +1,16 @@
 //! What a running filter can ask of the program around it.
 
+use mapjob_model::ValueType;
+
 /// The globals of one record.
 pub trait Host {
     /// The answer to `input_filename`.
     fn file_name(&self) -> Option<&str> {
+        None
+    }
+
+    /// The types of the record's columns. Only those with decimals and bytes are of use.
+    fn row_type(&self) -> Option<&ValueType> {
         None
     }
 

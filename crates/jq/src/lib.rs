@@ -1,7 +1,7 @@
 //! The jq language, with the results of the jq program 1.8.2.
 //!
 //! A [`Program`] is compiled once and shared between threads. Each thread runs records through an [`Evaluator`] of
-//! its own. Values differ from jq's in one way: integers are exact, and a number that passes through keeps its text.
+//! its own. Values differ from jq's in one way: integers and decimal columns are exact, and a number that passes through keeps its text.
 //!
 //! ```
 //! use mapjob_jq::{Evaluator, Host, Program};
@@ -21,6 +21,7 @@ mod batch;
 mod builtins;
 mod cells;
 mod choice;
+mod column_types;
 mod comparer;
 mod condition;
 mod eval;

@@ -24,6 +24,8 @@ pub(crate) struct Tree {
     pub asked_keys: Vec<String>,
     /// Whether the filter itself asks for text with no quotes.
     pub calls_raw: bool,
+    /// Whether a function must tell bytes from the text of their base64.
+    pub reads_bytes: bool,
     /// The name in each call of a function that the filter has not declared itself.
     pub builtin_names: HashMap<NodeId, String>,
 }
@@ -274,7 +276,7 @@ impl From<Number<'_>> for Literal {
         match number {
             Number::Int(whole) => Self::Int(whole),
             Number::Float(float) => Self::Float(float),
-            Number::Digits(digits) => Self::Digits(digits.to_string()),
+            Number::Digits(digits) | Number::Exact(digits) => Self::Digits(digits.to_string()),
         }
     }
 }

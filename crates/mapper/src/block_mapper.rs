@@ -1,4 +1,4 @@
-use mapjob_model::Result;
+use mapjob_model::{Result, ValueType};
 
 use crate::input::Origin;
 use crate::output::Output;
@@ -6,6 +6,9 @@ use crate::record::Records;
 
 /// A mapper as the loop sees it. Built-in ones implement this to work on whole blocks.
 pub trait BlockMapper {
+    /// Is told the types of the rows that come next, where it is one of several on threads.
+    fn set_row_type(&mut self, _row_type: Option<&ValueType>) {}
+
     fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()>;
 
     fn close(&mut self, _output: &mut Output<'_>) -> Result<()> {

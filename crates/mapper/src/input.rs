@@ -1,13 +1,12 @@
 //! The records of one attempt, source by source.
 
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Reason, Result, ValueType};
 
 use crate::key::Keys;
 use crate::meter::Meter;
 use crate::rate_limiter::RateLimiter;
 use crate::record::{Block, Record, RecordReader, Records};
 use crate::reporter::Reporter;
-use crate::value_type::ValueType;
 
 /// Where records come from: a range of a file, or of a table.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

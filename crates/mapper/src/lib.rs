@@ -25,7 +25,6 @@ mod stage;
 pub mod testing;
 mod threads;
 mod trail;
-mod value_type;
 
 pub use async_trait::async_trait;
 pub use mapjob_model::{Counters, Error, Extent, InputSplit, Reason, Result, Warning};
@@ -41,7 +40,7 @@ pub use self::reporter::Reporter;
 pub use self::rows::RecordBatch;
 pub use self::runner::{MapRunner, run};
 #[doc(hidden)]
-pub use self::value_type::ValueType;
+pub use mapjob_model::ValueType;
 
 /// For MapJob's own mappers and inputs. It may change with any release.
 #[doc(hidden)]

@@ -4,14 +4,13 @@ use std::sync::Arc;
 use std::sync::mpsc::Receiver;
 use std::time::{Duration, Instant};
 
-use mapjob_model::{Error, Reason, Result, Size};
+use mapjob_model::{Error, Reason, Result, Size, ValueType};
 use serde::Serialize;
 
 use crate::record::RecordWriter;
 use crate::reporter::Reporter;
 use crate::rows::RecordBatch;
 use crate::trail::{OwnedKey, Place, Places, Trail};
-use crate::value_type::ValueType;
 
 /// Lines are gathered up to this many bytes for one call of the writer.
 const BUFFER: usize = 128 << 10;

@@ -1,13 +1,12 @@
 //! What moves between readers, mappers and writers: blocks of borrowed bytes.
 
-use mapjob_model::{Result, Size, Warning};
+use mapjob_model::{Result, Size, ValueType, Warning};
 use memchr::memmem;
 
 use crate::key::{Key, Keys};
 use crate::misfits::Misfits;
 use crate::rows::RecordBatch;
 use crate::trail::Places;
-use crate::value_type::ValueType;
 
 /// Reads one range of one file or table, a block at a time.
 pub trait RecordReader: Send {

@@ -3,10 +3,11 @@
 //! Shares of the input go to the threads in turn, and the writer travels round the same ring, so the output keeps
 //! the input's order.
 
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver, Sender, SyncSender};
 use std::thread;
 
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Reason, Result, ValueType};
 
 use crate::block_mapper::{BlockMapper, drive};
 use crate::context::TaskContext;
@@ -18,7 +19,7 @@ use crate::record::Records;
 const STACK: usize = 16 << 20;
 
 enum Order {
-    Map(Share),
+    Map(Share, Option<Arc<ValueType>>),
     Close,
 }
 
@@ -131,9 +132,13 @@ fn deal(input: &mut Input, queues: &[SyncSender<Order>], output: &Output<'_>) ->
         next += 1;
         queues[(next - 1) % queues.len()].send(order).map_err(|_| output.another_thread_failed())
     };
-    input.for_each_block(|origin, block| {
-        Share::cut(origin, block, queues.len()).into_iter().try_for_each(|share| send(Order::Map(share)))
-    })?;
+    while input.next_origin()?.is_some() {
+        let row_type = input.row_type().map(Arc::new);
+        input.read_text(|origin, block| {
+            let mut shares = Share::cut(origin, block, queues.len()).into_iter();
+            shares.try_for_each(|share| send(Order::Map(share, row_type.clone())))
+        })?;
+    }
     queues.iter().try_for_each(|_| send(Order::Close))
 }
 
@@ -146,7 +151,8 @@ fn work<'w>(
     // Passing the writer on fails only when the next thread has ended, and so has no use for it.
     let end_turn = |output: &mut Output<'w>| output.end_turn().map(|writer| drop(pass.send(writer)));
     drive(mapper, output, |mapper, output| {
-        while let Order::Map(share) = orders.recv().map_err(|_| output.another_thread_failed())? {
+        while let Order::Map(share, row_type) = orders.recv().map_err(|_| output.another_thread_failed())? {
+            mapper.set_row_type(row_type.as_deref());
             mapper.map_block(&share.origin, share.records(), output)?;
             end_turn(output)?;
         }

@@ -83,3 +83,65 @@ fn text_becomes_bytes_only_in_the_way_that_the_job_names() {
     assert_eq!(stored(r#""\\x" + md5"#)[0], db.sql("SELECT md5('John')")[0]);
     load(&db, table("source"), json!({"jq": "(.v | strings) |= sha256"})).assert_failed("BadOutput", "hex digits");
 }
+
+#[test]
+fn bytes_are_hashed_as_bytes_and_become_text_only_in_the_way_that_the_job_names() {
+    let db = tables("bytea", "text", r"John, \\xff00");
+    load(&db, table("source"), Value::Null)
+        .assert_failed("InvalidSpec", "is bytes in the input and text in the output");
+    let digests = db.sql("SELECT md5(v) || encode(sha256(v), 'hex') FROM source ORDER BY id");
+    for input in both_inputs(&db) {
+        assert_eq!(mapped(&db, input.clone(), "{id, v: (.v // \"\" | md5 + sha256)}", "v"), digests);
+        assert_eq!(mapped(&db, input.clone(), "select(.id == 1) | .v |= @base64d", "v"), ["John"]);
+        load(&db, input, json!({"jq": ".v |= @base64d"})).assert_failed("TooManyBadRecords", "");
+    }
+}
+
+/// The table `source`, and a copy of it in Parquet.
+fn both_inputs(db: &Db) -> [Value; 2] {
+    let export = json!({"input": table("source"), "output": {"files": {"path": "out/", "format": "parquet"}}});
+    db.workspace.run(export).assert_succeeded();
+    [table("source"), json!({"files": {"paths": ["out/"], "format": "parquet"}})]
+}
+
+#[test]
+fn jq_computes_with_decimal_columns_as_the_database_does() {
+    for kind in ["numeric(10,2)", "numeric(38,2)"] {
+        let large = if kind.contains("38") { "123456789012345678901234567.89" } else { "0" };
+        let db = tables(kind, "numeric", &format!("19.99, 0.10, -2.50, 1.15, 3, {large}"));
+        for input in both_inputs(&db) {
+            for (filter, sql) in [
+                (".v * 100 | floor", "floor(v * 100)"),
+                ("(.v * 1.1 + 0.2 - .id) / 8", "(v * 1.1 + 0.2 - id) * 0.125"),
+                ("[.v, .v, .v] | add | -. * 10 | round / 10", "round(-3 * v, 1)"),
+                ("if .v * 3 == 0.3 then 1 else .v | ceil end", "CASE WHEN v * 3 = 0.3 THEN 1 ELSE ceil(v) END"),
+            ] {
+                let expected = db.sql(&format!("SELECT trim_scale({sql}) FROM source ORDER BY id"));
+                assert_eq!(mapped(&db, input.clone(), &format!("{{id, v: ({filter})}}"), "v"), expected, "{filter}");
+            }
+            assert_eq!(mapped(&db, input.clone(), "select(.v * 3 == 0.3)", "id"), ["2"]);
+            load(&db, input, json!({"jq": "select(.id == 1) | .v *= 100", "processes": 2})).assert_succeeded();
+            assert_eq!(db.sql("SELECT v FROM t"), ["1999"]);
+        }
+    }
+}
+
+#[test]
+fn tonumber_does_not_turn_a_columns_nan_or_infinity_into_another_value() {
+    let db = tables("float8", "float8", "1.5, NaN, -Infinity");
+    load(&db, table("source"), json!({"jq": ".v |= tonumber"})).assert_failed("TooManyBadRecords", "");
+    assert_eq!(mapped(&db, table("source"), ".v |= (tonumber? // .)", "v"), ["1.5", "NaN", "-Infinity"]);
+}
+
+#[test]
+fn an_array_within_a_list_of_documents_is_a_document() {
+    let db = tables("jsonb", "jsonb[]", "1");
+    db.sql("ALTER TABLE source ALTER v TYPE jsonb[] USING ARRAY['[1]', '[2]']::jsonb[]");
+    for input in both_inputs(&db) {
+        for filter in [".", ".v = [[1], [2]]"] {
+            assert_eq!(mapped(&db, input.clone(), filter, "v"), ["{[1],[2]}"]);
+        }
+    }
+    db.sql("UPDATE source SET v = '{{1},{2}}'");
+    assert_eq!(mapped(&db, table("source"), ".", "v"), ["{{1},{2}}"]);
+}

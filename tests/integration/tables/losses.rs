@@ -147,7 +147,6 @@ const EVERYWHERE: &[Fit] = &[
     ("decimal(4)", "\"12\"", "\"12.5\""),
     ("float4", "1.2345678", "16777217"),
     ("float8", "0.30000000000000004", "9007199254740993"),
-    ("varchar(3)", r#""éé ""#, r#""abc ""#),
     ("time(1)", r#""10:00:00.50""#, r#""10:00:00.55""#),
     ("timestamp(0) NULL", r#""2026-01-01T10:00:00.000Z""#, r#""2026-01-01T10:00:00.6+01:00""#),
     ("timestamp(6) NULL", r#""2016-12-31T23:59:59.123456Z""#, r#""2017-01-01T00:59:60+01:00""#),
@@ -162,18 +161,15 @@ const POSTGRES: &[Fit] = &[
     ("prices", "[1.5]", "[1.005]"),
 ];
 
-const MYSQL: &[Fit] =
-    &[("double(5,2)", "1.25", "1.239"), ("double", "5e-300", "1e-999"), ("binary(2)", r#""AQI=""#, r#""AQ==""#)];
+const MYSQL: &[Fit] = &[("double(5,2)", "1.25", "1.239"), ("double", "5e-300", "1e-999")];
 
 #[test]
 fn a_value_that_its_column_changes_is_counted_and_its_column_named() {
     for server in Server::ENGINES {
         let db = Db::new(server);
-        let mut cases = [EVERYWHERE, server.pick(POSTGRES, MYSQL)].concat();
-        match server {
-            Server::MySql => cases.push(("json", "[18446744073709551615,0.1]", "[18446744073709551617]")),
-            Server::MariaDb => {}
-            _ => drop(db.sql("CREATE DOMAIN price AS numeric(4,2); CREATE DOMAIN prices AS price[]")),
+        let cases = [EVERYWHERE, server.pick(POSTGRES, MYSQL)].concat();
+        if server == Server::Postgres {
+            db.sql("CREATE DOMAIN price AS numeric(4,2); CREATE DOMAIN prices AS price[]");
         }
         let each = |form: &dyn Fn(usize, &Fit) -> String| {
             cases.iter().enumerate().map(|(at, case)| form(at, case)).collect::<Vec<_>>().join(",")
@@ -221,8 +217,10 @@ fn a_value_that_would_become_another_is_refused() {
 }
 
 #[test]
-fn a_value_that_mysql_would_reinterpret_is_refused() {
-    let cases: [Fit; 7] = [
+fn a_value_that_would_be_cut_or_reinterpreted_is_refused() {
+    let cases: [Fit; 10] = [
+        ("varchar(3)", r#""éé ""#, r#""abc ""#),
+        ("binary(2)", r#""AQI=""#, r#""AQ==""#),
         ("year", "1969", "69"),
         ("bit(64)", "1", "-1"),
         ("time", r#""-100:00:00""#, r#""2026-01-01 10:00:00""#),
@@ -230,10 +228,11 @@ fn a_value_that_mysql_would_reinterpret_is_refused() {
         ("enum('no','yes')", r#""yes""#, "1"),
         ("set('a','b')", r#""b,a""#, "3"),
         ("timestamp NOT NULL DEFAULT CURRENT_TIMESTAMP", r#""2026-01-01""#, "null"),
+        ("json", "[18446744073709551615,0.1]", "[18446744073709551617]"),
     ];
-    for server in Server::MYSQLS {
+    for (server, count) in [(Server::Postgres, 1), (Server::MariaDb, 9), (Server::MySql, 10)] {
         let db = Db::new(server);
-        for (at, (kind, kept, other)) in cases.iter().enumerate() {
+        for (at, (kind, kept, other)) in cases[..count].iter().enumerate() {
             db.sql(&format!("CREATE TABLE t{at} (c {kind})"));
             let records = [kept, other].map(|value| format!(r#"{{"c":{value}}}"#));
             db.load(&records, json!({"table": format!("t{at}")})).assert_failed("BadOutput", "record 2: column \"c\"");

@@ -6,6 +6,7 @@ mod conversions;
 mod creating;
 mod direct;
 mod examples;
+mod given_ids;
 mod hidden_input;
 mod loading;
 mod locks;

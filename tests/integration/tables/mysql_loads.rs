@@ -39,18 +39,3 @@ fn white_space_that_is_cut_off_is_told() {
     let said = ran.assert_succeeded().to_string();
     assert_eq!(["tiny", "code", "padded"].map(|column| said.contains(column)), [true, true, false], "{said}");
 }
-
-#[test]
-fn new_ids_beside_those_that_the_table_gives_are_refused_on_every_server() {
-    for server in Server::ENGINES {
-        let db = Db::new(server);
-        let id = server.pick("serial", "int AUTO_INCREMENT");
-        db.sql(&format!("CREATE TABLE t (id {id} PRIMARY KEY, v int); INSERT INTO t (v) VALUES (0)"));
-        for on_conflict in ["Update", "Ignore"] {
-            let ran = db.load(&[r#"{"v":1}"#, r#"{"id":2,"v":2}"#], json!({"table": "t", "onConflict": on_conflict}));
-            ran.assert_failed("BadOutput", "in every new record or in none");
-        }
-        db.load(&[r#"{"v":1}"#, r#"{"id":1,"v":2}"#], json!({"table": "t", "onConflict": "Update"})).assert_succeeded();
-        assert_eq!(db.sql("SELECT v FROM t ORDER BY id"), ["2", "1"]);
-    }
-}

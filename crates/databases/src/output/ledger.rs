@@ -268,7 +268,7 @@ pub(super) async fn insert(
     }
 }
 
-fn row(engine: Engine, run: &str, name: &str) -> String {
+pub(super) fn row(engine: Engine, run: &str, name: &str) -> String {
     format!("run = {} AND name = {}", engine.literal(run), engine.literal(name))
 }
 

@@ -5,6 +5,7 @@ mod before;
 mod changes;
 mod direct;
 mod early;
+mod given_ids;
 mod in_place;
 mod ledger;
 mod load_note;

@@ -105,10 +105,6 @@ impl<'a> Moves<'a> {
             staged.layouts.iter().map(|(layout, at)| (*at, seen_of(staged, layout))).collect();
         let (carries_key, key) = key_of(staged);
         let mut insert = Insert { engine, table, on_conflict, key, from: STAGE };
-        if carries_key && on_conflict != OnConflict::Fail && matches!(method, Method::Insert | Method::InsertOutside(_))
-        {
-            insert.check_ids_have_one_source(session).await?;
-        }
 
         // A statement updates a row only once, unless it is MySQL's INSERT, and layouts would overtake each other.
         let order_matters = match on_conflict {
@@ -167,6 +163,11 @@ impl<'a> Moves<'a> {
 
     pub fn steps(&self) -> &[(Layout, String)] {
         &self.steps
+    }
+
+    /// `None` unless the moves insert rows.
+    pub fn on_conflict(&self) -> Option<OnConflict> {
+        matches!(self.method, Method::Insert | Method::InsertOutside(_)).then_some(self.insert.on_conflict)
     }
 
     /// The columns by which a record finds its row.
@@ -348,27 +349,6 @@ impl Insert<'_> {
         is_null.collect::<Vec<_>>().join(" OR ")
     }
 
-    /// A number that the table gives to one record may be the new id of another, which would then take its row.
-    async fn check_ids_have_one_source(&self, session: &mut Session) -> Outcome<()> {
-        let is_counter =
-            |column: &&Column| column.kind.is_integer() && matches!(column.fill, Fill::Default | Fill::Identity);
-        let [at] = *self.key else { return Ok(()) };
-        let Some(column) = Some(&self.table.columns[at]).filter(is_counter) else { return Ok(()) };
-        let rows = format!("SELECT 1 FROM {STAGE} AS s WHERE s.layout >= 0 AND {STAGE_COLUMN}{at}");
-        let is_there = format!("EXISTS (SELECT 1 FROM {} AS {ROW} WHERE {})", self.table.sql, self.same_key(ROW));
-        if session.first(&format!("{rows} IS NULL LIMIT 1")).await?.is_none()
-            || session.first(&format!("{rows} IS NOT NULL AND NOT {is_there} LIMIT 1")).await?.is_none()
-        {
-            return Ok(());
-        }
-        let why = format!(
-            "some records set column {:?} to an id that no row has, while others leave it to the table, which could give \
-             them the same; set it in every new record or in none, or take onConflict out",
-            column.name
-        );
-        Err(Error::new(Reason::BadOutput, why).into())
-    }
-
     /// The columns that a record sets in the row that has its key.
     fn updated(&self, layout: &Layout) -> Vec<usize> {
         let may_change = |at: &usize| !self.key.contains(at) && self.table.columns[*at].fill != Fill::Identity;
@@ -407,17 +387,21 @@ impl Insert<'_> {
             self.engine.pick(" OVERRIDING SYSTEM VALUE", ""),
             list(targets.iter().map(|(_, value)| value)),
             self.from,
-            self.conflict(self.updated(layout)),
+            self.conflict(layout),
         )
     }
 
-    fn conflict(&self, updated: Vec<usize>) -> String {
+    fn conflict(&self, layout: &Layout) -> String {
+        let updated = self.updated(layout);
+        let is_new = self.table.counter().is_some_and(|at| self.key == [at] && !layout[at]);
         let name = |at: usize| &self.table.columns[at].sql;
         let table = &self.table.sql;
         let keeps = self.on_conflict == OnConflict::Ignore || updated.is_empty();
         match self.engine {
             _ if self.on_conflict == OnConflict::Fail => String::new(),
             Engine::Postgres if self.on_conflict == OnConflict::Ignore => " ON CONFLICT DO NOTHING".into(),
+            // A sequence that is behind the table must not find a row.
+            Engine::Postgres if is_new => String::new(),
             Engine::Postgres => {
                 let set = list(updated.iter().map(|&at| format!("{0} = excluded.{0}", name(at))));
                 let action = if keeps { "NOTHING".into() } else { format!("UPDATE SET {set}") };

@@ -4,6 +4,7 @@ use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 
 use super::batch::{Batcher, STAGE};
+use super::given_ids::GivenIds;
 use super::moves::{Method, Moves};
 use super::order::Order;
 use super::replace::{self, Replace};
@@ -101,6 +102,7 @@ impl TableOutput {
         if keeps_order {
             order.heed_earlier_runs(session).await?;
         }
+        let given_ids = GivenIds::note(session, &moves, run.run, &run.scope).await?;
         session.run("SAVEPOINT last_step").await?;
         let added = match moves.run(session, 1..=staged.lines).await {
             Err(failure) if failure.is_about_data() => {
@@ -109,6 +111,9 @@ impl TableOutput {
             }
             added => added?,
         };
+        if let Some(given_ids) = given_ids {
+            given_ids.check(session, added).await?;
+        }
         // A second record of one key has updated its row again.
         if let Some((_, replace)) = replace.as_ref().filter(|_| on_conflict == OnConflict::Update) {
             replace.check_referred(session).await?;

@@ -16,6 +16,7 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::batch::{Batch, Batcher};
+use super::given_ids::GivenIds;
 use super::in_place::InPlace;
 use super::misfit_search::{self, MisfitSearch};
 use super::moves::{Method, Moves};
@@ -464,6 +465,11 @@ async fn last_step(
     }
     session.run(&output.lock_timeout(LOCK_SECONDS)).await?;
     let (table, rows) = (&output.0.table, staged.rows);
+    let given_ids = match step {
+        Step::Move => GivenIds::note(session, moves, claim.run, claim.scope).await?,
+        _ => None,
+    };
+    let mut added = staged.direct_rows;
     let not_stored = match step {
         Step::Stage(None) => None,
         Step::Stage(Some(keep)) => {
@@ -493,7 +499,7 @@ async fn last_step(
             None
         }
         Step::Move => {
-            let added = staged.direct_rows + moves.run(session, 1..=staged.lines).await?;
+            added += moves.run(session, 1..=staged.lines).await?;
             (output.0.on_conflict == OnConflict::Fail && added < rows).then(|| {
                 format!(
                     "table {table} took {added} of a split's {rows} rows; a trigger or rule dropped or diverted \
@@ -502,6 +508,9 @@ async fn last_step(
             })
         }
     };
+    if let Some(given_ids) = given_ids {
+        given_ids.check(session, added).await?;
+    }
     if let Some(message) = not_stored {
         let receipt = amend(Warning::new("RowsNotStored", message))?;
         ledger::insert(session, claim.run, claim.name, &receipt, true).await?;

@@ -48,10 +48,9 @@ impl FromJson {
                 out.extend_from_slice(text.as_bytes());
             }
             SqlType::Json => out.extend_from_slice(json.as_bytes()),
-            SqlType::Array { element, .. } if text.starts_with('[') && !text.contains("]={") => {
-                self.array(element, &text, 1, out)?;
+            SqlType::Array { element, .. } if text.starts_with('[') && !(is_string && text.contains("]={")) => {
+                self.array(element, &text, kind.holds_documents(), 1, out)?;
             }
-            SqlType::Array { element, .. } if json.starts_with('[') => self.array(element, json, 1, out)?,
             SqlType::Array { .. } if !is_string => return Err("the value is not an array"),
             _ if self.0 == Engine::Postgres && text.contains('\0') => return Err("PostgreSQL text cannot hold U+0000"),
             _ => out.extend_from_slice(text.as_bytes()),
@@ -69,7 +68,7 @@ impl FromJson {
         hex::encode_to_slice(bytes, &mut out[start..]).map_err(|_| "the bytes are too long")
     }
 
-    fn array(self, kind: &SqlType, json: &str, depth: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
+    fn array(self, kind: &SqlType, json: &str, is_flat: bool, depth: usize, out: &mut Vec<u8>) -> Result<(), Misfit> {
         if depth > MAX_DIMENSIONS {
             return Err("the array has more than 6 dimensions");
         }
@@ -79,8 +78,8 @@ impl FromJson {
         for (place, item) in items.into_iter().map(RawValue::get).enumerate() {
             out.extend((place > 0).then_some(b','));
             element.clear();
-            if item.starts_with('[') {
-                self.array(kind, item, depth + 1, out)?;
+            if item.starts_with('[') && !is_flat {
+                self.array(kind, item, false, depth + 1, out)?;
             } else if self.write(kind, item, &mut element)? {
                 out.push(b'"');
                 for byte in &element {

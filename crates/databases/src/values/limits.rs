@@ -103,7 +103,7 @@ impl Limit {
 
     fn check(&self, bytes: &[u8]) -> Result<Option<&'static str>, Misfit> {
         const ROUNDED: &str = "has more digits than the column keeps, and is rounded";
-        const CUT: &str = "ends in white space that does not fit";
+        const TOO_LONG: &str = "the value is too long, and would lose the white space at its end; trim it";
         let is_cut = |text: &str, length| {
             text.ends_with(|last: char| last.is_ascii_whitespace()) && text.chars().count() > length
         };
@@ -116,7 +116,10 @@ impl Limit {
             Self::BinaryNumbers => {
                 let is_integer = |number: &str| number.parse::<i64>().is_ok() || number.parse::<u64>().is_ok();
                 let is_lost = |number| !is_integer(number) && is_rounded::<f64>(number, f64::DIGITS);
-                numbers(text()).any(is_lost).then_some("has a number with more digits than MySQL's JSON keeps")
+                if numbers(text()).any(is_lost) {
+                    return Err("the document has a number with more digits than MySQL's JSON keeps; make it a string");
+                }
+                None
             }
             Self::MySqlTime(_) if text().trim().trim_start_matches('-').contains(['-', '/']) => {
                 return Err("the value has a date, which a TIME would drop");
@@ -134,22 +137,27 @@ impl Limit {
                 }
             }
             Self::Length(length) | Self::FixedLength(length) if bytes.len() <= length => None,
-            Self::Length(length) => is_cut(text(), length).then_some(CUT),
-            Self::FixedLength(length) => is_cut(text().trim_end_matches(' '), length).then_some(CUT),
-            Self::Size(size) => {
-                (bytes.len() > size && bytes.last().is_some_and(u8::is_ascii_whitespace)).then_some(CUT)
+            Self::Length(length) if is_cut(text(), length) => return Err(TOO_LONG),
+            Self::FixedLength(length) if is_cut(text().trim_end_matches(' '), length) => return Err(TOO_LONG),
+            Self::Size(size) if bytes.len() > size && bytes.last().is_some_and(u8::is_ascii_whitespace) => {
+                return Err(TOO_LONG);
             }
             // A `"char"` that is not ASCII is written as a backslash and three digits.
             Self::Cut(1) if bytes.len() == 4 && bytes[0] == b'\\' => None,
             Self::Cut(length) if bytes.len() > length => return Err("the value is too long"),
-            Self::Padded(length) => (bytes.len() < 2 * length).then_some("is short, and is filled up with zero bytes"),
+            Self::Padded(length) if bytes.len() < 2 * length => {
+                return Err(
+                    "the value is short, and would be filled up with zero bytes; a VARBINARY keeps it as it is",
+                );
+            }
             Self::Year if matches!(text().parse::<u8>(), Ok(1..=99)) => {
                 return Err("the year has no century, which would be guessed; write four digits");
             }
             Self::Bits if text().parse::<i128>().is_ok_and(i128::is_negative) => {
                 return Err("the number is negative, which a BIT cannot hold");
             }
-            Self::Cut(_) | Self::Year | Self::Bits => None,
+            Self::Length(_) | Self::FixedLength(_) | Self::Size(_) | Self::Cut(_) | Self::Padded(_) => None,
+            Self::Year | Self::Bits => None,
             Self::Labels(ref labels) => match text().trim().parse::<i128>() {
                 Err(_) => None,
                 Ok(_) if labels.iter().any(|label| label == text().trim_end_matches(' ')) => None,
@@ -235,7 +243,7 @@ mod tests {
     use super::*;
 
     fn changes(limit: &Limit, text: &str) -> bool {
-        limit.check(text.as_bytes()).unwrap().is_some()
+        limit.check(text.as_bytes()) != Ok(None)
     }
 
     #[test]

@@ -41,6 +41,7 @@ impl ToJson {
             SqlType::TimestampTz => timestamp(text, true, out),
             SqlType::Bytes => base64(binary(self.engine, text, &mut self.bytes)?, out)?,
             SqlType::Json => self.document(text, out)?,
+            SqlType::Array { .. } if kind.holds_documents() && text.starts_with(b"{{") => string(text, out)?,
             SqlType::Array { element, .. } if array::is_plain(text) => self.array(element, text, out)?,
             SqlType::Date
             | SqlType::Time

@@ -104,7 +104,10 @@ impl<'a> Batch<'_, 'a> {
             return Vector::Bools(interleave(Rc::unwrap_or_clone(first), Rc::unwrap_or_clone(second), is_first).into());
         }
         let is_typed = |side: &Vector<'a>| {
-            matches!(side, Vector::Stored(_) | Vector::Ints(_) | Vector::Floats(_) | Vector::Texts(_))
+            matches!(
+                side,
+                Vector::Stored(_) | Vector::Ints(_) | Vector::Floats(_) | Vector::Decimals(_) | Vector::Texts(_)
+            )
         };
         let is_nested = |side: &Vector<'a>| side.is_wide() || matches!(side, Vector::Mixed(_));
         match (&first, &second) {

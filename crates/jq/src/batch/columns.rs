@@ -7,12 +7,15 @@ use arrow_array::cast::AsArray;
 use arrow_array::types::{ArrowPrimitiveType, Decimal128Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayAccessor, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
+use mapjob_model::ValueType;
 use mapjob_text::KeyCache;
 
+use super::decimals::Decimals;
 use super::nested::{self, is_stepped_into};
-use super::numbers::{EXACT, Numbers};
+use super::numbers::Numbers;
 use super::vector::{Vector, take};
 use crate::Program;
+use crate::column_types::{mark, of_column};
 use crate::json::{Reader, Token};
 use crate::value::{Number, Value};
 
@@ -38,6 +41,7 @@ pub(super) enum Columns<'a> {
         rows: &'a RecordBatch,
         encoders: &'a [Encoder<'a>],
         json: &'a [JsonCells],
+        row_type: Option<&'a ValueType>,
     },
     /// `values` has those of `names` for the first line, then for the second, and so on.
     Fields {
@@ -55,6 +59,7 @@ impl<'a> Columns<'a> {
     pub fn of(
         input: BatchInput<'a>,
         program: &'a Program,
+        row_type: Option<&'a ValueType>,
         key_cache: &mut KeyCache<Option<usize>>,
         json: &'a [JsonCells],
         deferred: &[Cell<bool>],
@@ -64,7 +69,7 @@ impl<'a> Columns<'a> {
             BatchInput::Rows(rows, encoders) => {
                 let names = rows.schema_ref().fields().iter().map(|field| field.name().as_str());
                 let members = names.zip((0..).map(Vector::Stored)).collect();
-                return (Self::Arrays { rows, encoders, json }, Vector::Objects(Rc::new(members)));
+                return (Self::Arrays { rows, encoders, json, row_type }, Vector::Objects(Rc::new(members)));
             }
         };
         let Some(names) = &program.fields else {
@@ -72,7 +77,9 @@ impl<'a> Columns<'a> {
                 let mut reader = Reader::borrowing(line);
                 let record = reader.value(None);
                 deferred.set(record.is_err() || !reader.has_read_json());
-                record.unwrap_or_default()
+                let mut record = record.unwrap_or_default();
+                row_type.into_iter().for_each(|row_type| mark(&mut record, row_type, false));
+                record
             };
             let records = Vec::from_iter(lines.iter().zip(deferred).map(parse));
             return (
@@ -81,7 +88,8 @@ impl<'a> Columns<'a> {
             );
         };
         let mut values = vec![Value::Null; lines.len() * names.len()];
-        let tokens_of = |name: &String| is_stepped_into(&program.tree, name).then(|| vec![nested::NULL; lines.len()]);
+        let has_tokens = |name: &String| is_stepped_into(&program.tree, name) && of_column(row_type, name).is_none();
+        let tokens_of = |name: &String| has_tokens(name).then(|| vec![nested::NULL; lines.len()]);
         let mut nested = Vec::from_iter(names.iter().map(tokens_of));
         let mut tokens = vec![Token::NULL];
         for (row, line) in lines.iter().enumerate() {
@@ -97,6 +105,10 @@ impl<'a> Columns<'a> {
                 }
             });
             deferred[row].set(read.is_none() || !reader.has_read_json());
+        }
+        for (place, name) in names.iter().enumerate() {
+            let Some(kind) = of_column(row_type, name) else { continue };
+            values.iter_mut().skip(place).step_by(names.len()).for_each(|value| mark(value, kind, false));
         }
         (Self::Fields { lines, names, values, nested, tokens }, Vector::Records)
     }
@@ -127,8 +139,8 @@ impl<'a> Columns<'a> {
 
     /// `refuse` is called for a row whose value cannot be read, and gives what stands in for it.
     pub fn values(&self, place: usize, rows: &[u32], refuse: impl Fn(u32) -> Value<'a>) -> Vec<Value<'a>> {
-        let (batch, encode, json) = match self {
-            Self::Arrays { rows, encoders, json } => (rows, &encoders[place], &json[place]),
+        let (batch, encode, json, row_type) = match self {
+            Self::Arrays { rows, encoders, json, row_type } => (rows, &encoders[place], &json[place], *row_type),
             Self::Fields { names, values, .. } => {
                 return rows.iter().map(|&row| values[row as usize * names.len() + place].clone()).collect();
             }
@@ -154,7 +166,11 @@ impl<'a> Columns<'a> {
             (String::from_utf8(text).unwrap_or_default(), starts)
         });
         let parse = |row: usize| Reader::borrowing(text.get(starts[row]..starts[row + 1])?).whole().ok();
-        rows.iter().map(|&row| parse(row as usize).unwrap_or_else(|| refuse(row))).collect()
+        let mut values = Vec::from_iter(rows.iter().map(|&row| parse(row as usize).unwrap_or_else(|| refuse(row))));
+        if let Some(kind) = of_column(row_type, batch.schema_ref().field(place).name()) {
+            values.iter_mut().for_each(|value| mark(value, kind, false));
+        }
+        values
     }
 
     pub fn is_numeric(&self, place: usize) -> bool {
@@ -210,13 +226,9 @@ impl<'a> Columns<'a> {
             DataType::Int32 => return Some(Numbers::Ints(gather::<Int32Type, _>(array, rows, i64::from).into())),
             DataType::Int16 => return Some(Numbers::Ints(gather::<Int16Type, _>(array, rows, i64::from).into())),
             DataType::Float64 => gather::<Float64Type, _>(array, rows, f64::from),
-            // Both are exact as doubles, so their quotient is the double that is nearest to the digits.
-            DataType::Decimal128(_, scale @ 1..=22) => {
-                let unit = 10_i128.pow(scale as u32) as f64;
-                let value = |digits: i128| {
-                    if digits.unsigned_abs() < EXACT.into() { digits as i64 as f64 / unit } else { f64::NAN }
-                };
-                gather::<Decimal128Type, _>(array, rows, value)
+            DataType::Decimal128(_, scale) => {
+                let digits = gather::<Decimal128Type, _>(array, rows, |digits| i64::try_from(digits).ok());
+                return Decimals::new(digits.into_iter().collect::<Option<_>>()?, scale.into()).map(Numbers::Decimals);
             }
             _ => return None,
         };

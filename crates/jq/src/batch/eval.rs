@@ -294,6 +294,7 @@ impl<'a> Batch<'_, 'a> {
                 };
                 all.iter().map(|float| number(float).into()).collect()
             }
+            Vector::Decimals(all) => all.values(),
             Vector::Texts(all) => all.iter().map(|text| text.unwrap_or_default().to_owned().into()).collect(),
             Vector::Bools(all) => all.iter().map(|&truth| truth.into()).collect(),
             Vector::Lists(all) => {

@@ -5,6 +5,7 @@
 
 mod branches;
 mod columns;
+mod decimals;
 mod eval;
 mod frame;
 mod nested;
@@ -16,6 +17,8 @@ mod texts;
 mod vector;
 
 use std::cell::Cell;
+
+use mapjob_model::ValueType;
 
 pub use self::columns::{BatchInput, Encoder};
 use self::columns::{Columns, JsonCells};
@@ -37,7 +40,9 @@ impl Evaluator<'_> {
         let rules = &mut self.globals.cells;
         rules.is_argument = false;
         let needs_text = rules.columns.as_ref().is_some_and(|columns| columns.needs_record(host.file_name()));
-        if needs_text || self.pause > 0 {
+        let row_type = host.row_type();
+        let has_bytes = row_type.is_some_and(|row| row.holds(|kind| *kind == ValueType::Bytes));
+        if needs_text || has_bytes && self.program.tree.reads_bytes || self.pause > 0 {
             self.pause = self.pause.saturating_sub(1);
             return BatchResults::deferring(count);
         }
@@ -46,7 +51,7 @@ impl Evaluator<'_> {
             let deferred = vec![Cell::new(false); count];
             let muted = Muted { host, has_logged: Cell::new(false) };
             let context = Context { globals: &self.globals, host: &muted, record: "" };
-            let (columns, records) = Columns::of(input, self.program, &mut self.key_cache, &json, &deferred);
+            let (columns, records) = Columns::of(input, self.program, row_type, &mut self.key_cache, &json, &deferred);
             let batch = Batch {
                 tree: &self.program.tree,
                 machine: Machine::new(&self.program.tree, &self.constants, context),

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::decimals::Decimals;
 use super::vector::Vector;
 use crate::arithmetic::Operator;
 use crate::value::number::Operation;
@@ -13,10 +14,11 @@ pub(super) const EXACT: u64 = 1_000_000_000_000_000;
 pub(super) enum Numbers {
     Ints(Rc<Vec<i64>>),
     Floats(Rc<Vec<f64>>),
+    Decimals(Decimals),
 }
 
 impl Numbers {
-    /// `None` unless all are integers, or all are others of which a double says all.
+    /// `None` unless all are integers, all are decimals, or all are others of which a double says all.
     pub fn of<'v, 'a: 'v>(values: impl Iterator<Item = &'v Value<'a>> + Clone) -> Option<Self> {
         let int = |value: &Value<'_>| if let Value::Number(Number::Int(whole)) = value { Some(*whole) } else { None };
         let float = |value: &Value<'_>| match value {
@@ -26,28 +28,53 @@ impl Numbers {
             }
             _ => None,
         };
+        let exact = |value: &'v Value<'a>| match value {
+            Value::Number(Number::Exact(digits)) => Some(&**digits),
+            _ => None,
+        };
         let ints = values.clone().map(int).collect::<Option<Vec<_>>>().map(|all| Self::Ints(all.into()));
-        ints.or_else(|| values.map(float).collect::<Option<Vec<_>>>().map(|all| Self::Floats(all.into())))
+        let decimals = || Decimals::parse(values.clone().map(exact)).map(Self::Decimals);
+        ints.or_else(decimals)
+            .or_else(|| values.map(float).collect::<Option<Vec<_>>>().map(|all| Self::Floats(all.into())))
     }
 
     pub fn repeated(value: &Value<'_>, length: usize) -> Option<Self> {
         Some(match Self::of([value].into_iter())? {
             Self::Ints(one) => Self::Ints(vec![one[0]; length].into()),
             Self::Floats(one) => Self::Floats(vec![one[0]; length].into()),
+            Self::Decimals(one) => Self::Decimals(one.take(&vec![0; length])),
         })
     }
 
-    fn into_floats(self) -> Option<Rc<Vec<f64>>> {
+    fn to_decimals(&self) -> Option<Decimals> {
+        match self {
+            Self::Ints(all) => Some(Decimals { digits: all.clone(), scale: 0 }),
+            Self::Floats(_) => None,
+            Self::Decimals(all) => Some(all.clone()),
+        }
+    }
+
+    pub fn into_floats(self) -> Option<Rc<Vec<f64>>> {
         match self {
             Self::Floats(all) => Some(all),
             Self::Ints(all) if all.iter().any(|whole| whole.unsigned_abs() >= EXACT) => None,
             Self::Ints(all) => Some(Vec::from_iter(all.iter().map(|&whole| whole as f64)).into()),
+            // Both are exact as doubles, so their quotient is the double that is nearest to the digits.
+            Self::Decimals(Decimals { digits, scale }) => {
+                let unit = 10_i64.pow(scale) as f64;
+                Some(Vec::from_iter(Self::Ints(digits).into_floats()?.iter().map(|digits| digits / unit)).into())
+            }
         }
     }
 
     pub fn apply<'a>(self, operator: Operator, other: Self) -> Option<Vector<'a>> {
         if let (Self::Ints(left), Self::Ints(right)) = (&self, &other) {
             return on_ints(left, operator, right);
+        }
+        if let Operator::Arithmetic(operation) = operator
+            && matches!((&self, &other), (Self::Decimals(_), _) | (_, Self::Decimals(_)))
+        {
+            return self.to_decimals()?.calculate(operation, &other.to_decimals()?).map(Vector::Decimals);
         }
         let (left, right) = (self.into_floats()?, other.into_floats()?);
         let results = match operator {

@@ -49,7 +49,18 @@ impl<'a> Batch<'_, 'a> {
             let holds = |has_value: bool| accepts.0[1 + usize::from(has_value)];
             return Some(Vector::Bools(Vec::from_iter(presence.into_iter().map(holds)).into()));
         }
-        let on_numbers = || self.numbers(frame, left, operator)?.apply(operator, self.numbers(frame, right, operator)?);
+        // Beside a decimal, a literal counts by its digits.
+        let beside = |other: &Numbers, own: &Vector<'a>| match (other, own) {
+            (Numbers::Decimals(_), Vector::Same(Value::Number(own))) => {
+                Numbers::repeated(&own.exact().into(), frame.len())
+            }
+            _ => None,
+        };
+        let on_numbers = || {
+            let first = self.numbers(frame, left, operator)?;
+            let second = beside(&first, right).or_else(|| self.numbers(frame, right, operator))?;
+            beside(&second, left).unwrap_or(first).apply(operator, second)
+        };
         on_numbers().or_else(|| match operator {
             Operator::Join | Operator::Arithmetic(Operation::Add) => self.join(frame, left, operator, right),
             _ => self.compare_texts(frame, left, operator, right),
@@ -75,6 +86,7 @@ impl<'a> Batch<'_, 'a> {
             }
             (Native::ToText, _) => self.to_texts(frame, &input),
             (Native::Rounds(round), Vector::Floats(all) | Vector::Quotients(all)) => numbers::rounded(all, round),
+            (Native::Rounds(round), Vector::Decimals(all)) => Some(Vector::Decimals(all.rounded(round))),
             _ => self.call_on_texts(frame, native, &input, arguments),
         };
         on_all.unwrap_or_else(|| self.call_each(frame, native, input, arguments, Ok))
@@ -112,6 +124,7 @@ impl<'a> Batch<'_, 'a> {
             Vector::Same(value) => Numbers::repeated(value, frame.len()),
             Vector::Stored(place) => self.columns.numbers(*place, &frame.rows),
             Vector::Ints(all) => Some(Numbers::Ints(all.clone())),
+            Vector::Decimals(all) => Some(Numbers::Decimals(all.clone())),
             // A computed zero counts as an integer, so its sum with one is one too.
             Vector::Floats(all) if is_sum && all.contains(&0.0) => None,
             Vector::Floats(all) => Some(Numbers::Floats(all.clone())),

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use arrow_array::builder::StringBuilder;
 use arrow_array::{
-    ArrayRef, BooleanArray, Float64Array, Int64Array, NullArray, RecordBatch, StringArray, UInt32Array, new_null_array,
+    ArrayRef, BooleanArray, Decimal128Array, Float64Array, Int64Array, NullArray, RecordBatch, StringArray,
+    UInt32Array, new_null_array,
 };
 use arrow_buffer::BooleanBuffer;
 use arrow_schema::{DataType, Field, Schema};
@@ -119,7 +120,7 @@ impl BatchResults {
 fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted: &RecordBatch) -> Option<RecordBatch> {
     let Vector::Objects(members) = vector else { return None };
     let column = |(name, member): &(&str, Vector<'a>)| {
-        let is_double = *wanted.schema_ref().field_with_name(name).ok()?.data_type() == DataType::Float64;
+        let kind = wanted.schema_ref().field_with_name(name).ok()?.data_type();
         let array: ArrayRef = match (member, &batch.columns) {
             (Vector::Stored(place), Columns::Arrays { rows, .. }) => {
                 let field = rows.schema_ref().field(*place).clone().with_name(*name);
@@ -129,7 +130,7 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
                 }
                 return Some((field, array));
             }
-            _ => computed(batch, member, sources, is_double)?,
+            _ => computed(batch, member, sources, kind)?,
         };
         Some((Field::new(*name, array.data_type().clone(), true), array))
     };
@@ -137,7 +138,8 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
     RecordBatch::try_new(Arc::new(Schema::new(fields)), arrays).ok()
 }
 
-fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], is_double: bool) -> Option<ArrayRef> {
+fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], wanted: &DataType) -> Option<ArrayRef> {
+    let is_double = *wanted == DataType::Float64;
     let stored = if let Vector::Stored(place) = vector { batch.columns.numbers(*place, rows) } else { None };
     Some(match (vector, &stored) {
         (Vector::Ints(all), _) | (_, Some(Numbers::Ints(all))) if !is_double => {
@@ -146,11 +148,21 @@ fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], is_dou
         (Vector::Floats(all) | Vector::Quotients(all), _) | (_, Some(Numbers::Floats(all))) if is_double => {
             Arc::new(Float64Array::from(all.to_vec()))
         }
+        (Vector::Decimals(all), _) => match *wanted {
+            DataType::Float64 => Arc::new(Float64Array::from(Numbers::Decimals(all.clone()).into_floats()?.to_vec())),
+            DataType::Decimal128(precision, scale) => {
+                let digits = all.at_scale(scale.try_into().ok()?)?;
+                let array = Decimal128Array::from_iter_values(digits.iter().map(|&digits| digits.into()));
+                array.validate_decimal_precision(precision).ok()?;
+                Arc::new(array.with_precision_and_scale(precision, scale).ok()?)
+            }
+            _ => Arc::new(Int64Array::from(all.at_scale(0)?.to_vec())),
+        },
         (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
         (Vector::Bools(all), _) => Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(all.len(), |at| all[at]))),
         (Vector::Mixed(mixed), _) => {
             let rows = mixed.part(rows);
-            let [first, second] = [0, 1].map(|side| computed(batch, &mixed.sides[side], &rows[side], is_double));
+            let [first, second] = [0, 1].map(|side| computed(batch, &mixed.sides[side], &rows[side], wanted));
             let mut sides = [first?, second?];
             let kind = sides[usize::from(sides[0].data_type().is_null())].data_type().clone();
             for side in sides.iter_mut().filter(|side| side.data_type().is_null()) {
@@ -196,8 +208,10 @@ fn double(value: &Value<'_>) -> Option<f64> {
     let is_kept = match number {
         Number::Int(whole) => whole.unsigned_abs() < EXACT,
         Number::Float(_) => true,
-        Number::Digits(digits) if digits.len() <= 15 && !digits.contains(['e', 'E']) => true,
-        Number::Digits(digits) => double.is_finite() && zmij::Buffer::new().format_finite(double) == &**digits,
+        Number::Digits(digits) | Number::Exact(digits) if digits.len() <= 15 && !digits.contains(['e', 'E']) => true,
+        Number::Digits(digits) | Number::Exact(digits) => {
+            double.is_finite() && zmij::Buffer::new().format_finite(double) == &**digits
+        }
     };
     (is_kept && double.is_finite()).then_some(double)
 }
@@ -206,6 +220,7 @@ fn double(value: &Value<'_>) -> Option<f64> {
 fn whole(value: &Value<'_>) -> Option<i64> {
     match value {
         Value::Number(Number::Int(whole)) => Some(*whole),
+        Value::Number(Number::Exact(digits)) => digits.parse().ok(),
         Value::Number(Number::Float(float)) => Some(*float as i64)
             .filter(|whole| whole.unsigned_abs() < EXACT && (*whole as f64).to_bits() == float.to_bits()),
         _ => None,

@@ -150,7 +150,7 @@ impl<'a> Batch<'_, 'a> {
         let may_be_text = |side: &Vector<'a>| match side {
             Vector::Same(value) => matches!(value, Value::String(_)),
             Vector::Stored(place) => !self.columns.is_numeric(*place),
-            others => !matches!(others, Vector::Ints(_) | Vector::Floats(_) | Vector::Mixed(_)),
+            others => !matches!(others, Vector::Ints(_) | Vector::Floats(_) | Vector::Decimals(_) | Vector::Mixed(_)),
         };
         if !may_be_text(left) || !may_be_text(right) {
             return None;

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use arrow_array::StringArray;
 
+use super::decimals::Decimals;
 use crate::value::Value;
 
 #[derive(Clone)]
@@ -22,6 +23,8 @@ pub(super) enum Vector<'a> {
     Floats(Rc<Vec<f64>>),
     /// Those of integers. One that is whole counts as an integer, and none is `-0`.
     Quotients(Rc<Vec<f64>>),
+    /// Results of arithmetic on a decimal column.
+    Decimals(Decimals),
     Bools(Rc<Vec<bool>>),
     /// Computed strings. None is null.
     Texts(Rc<StringArray>),
@@ -95,6 +98,7 @@ impl<'a> Vector<'a> {
             Self::Ints(all) => Self::Ints(take(all, positions).into()),
             Self::Floats(all) => Self::Floats(take(all, positions).into()),
             Self::Quotients(all) => Self::Quotients(take(all, positions).into()),
+            Self::Decimals(all) => Self::Decimals(all.take(positions)),
             Self::Bools(all) => Self::Bools(take(all, positions).into()),
             Self::Values(all) => take(all, positions).into(),
             // Repeated, they could pass the limit of an array's size.

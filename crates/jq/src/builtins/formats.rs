@@ -118,6 +118,9 @@ fn decode_base64(value: Value<'_>) -> Result<'_> {
     let text = to_text(value)?;
     let digits = text.split('=').next().unwrap_or_default();
     match DECODER.decode(digits) {
+        Ok(bytes) if text.is_of_bytes() && str::from_utf8(&bytes).is_err() => {
+            fail("@base64d cannot make a string of a column's bytes that are not UTF-8")
+        }
         Ok(bytes) => Ok(replace_malformed(&bytes).into()),
         Err(_) if digits.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/".contains(&byte)) => {
             fail_on(&text.into(), "trailing base64 byte found")

@@ -3,7 +3,7 @@
 use super::context::Context;
 use crate::json::to_text;
 use crate::stop::{Result, describe, fail, fail_on};
-use crate::value::{Number, Text, Value};
+use crate::value::{Text, Value};
 
 /// The values of a call's arguments. Those past its arity are null.
 pub(crate) type Arguments<'a> = [Value<'a>; 3];
@@ -13,7 +13,7 @@ pub(crate) type Arguments<'a> = [Value<'a>; 3];
 pub(crate) enum Native {
     Of0(for<'a> fn(Value<'a>) -> Result<'a>),
     /// Like `Of0`, for one that gives a number back as it is, so that it keeps its path.
-    KeepsNumbers(for<'a> fn(Value<'a>) -> Result<'a>),
+    KeepsNumbers(for<'a> fn(Value<'a>, &Context<'a>) -> Result<'a>),
     /// `tostring`, and what a value becomes within a string.
     ToText,
     /// These have a way of their own in a batch: `length`, `contains`, `test/1` and `split/1`.
@@ -62,7 +62,8 @@ impl Native {
     #[inline]
     pub fn call<'a>(self, input: Value<'a>, arguments: &Arguments<'a>, context: &Context<'a>) -> Result<'a> {
         match self {
-            Self::Of0(function) | Self::KeepsNumbers(function) | Self::Length(function) => function(input),
+            Self::Of0(function) | Self::Length(function) => function(input),
+            Self::KeepsNumbers(function) => function(input, context),
             Self::ToText => Ok(to_text(input)?.into()),
             Self::TestsText(name, test) => {
                 both(&input, &arguments[0], name).map(|(text, part)| test(text, part).into())
@@ -80,8 +81,8 @@ impl Native {
             Self::General(_, function) => function(input, arguments, context),
             Self::Math0(function) => Ok(function(number(&input)?).into()),
             Self::Rounds(round) => match &input {
-                Value::Number(whole) if whole.is_integer() && whole.to_f64() != 0.0 => Ok(input),
-                other => Ok(Number::rounded(round(number(other)?)).into()),
+                Value::Number(number) => Ok(number.round_by(round).into()),
+                other => number(other).map(Value::from),
             },
             Self::Math2(function) => Ok(function(number(&arguments[0])?, number(&arguments[1])?).into()),
         }

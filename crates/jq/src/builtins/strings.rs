@@ -3,6 +3,7 @@
 use md5::Md5;
 use sha2::{Digest, Sha256};
 
+use super::Context;
 use super::native::Native::{CutsText, KeepsNumbers, Of0, Of1, Recases, Split, TestsText, ToText};
 use super::native::{Table, characters, children};
 use crate::arithmetic;
@@ -50,9 +51,13 @@ fn from_json(value: Value<'_>) -> Result<'_> {
     })
 }
 
-fn to_number(value: Value<'_>) -> Result<'_> {
+fn to_number<'a>(value: Value<'a>, context: &Context<'a>) -> Result<'a> {
     match &value {
         Value::Number(_) => Ok(value),
+        // jq would write null for NaN, and the largest double for an infinity.
+        Value::String(_) if context.cells().as_float(&value).is_some() => {
+            fail_on(&value, "is no finite number; `tonumber? // .` keeps it, and `tonumber? // null` does not")
+        }
         Value::String(text) if let Some(number) = Number::parse(text) => Ok(number.into()),
         other => fail_on(other, "cannot be parsed as a number"),
     }
@@ -71,8 +76,8 @@ fn byte_length(value: Value<'_>) -> Result<'_> {
 }
 
 fn digest<'a, D: Digest>(value: &Value<'a>, function: &str) -> Result<'a> {
-    let Some(text) = value.as_str() else { return fail(format_args!("{function} input must be a string")) };
-    Ok(hex::encode(D::digest(text)).into())
+    let Value::String(text) = value else { return fail(format_args!("{function} input must be a string")) };
+    Ok(hex::encode(D::digest(text.bytes_of_column().as_deref().unwrap_or(text.as_bytes()))).into())
 }
 
 fn implode(codes: Value<'_>) -> Result<'_> {

@@ -31,6 +31,7 @@ impl Parser<'_> {
             ("del", Some((Node::Call { function, .. }, false))) => self.tree.del = Some(*function),
             ("pick", Some((Node::Call { function, .. }, false))) => self.tree.pick = Some(*function),
             ("raw" | "tobytes", _) if is_builtin => self.tree.calls_raw = true,
+            ("sha256" | "md5" | "decode_base64" | "format", _) => self.tree.reads_bytes = true,
             ("has", None) => {
                 let key = arguments.first().and_then(|key| self.tree.as_string(*key)).map(String::from);
                 self.tree.asked_keys.extend(key);
@@ -79,6 +80,7 @@ impl Parser<'_> {
 
     /// `@name`.
     pub(super) fn format(&mut self, name: &str) -> Result<NodeId> {
+        self.tree.reads_bytes |= name == "base64d";
         let defined = self.names.call(name, true, &[]).map(|(node, _)| node);
         let node = defined.or_else(|| Some(Node::Native(builtins::format(name)?, Vec::new())));
         node.map(|node| self.add(node)).ok_or_else(|| format!("@{} is not a format", &name[..name.len().min(100)]))

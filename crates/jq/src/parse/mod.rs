@@ -40,6 +40,7 @@ pub(crate) fn parse_with<'s>(filter: &'s str, variables: &[&'s str]) -> Result<T
     }
     parser.names.end_prelude();
     parser.tree.calls_raw = false;
+    parser.tree.reads_bytes = false;
     parser.names.declare_variables(variables);
     parser.scanner = Scanner::new(filter);
     if matches!(parser.scanner.peek(), "import" | "include" | "module") {

@@ -1,5 +1,6 @@
 mod additions;
 mod batches;
+mod decimals;
 mod differential;
 mod generate;
 mod language;

@@ -6,12 +6,21 @@ use std::fmt;
 /// jq takes a number with a larger exponent for an infinity.
 const MAX_EXPONENT: i64 = 999_999_999;
 
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Operation {
+    Add,
+    Subtract,
+    Multiply,
+    Divide,
+    Remainder,
+}
+
 /// `digits` times ten to the power of `exponent`.
 pub(crate) struct Decimal {
-    is_negative: bool,
+    pub is_negative: bool,
     /// They start with a zero only if that is the only one.
-    digits: String,
-    exponent: i64,
+    pub digits: String,
+    pub exponent: i64,
 }
 
 impl Decimal {

@@ -3,6 +3,7 @@
 
 pub(crate) mod array;
 pub(crate) mod decimal;
+pub(crate) mod exact;
 pub(crate) mod number;
 pub(crate) mod object;
 pub(crate) mod order;

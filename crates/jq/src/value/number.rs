@@ -5,8 +5,9 @@ use std::io::Write;
 
 use num_bigint::BigInt;
 
-use super::Text;
+pub(crate) use super::decimal::Operation;
 use super::decimal::{Decimal, split_sign};
+use super::{Text, exact};
 use crate::limits::{Limit, MAX_INTEGER_DIGITS};
 
 /// Every integer up to this one is a double.
@@ -18,15 +19,8 @@ pub(crate) enum Number<'a> {
     Float(f64),
     /// A JSON number as it was written, or an integer too large for `Int`.
     Digits(Text<'a>),
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Operation {
-    Add,
-    Subtract,
-    Multiply,
-    Divide,
-    Remainder,
+    /// The digits of a decimal column's value, or of what has been computed from one without rounding.
+    Exact(Text<'a>),
 }
 
 impl<'a> Number<'a> {
@@ -69,7 +63,9 @@ impl<'a> Number<'a> {
         match self {
             Self::Float(float) => *float,
             Self::Int(whole) if whole.unsigned_abs() < 10_u64.pow(17) => *whole as f64,
-            Self::Digits(digits) if digits.len() <= 17 => digits.parse().expect("it is a JSON number"),
+            Self::Digits(digits) | Self::Exact(digits) if digits.len() <= 17 => {
+                digits.parse().expect("it is a JSON number")
+            }
             long => long.to_decimal().to_f64(),
         }
     }
@@ -78,7 +74,8 @@ impl<'a> Number<'a> {
         let mut buffer = itoa::Buffer::new();
         let text = match self {
             Self::Int(whole) => buffer.format(*whole),
-            Self::Digits(digits) => digits,
+            Self::Digits(digits) | Self::Exact(digits) => digits,
+            Self::Float(0.0) => "0",
             Self::Float(_) => unreachable!("a double has no digits of its own"),
         };
         Decimal::parse(text).expect("it is a JSON number")
@@ -90,7 +87,9 @@ impl<'a> Number<'a> {
         match self {
             Self::Int(_) => true,
             Self::Float(float) => *float == 0.0,
-            Self::Digits(digits) => digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-'),
+            Self::Digits(digits) | Self::Exact(digits) => {
+                digits.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-')
+            }
         }
     }
 
@@ -99,14 +98,16 @@ impl<'a> Number<'a> {
         match self {
             Self::Int(whole) => Some(*whole),
             Self::Float(float) => (*float == 0.0).then_some(0),
-            Self::Digits(_) => None,
+            Self::Digits(_) | Self::Exact(_) => None,
         }
     }
 
     fn to_big(&self) -> Result<BigInt, Limit> {
         match self {
-            Self::Digits(digits) if digits.len() > MAX_INTEGER_DIGITS => Err(Limit::IntegerDigits),
-            Self::Digits(digits) => Ok(digits.parse().expect("it is an integer")),
+            Self::Digits(digits) | Self::Exact(digits) if digits.len() > MAX_INTEGER_DIGITS => {
+                Err(Limit::IntegerDigits)
+            }
+            Self::Digits(digits) | Self::Exact(digits) => Ok(digits.parse().expect("it is an integer")),
             small => Ok(small.to_i64().unwrap_or_default().into()),
         }
     }
@@ -134,6 +135,7 @@ impl<'a> Number<'a> {
             Self::Int(whole) => {
                 whole.checked_neg().map_or_else(|| Self::Digits(whole.unsigned_abs().to_string().into()), Self::Int)
             }
+            Self::Exact(digits) => Self::Digits(digits.clone()).negated().exact(),
             Self::Digits(digits) if digits.starts_with('-') => self.absolute(),
             Self::Digits(_) if self.to_decimal().is_zero() => self.clone(),
             Self::Digits(digits) => Self::Digits(format!("-{}", &**digits).into()),
@@ -144,14 +146,52 @@ impl<'a> Number<'a> {
         match self {
             Self::Float(float) => Self::Float(float.abs()),
             Self::Int(..0) => self.negated(),
+            Self::Exact(digits) if digits.starts_with('-') => self.negated(),
             Self::Digits(digits) if digits.starts_with('-') => Self::Digits(digits.part(1..digits.len())),
             positive => positive.clone(),
         }
     }
 
+    /// The same number, as a decimal column's.
+    pub fn exact(&self) -> Self {
+        match self {
+            Self::Int(whole) => Self::Exact(whole.to_string().into()),
+            Self::Digits(digits) => Self::Exact(digits.clone()),
+            Self::Float(_) | Self::Exact(_) => self.clone(),
+        }
+    }
+
+    /// `None` for a computed double, whose digits may be wrong already.
+    fn to_exact_operand(&self) -> Option<Decimal> {
+        let has_digits = !matches!(self, Self::Float(float) if *float != 0.0);
+        has_digits.then(|| self.to_decimal()).filter(exact::is_within_reach)
+    }
+
+    /// What `floor` or the like gives.
+    pub fn round_by(&self, round: fn(f64) -> f64) -> Self {
+        match self {
+            Self::Exact(_) if let Some(number) = self.to_exact_operand() => {
+                Self::Exact(exact::rounded(&number, round).into())
+            }
+            whole if whole.is_integer() && whole.to_f64() != 0.0 => self.clone(),
+            other => Self::rounded(round(other.to_f64())),
+        }
+    }
+
+    #[inline(never)]
+    fn calculate_exactly(&self, operation: Operation, other: &Self) -> Option<Self> {
+        let digits = exact::calculate(&self.to_exact_operand()?, operation, &other.to_exact_operand()?)?;
+        Some(Self::Exact(digits.into()))
+    }
+
     /// `None` if it divides by zero.
     #[inline]
     pub fn calculate(&self, operation: Operation, other: &Self) -> Result<Option<Self>, Limit> {
+        if matches!((self, other), (Self::Exact(_), _) | (_, Self::Exact(_)))
+            && let Some(result) = self.calculate_exactly(operation, other)
+        {
+            return Ok(Some(result));
+        }
         let operands = self.to_i64().zip(other.to_i64());
         let small = operands.and_then(|(left, right)| match operation {
             Operation::Add => left.checked_add(right),
@@ -195,6 +235,7 @@ impl<'a> Number<'a> {
         match self {
             Self::Int(whole) => out.extend_from_slice(itoa::Buffer::new().format(*whole).as_bytes()),
             Self::Float(float) => write_double(*float, out),
+            Self::Exact(digits) => out.extend_from_slice(digits.as_bytes()),
             Self::Digits(digits) if as_read || !(digits.contains(['e', 'E']) || digits.contains("0.000000")) => {
                 out.extend_from_slice(digits.as_bytes());
             }

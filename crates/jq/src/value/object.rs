@@ -58,6 +58,10 @@ impl<'a, V: Default> Object<'a, V> {
         self.position(key).map(|position| &self.members[position].1)
     }
 
+    pub fn values_mut(&mut self) -> impl Iterator<Item = (&str, &mut V)> {
+        self.members.iter_mut().map(|(key, value)| (&**key, value))
+    }
+
     /// A key that is there already keeps its place.
     #[inline]
     pub fn insert(&mut self, key: Text<'a>, value: V) -> Result<(), Limit> {

@@ -5,6 +5,8 @@ use std::hash::{Hash, Hasher};
 use std::ops::{Deref, Range};
 use std::rc::Rc;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use mapjob_text::ascii::is_ascii;
 
 use crate::limits::{Charge, Limit};
@@ -53,6 +55,7 @@ impl Text<'_> {
         if let Self::Owned(buffer) = &mut self
             && let Some(buffer) = Rc::get_mut(buffer)
         {
+            buffer.is_of_bytes = false;
             return buffer.push(tail).map(|()| self);
         }
         let mut buffer = TextBuffer::with_capacity(self.len() + tail.len())?;
@@ -64,6 +67,19 @@ impl Text<'_> {
     /// The same string, marked to be written without quotes if it is a result.
     pub fn into_raw(self) -> Self {
         Self::Owned(Rc::new(TextBuffer { is_raw: true, ..self.to_string().into() }))
+    }
+
+    /// The same string, marked as the base64 of a column's bytes.
+    pub fn of_bytes(&self) -> Self {
+        Self::Owned(Rc::new(TextBuffer { is_of_bytes: true, ..self.to_string().into() }))
+    }
+
+    pub fn is_of_bytes(&self) -> bool {
+        matches!(self, Self::Owned(buffer) if buffer.is_of_bytes)
+    }
+
+    pub fn bytes_of_column(&self) -> Option<Vec<u8>> {
+        self.is_of_bytes().then(|| BASE64_STANDARD.decode(&**self).ok())?
     }
 
     pub fn is_raw(&self) -> bool {
@@ -119,6 +135,7 @@ impl Hash for Text<'_> {
 pub(crate) struct TextBuffer {
     text: String,
     is_raw: bool,
+    is_of_bytes: bool,
     charge: Charge,
 }
 
@@ -146,7 +163,7 @@ impl TextBuffer {
 
 impl From<String> for TextBuffer {
     fn from(text: String) -> Self {
-        Self { charge: Charge::new(text.capacity()), is_raw: false, text }
+        Self { charge: Charge::new(text.capacity()), is_raw: false, is_of_bytes: false, text }
     }
 }
 

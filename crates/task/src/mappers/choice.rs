@@ -8,6 +8,9 @@ use mapjob_model::{Error, Reason, Result};
 use super::places::places_of_rows;
 
 pub(super) trait Chooser {
+    /// Is told the types of the rows that come next.
+    fn set_row_type(&mut self, _row_type: Option<&ValueType>) {}
+
     /// The places of the rows that it keeps, in order. One may come several times.
     fn choose_rows(
         &mut self,
@@ -32,6 +35,7 @@ pub(super) fn run(
 ) -> Result<()> {
     while input.next_origin()?.is_some() {
         let row_type = input.row_type().unwrap_or(ValueType::Plain);
+        chooser.set_row_type(Some(&row_type));
         input.read_with_keys(|origin, block, keys| {
             let Block::Rows(rows) = block else {
                 return Err(Error::new(

@@ -1,5 +1,6 @@
 //! The built-in `jq`.
 
+use std::rc::Rc;
 use std::sync::Mutex;
 
 use mapjob_formats::{column_encoders, typed};
@@ -9,7 +10,7 @@ use mapjob_mapper::{
     BadRecord, Block, Input, Keys, MapRunner, Origin, Output, Record, RecordBatch, Records, Reporter, TaskContext,
 };
 use mapjob_model::task::ASSIGNMENT_VARIABLE;
-use mapjob_model::{Error, Pushdown, Reason, Result};
+use mapjob_model::{Error, Pushdown, Reason, Result, ValueType};
 
 use super::built::{Built, Traits};
 use super::choice::{self, Chooser};
@@ -60,6 +61,7 @@ impl Jq {
                     evaluator: Self::evaluator(test, task)?,
                     records: RecordLoop::default(),
                     check: check(),
+                    row_type: None,
                 };
                 return choice::run(&mut choosing, united, input, output);
             }
@@ -75,6 +77,7 @@ impl Jq {
                 evaluator: Self::evaluator(&self.program, task)?,
                 records: RecordLoop::default(),
                 check: check(),
+                row_type: None,
                 unseen: unseen.as_ref(),
                 checks_syntax: self.checks_syntax(task),
                 wanted: columns.as_ref().map_or(Wanted::Lines, Wanted::Rows),
@@ -85,6 +88,7 @@ impl Jq {
         } else {
             let mut running = open()?;
             while input.next_origin()?.is_some() {
+                running.set_row_type(input.row_type().as_ref());
                 input.read_with_keys(|origin, block, keys| match block {
                     Block::Text(records) => running.map_block(origin, records, output),
                     Block::Rows(rows) => running.map_rows(origin, &rows, keys, output),
@@ -128,15 +132,20 @@ struct Running<'p, 'u> {
     evaluator: Evaluator<'p>,
     records: RecordLoop,
     check: FilterCheck<'p>,
+    row_type: Option<Rc<ValueType>>,
     unseen: Option<&'u Mutex<Unseen<'p>>>,
     wanted: Wanted<'u>,
     checks_syntax: bool,
 }
 
 impl BlockMapper for Running<'_, '_> {
+    fn set_row_type(&mut self, row_type: Option<&ValueType>) {
+        self.row_type = row_type.and_then(ValueType::decimals_and_bytes).map(Rc::new);
+    }
+
     fn map_block(&mut self, origin: &Origin, records: Records<'_>, output: &mut Output<'_>) -> Result<()> {
         self.unseen.iter().for_each(|unseen| lock(unseen).look_at(records));
-        let host = Attempt { origin, reporter: output.reporter().clone() };
+        let host = Attempt { origin, row_type: self.row_type.clone(), reporter: output.reporter().clone() };
         self.check.check(origin, records, &host.reporter)?;
         let results = self.run_batch(records, &host);
         let malformed = if self.checks_syntax { malformed(records, results.as_ref()) } else { Vec::new() };
@@ -192,7 +201,7 @@ impl Running<'_, '_> {
     }
 
     fn map_rows(&mut self, origin: &Origin, rows: &RecordBatch, keys: Keys<'_>, output: &mut Output<'_>) -> Result<()> {
-        let host = Attempt { origin, reporter: output.reporter().clone() };
+        let host = Attempt { origin, row_type: self.row_type.clone(), reporter: output.reporter().clone() };
         self.check.check_rows(origin, rows, &host.reporter)?;
         let results = self.evaluator.run_batch(BatchInput::Rows(rows, &column_encoders(rows)?), self.wanted, &host);
         if self.write_whole(&results, output)? {
@@ -249,9 +258,14 @@ struct Choosing<'p> {
     evaluator: Evaluator<'p>,
     records: RecordLoop,
     check: FilterCheck<'p>,
+    row_type: Option<Rc<ValueType>>,
 }
 
 impl Chooser for Choosing<'_> {
+    fn set_row_type(&mut self, row_type: Option<&ValueType>) {
+        self.row_type = row_type.and_then(ValueType::decimals_and_bytes).map(Rc::new);
+    }
+
     fn choose_rows(
         &mut self,
         origin: &Origin,
@@ -259,7 +273,7 @@ impl Chooser for Choosing<'_> {
         keys: Keys<'_>,
         output: &mut Output<'_>,
     ) -> Result<Vec<u32>> {
-        let host = Attempt { origin, reporter: output.reporter().clone() };
+        let host = Attempt { origin, row_type: self.row_type.clone(), reporter: output.reporter().clone() };
         self.check.check_rows(origin, rows, &host.reporter)?;
         if self.choice.test.is_none() {
             return Ok((0..rows.num_rows() as u32).collect());
@@ -337,6 +351,7 @@ fn run_malformed(
 
 struct Attempt<'a> {
     origin: &'a Origin,
+    row_type: Option<Rc<ValueType>>,
     reporter: Reporter,
 }
 
@@ -354,6 +369,10 @@ impl Attempt<'_> {
 impl Host for Attempt<'_> {
     fn file_name(&self) -> Option<&str> {
         Some(&self.origin.source)
+    }
+
+    fn row_type(&self) -> Option<&ValueType> {
+        self.row_type.as_deref()
     }
 
     fn is_cancelled(&self) -> bool {

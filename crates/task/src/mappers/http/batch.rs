@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mapjob_mapper::internal::{CallKey, OwnedKey, Place};
+use mapjob_model::ValueType;
 use mapjob_model::spec::Http;
 
 use super::meaning::Signs;
@@ -30,6 +31,7 @@ impl Call {
 #[derive(Clone)]
 pub(super) struct Member {
     pub source: Arc<str>,
+    pub row_type: Option<Arc<ValueType>>,
     pub key: String,
     /// As it was read.
     pub text: String,

@@ -8,7 +8,7 @@ use mapjob_jq::{Evaluator, Failure, Host, Program, Subject};
 use mapjob_mapper::internal::RecordKind;
 use mapjob_mapper::{Origin, Records, Reporter, TaskContext};
 use mapjob_model::spec::Http;
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Reason, Result, ValueType};
 use memchr::memmem;
 
 use super::answers::Answers;
@@ -257,12 +257,14 @@ fn has_null(json: &[u8]) -> bool {
 pub(super) struct BatchHost<'a> {
     reporter: &'a Reporter,
     source: Option<&'a str>,
+    row_type: Option<&'a ValueType>,
     are_lines: bool,
 }
 
 impl<'a> BatchHost<'a> {
     pub fn of(batch: &'a Batch, reporter: &'a Reporter, are_lines: bool) -> Self {
-        Self { reporter, source: batch.members.first().map(|member| &*member.source), are_lines }
+        let row_type = batch.members.iter().find_map(|member| member.row_type.as_deref());
+        Self { reporter, row_type, source: batch.members.first().map(|member| &*member.source), are_lines }
     }
 
     pub fn refusal(&self, setting: &str, doubt: &str) -> Error {
@@ -307,6 +309,10 @@ impl<'a> BatchHost<'a> {
 impl Host for BatchHost<'_> {
     fn file_name(&self) -> Option<&str> {
         self.source
+    }
+
+    fn row_type(&self) -> Option<&ValueType> {
+        self.row_type
     }
 
     fn is_cancelled(&self) -> bool {

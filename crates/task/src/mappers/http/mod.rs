@@ -68,8 +68,7 @@ impl MapRunner for HttpRunner {
         let meter = input.take_meter();
         mapjob_jq::with_stack(|| {
             let mut session = Session::new(task, &service, &self.programs, meter, output)?;
-            let mapped = input.for_each_block(|origin, records| session.add(origin, records));
-            let mapped = mapped.and_then(|()| session.finish());
+            let mapped = session.read(input).and_then(|()| session.finish());
             session.stop();
             mapped
         })

@@ -10,9 +10,9 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use mapjob_mapper::internal::{FirstFailures, Meter};
-use mapjob_mapper::{BadRecord, Origin, Output, Record, Records, TaskContext};
+use mapjob_mapper::{BadRecord, Input, Origin, Output, Record, Records, TaskContext};
 use mapjob_model::outage::Wait;
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Error, Reason, Result, ValueType};
 use serde::de::IgnoredAny;
 
 use super::answers::Answers;
@@ -73,6 +73,8 @@ pub(super) struct Session<'a, 'w> {
     /// How many suspects have been blamed.
     blamed: u64,
     lines: Vec<u8>,
+    /// That of the records being read.
+    row_type: Option<Arc<ValueType>>,
 }
 
 impl<'a, 'w> Session<'a, 'w> {
@@ -109,10 +111,19 @@ impl<'a, 'w> Session<'a, 'w> {
             unread: VecDeque::new(),
             probed: 0..0,
             lines: Vec::new(),
+            row_type: None,
         })
     }
 
-    pub fn add(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
+    pub fn read(&mut self, input: &mut Input) -> Result<()> {
+        while input.next_origin()?.is_some() {
+            self.row_type = input.row_type().and_then(|row| row.decimals_and_bytes()).map(Arc::new);
+            input.read_text(|origin, records| self.add(origin, records))?;
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, origin: &Origin, records: Records<'_>) -> Result<()> {
         let source = Arc::<str>::from(&*origin.source);
         self.filters.check(origin, records)?;
         if self.keeps_files_apart && self.batches.last().is_some_and(|last| last.source != source) {
@@ -181,7 +192,14 @@ impl<'a, 'w> Session<'a, 'w> {
             Ok(text) => {
                 let key = record.key.to_string();
                 let repeat = self.saved.repeat_of(record);
-                return Ok(Some(Member { source: source.clone(), key, text: text.into(), is_line, repeat }));
+                return Ok(Some(Member {
+                    source: source.clone(),
+                    row_type: self.row_type.clone(),
+                    key,
+                    text: text.into(),
+                    is_line,
+                    repeat,
+                }));
             }
             Err(_) => "the record is not UTF-8; name the file's encoding in `input.files.encoding`",
         };

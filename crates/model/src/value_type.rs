@@ -1,7 +1,8 @@
 //! What the values of typed rows are, where their JSON does not show it.
 
-use mapjob_model::ColumnStep;
 use serde::Serialize;
+
+use crate::ColumnStep;
 
 /// The type of a column, or of a whole row. A Python mapper gets it as JSON.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -42,6 +43,13 @@ impl ValueType {
             ColumnStep::Keep(pairs) => pairs.iter().map(|(name, old)| (name.clone(), of(old))).collect(),
             ColumnStep::Delete(names) => columns.clone().filter(|(name, _)| !names.contains(name)).cloned().collect(),
         })
+    }
+
+    /// The row with only those columns that hold a decimal or bytes, if it has any.
+    pub fn decimals_and_bytes(&self) -> Option<Self> {
+        let is_kept = |kind: &Self| matches!(kind, Self::Decimal | Self::Bytes);
+        let columns = Vec::from_iter(self.columns().iter().filter(|(_, kind)| kind.holds(is_kept)).cloned());
+        (!columns.is_empty()).then_some(Self::Struct(columns))
     }
 
     /// Whether it, or a type at any depth in it, passes `test`.
