@@ -3,7 +3,7 @@
 use mapjob_text::KeyCache;
 
 use crate::builtins::{Context, Globals};
-use crate::column_types::mark;
+use crate::column_types::{check_bytes, mark};
 use crate::eval::Machine;
 use crate::json::{Malformed, Reader, to_text, write_result};
 use crate::stop::Stop;
@@ -107,6 +107,7 @@ impl<'p> Evaluator<'p> {
             program.has_argument.then(|| Reader::borrowing(record).value(None)).transpose().map_err(unreadable)?;
         let row = if globals.cells.is_argument { argument.as_mut() } else { Some(&mut input) };
         if let Some((row, row_type)) = row.zip(host.row_type()) {
+            check_bytes(program, row_type).map_err(Failure::Doubtful)?;
             mark(row, row_type, program.tree.reads_bytes);
         }
         let partial = (program.fields.is_some() && matches!(input, Value::Object(_))).then(|| input.clone());

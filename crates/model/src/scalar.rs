@@ -65,7 +65,7 @@ const STRING_AND_NUMBER: Doubt = Doubt {
 };
 const NOT_FINITE: Doubt = Doubt {
     what: "NaN or an infinity with a number",
-    advice: "Such a float is a string here. Pass over it with `(.v | numbers) > 4`, or convert it with `tonumber`",
+    advice: "Such a float is a string here. Pass over it with `(.v | numbers) > 4`, or test for it with `isnan`",
 };
 const STRING_AND_BOOLEAN: Doubt = Doubt {
     what: "a string with a boolean",

@@ -23,6 +23,8 @@ pub enum ValueType {
     Struct(Vec<(String, Self)>),
     /// The keys' type, and the values'.
     Map(Box<[Self; 2]>),
+    /// What a mapper has made of rows of this type. Its JSON says all that is sure.
+    MadeFrom(Box<Self>),
 }
 
 impl ValueType {
@@ -47,6 +49,9 @@ impl ValueType {
 
     /// The row with only those columns that hold a decimal or bytes, if it has any.
     pub fn decimals_and_bytes(&self) -> Option<Self> {
+        if let Self::MadeFrom(row) = self {
+            return row.decimals_and_bytes().map(|_| self.clone());
+        }
         let is_kept = |kind: &Self| matches!(kind, Self::Decimal | Self::Bytes);
         let columns = Vec::from_iter(self.columns().iter().filter(|(_, kind)| kind.holds(is_kept)).cloned());
         (!columns.is_empty()).then_some(Self::Struct(columns))

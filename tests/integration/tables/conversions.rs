@@ -145,3 +145,20 @@ fn an_array_within_a_list_of_documents_is_a_document() {
     db.sql("UPDATE source SET v = '{{1},{2}}'");
     assert_eq!(mapped(&db, table("source"), ".", "v"), ["{{1},{2}}"]);
 }
+
+#[test]
+fn a_later_mapper_computes_exactly_with_decimals_and_does_not_guess_at_bytes() {
+    let run = |db: &Db, first: Value, last: &str| {
+        db.sql("TRUNCATE t; DROP TABLE IF EXISTS mapjob_ledger");
+        db.workspace.run(json!({"input": table("source"), "mappers": [first, {"jq": last}], "output": table("t")}))
+    };
+    let db = tables("numeric", "numeric", "1.15");
+    for first in [json!({"jq": ". + {k: 1}"}), json!({"jq": "{id, w: (.v + 0)}"}), json!({"command": ["cat"]})] {
+        run(&db, first, "{id, v: ((.v // .w) * 100 | floor)}").assert_succeeded();
+        assert_eq!(db.sql("SELECT v FROM t"), ["115"]);
+    }
+    let db = tables("bytea", "text", "John");
+    run(&db, json!({"jq": ". + {k: 1}"}), "{id, v: (.v | md5)}").assert_failed("InvalidSpec", "is still bytes");
+    run(&db, json!({"jq": "{id, w: (.v | @base64d)}"}), "{id, \"V\": (.w | md5)}").assert_succeeded();
+    assert_eq!(db.sql("SELECT v FROM t"), db.sql("SELECT md5('John')"));
+}

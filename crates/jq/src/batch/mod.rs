@@ -18,8 +18,6 @@ mod vector;
 
 use std::cell::Cell;
 
-use mapjob_model::ValueType;
-
 pub use self::columns::{BatchInput, Encoder};
 use self::columns::{Columns, JsonCells};
 use self::eval::Batch;
@@ -41,8 +39,7 @@ impl Evaluator<'_> {
         rules.is_argument = false;
         let needs_text = rules.columns.as_ref().is_some_and(|columns| columns.needs_record(host.file_name()));
         let row_type = host.row_type();
-        let has_bytes = row_type.is_some_and(|row| row.holds(|kind| *kind == ValueType::Bytes));
-        if needs_text || has_bytes && self.program.tree.reads_bytes || self.pause > 0 {
+        if needs_text || row_type.is_some() && self.program.tree.reads_bytes || self.pause > 0 {
             self.pause = self.pause.saturating_sub(1);
             return BatchResults::deferring(count);
         }

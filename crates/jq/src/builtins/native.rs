@@ -3,7 +3,7 @@
 use super::context::Context;
 use crate::json::to_text;
 use crate::stop::{Result, describe, fail, fail_on};
-use crate::value::{Text, Value};
+use crate::value::{Number, Text, Value};
 
 /// The values of a call's arguments. Those past its arity are null.
 pub(crate) type Arguments<'a> = [Value<'a>; 3];
@@ -79,14 +79,22 @@ impl Native {
             }
             Self::Of1(function) | Self::Split(function) => function(input, &arguments[0]),
             Self::General(_, function) => function(input, arguments, context),
-            Self::Math0(function) => Ok(function(number(&input)?).into()),
+            Self::Math0(function) => Ok(result_of(function(number(&input)?), [&input])),
             Self::Rounds(round) => match &input {
                 Value::Number(number) => Ok(number.round_by(round).into()),
                 other => number(other).map(Value::from),
             },
-            Self::Math2(function) => Ok(function(number(&arguments[0])?, number(&arguments[1])?).into()),
+            Self::Math2(function) => {
+                let [first, second, _] = arguments;
+                Ok(result_of(function(number(first)?, number(second)?), [first, second]))
+            }
         }
     }
+}
+
+fn result_of<'a, const N: usize>(result: f64, operands: [&Value<'a>; N]) -> Value<'a> {
+    let numbers = operands.map(|operand| if let Value::Number(number) = operand { number } else { &Number::Int(0) });
+    Number::result_of(result, &numbers).into()
 }
 
 pub(super) type Table = &'static [(&'static str, Native)];

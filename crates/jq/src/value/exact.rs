@@ -16,6 +16,15 @@ pub(super) fn is_within_reach(number: &Decimal) -> bool {
     number.digits.len() as u64 + number.exponent.unsigned_abs() <= MOST_DIGITS
 }
 
+/// The decimal that a double is, but for the error of a few steps: a whole number, or one of at most nine digits that it
+/// matches in twelve.
+pub(super) fn meant_by(float: f64) -> Option<Decimal> {
+    if float.fract() == 0.0 && float.abs() < 1e15 {
+        return Decimal::parse(&float.to_string());
+    }
+    Decimal::parse(&format!("{float:.11e}")).filter(|number| number.significant().1.len() <= 9)
+}
+
 /// `None` for a remainder, and for a quotient whose digits never end.
 pub(super) fn calculate(left: &Decimal, operation: Operation, right: &Decimal) -> Option<String> {
     calculate_in::<i128>(left, operation, right).or_else(|| calculate_in::<BigInt>(left, operation, right))?

@@ -75,7 +75,6 @@ impl<'a> Number<'a> {
         let text = match self {
             Self::Int(whole) => buffer.format(*whole),
             Self::Digits(digits) | Self::Exact(digits) => digits,
-            Self::Float(0.0) => "0",
             Self::Float(_) => unreachable!("a double has no digits of its own"),
         };
         Decimal::parse(text).expect("it is a JSON number")
@@ -161,10 +160,23 @@ impl<'a> Number<'a> {
         }
     }
 
-    /// `None` for a computed double, whose digits may be wrong already.
+    /// `None` for a computed double, unless it stands for a short decimal, as `1 - 0.07` does.
     fn to_exact_operand(&self) -> Option<Decimal> {
-        let has_digits = !matches!(self, Self::Float(float) if *float != 0.0);
-        has_digits.then(|| self.to_decimal()).filter(exact::is_within_reach)
+        match *self {
+            Self::Float(float) => exact::meant_by(float),
+            _ => Some(self.to_decimal()).filter(exact::is_within_reach),
+        }
+    }
+
+    /// A function's result, which is exact again if one of its operands was and it stands for a decimal.
+    pub fn result_of(result: f64, operands: &[&Self]) -> Self {
+        let mut decimals = operands.iter().filter(|operand| matches!(operand, Self::Exact(_))).peekable();
+        if decimals.peek().is_none() {
+            return Self::Float(result);
+        }
+        let same = decimals.flat_map(|&own| [own.clone(), own.negated()]).find(|own| own.to_f64() == result);
+        let short = || Self::Float(result).calculate_exactly(Operation::Add, &Self::Int(0));
+        same.or_else(short).unwrap_or(Self::Float(result))
     }
 
     /// What `floor` or the like gives.
@@ -180,6 +192,12 @@ impl<'a> Number<'a> {
 
     #[inline(never)]
     fn calculate_exactly(&self, operation: Operation, other: &Self) -> Option<Self> {
+        // As in jq, a remainder is that of the whole parts.
+        if operation == Operation::Remainder {
+            let [left, right] = [self, other].map(|number| number.round_by(f64::trunc));
+            let are_whole = left.is_integer() && right.is_integer();
+            return Some(are_whole.then(|| left.calculate_big(operation, &right).ok())???.exact());
+        }
         let digits = exact::calculate(&self.to_exact_operand()?, operation, &other.to_exact_operand()?)?;
         Some(Self::Exact(digits.into()))
     }

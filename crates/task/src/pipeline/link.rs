@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::Duration;
 
 use mapjob_mapper::internal::{Places, lock};
@@ -20,6 +20,8 @@ const TICK: Duration = Duration::from_millis(50);
 pub(super) struct Origins {
     opened: Arc<Mutex<HashMap<String, Opened>>>,
     split: Origin,
+    /// That of the first piece, which stands in where the source of records is not known.
+    row_type: Arc<OnceLock<Option<Arc<ValueType>>>>,
 }
 
 #[derive(Clone)]
@@ -30,11 +32,12 @@ struct Opened {
 
 impl Origins {
     pub fn new(split: Origin) -> Self {
-        Self { opened: Arc::default(), split }
+        Self { opened: Arc::default(), split, row_type: Arc::default() }
     }
 
     pub fn noting(&self, pieces: Pieces) -> Pieces {
         let opened = self.opened.clone();
+        let first = self.row_type.clone();
         let mut latest: Option<Arc<ValueType>> = None;
         Box::new(pieces.inspect(move |piece| {
             let Ok(Piece { origin, reader }) = piece else { return };
@@ -42,13 +45,14 @@ impl Origins {
             if row_type.as_ref() != latest.as_deref() {
                 latest = row_type.map(Arc::new);
             }
+            first.get_or_init(|| latest.clone());
             lock(&opened).insert(origin.source.clone(), Opened { origin: origin.clone(), row_type: latest.clone() });
         }))
     }
 
     fn get(&self, source: Option<&str>) -> Opened {
         let known = source.and_then(|source| lock(&self.opened).get(source).cloned());
-        known.unwrap_or_else(|| Opened { origin: self.split.clone(), row_type: None })
+        known.unwrap_or_else(|| Opened { origin: self.split.clone(), row_type: self.row_type.get().cloned().flatten() })
     }
 }
 
@@ -83,8 +87,9 @@ pub(super) fn open(
         };
         is_first = false;
         let Opened { origin, row_type } = origins.get(source.as_deref());
-        let row_type = row_type.zip(choices.as_ref()).map(|(row_type, choices)| {
-            choices.iter().flat_map(|choice| choice.iter()).fold(ValueType::clone(&row_type), ValueType::after)
+        let row_type = row_type.map(Arc::unwrap_or_clone).map(|row_type| match &choices {
+            Some(choices) => choices.iter().flat_map(|choice| choice.iter()).fold(row_type, ValueType::after),
+            None => ValueType::MadeFrom(row_type.into()),
         });
         let reader =
             LinkReader { queue: queue.clone(), source, row_type, lines: Vec::new(), places: Places::default() };

@@ -16,9 +16,9 @@ pub(super) struct RowType {
 impl RowType {
     /// `None` if JSON's values are Python's already.
     pub fn new(row: &ValueType) -> Option<Self> {
-        use ValueType::{Decimal, Float, List, Literal, Plain, Struct};
+        use ValueType::{Decimal, Float, List, Literal, MadeFrom, Plain, Struct};
         let columns = || row.columns().iter().map(|(_, column)| column);
-        row.holds(|part| !matches!(part, Plain | Literal | List(_) | Struct(_))).then(|| Self {
+        row.holds(|part| !matches!(part, Plain | Literal | List(_) | Struct(_) | MadeFrom(_))).then(|| Self {
             json: serde_json::json!(row).to_string(),
             is_decimal: columns().map(|column| *column == Decimal).collect(),
             has_nested_decimals: columns().any(|column| *column != Decimal && column.holds(|part| *part == Decimal)),
