@@ -26,6 +26,9 @@ VISITS = """SELECT n AS id, (hash(n) % 500000)::BIGINT AS visitor,
     TIMESTAMP '2026-03-01' + to_seconds(n) AS seen, hash(n + 9) % 6 = 0 AS is_bot, (hash(n + 10) % 999 + 1) / 1000 AS score
     FROM range({rows}) numbers(n)"""
 
+PAYMENTS = """SELECT n AS id, ((hash(n) % 10000000) / 100)::DECIMAL(12, 2) AS amount, DATE '2020-01-01' + (n % 2000)::INT AS day,
+    n % 3 = 0 AS is_paid, CASE WHEN n % 5 > 0 THEN 'r' || hash(n) % 9999 END AS reference FROM range({rows}) numbers(n)"""
+
 
 @dataclass(frozen=True)
 class Filter:
@@ -90,6 +93,15 @@ FILTERS = [
         {"id": "int64", "section": "string", "is_secure": "bool", "host": "string"},
     ),
     Filter(
+        "dues",
+        "Computed from decimals and dates",
+        "payments",
+        "{id, due: (if .is_paid then 0 else .amount * 3 + 4.9 end), month: .day[:7], has_reference: (.reference != null)}",
+        "SELECT id, (CASE WHEN is_paid THEN 0 ELSE amount * 3 + 4.9 END)::DECIMAL(14, 2) AS due, "
+        "strftime(day, '%Y-%m') AS month, reference IS NOT NULL AS has_reference FROM rows",
+        {"id": "int64", "due": "decimal(14,2)", "month": "string", "has_reference": "bool"},
+    ),
+    Filter(
         "half",
         "Half the rows and two columns",
         "orders",
@@ -127,6 +139,14 @@ FILTERS = [
         "visits",
         'select(.url | test("/(cart|pay)/")) | {id, seen}',
         "SELECT id, seen FROM rows WHERE regexp_matches(url, '/(cart|pay)/')",
+        {},
+    ),
+    Filter(
+        "march",
+        "Rows by a time and a float",
+        "visits",
+        'select(.seen < "2026-04-01" and .score >= 0.25) | {visitor, referrer, score}',
+        "SELECT visitor, referrer, score FROM rows WHERE seen < '2026-04-01' AND score >= 0.25",
         {},
     ),
     Filter(
@@ -189,8 +209,8 @@ def source_of(session: Session, name: str) -> tuple[Path, str]:
     if name == "orders":
         path = orders(session, count_of(session), "parquet")
         return path, f"'{path}'"
-    if name == "visits":
-        path = made(session, f"{count_of(session)}-visits.parquet", VISITS.format(rows=count_of(session)))
+    if query := {"visits": VISITS, "payments": PAYMENTS}.get(name):
+        path = made(session, f"{count_of(session)}-{name}.parquet", query.format(rows=count_of(session)))
         return path, f"'{path}'"
     count = count_of(session) // 6
     path = made(session, f"{count}-baskets.json", BASKETS.format(rows=count))

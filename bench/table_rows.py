@@ -8,15 +8,13 @@ from urllib.parse import urlsplit
 
 from dataset_rows import orders
 from inputs import files
-from pipeline_rows import count_of, made
+from pipeline_rows import PAYMENTS, count_of, made
 from python_rows import interpreter
 from server_rows import orders_table
 from timing import PEERS, Command, Json, Result, Session, call, require_equal, shell, within
 
 ORDERS = "id bigint, email text, state text, total int, placed timestamp, note text"
 MEASURES = "SELECT n AS id, {cells} FROM range({rows}) numbers(n)"
-PAYMENTS = """SELECT n AS id, ((hash(n) % 10000000) / 100)::DECIMAL(12, 2) AS amount, DATE '2020-01-01' + (n % 2000)::INT AS day,
-    n % 3 = 0 AS is_paid, CASE WHEN n % 5 > 0 THEN 'r' || hash(n) % 9999 END AS reference FROM range({rows}) numbers(n)"""
 EVENTS = """CREATE TABLE IF NOT EXISTS events AS SELECT n::bigint AS id, md5(n::text)::uuid AS session,
     timestamptz '2026-01-01 00:00+00' + n * interval '1.5 second' AS seen, ARRAY['t' || n % 7, 't' || n % 11] AS tags,
     jsonb_build_object('page', '/p/' || n % 1000, 'ms', n % 977) AS detail FROM generate_series(1, {rows}) n"""

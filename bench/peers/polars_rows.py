@@ -1,6 +1,7 @@
 """polars_rows.py WORK IN OUT: one of the dataset benchmarks in Polars, on every core."""
 
 import sys
+from decimal import Decimal
 
 import polars as pl
 
@@ -102,6 +103,21 @@ def checkout(source: str) -> pl.LazyFrame:
     return pl.scan_parquet(source).filter(pl.col("url").str.contains("/(cart|pay)/")).select("id", "seen")
 
 
+def dues(source: str) -> pl.LazyFrame:
+    due = pl.when("is_paid").then(0).otherwise(pl.col("amount") * 3 + Decimal("4.9"))
+    return pl.scan_parquet(source).select(
+        "id",
+        due=due.cast(pl.Decimal(14, 2)),
+        month=pl.col("day").cast(pl.String).str.slice(0, 7),
+        has_reference=pl.col("reference").is_not_null(),
+    )
+
+
+def march(source: str) -> pl.LazyFrame:
+    wanted = (pl.col("seen") < pl.datetime(2026, 4, 1)) & (pl.col("score") >= 0.25)
+    return pl.scan_parquet(source).filter(wanted).select("visitor", "referrer", "score")
+
+
 def sevens(source: str) -> pl.LazyFrame:
     rows = pl.scan_ndjson(source, schema=BASKETS).select("id", "items").explode("items").unnest("items")
     return rows.filter(pl.col("sku").str.ends_with("7")).select("id", "sku", "count")
@@ -114,7 +130,7 @@ def german(source: str) -> pl.LazyFrame:
     return rows.explode("items").unnest("items").select("name", label=label, price="price")
 
 
-FLAT = (computed, numbers, labels, timings, addresses, half, states, search, slow, checkout)
+FLAT = (computed, numbers, labels, timings, addresses, dues, half, states, search, slow, checkout, march)
 WORKS = {work.__name__: work for work in (*FLAT, items, dear, owned, sevens, german)}
 
 

@@ -20,7 +20,8 @@ pub(crate) fn of_column<'t>(row_type: Option<&'t ValueType>, name: &str) -> Opti
 /// Refuses a function of bytes where a field that the filter names may or may not still be a column's bytes.
 pub(crate) fn check_bytes(program: &Program, row_type: &ValueType) -> Result<(), String> {
     let ValueType::MadeFrom(row) = row_type else { return Ok(()) };
-    let is_bytes = |name: &&str| of_column(Some(row), name).is_some_and(|kind| kind.holds(|part| *part == ValueType::Bytes));
+    let is_bytes =
+        |name: &&str| of_column(Some(row), name).is_some_and(|kind| kind.holds(|part| *part == ValueType::Bytes));
     let Some(name) = program.tree.reads_bytes.then(|| program.names().find(is_bytes)).flatten() else { return Ok(()) };
     Err(format!(
         "cannot tell whether the field {name:?} is still bytes after an earlier mapper. Use `sha256`, `md5` or `@base64d` \

@@ -162,3 +162,31 @@ fn a_later_mapper_computes_exactly_with_decimals_and_does_not_guess_at_bytes() {
     run(&db, json!({"jq": "{id, w: (.v | @base64d)}"}), "{id, \"V\": (.w | md5)}").assert_succeeded();
     assert_eq!(db.sql("SELECT v FROM t"), db.sql("SELECT md5('John')"));
 }
+
+#[test]
+fn a_filter_gets_the_same_from_a_tables_typed_rows_as_from_its_text() {
+    for server in Server::ENGINES {
+        let db = Db::new(server);
+        let (time, bytes, odd) = server.pick(("timestamp", "bytea", "infinity"), ("date", "blob", "2026-01-03"));
+        db.sql(&format!(
+            "CREATE TABLE t (id int, part varchar(5), price decimal(9,2), seen {time}, data {bytes}, is_paid bool, \
+             PRIMARY KEY (id, part)); INSERT INTO t VALUES (1, 'é\"', -0.5, '0099-01-02 00:00:00.0', 'ab', TRUE), \
+             (2, '', NULL, NULL, NULL, NULL), (3, 'c', 7, '{odd}', '', FALSE), (4, 'd', 1, '2026-01-01', 'x', TRUE)"
+        ));
+        let run = |processes: u32| {
+            let [out, bad] = ["out", "bad"].map(|name| format!("{name}{processes}"));
+            let filter = r#"if .id == 2 then error else ., "\(.price) \(.seen) \(.data)" end"#;
+            let mapper = json!({"jq": filter, "processes": processes});
+            let spec = json!({"input": table("t"), "mapper": mapper, "output": {"files": {"path": out}},
+                "badRecords": {"max": 1, "path": bad}});
+            db.workspace.run(spec).assert_succeeded();
+            let kept = std::fs::read_dir(db.workspace.path().join(&bad)).unwrap().flatten();
+            let kept = kept.filter_map(|file| std::fs::read_to_string(file.path()).ok()).collect::<String>();
+            (String::from_utf8(db.workspace.parts(&out)).unwrap(), kept)
+        };
+        // Threads take only text.
+        let typed = run(1);
+        assert_eq!(typed, run(2));
+        assert!(typed.0.lines().count() == 6 && typed.1.contains("[2,"), "{typed:?}");
+    }
+}

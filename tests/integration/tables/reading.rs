@@ -226,9 +226,7 @@ fn dropping_a_planner_or_a_reader_stops_its_query_on_the_server() {
         stalling_view(&db);
         let (database, whole) = (db.database(), json!({"table": "stalling"}));
         let range = db.plan(&whole).ranges.remove(0);
-        let (whole, shape) = (input(&whole), Shape::Text { keys: false });
-        let reader =
-            RUNTIME.block_on(mapjob_databases::open_reader(&database, &whole, &range, None, shape, None)).unwrap();
+        let reader = db.open(&whole, &range, None, Shape::Text { keys: false }).unwrap();
         let keyed = input(&json!({"table": "stalling", "splitBy": ["gate"], "splits": 2}));
         let planner =
             RUNTIME.spawn(async move { mapjob_databases::plan(&database, &keyed, None, None).await.map(drop) });

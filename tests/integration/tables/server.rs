@@ -3,7 +3,7 @@
 use std::sync::{LazyLock, Mutex};
 
 use mapjob_databases::{Database, TablePlan};
-use mapjob_mapper::{Block, Shape};
+use mapjob_mapper::{Block, Reading, RecordReader, Reporter, Shape};
 use mapjob_model::spec::DatabaseInput;
 use mapjob_model::{Secret, TableRange};
 use mysql_async::prelude::Queryable;
@@ -193,15 +193,25 @@ impl Db {
         RUNTIME.block_on(mapjob_databases::plan(&self.database(), &input(fields), None, None)).unwrap()
     }
 
+    pub fn open(
+        &self,
+        fields: &Value,
+        range: &TableRange,
+        snapshot: Option<&str>,
+        shape: Shape,
+    ) -> mapjob_model::Result<Box<dyn RecordReader>> {
+        let mut reading = Reading::new(shape, Reporter::new(0, None));
+        reading.snapshot = snapshot.map(String::from);
+        RUNTIME.block_on(mapjob_databases::open_reader(&self.database(), &input(fields), range, &reading))
+    }
+
     pub fn read(
         &self,
         fields: &Value,
         range: &TableRange,
         snapshot: Option<&str>,
     ) -> mapjob_model::Result<Vec<String>> {
-        let (database, input, shape) = (self.database(), input(fields), Shape::Text { keys: false });
-        let mut reader =
-            RUNTIME.block_on(mapjob_databases::open_reader(&database, &input, range, snapshot, shape, None))?;
+        let mut reader = self.open(fields, range, snapshot, Shape::Text { keys: false })?;
         let mut records = Vec::new();
         while let Some(block) = reader.next_block()? {
             let Block::Text(block) = block else { panic!("a block is not text") };

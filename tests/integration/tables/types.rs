@@ -213,9 +213,7 @@ fn typed_rows_keep_the_sources_types_even_when_there_are_none() {
     let db = Db::new(Server::Postgres);
     db.sql("CREATE TABLE t (a int, b numeric(9,2), c numeric, d date, e timestamp, f bytea, g uuid, h real)");
     let fields = json!({"table": "t"});
-    let (database, input, plan) = (db.database(), super::server::input(&fields), db.plan(&fields));
-    let open = mapjob_databases::open_reader(&database, &input, &plan.ranges[0], None, Shape::Rows, None);
-    let mut reader = super::server::RUNTIME.block_on(open).unwrap();
+    let mut reader = db.open(&fields, &db.plan(&fields).ranges[0], None, Shape::Rows).unwrap();
     let Some(Block::Rows(batch)) = reader.next_block().unwrap() else { panic!("no batch came") };
     let types: Vec<_> = batch.schema().fields().iter().map(|field| field.data_type().to_string()).collect();
     let expected = "Int32; Decimal128(9, 2); Utf8; Date32; Timestamp(µs); Binary; FixedSizeBinary(16); Float32";

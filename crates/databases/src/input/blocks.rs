@@ -1,11 +1,12 @@
 //! Gathers a server's rows into blocks of JSON lines or typed columns.
 
 use arrow_array::RecordBatch;
-use mapjob_mapper::{BadRecord, Shape};
+use mapjob_mapper::{BadRecord, Reading, Shape};
 use mapjob_model::{Error, Reason, Result};
 use tokio::sync::mpsc;
 
 use super::source::Source;
+use crate::dialect::Engine;
 use crate::reply::RowSink;
 use crate::sql_type::SqlType;
 use crate::table::Column;
@@ -65,18 +66,27 @@ impl BlockSink {
     pub fn new(
         source: &Source,
         key: &[Column],
-        shape: Shape,
-        written: Option<&RecordBatch>,
+        reading: &Reading,
         parcels: mpsc::Sender<Parcel>,
         spares: mpsc::Receiver<Lines>,
     ) -> Self {
         let batch = BatchBuilder::new(source.engine, &source.columns);
-        let may_become_lines = shape != Shape::Rows && written.is_some_and(|written| batch.fits(written));
+        let shape = reading.shape;
+        let encoder = Encoder::new(source, key);
+        let has_key = encoder.key.iter().all(|(place, _)| *place < source.columns.len());
+        let is_binary = source.engine == Engine::Postgres;
+        let may_be_typed = match &reading.written_columns {
+            Some(written) => batch.fits(written),
+            None => {
+                reading.takes_rows && has_key && source.columns.iter().all(|column| has_arrows_json(column, is_binary))
+            }
+        };
+        let may_become_lines = shape != Shape::Rows && may_be_typed;
         Self {
             may_become_lines,
             last_batch: None,
             misfit: None,
-            encoder: Encoder::new(source, key),
+            encoder,
             keyed: shape == Shape::Text { keys: true } && !key.is_empty(),
             lines: Lines::default(),
             batch: (shape == Shape::Rows || may_become_lines).then_some(batch),
@@ -86,6 +96,13 @@ impl BlockSink {
             parcels,
             spares,
         }
+    }
+
+    /// The places of the key's columns in typed rows. There are none if those go by number.
+    pub fn typed_key(&self) -> Vec<usize> {
+        let places = Vec::from_iter(self.encoder.key.iter().map(|(place, _)| *place));
+        let is_there = self.keyed && places.iter().all(|place| *place < self.encoder.columns.len());
+        if is_there { places } else { Vec::new() }
     }
 
     pub async fn finish(&mut self) -> Result<()> {
@@ -130,6 +147,15 @@ impl BlockSink {
         next.count = 0;
         Ok(Parcel::Lines(std::mem::replace(&mut self.lines, next)))
     }
+}
+
+/// Whether its values in Arrow print as the same JSON as the server's text. That of floats and zones differs, and a server that
+/// sends text may fill up a fraction of a second.
+fn has_arrows_json(column: &Column, is_binary: bool) -> bool {
+    use SqlType::{Bool, Bytes, Date, Decimal, Text, Timestamp, Token, Uuid};
+    column.kind.is_integer()
+        || matches!(column.kind, Bool | Bytes | Date | Decimal(Some(_)) | Text | Token | Uuid)
+        || column.kind == Timestamp && is_binary
 }
 
 impl RowSink for BlockSink {
@@ -201,18 +227,24 @@ impl Encoder {
         Ok(())
     }
 
-    /// The key's value, or an array of its values, in the buffer of `spare`.
     fn key(&mut self, row: &Row, spare: String) -> String {
-        let mut out = spare.into_bytes();
-        out.clear();
-        let composite = self.key.len() > 1;
-        for (at, (place, kind)) in self.key.iter().enumerate() {
-            out.extend(composite.then_some(if at == 0 { b'[' } else { b',' }));
-            if self.json.write(kind, row.cell(*place), &mut out).is_err() {
+        write_key(spare, &self.key, |(place, kind), out| {
+            if self.json.write(kind, row.cell(*place), out).is_err() {
                 out.extend_from_slice(b"null");
             }
-        }
-        out.extend(composite.then_some(b']'));
-        String::from_utf8(out).unwrap_or_default()
+        })
     }
+}
+
+/// A key's value, or an array of its values, in the buffer of `spare`.
+pub(super) fn write_key<C>(spare: String, columns: &[C], mut write: impl FnMut(&C, &mut Vec<u8>)) -> String {
+    let mut out = spare.into_bytes();
+    out.clear();
+    let composite = columns.len() > 1;
+    for (at, column) in columns.iter().enumerate() {
+        out.extend(composite.then_some(if at == 0 { b'[' } else { b',' }));
+        write(column, &mut out);
+    }
+    out.extend(composite.then_some(b']'));
+    String::from_utf8(out).unwrap_or_default()
 }

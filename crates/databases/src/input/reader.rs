@@ -1,12 +1,12 @@
 //! Reads one range. A task turns the server's rows into blocks while the record loop works on earlier ones.
 
-use mapjob_mapper::{Block, Keys, RecordBatch, RecordReader, Records, Shape, ValueType};
+use mapjob_mapper::{Block, Keys, Reading, RecordBatch, RecordReader, Records, ValueType};
 use mapjob_model::spec::DatabaseInput;
 use mapjob_model::{Error, Reason, Result, TableRange};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-use super::blocks::{BlockSink, Lines, Parcel};
+use super::blocks::{BlockSink, Lines, Parcel, write_key};
 use super::bounds::{Bounds, KeySql};
 use super::source::{Source, begin, explain, subject};
 use crate::database::Database;
@@ -20,24 +20,21 @@ use crate::table::{Column, Form};
 const QUEUE: usize = 2;
 
 /// Starts reading `range`. The reader blocks, so it belongs on a thread of its own.
-///
-/// If the records go unchanged to a writer whose columns are `written`, typed rows may come in place of text.
 pub async fn open_reader(
     database: &Database,
     input: &DatabaseInput,
     range: &TableRange,
-    snapshot: Option<&str>,
-    shape: Shape,
-    written: Option<&RecordBatch>,
+    reading: &Reading,
 ) -> Result<Box<dyn RecordReader>> {
     let bounds = Bounds::load(range)?;
-    let mut session = begin(database, input, snapshot).await?;
+    let mut session = begin(database, input, reading.snapshot.as_deref()).await?;
     let (source, key) = as_planned(&mut session, input, &bounds).await.map_err(|failure| explain(input, failure))?;
     let query = select(&source, &key, &bounds, input);
     let kinds: Vec<_> = fetched(&source, &key).map(|column| column.kind.clone()).collect();
     let (parcels, queue) = mpsc::channel(QUEUE);
     let (spent, spares) = mpsc::channel(QUEUE + 2);
-    let mut sink = BlockSink::new(&source, &key, shape, written, parcels.clone(), spares);
+    let mut sink = BlockSink::new(&source, &key, reading, parcels.clone(), spares);
+    let key_places = sink.typed_key();
     let row_type = SqlType::row_type(source.columns.iter().map(|column| (&column.name, &column.kind)));
     let input = input.clone();
     let name = subject(&input);
@@ -51,7 +48,17 @@ pub async fn open_reader(
         let last = read.await.map_or_else(Parcel::Failed, |()| Parcel::End);
         let _ = parcels.send(last).await;
     });
-    Ok(Box::new(TableReader { queue, spent, current: None, ended: None, task, name, row_type }))
+    Ok(Box::new(TableReader {
+        queue,
+        spent,
+        current: None,
+        ended: None,
+        task,
+        name,
+        row_type,
+        key_places,
+        keys: Vec::new(),
+    }))
 }
 
 /// The source with the columns that planning saw. Ones that were added since are left out.
@@ -120,11 +127,30 @@ struct TableReader {
     task: JoinHandle<()>,
     name: String,
     row_type: ValueType,
+    key_places: Vec<usize>,
+    /// Those of the typed rows in hand. Further strings are kept for their buffers.
+    keys: Vec<String>,
+}
+
+impl TableReader {
+    fn note_keys(&mut self, rows: &RecordBatch) -> Result<()> {
+        let encoders = mapjob_formats::column_encoders(rows)?;
+        let count = if self.key_places.is_empty() { 0 } else { rows.num_rows() };
+        self.keys.resize(self.keys.len().max(count), String::new());
+        for (row, key) in self.keys[..count].iter_mut().enumerate() {
+            *key = write_key(std::mem::take(key), &self.key_places, |place, out| encoders[*place](row, out));
+        }
+        Ok(())
+    }
 }
 
 impl RecordReader for TableReader {
     fn row_type(&self) -> Option<ValueType> {
         Some(self.row_type.clone())
+    }
+
+    fn keys_of_rows(&self) -> Option<Keys<'_>> {
+        (!self.key_places.is_empty()).then_some(Keys::Json(&self.keys))
     }
 
     fn next_block(&mut self) -> Result<Option<Block<'_>>> {
@@ -139,7 +165,7 @@ impl RecordReader for TableReader {
             let cut_off = || Error::new(Reason::DatabaseUnreachable, "the read was cut off").about(&self.name);
             match self.queue.blocking_recv().unwrap_or_else(|| Parcel::Failed(cut_off())) {
                 Parcel::Lines(lines) => return Ok(Some(Block::Text(records(self.current.insert(lines))))),
-                Parcel::Rows(batch) => return Ok(Some(Block::Rows(batch))),
+                Parcel::Rows(batch) => return self.note_keys(&batch).map(|()| Some(Block::Rows(batch))),
                 Parcel::Bad(record) => return Ok(Some(Block::Bad(record))),
                 Parcel::End => self.ended = Some(Ok(())),
                 Parcel::Failed(error) => self.ended = Some(Err(error)),

@@ -3,7 +3,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use mapjob_commit::{Done, Increment, IncrementalInput, Job};
 use mapjob_databases::{Database, Overlap, TableIncrement, TablePlan};
-use mapjob_mapper::{Block, InputFormat, Origin, Piece, Pieces, Plan, Reading, RecordReader, Shape, ValueType};
+use mapjob_mapper::{
+    Block, InputFormat, Keys, Origin, Piece, Pieces, Plan, Reading, RecordReader, Reporter, Shape, ValueType,
+};
 use mapjob_model::spec::{DatabaseInput, IfExists, Publish};
 use mapjob_model::status::IncrementalStatus;
 use mapjob_model::{Error, Extent, InputSplit, Reason, Result};
@@ -98,9 +100,9 @@ impl InputFormat for TableInputFormat {
             && self.job.spec.passes_over_empty_input()
             && range.rows <= PERHAPS_EMPTY
         {
-            let snapshot = self.snapshot.as_deref();
-            let shape = Shape::Text { keys: false };
-            let mut rows = mapjob_databases::open_reader(&database, &self.spec, range, snapshot, shape, None).await?;
+            let mut reading = Reading::new(Shape::Text { keys: false }, Reporter::new(0, None));
+            reading.snapshot.clone_from(&self.snapshot);
+            let mut rows = mapjob_databases::open_reader(&database, &self.spec, range, &reading).await?;
             let has_rows = tokio::task::spawn_blocking(move || rows.next_block().map(|block| block.is_some()));
             if !has_rows.await.map_err(std::io::Error::other)?? {
                 return Ok(empty::plan());
@@ -111,19 +113,8 @@ impl InputFormat for TableInputFormat {
 
     fn open(&self, split: &InputSplit, reading: &Reading) -> Result<Pieces> {
         let Extent::Table(range) = &split.extent else { return Err(split.of_another_input()) };
-        let rows = Handle::current().block_on(async {
-            let database = self.database().await?;
-            let snapshot = reading.snapshot.as_deref();
-            mapjob_databases::open_reader(
-                &database,
-                &self.spec,
-                range,
-                snapshot,
-                reading.shape,
-                reading.written_columns.as_deref(),
-            )
-            .await
-        })?;
+        let open = async { mapjob_databases::open_reader(&self.database().await?, &self.spec, range, reading).await };
+        let rows = Handle::current().block_on(open)?;
         let origin = Origin { source: self.name().into(), start: 0, length: range.rows };
         let piece = Piece { origin, reader: Box::new(Counted { rows, reading: reading.clone() }) };
         Ok(Box::new(std::iter::once(Ok(piece))))
@@ -176,6 +167,10 @@ struct Counted {
 impl RecordReader for Counted {
     fn row_type(&self) -> Option<ValueType> {
         self.rows.row_type()
+    }
+
+    fn keys_of_rows(&self) -> Option<Keys<'_>> {
+        self.rows.keys_of_rows()
     }
 
     fn next_block(&mut self) -> Result<Option<Block<'_>>> {
