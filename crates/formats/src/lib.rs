@@ -11,6 +11,7 @@ mod encoding;
 mod error;
 mod file_columns;
 mod file_format;
+mod file_split;
 mod gathered;
 pub mod hive;
 mod json;
@@ -38,8 +39,7 @@ mod window;
 mod write;
 mod write_options;
 
-use mapjob_mapper::Key;
-use mapjob_mapper::{BadRecord, Block, Keys, RecordReader, RecordWriter, Records, Shape, ValueType};
+use mapjob_mapper::{BadRecord, Block, Key, Keys, RecordReader, RecordWriter, Records, Shape, ValueType};
 
 pub use self::archive::{Archive, Member, MemberKind};
 pub use self::arrow_stream::{read_arrow_stream, write_arrow_stream};

@@ -1,7 +1,5 @@
 //! The first records of a file, by which it is known again after it has grown, or was written anew with the same records.
 
-use std::io::Read;
-use std::ops::Range;
 use std::sync::Arc;
 
 use mapjob_model::Result;
@@ -9,6 +7,7 @@ use mapjob_model::spec::{FileInput, Format};
 use mapjob_model::task::scratch_folder;
 
 use crate::archive::start_of_tar;
+use crate::source::fetch;
 use crate::window::Window;
 use crate::{
     Archive, Block, CsvState, MemberKind, ReadOptions, Shape, Source, archive_name, inspect_columns, open_reader,
@@ -162,15 +161,7 @@ impl Opening {
         let size = source.size();
         let head_end = size.min(LENGTH as u64);
         let tail_start = size.saturating_sub(LENGTH as u64).max(head_end);
-        let parts = [size.to_le_bytes().to_vec(), stored(source, 0..head_end)?, stored(source, tail_start..size)?];
+        let parts = [&size.to_le_bytes()[..], &fetch(source, 0..head_end)?, &fetch(source, tail_start..size)?];
         Ok(Some(Self { header: Vec::new(), pieces: vec![parts.concat()], lasting: 1 }))
     }
-}
-
-fn stored(source: &dyn Source, range: Range<u64>) -> Result<Vec<u8>> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    if !bytes.is_empty() {
-        source.open(range)?.read_exact(&mut bytes)?;
-    }
-    Ok(bytes)
 }

@@ -9,7 +9,8 @@ use mapjob_model::{Error, Reason, Result, Warning};
 use crate::archive_name::is_archive;
 use crate::codec::Codec;
 use crate::error::{corrupt, naming};
-use crate::file_format::{self, InputFile, Splitting};
+use crate::file_format::{self, Splitting};
+use crate::file_split::FileSplit;
 use crate::options::ReadOptions;
 use crate::{Block, CsvState, FileColumns, Keys, RecordReader, Shape, Source, ValueType, signature};
 
@@ -62,7 +63,7 @@ pub fn open_reader(
                 "an earlier release cut this compressed file as if it were text; start over with `ifExists: Replace`",
             ));
         }
-        file_format::of(options.files.format)?.open_reader(InputFile { options, name, source }, range, state, shape)
+        file_format::of(options.files.format)?.open_reader(FileSplit { options, name, source, range, state, shape })
     };
     Ok(Box::new(Named { reader: open().map_err(|error| naming(error, name))?, name: name.into() }))
 }
@@ -70,7 +71,9 @@ pub fn open_reader(
 /// Reads the head of a CSV file, the footer of a Parquet file or the groups of `pattern`. It blocks, and fails only if
 /// the store does: a file that tells nothing gives `None`, and is left to fail as a split.
 pub fn inspect_columns(options: &ReadOptions, name: &str, source: Arc<dyn Source>) -> Result<Option<FileColumns>> {
-    let inspected = file_format::of(options.files.format)?.inspect_columns(InputFile { options, name, source });
+    let range = 0..source.size();
+    let whole = FileSplit { options, name, source, range, state: CsvState::default(), shape: Shape::Rows };
+    let inspected = file_format::of(options.files.format)?.inspect_columns(whole);
     inspected.or_else(|error| match error.reason {
         Reason::CorruptInput | Reason::LimitExceeded => Ok(None),
         _ => Err(naming(error, name)),

@@ -23,3 +23,11 @@ impl Source for Bytes {
         Ok(Box::new(Cursor::new(self.slice(range.start.min(self.size()) as usize..))))
     }
 }
+
+pub(crate) fn fetch(source: &dyn Source, range: Range<u64>) -> Result<Bytes> {
+    let mut bytes = vec![0; (range.end - range.start) as usize];
+    if !bytes.is_empty() {
+        source.open(range)?.read_exact(&mut bytes)?;
+    }
+    Ok(bytes.into())
+}

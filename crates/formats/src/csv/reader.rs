@@ -1,7 +1,5 @@
 //! The rows of one range. Like a line, a row belongs to the range that holds the line end before it.
 
-use std::ops::Range;
-
 use mapjob_model::spec::CsvInput;
 use mapjob_model::{Result, Warning};
 use memchr::memchr2;
@@ -12,8 +10,9 @@ use super::quotes::{check_is_not_merged, quoted_line_end, unclosed_quote};
 use super::row::{Parsed, Parser, Row};
 use super::shape::Rows;
 use super::{CsvState, Dialect, directives, extra_rows};
+use crate::file_split::FileSplit;
 use crate::window::Window;
-use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Shape, Source, encoding};
+use crate::{BadRecord, Block, Key, Keys, ReadOptions, RecordReader, Shape, encoding};
 
 /// A row is too short for a vectorised check of its UTF-8 to pay, so this many bytes after it are checked with it.
 const CHECKED_AHEAD: usize = 8 << 10;
@@ -49,17 +48,10 @@ enum Next {
 }
 
 impl CsvReader {
-    pub fn open(
-        options: &ReadOptions,
-        name: &str,
-        source: &dyn Source,
-        range: Range<u64>,
-        state: CsvState,
-        shape: Shape,
-    ) -> Result<Self> {
+    pub fn open(FileSplit { options, name, source, range, state, shape }: FileSplit<'_>) -> Result<Self> {
         // The range is opened first, so that it is fetched while the header is read.
-        let later = (range.start > 0).then(|| Window::open(options, name, source, range.clone())).transpose()?;
-        let (mut head, layout) = open_head(options, name, source, later.is_none().then_some(range))?;
+        let later = (range.start > 0).then(|| Window::open(options, name, &*source, range.clone())).transpose()?;
+        let (mut head, layout) = open_head(options, name, &*source, later.is_none().then_some(range))?;
         let header = Header::read(options, &layout, &mut head)?;
         let (window, next) = later.map_or((head, Next::Row), |window| (window, Next::Foreign(state)));
         let columns = header.as_ref().map(|header| header.arrange(options, name)).transpose()?.unwrap_or_default();

@@ -1,15 +1,15 @@
 //! `format: csv`.
 
 use std::io::Write;
-use std::ops::Range;
 
 use mapjob_model::Result;
 
-use super::{FileFormat, InputFile, Splitting};
+use super::{FileFormat, Splitting};
 use crate::codec::Compressor;
 use crate::csv::{CsvReader, CsvWriter};
 use crate::dataset::Dataset;
-use crate::{CsvState, FileColumns, ReadOptions, RecordReader, RecordWriter, Shape, WriteOptions};
+use crate::file_split::FileSplit;
+use crate::{FileColumns, ReadOptions, RecordReader, RecordWriter, WriteOptions};
 
 pub(super) struct Csv;
 
@@ -18,18 +18,12 @@ impl FileFormat for Csv {
         Splitting::AtLines
     }
 
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        state: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>> {
-        Ok(Box::new(CsvReader::open(file.options, file.name, &*file.source, range, state, shape)?))
+    fn open_reader(&self, split: FileSplit<'_>) -> Result<Box<dyn RecordReader>> {
+        Ok(Box::new(CsvReader::open(split)?))
     }
 
-    fn inspect_columns(&self, file: InputFile<'_>) -> Result<Option<FileColumns>> {
-        crate::csv::inspect_columns(file.options, file.name, &*file.source)
+    fn inspect_columns(&self, split: FileSplit<'_>) -> Result<Option<FileColumns>> {
+        crate::csv::inspect_columns(split.options, split.name, &*split.source)
     }
 
     fn extension(&self, codec: &str) -> String {

@@ -2,18 +2,12 @@
 
 use std::io::Write;
 use std::ops::Range;
-use std::sync::Arc;
 
 use mapjob_model::{Error, Reason, Result};
 
 use crate::dataset::Dataset;
-use crate::{CsvState, FileColumns, ReadOptions, RecordReader, RecordWriter, Shape, Source, WriteOptions};
-
-pub(crate) struct InputFile<'a> {
-    pub options: &'a ReadOptions,
-    pub name: &'a str,
-    pub source: Arc<dyn Source>,
-}
+use crate::file_split::FileSplit;
+use crate::{FileColumns, ReadOptions, RecordReader, RecordWriter, Source, WriteOptions};
 
 /// Where a reader can start, other than at a file's first byte.
 pub(crate) enum Splitting {
@@ -28,19 +22,14 @@ pub(crate) enum Splitting {
 type Cutter = fn(&dyn Source, u64) -> Result<Vec<Range<u64>>>;
 
 pub(crate) trait FileFormat {
-    fn splitting(&self, options: &ReadOptions) -> Splitting;
+    fn splitting(&self, _: &ReadOptions) -> Splitting {
+        Splitting::Nowhere
+    }
 
-    /// `state` is that of CSV at the start of the range.
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        state: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>>;
+    fn open_reader(&self, split: FileSplit<'_>) -> Result<Box<dyn RecordReader>>;
 
-    /// The columns that the file has, if it tells them.
-    fn inspect_columns(&self, _: InputFile<'_>) -> Result<Option<FileColumns>> {
+    /// The columns that a whole file has, if it tells them.
+    fn inspect_columns(&self, _: FileSplit<'_>) -> Result<Option<FileColumns>> {
         Ok(None)
     }
 

@@ -9,7 +9,7 @@ mod text;
 use mapjob_model::Result;
 use mapjob_model::spec::Format;
 
-pub(crate) use self::interface::{FileFormat, InputFile, Splitting};
+pub(crate) use self::interface::{FileFormat, Splitting};
 
 pub(crate) fn of(format: Format) -> Result<&'static dyn FileFormat> {
     Ok(match format {

@@ -1,15 +1,15 @@
 //! `format: parquet`.
 
 use std::io::{Read, Write};
-use std::ops::Range;
 
 use mapjob_model::{Error, Reason, Result};
 
-use super::{FileFormat, InputFile, Splitting};
+use super::{FileFormat, Splitting};
 use crate::archive_name::is_archive;
 use crate::dataset::Dataset;
+use crate::file_split::FileSplit;
 use crate::parquet::{OneFile, ParquetReader, ParquetWriter};
-use crate::{CsvState, FileColumns, ReadOptions, RecordReader, RecordWriter, Shape, Source, WriteOptions, signature};
+use crate::{FileColumns, ReadOptions, RecordReader, RecordWriter, Source, WriteOptions, signature};
 
 pub(super) struct Parquet;
 
@@ -18,24 +18,18 @@ impl FileFormat for Parquet {
         Splitting::ByIndex(crate::parquet::cut)
     }
 
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        _: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>> {
-        match ParquetReader::open(file.options, file.name, file.source.clone(), range, shape) {
+    fn open_reader(&self, split: FileSplit<'_>) -> Result<Box<dyn RecordReader>> {
+        match ParquetReader::open(split.clone()) {
             Ok(reader) => Ok(Box::new(reader)),
             Err(error) if error.reason == Reason::CorruptInput => {
-                refuse_by_name(file.name, &*file.source).and(Err(error))
+                refuse_by_name(split.name, &*split.source).and(Err(error))
             }
             Err(error) => Err(error),
         }
     }
 
-    fn inspect_columns(&self, file: InputFile<'_>) -> Result<Option<FileColumns>> {
-        ParquetReader::inspect(file.options, file.name, file.source).map(Some)
+    fn inspect_columns(&self, split: FileSplit<'_>) -> Result<Option<FileColumns>> {
+        ParquetReader::inspect(split).map(Some)
     }
 
     fn extension(&self, _: &str) -> String {

@@ -1,18 +1,18 @@
 //! `format: lines`, `jsonl`, `json` and `file`.
 
 use std::io::Write;
-use std::ops::Range;
 
 use mapjob_model::{Error, Reason, Result};
 
-use super::{FileFormat, InputFile, Splitting};
+use super::{FileFormat, Splitting};
 use crate::codec::Compressor;
 use crate::dataset::Dataset;
+use crate::file_split::FileSplit;
 use crate::json::JsonReader;
 use crate::json_lines::CheckedJson;
 use crate::lines::{LineReader, overlaps_itself};
 use crate::window::Window;
-use crate::{CsvState, FileColumns, ReadOptions, RecordReader, RecordWriter, Shape, WriteOptions};
+use crate::{FileColumns, ReadOptions, RecordReader, RecordWriter, Shape, WriteOptions};
 
 pub(super) struct Lines;
 
@@ -22,19 +22,13 @@ impl FileFormat for Lines {
         if is_ambiguous { Splitting::Nowhere } else { Splitting::AtLines }
     }
 
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        _: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>> {
-        Ok(Box::new(LineReader::new(file.options, file.name, window(&file, range, shape)?, shape)?))
+    fn open_reader(&self, split: FileSplit<'_>) -> Result<Box<dyn RecordReader>> {
+        Ok(Box::new(LineReader::new(split.options, split.name, window(&split)?, split.shape)?))
     }
 
-    fn inspect_columns(&self, file: InputFile<'_>) -> Result<Option<FileColumns>> {
-        let inspect = |regex| crate::pattern::inspect_columns(file.options, regex, file.name);
-        file.options.pattern.as_ref().map(inspect).transpose()
+    fn inspect_columns(&self, split: FileSplit<'_>) -> Result<Option<FileColumns>> {
+        let inspect = |regex| crate::pattern::inspect_columns(split.options, regex, split.name);
+        split.options.pattern.as_ref().map(inspect).transpose()
     }
 
     fn open_writer(&self, options: &WriteOptions, sink: Box<dyn Write + Send>) -> Result<Box<dyn RecordWriter>> {
@@ -53,14 +47,8 @@ impl FileFormat for Jsonl {
         Splitting::AtLines
     }
 
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        state: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>> {
-        Lines.open_reader(file, range, state, shape)
+    fn open_reader(&self, split: FileSplit<'_>) -> Result<Box<dyn RecordReader>> {
+        Lines.open_reader(split)
     }
 
     fn extension(&self, codec: &str) -> String {
@@ -83,18 +71,8 @@ impl FileFormat for Jsonl {
 pub(super) struct Json;
 
 impl FileFormat for Json {
-    fn splitting(&self, _: &ReadOptions) -> Splitting {
-        Splitting::Nowhere
-    }
-
-    fn open_reader(
-        &self,
-        file: InputFile<'_>,
-        range: Range<u64>,
-        _: CsvState,
-        shape: Shape,
-    ) -> Result<Box<dyn RecordReader>> {
-        Ok(Box::new(JsonReader::new(file.options, file.name, window(&file, range, shape)?)?))
+    fn open_reader(&self, split: FileSplit<'_>) -> Result<Box<dyn RecordReader>> {
+        Ok(Box::new(JsonReader::new(split.options, split.name, window(&split)?)?))
     }
 }
 
@@ -102,18 +80,14 @@ impl FileFormat for Json {
 pub(super) struct WholeFiles;
 
 impl FileFormat for WholeFiles {
-    fn splitting(&self, _: &ReadOptions) -> Splitting {
-        Splitting::Nowhere
-    }
-
-    fn open_reader(&self, _: InputFile<'_>, _: Range<u64>, _: CsvState, _: Shape) -> Result<Box<dyn RecordReader>> {
+    fn open_reader(&self, _: FileSplit<'_>) -> Result<Box<dyn RecordReader>> {
         Err(Error::new(Reason::InvalidSpec, "`format: file` has no records to read"))
     }
 }
 
-fn window(file: &InputFile<'_>, range: Range<u64>, shape: Shape) -> Result<Window> {
-    if shape == Shape::Rows && file.options.pattern.is_none() {
+fn window(split: &FileSplit<'_>) -> Result<Window> {
+    if split.shape == Shape::Rows && split.options.pattern.is_none() {
         return Err(Error::new(Reason::InvalidSpec, "lines and JSON have no typed columns"));
     }
-    Window::open(file.options, file.name, &*file.source, range)
+    Window::open(split.options, split.name, &*split.source, split.range.clone())
 }

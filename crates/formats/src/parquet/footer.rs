@@ -1,9 +1,7 @@
 //! A Parquet file's footer, and the ranges that its row groups make.
 
-use std::io::Read;
 use std::ops::Range;
 
-use bytes::Bytes;
 use mapjob_model::{Error, Reason, Result, Size};
 use parquet::file::metadata::{
     FileMetaData, ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
@@ -12,6 +10,7 @@ use parquet::file::metadata::{
 use super::failure::{damaged, guarded};
 use crate::Source;
 use crate::error::corrupt;
+use crate::source::fetch;
 
 /// Most footers come with the first request.
 const LIKELY_SIZE: u64 = 64 << 10;
@@ -23,12 +22,6 @@ pub(crate) const EXCLUDE_IT: &str = "if it only lies among the data, name it in 
 pub(super) fn note<'f>(file: &'f FileMetaData, key: &str) -> Option<&'f str> {
     let note = file.key_value_metadata()?.iter().find(|note| note.key == key)?;
     Some(note.value.as_deref().unwrap_or_default())
-}
-
-pub(super) fn fetch(source: &dyn Source, range: Range<u64>) -> Result<Bytes> {
-    let mut bytes = vec![0; (range.end - range.start) as usize];
-    source.open(range)?.read_exact(&mut bytes)?;
-    Ok(bytes.into())
 }
 
 pub(super) fn read(source: &dyn Source, with_statistics: bool) -> Result<ParquetMetaData> {

@@ -1,7 +1,6 @@
 //! The rows of the row groups that start in a range.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 use std::sync::Arc;
 
 use arrow_array::{ArrayRef, RecordBatch, RecordBatchOptions, new_null_array};
@@ -19,10 +18,10 @@ use super::range_index::RangeIndex;
 use super::types::map_leaves;
 use super::{footer, statistics, types};
 use crate::error::corrupt;
+use crate::file_split::FileSplit;
 use crate::projection::Column;
-use crate::{
-    BadRecord, Block, FileColumns, Key, Keys, ReadOptions, RecordReader, Records, Shape, Source, ValueType, json, typed,
-};
+use crate::source::fetch;
+use crate::{BadRecord, Block, FileColumns, Key, Keys, RecordReader, Records, Shape, ValueType, json, typed};
 
 /// A file up to this size is fetched in one request.
 const SMALL_FILE: u64 = 1 << 20;
@@ -39,7 +38,7 @@ pub(crate) struct ParquetReader {
     /// For [`Shape::Rows`], the decoded columns with no INT96.
     writable: Fields,
     owes_columns: bool,
-    /// See [`ReadOptions::offering_rows`].
+    /// See [`crate::ReadOptions::offering_rows`].
     offers_rows: bool,
     /// The rows that are still to be written as JSON.
     pending: Option<RecordBatch>,
@@ -54,22 +53,16 @@ pub(crate) struct ParquetReader {
 }
 
 impl ParquetReader {
-    pub fn open(
-        options: &ReadOptions,
-        name: &str,
-        source: Arc<dyn Source>,
-        range: Range<u64>,
-        shape: Shape,
-    ) -> Result<Self> {
-        let size = source.size();
-        let is_small = size <= SMALL_FILE && range == (0..size);
-        let source = if is_small { Arc::new(footer::fetch(&*source, 0..size)?) } else { source };
-        guarded(|| Self::from_footer(options, name, source, range, shape))
+    pub fn open(mut split: FileSplit<'_>) -> Result<Self> {
+        let size = split.source.size();
+        if size <= SMALL_FILE && split.range == (0..size) {
+            split.source = Arc::new(fetch(&*split.source, 0..size)?);
+        }
+        guarded(|| Self::from_footer(split))
     }
 
-    pub fn inspect(options: &ReadOptions, name: &str, source: Arc<dyn Source>) -> Result<FileColumns> {
-        let range = 0..source.size();
-        let Self { batches, schema, .. } = guarded(|| Self::from_footer(options, name, source, range, Shape::Rows))?;
+    pub fn inspect(whole: FileSplit<'_>) -> Result<FileColumns> {
+        let Self { batches, schema, .. } = guarded(|| Self::from_footer(whole))?;
         let footer = batches.metadata.metadata();
         let row_groups = footer.num_row_groups();
         Ok(FileColumns {
@@ -80,13 +73,7 @@ impl ParquetReader {
         })
     }
 
-    fn from_footer(
-        options: &ReadOptions,
-        name: &str,
-        source: Arc<dyn Source>,
-        range: Range<u64>,
-        shape: Shape,
-    ) -> Result<Self> {
+    fn from_footer(FileSplit { options, name, source, range, shape, .. }: FileSplit<'_>) -> Result<Self> {
         let projection = &options.projection;
         let metadata = footer::read(&*source, projection.pushdown.predicate.is_some())?;
         let starts: Vec<u64> = footer::group_starts(&metadata, source.size()).collect();
