@@ -22,44 +22,31 @@ pub enum Mark {
     Period,
 }
 
+/// Each with its key and value in a field's metadata. An extension type keeps its standard name.
+const ENTRIES: [(Mark, &str, &str); 10] = [
+    (Mark::Uuid, EXTENSION, "arrow.uuid"),
+    (Mark::Json, EXTENSION, "arrow.json"),
+    (Mark::Enum, "mapjob:type", "enum"),
+    (Mark::Interval, "mapjob:type", "interval"),
+    (Mark::Bson, "mapjob:type", "bson"),
+    (Mark::Int96, "mapjob:type", "int96"),
+    (Mark::Int96Utc, "mapjob:type", "int96-utc"),
+    (Mark::Text, "mapjob:type", "text"),
+    (Mark::Bool8, EXTENSION, "arrow.bool8"),
+    (Mark::Period, EXTENSION, "pandas.period"),
+];
+
 impl Mark {
-    const ALL: [Self; 10] = [
-        Self::Uuid,
-        Self::Json,
-        Self::Enum,
-        Self::Interval,
-        Self::Bson,
-        Self::Int96,
-        Self::Int96Utc,
-        Self::Text,
-        Self::Bool8,
-        Self::Period,
-    ];
-
-    /// The key and value in a field's metadata. An extension type keeps its standard name.
-    pub fn entry(self) -> (&'static str, &'static str) {
-        match self {
-            Self::Uuid => (EXTENSION, "arrow.uuid"),
-            Self::Json => (EXTENSION, "arrow.json"),
-            Self::Enum => ("mapjob:type", "enum"),
-            Self::Interval => ("mapjob:type", "interval"),
-            Self::Int96 => ("mapjob:type", "int96"),
-            Self::Int96Utc => ("mapjob:type", "int96-utc"),
-            Self::Bson => ("mapjob:type", "bson"),
-            Self::Text => ("mapjob:type", "text"),
-            Self::Bool8 => (EXTENSION, "arrow.bool8"),
-            Self::Period => (EXTENSION, "pandas.period"),
-        }
-    }
-
     pub fn on(self, field: Field) -> Field {
+        let (_, key, value) = ENTRIES.into_iter().find(|(mark, ..)| *mark == self).expect("every mark has an entry");
         let mut metadata = field.metadata().clone();
-        metadata.insert(self.entry().0.to_owned(), self.entry().1.to_owned());
+        metadata.insert(key.to_owned(), value.to_owned());
         field.with_metadata(metadata)
     }
 
     pub fn of(field: &Field) -> Option<Self> {
-        Self::ALL.into_iter().find(|mark| field.metadata().get(mark.entry().0).is_some_and(|v| v == mark.entry().1))
+        let has = |key: &str, value: &str| field.metadata().get(key).is_some_and(|own| own == value);
+        ENTRIES.into_iter().find_map(|(mark, key, value)| has(key, value).then_some(mark))
     }
 }
 

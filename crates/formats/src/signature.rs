@@ -7,8 +7,7 @@ use mapjob_model::spec::InputCompression;
 use mapjob_model::{Error, Result};
 
 use crate::archive_name::is_archive;
-use crate::codec::Brotli;
-use crate::codec::Codec;
+use crate::codec::{Brotli, Codec};
 use crate::error::corrupt;
 use crate::{ReadOptions, Source};
 

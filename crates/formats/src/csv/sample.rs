@@ -54,14 +54,9 @@ impl<'a> Sample<'a> {
 
     /// For each row that is not blank, its number of cells and the number up to the last filled one.
     fn widths(self, dialect: Dialect) -> Vec<(usize, usize)> {
-        let (mut parser, mut row) = (Parser::new(self.bytes, 0, self.is_whole, dialect), Row::default());
-        let mut widths = Vec::new();
-        while widths.len() <= SAMPLE_ROWS && parser.next(&mut row) == Parsed::Row {
-            if widths.is_empty() || !(row.is_only_separators() || row.is_comment) {
-                widths.push((row.width, row.filled_width()));
-            }
-        }
-        widths
+        let rows = self.rows(dialect).enumerate();
+        let rows = rows.filter(|(index, row)| *index == 0 || !(row.is_only_separators() || row.is_comment));
+        rows.take(1 + SAMPLE_ROWS).map(|(_, row)| (row.width, row.filled_width())).collect()
     }
 
     /// Refuses a file that looks as if it had a title or another separator, since it would be misread in silence.

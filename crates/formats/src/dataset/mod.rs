@@ -7,26 +7,14 @@ mod pieces;
 mod rows;
 mod text;
 
-use std::path::Path;
-
-use mapjob_mapper::Reporter;
-
+pub(crate) use self::partitions::Dataset;
 use self::partitions::Partitions;
 pub use self::pieces::{DatasetFile, DatasetFiles};
 use self::text::{HeldText, JsonLines};
-use crate::WriteOptions;
-
-/// Where a split's files go.
-pub(crate) struct Dataset<'a, 'b> {
-    pub options: &'b WriteOptions,
-    pub files: &'a dyn DatasetFiles,
-    pub scratch: &'b Path,
-    pub reporter: Reporter,
-}
 
 impl<'a> Dataset<'a, '_> {
     pub fn of_text(self) -> Partitions<'a, HeldText> {
-        Partitions::new(self.options, HeldText::new(self.options), self.files, self.scratch, self.reporter)
+        Partitions::new(HeldText::new(self.options), self)
     }
 
     pub fn of_lines(self) -> JsonLines<'a> {
@@ -35,6 +23,6 @@ impl<'a> Dataset<'a, '_> {
 
     #[cfg(feature = "parquet")]
     pub fn of_rows(self) -> Partitions<'a, rows::HeldRows> {
-        Partitions::new(self.options, rows::HeldRows::new(self.options), self.files, self.scratch, self.reporter)
+        Partitions::new(rows::HeldRows::new(self.options), self)
     }
 }

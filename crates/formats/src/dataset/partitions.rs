@@ -25,6 +25,14 @@ const LARGE_AT_ONCE: usize = 2;
 const SMALL_AT_ONCE: usize = 8;
 const SMALL: u64 = 2 << 20;
 
+/// Where a split's files go.
+pub(crate) struct Dataset<'a, 'b> {
+    pub options: &'b WriteOptions,
+    pub files: &'a dyn DatasetFiles,
+    pub scratch: &'b Path,
+    pub reporter: Reporter,
+}
+
 /// The rows of one format that wait in memory, by partition.
 pub(crate) trait Held: Send + Sync {
     type Rows: ?Sized;
@@ -68,13 +76,7 @@ struct Spill {
 }
 
 impl<'a, H: Held> Partitions<'a, H> {
-    pub fn new(
-        options: &WriteOptions,
-        held: H,
-        files: &'a dyn DatasetFiles,
-        scratch: &Path,
-        reporter: Reporter,
-    ) -> Self {
+    pub fn new(held: H, Dataset { options, files, scratch, reporter }: Dataset<'a, '_>) -> Self {
         let is_partitioned = !options.partition_by.is_empty();
         Self {
             held,
@@ -121,57 +123,42 @@ impl<'a, H: Held> Partitions<'a, H> {
     pub fn write_all(&mut self) -> Result<()> {
         self.folders.warn_of_null_columns();
         self.spill.ranges.resize(self.folders.paths.len(), Vec::new());
-        let mut waiting: Vec<usize> = (0..self.folders.paths.len()).collect();
-        for (partition, mut pieces) in std::mem::take(&mut self.open) {
+        let open = std::mem::take(&mut self.open);
+        let Self { held, folders, files, spill, reporter, .. } = &*self;
+        // It writes all rows of a partition that are not yet written, and ends its file.
+        let write_rest = |partition: usize, mut pieces: Pieces<'a, H::Part>| {
+            let mut write = |rows: &H::Rows| {
+                reporter.check()?;
+                reporter.progress();
+                pieces.write(rows, files, &|sink| held.begin(sink))
+            };
+            let mut bytes = Vec::new();
+            for range in &spill.ranges[partition] {
+                spill.read(range, &mut bytes)?;
+                H::from_bytes(&bytes, &mut write)?;
+            }
+            held.read(partition, &mut write)?;
+            pieces.close()
+        };
+        let mut waiting: Vec<usize> = (0..folders.paths.len()).collect();
+        for (partition, mut pieces) in open {
             waiting.retain(|&other| other != partition);
             if self.is_partitioned {
-                self.write_rest(partition, pieces)?;
+                write_rest(partition, pieces)?;
             } else {
                 // A split with no rows still has a part.
-                pieces.open(&self.files, &|sink| self.held.begin(sink))?;
+                pieces.open(files, &|sink| held.begin(sink))?;
                 pieces.close()?;
             }
         }
         let size = |partition: usize| {
-            let spilled: u64 = self.spill.ranges[partition].iter().map(|range| range.end - range.start).sum();
-            spilled + self.held.size_of(partition) as u64
+            let spilled: u64 = spill.ranges[partition].iter().map(|range| range.end - range.start).sum();
+            spilled + held.size_of(partition) as u64
         };
         let (small, large): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|&partition| size(partition) <= SMALL);
-        let writer = Writer { held: &self.held, files: &self.files, spill: &self.spill, reporter: &self.reporter };
-        let write = |partition: usize| writer.write(partition, Pieces::new(&self.folders.paths[partition]));
+        let write = |partition: usize| write_rest(partition, Pieces::new(&folders.paths[partition]));
         in_parallel(&large, LARGE_AT_ONCE, &write)?;
         in_parallel(&small, SMALL_AT_ONCE, &write)
-    }
-
-    fn write_rest(&self, partition: usize, pieces: Pieces<'a, H::Part>) -> Result<()> {
-        Writer { held: &self.held, files: &self.files, spill: &self.spill, reporter: &self.reporter }
-            .write(partition, pieces)
-    }
-}
-
-/// What the threads that end a split share.
-struct Writer<'w, 'a, H> {
-    held: &'w H,
-    files: &'w Files<'a>,
-    spill: &'w Spill,
-    reporter: &'w Reporter,
-}
-
-impl<'a, H: Held> Writer<'_, 'a, H> {
-    /// Writes all rows of a partition that are not yet written, and ends its file.
-    fn write(&self, partition: usize, mut pieces: Pieces<'a, H::Part>) -> Result<()> {
-        let mut write = |rows: &H::Rows| {
-            self.reporter.check()?;
-            self.reporter.progress();
-            pieces.write(rows, self.files, &|sink| self.held.begin(sink))
-        };
-        let mut bytes = Vec::new();
-        for range in &self.spill.ranges[partition] {
-            self.spill.read(range, &mut bytes)?;
-            H::from_bytes(&bytes, &mut write)?;
-        }
-        self.held.read(partition, &mut write)?;
-        pieces.close()
     }
 }
 

@@ -12,7 +12,7 @@ use mapjob_model::{Error, Result};
 use super::partitions::{Held, Partitions};
 use super::pieces::Part;
 use crate::error::bad_output;
-use crate::json::{Encoder, encoder};
+use crate::json::encoder;
 use crate::parquet::{ParquetFile, RowSink};
 use crate::typed::{column_names, convert, plain, plain_size};
 use crate::{WriteOptions, read_arrow_stream, write_arrow_stream};
@@ -126,7 +126,7 @@ impl RowSink for Partitions<'_, HeldRows> {
             false => {}
         }
         let encoders = keys.iter().map(|&place| encoder(rows.schema_ref().field(place), rows.column(place)));
-        let encoders: Vec<Encoder<'_>> = encoders.collect::<Result<_>>()?;
+        let encoders: Vec<_> = encoders.collect::<Result<_>>()?;
         let (held, mut values) = (&mut self.held, vec![Vec::new(); keys.len()]);
         for (row, number) in numbers.iter().enumerate() {
             for (encode, value) in encoders.iter().zip(&mut values) {

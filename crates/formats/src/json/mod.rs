@@ -28,8 +28,6 @@ pub use self::rows::syntax_of_line;
 #[cfg(feature = "parquet")]
 pub(crate) use self::time::{write_date, write_timestamp};
 pub use self::value_types::row_type;
-#[cfg(feature = "parquet")]
-pub(crate) use self::values::Encoder;
 pub use self::values::{column_encoders, rows_as_json};
 pub(crate) use self::values::{encoder, row_encoder};
 

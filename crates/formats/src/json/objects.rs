@@ -130,13 +130,15 @@ fn as_text(line: &[u8]) -> Result<&str, String> {
 #[inline]
 fn text_members<'a>(line: &'a str, mut take: impl FnMut(&str, &'a str) -> Result<(), String>) -> Result<(), String> {
     let mut failure = None;
-    let scanned = scan::object(line, |key, value| {
+    let each = |key, value| {
+        let value = line.get(value)?;
         if failure.is_none() {
             let name = unquote(key).map_err(|why| format!("has a key that {why}"));
             failure = name.and_then(|name| take(&name, value)).err();
         }
-    });
-    scanned.ok_or_else(|| not_an_object(line))?;
+        Some(())
+    };
+    scan::row(line.as_bytes(), &mut KeyCache::none(), |key| line.get(key), each).ok_or_else(|| not_an_object(line))?;
     failure.map_or(Ok(()), Err)
 }
 

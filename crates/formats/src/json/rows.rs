@@ -10,7 +10,7 @@ use mapjob_text::ascii::is_ascii;
 use mapjob_text::json::{Spelling, write_string};
 use serde::de::IgnoredAny;
 
-use super::objects::{SPANS_LINES, members};
+use super::objects::{SPANS_LINES, members, twice};
 use super::{nan, scan, write_optional};
 use crate::encoding::BOM;
 use crate::projection::path_column_clash;
@@ -146,7 +146,7 @@ impl JsonRows {
             let start = text.as_ptr().addr() - strict.as_ptr().addr();
             match self.columns[place].value.replace(start..start + text.len()) {
                 _ if self.path_column.as_deref() == Some(name) => Err(path_column_clash(name)),
-                Some(_) if self.chooses => Err(format!("has the key {name:?} twice")),
+                Some(_) if self.chooses => Err(twice(name)),
                 _ => Ok(()),
             }
         })

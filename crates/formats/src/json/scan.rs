@@ -5,20 +5,8 @@ use std::ops::Range;
 use mapjob_text::KeyCache;
 use mapjob_text::scan::{after, after_space, string_end, value_end};
 
-/// Gives `each` the JSON text of every key and value. `None` means that `text` is not one object, and may come after
-/// some calls.
-#[inline(always)]
-pub(super) fn object<'a>(text: &'a str, mut each: impl FnMut(&'a str, &'a str)) -> Option<()> {
-    row(
-        text.as_bytes(),
-        &mut KeyCache::none(),
-        |key| text.get(key),
-        |key, value| text.get(value).map(|value| each(key, value)),
-    )
-}
-
-/// The same for one of many objects. `meaning` gets each key that `key_cache` does not have, and `each` gets every value with
-/// the meaning of its key. Either may end the scan.
+/// `meaning` gets each key that `key_cache` does not have, and `each` gets every value with the meaning of its key. Either
+/// may end the scan. `None` also means that `bytes` are not one object, and may come after some calls.
 #[inline(always)]
 pub(super) fn row<T: Copy>(
     bytes: &[u8],
@@ -52,6 +40,10 @@ mod tests {
 
     use super::*;
 
+    fn is_lone_object(text: &str) -> bool {
+        row(text.as_bytes(), &mut KeyCache::none(), |_| Some(()), |(), _| Some(())).is_some()
+    }
+
     #[test]
     fn any_change_of_one_byte_is_judged_as_serde_judges_it() {
         let row = r#" {"a":-10.5e+3, "b\n" : "x\u00e9\"y" ,"c":[1,{"d":null}],"e":true,"f":false,"g":null,"h":0} "#;
@@ -63,7 +55,7 @@ mod tests {
                 for text in [[&row[..at], &new, &row[at + 1..]].concat(), [&row[..at], &new].concat()] {
                     let is_object =
                         text.trim_start().starts_with('{') && serde_json::from_str::<IgnoredAny>(&text).is_ok();
-                    assert_eq!(object(&text, |_, _| {}).is_some(), is_object, "{text}");
+                    assert_eq!(is_lone_object(&text), is_object, "{text}");
                     assert_eq!([is_row(row), is_row(&text), is_row(&text)], [true, is_object, is_object], "{text}");
                 }
             }
@@ -78,7 +70,7 @@ mod tests {
                 for new in ["", " ", "\"", ",", ":", "[", "]", "{", "}", "0", &old.to_string()] {
                     let row = format!(r#"{{"x":{}{new}{}}}"#, &value[..at], &value[at + 1..]);
                     let is_json = serde_json::from_str::<IgnoredAny>(&row).is_ok();
-                    assert_eq!(super::object(&row, |_, _| {}).is_some(), is_json, "{row}");
+                    assert_eq!(is_lone_object(&row), is_json, "{row}");
                 }
             }
         }

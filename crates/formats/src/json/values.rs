@@ -88,15 +88,9 @@ fn non_null<'a>(field: &'a Field, array: &'a ArrayRef) -> Result<Encoder<'a>> {
         DataType::Float16 => each::<Float16Type>(array, |out, value| write_float(out, value.to_f32())),
         DataType::Float32 => each::<Float32Type>(array, write_float),
         DataType::Float64 => each::<Float64Type>(array, write_float),
-        &DataType::Decimal32(_, scale) => {
-            each::<Decimal32Type>(array, move |out, value| write_decimal(out, itoa::Buffer::new().format(value), scale))
-        }
-        &DataType::Decimal64(_, scale) => {
-            each::<Decimal64Type>(array, move |out, value| write_decimal(out, itoa::Buffer::new().format(value), scale))
-        }
-        &DataType::Decimal128(_, scale) => each::<Decimal128Type>(array, move |out, value| {
-            write_decimal(out, itoa::Buffer::new().format(value), scale)
-        }),
+        &DataType::Decimal32(_, scale) => decimal::<Decimal32Type>(array, scale),
+        &DataType::Decimal64(_, scale) => decimal::<Decimal64Type>(array, scale),
+        &DataType::Decimal128(_, scale) => decimal::<Decimal128Type>(array, scale),
         &DataType::Decimal256(_, scale) => {
             each::<Decimal256Type>(array, move |out, value| write_decimal(out, &value.to_string(), scale))
         }
@@ -236,6 +230,10 @@ fn write_entry(out: &mut Vec<u8>, at: usize, key: &Encoder<'_>, value: &Encoder<
 fn each<'a, T: ArrowPrimitiveType>(array: &'a ArrayRef, write: impl Fn(&mut Vec<u8>, T::Native) + 'a) -> Encoder<'a> {
     let values = array.as_primitive::<T>().values();
     Box::new(move |at, out| write(out, values[at]))
+}
+
+fn decimal<T: ArrowPrimitiveType<Native: itoa::Integer>>(array: &ArrayRef, scale: i8) -> Encoder<'_> {
+    each::<T>(array, move |out, value| write_decimal(out, itoa::Buffer::new().format(value), scale))
 }
 
 /// For a count of ticks, of which a second has `TICKS`.

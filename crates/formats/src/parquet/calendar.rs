@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{Date32Type, TimestampMicrosecondType, TimestampMillisecondType};
-use arrow_array::{Array, ArrayRef, FixedSizeBinaryArray, make_array};
+use arrow_array::{ArrayRef, FixedSizeBinaryArray};
 use arrow_schema::{DataType, Field, TimeUnit};
 use mapjob_model::{Bounds, Result, Scalar, clip_end};
 use mapjob_text::time::SECONDS_A_DAY;
@@ -13,7 +13,7 @@ use parquet::file::metadata::FileMetaData;
 
 use super::failure::damaged;
 use super::footer::note;
-use super::types::children;
+use super::types::{children, map_children};
 use crate::error::corrupt;
 use crate::marks::{Mark, int96_instant, words};
 
@@ -89,12 +89,7 @@ impl LegacyCalendar {
                 Arc::new(FixedSizeBinaryArray::try_from_sparse_iter_with_size(values.into_iter(), 12).map_err(damaged)?)
             }
             nested if !children(nested).is_empty() => {
-                let data = array.to_data();
-                let parts = data.child_data().iter().zip(children(nested));
-                let parts =
-                    parts.map(|(part, field)| Ok(self.rebase_part(&make_array(part.clone()), field)?.to_data()));
-                let parts = parts.collect::<Result<_>>()?;
-                make_array(data.into_builder().child_data(parts).build().map_err(damaged)?)
+                map_children(array, field, &|part, of| self.rebase_part(part, of))?
             }
             _ => array.clone(),
         })

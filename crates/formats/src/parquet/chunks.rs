@@ -2,9 +2,10 @@
 
 use std::io::{self, Read};
 use std::ops::Range;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
+use mapjob_mapper::internal::lock;
 use mapjob_model::{Error, Result};
 use parquet::errors::ParquetError;
 use parquet::file::reader::{ChunkReader, Length};
@@ -49,7 +50,7 @@ impl Chunks {
 
     /// Moves on to a row group with these chunks. If all bytes from them on are wanted, `wanted_to` says how far.
     pub fn select(&self, mut chunks: Vec<Range<u64>>, wanted_to: u64) -> Result<()> {
-        let mut state = self.state();
+        let mut state = lock(&self.0);
         if chunks.iter().any(|chunk| chunk.end > state.source.size()) {
             return Err(damaged("a column lies past the end of the file"));
         }
@@ -75,11 +76,7 @@ impl Chunks {
 
     /// The error to report for the decoder's.
     pub fn explain(&self, error: impl std::fmt::Display) -> Error {
-        self.state().failure.take().unwrap_or_else(|| damaged(error))
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0).failure.take().unwrap_or_else(|| damaged(error))
     }
 }
 
@@ -129,7 +126,7 @@ impl State {
 
 impl Length for Chunks {
     fn len(&self) -> u64 {
-        self.state().source.size()
+        lock(&self.0).source.size()
     }
 }
 
@@ -141,7 +138,7 @@ impl ChunkReader for Chunks {
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> Result<Bytes, ParquetError> {
-        Ok(self.state().bytes(start, length as u64)?.slice(..length))
+        Ok(lock(&self.0).bytes(start, length as u64)?.slice(..length))
     }
 }
 
@@ -155,7 +152,7 @@ pub(super) struct PageHeader {
 impl Read for PageHeader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         if self.held.is_empty() {
-            self.held = self.chunks.state().bytes(self.next, 1)?;
+            self.held = lock(&self.chunks.0).bytes(self.next, 1)?;
             self.next += self.held.len() as u64;
         }
         let length = buffer.len().min(self.held.len());

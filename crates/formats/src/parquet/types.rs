@@ -141,33 +141,34 @@ pub(super) fn children(kind: &DataType) -> &[FieldRef] {
     }
 }
 
+/// Changes each child of a nested array. The result has the type of `field`.
+pub(super) fn map_children(array: &ArrayRef, field: &Field, change: Change<'_>) -> Result<ArrayRef> {
+    let data = array.to_data();
+    let parts = data.child_data().iter().zip(children(field.data_type()));
+    let parts = parts.map(|(part, field)| Ok(change(&make_array(part.clone()), field)?.to_data()));
+    let parts = parts.collect::<Result<_>>()?;
+    data.into_builder().data_type(field.data_type().clone()).child_data(parts).build().map(make_array).map_err(damaged)
+}
+
+type Change<'a> = &'a dyn Fn(&ArrayRef, &Field) -> Result<ArrayRef>;
+
 /// Converts an array to the type that [`without_int96`] gave its field.
 pub(super) fn convert_int96(array: &ArrayRef, field: &Field) -> Result<ArrayRef> {
     if field.data_type() == array.data_type() {
         return Ok(array.clone());
     }
-    let children = children(field.data_type());
-    if children.is_empty() {
-        let micros = |bytes| match int96_instant(bytes) {
-            (micros, 0) => Ok(micros),
-            _ => Err(bad_output(format!(
-                "the INT96 column {:?} has digits below a microsecond, which Parquet output would lose; \
-                 declare `output.files.schema`, with that column as a string",
-                field.name()
-            ))),
-        };
-        let values = array.as_fixed_size_binary().iter().map(|bytes| bytes.map(micros).transpose());
-        let values = values.collect::<Result<TimestampMicrosecondArray>>()?;
-        return Ok(Arc::new(values.with_data_type(field.data_type().clone())));
+    if !children(field.data_type()).is_empty() {
+        return map_children(array, field, &convert_int96);
     }
-    let data = array.to_data();
-    let converted = data.child_data().iter().zip(children);
-    let converted = converted.map(|(child, field)| Ok(convert_int96(&make_array(child.clone()), field)?.to_data()));
-    let converted = converted.collect::<Result<_>>()?;
-    data.into_builder()
-        .data_type(field.data_type().clone())
-        .child_data(converted)
-        .build()
-        .map(make_array)
-        .map_err(damaged)
+    let micros = |bytes| match int96_instant(bytes) {
+        (micros, 0) => Ok(micros),
+        _ => Err(bad_output(format!(
+            "the INT96 column {:?} has digits below a microsecond, which Parquet output would lose; \
+             declare `output.files.schema`, with that column as a string",
+            field.name()
+        ))),
+    };
+    let values = array.as_fixed_size_binary().iter().map(|bytes| bytes.map(micros).transpose());
+    let values = values.collect::<Result<TimestampMicrosecondArray>>()?;
+    Ok(Arc::new(values.with_data_type(field.data_type().clone())))
 }

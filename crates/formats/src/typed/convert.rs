@@ -164,8 +164,7 @@ fn by_digits(array: &ArrayRef, kind: &ColumnType) -> Result<ArrayRef, Misfit> {
     for row in 0..array.len() {
         text.clear();
         encode(row, &mut text);
-        let value = kind.parse(str::from_utf8(&text).unwrap_or_default()).map_err(|why| Misfit(why.into()))?;
-        builder.push(value).map_err(|why| Misfit(why.into()))?;
+        builder.push_json(str::from_utf8(&text).unwrap_or_default()).map_err(|why| Misfit(why.into()))?;
     }
     Ok(builder.finish()?)
 }
