@@ -116,6 +116,10 @@ fn version(metadata: &Metadata) -> String {
     format!("{:x}-{:x}.{:x}", metadata.len(), metadata.mtime(), metadata.mtime_nsec())
 }
 
+fn object(key: String, metadata: &Metadata) -> Object {
+    Object { key, size: metadata.len(), etag: version(metadata), may_be_archived: false }
+}
+
 fn tag(metadata: &Metadata) -> String {
     format!("{:x}-{}", metadata.ino(), version(metadata))
 }
@@ -187,12 +191,7 @@ impl Store for LocalStore {
                             format!("{key}: the name is not UTF-8; rename it"),
                         ));
                     }
-                    visit(Listed::Object(Object {
-                        key,
-                        size: metadata.len(),
-                        etag: version(metadata),
-                        may_be_archived: false,
-                    }))
+                    visit(Listed::Object(object(key, metadata)))
                 }
                 Ok(metadata) if !metadata.is_dir() => {
                     irregular.special.extend(wanted.then_some(key));
@@ -223,9 +222,7 @@ impl Store for LocalStore {
 
     async fn head(&self, key: &str) -> Result<Option<Object>> {
         match self.metadata(key)? {
-            Some(file) if file.is_file() => {
-                Ok(Some(Object { key: key.into(), size: file.len(), etag: version(&file), may_be_archived: false }))
-            }
+            Some(file) if file.is_file() => Ok(Some(object(key.into(), &file))),
             Some(other) if !other.is_dir() => {
                 let message =
                     format!("{} is a pipe or device, which cannot be split; save it as a file", self.url(key));

@@ -153,13 +153,7 @@ pub trait Store: Send + Sync {
 
     async fn keys(&self, prefix: &str) -> Result<Vec<String>> {
         let mut keys = Vec::new();
-        let mut visit = |entry| {
-            if let Listed::Object(object) = entry {
-                keys.push(object.key);
-            }
-            ControlFlow::Continue(true)
-        };
-        self.list(prefix, &mut visit).await?;
+        self.list(prefix, &mut |entry| note_key(entry, &mut keys, usize::MAX)).await?;
         keys.sort_unstable();
         Ok(keys)
     }
@@ -172,13 +166,7 @@ pub trait Store: Send + Sync {
     /// Up to `limit` of the keys that start with `prefix`, at the cost of about one request.
     async fn first_keys(&self, prefix: &str, limit: usize) -> Result<Vec<String>> {
         let mut keys = Vec::new();
-        let mut visit = |entry| {
-            if let Listed::Object(object) = entry {
-                keys.push(object.key);
-            }
-            if keys.len() < limit { ControlFlow::Continue(true) } else { ControlFlow::Break(()) }
-        };
-        self.list(prefix, &mut visit).await?;
+        self.list(prefix, &mut |entry| note_key(entry, &mut keys, limit)).await?;
         Ok(keys)
     }
 
@@ -191,6 +179,14 @@ pub trait Store: Send + Sync {
     async fn has_folder(&self, key: &str) -> Result<bool> {
         Ok(!self.first_keys(key, 1).await?.is_empty())
     }
+}
+
+/// Ends the listing once there are `limit` keys.
+pub(crate) fn note_key(entry: Listed, keys: &mut Vec<String>, limit: usize) -> ControlFlow<(), bool> {
+    if let Listed::Object(object) = entry {
+        keys.push(object.key);
+    }
+    if keys.len() < limit { ControlFlow::Continue(true) } else { ControlFlow::Break(()) }
 }
 
 pub(crate) fn input_changed(url: &str, how: &str) -> Error {

@@ -29,6 +29,7 @@ const AHEAD_AT_FIRST: usize = 5;
 const FIRST_CHUNK: u64 = 128 << 10;
 
 /// Where a range's bytes go.
+#[derive(Default)]
 pub(super) struct Buffer {
     bytes: Vec<u8>,
     /// Brings the memory for `bytes`, when the reader has some to spare.
@@ -36,10 +37,6 @@ pub(super) struct Buffer {
 }
 
 impl Buffer {
-    pub fn fresh() -> Self {
-        Self { bytes: Vec::new(), promised: None }
-    }
-
     async fn with_room(&mut self, room: u64) -> &mut Vec<u8> {
         if let Some(promised) = self.promised.take() {
             self.bytes = promised.await.unwrap_or_default();

@@ -24,6 +24,7 @@ use self::fault::Fault;
 pub use self::folder::S3Store;
 use self::folder::TAG;
 use self::request::{QUICK, Tries};
+use crate::store::note_key;
 use crate::{Deletion, Listed, Object, Staged, Store, Upload, Visit};
 
 /// The largest record of a ledger that is read. A job's owner can write there, and the operator reads it.
@@ -124,12 +125,9 @@ impl Store for S3Store {
 
     async fn first_keys(&self, prefix: &str, limit: usize) -> Result<Vec<String>> {
         let mut keys = Vec::new();
-        let mut visit = |entry| {
-            match entry {
-                Listed::Object(object) if object.key.starts_with(prefix) => keys.push(object.key),
-                _ => return ControlFlow::Break(()),
-            }
-            if keys.len() < limit { ControlFlow::Continue(true) } else { ControlFlow::Break(()) }
+        let mut visit = |entry| match &entry {
+            Listed::Object(object) if object.key.starts_with(prefix) => note_key(entry, &mut keys, limit),
+            _ => ControlFlow::Break(()),
         };
         self.list_pages(prefix, limit.try_into().ok(), &mut visit).await?;
         Ok(keys)
@@ -164,7 +162,7 @@ impl Store for S3Store {
     }
 
     async fn fetch(&self, object: &Object) -> Result<Bytes> {
-        self.read_range(object, 0..object.size, download::Buffer::fresh()).await.map(Bytes::from)
+        self.read_range(object, 0..object.size, download::Buffer::default()).await.map(Bytes::from)
     }
 
     async fn get(&self, key: &str) -> Result<Option<Bytes>> {
