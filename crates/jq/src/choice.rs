@@ -48,16 +48,13 @@ impl Choice {
 fn column_step(tree: &Tree, id: NodeId) -> Option<ColumnStep> {
     let pairs: Vec<(&str, &str)> = match &tree[id] {
         Node::Object(members) => {
-            let pair = |(key, value): &(NodeId, NodeId)| match &tree[*key] {
-                Node::Literal(Literal::String(name)) => Some((name.as_str(), tree.as_field(*value)?)),
-                _ => None,
-            };
+            let pair = |(key, value): &(NodeId, NodeId)| tree.as_string(*key).zip(tree.as_field(*value));
             members.iter().map(pair).collect::<Option<_>>()?
         }
-        Node::Call { function, arguments, .. } if Some(*function) == tree.del => {
+        Node::Call { arguments, .. } if tree.as_builtin(id) == Some("del") => {
             return Some(ColumnStep::Delete(tree.as_fields(arguments[0])?.into_iter().map(String::from).collect()));
         }
-        Node::Call { function, arguments, .. } if Some(*function) == tree.pick => {
+        Node::Call { arguments, .. } if tree.as_builtin(id) == Some("pick") => {
             tree.as_fields(arguments[0])?.into_iter().map(|name| (name, name)).collect()
         }
         _ => return None,

@@ -6,8 +6,9 @@
 use std::collections::BTreeSet;
 
 use crate::arithmetic::Operator;
+use crate::host::Quiet;
 use crate::node::{Binding, Constant, Literal, Node, NodeId, Step, Tree};
-use crate::{Evaluator, Failure, Host, Program, limits, parse};
+use crate::{Evaluator, Failure, Program, limits, parse};
 
 const LANGUAGE: &str = "it may use only numbers, fields, arithmetic, comparisons, `and`, `or`, `not`, `if`, `//`, `as $name`, \
                         `abs`, `floor`, `ceil` and `round`, and `add`, `min` and `max` of a list; give each condition an \
@@ -29,10 +30,6 @@ pub struct Condition {
     program: Program,
     reads: BTreeSet<Vec<String>>,
 }
-
-struct Quiet;
-
-impl Host for Quiet {}
 
 impl Condition {
     /// The error says what is wrong with the filter.
@@ -149,7 +146,7 @@ impl Checker<'_> {
                 _ => Err(LANGUAGE.into()),
             },
             Node::Native(_, arguments) | Node::Call { arguments, .. } if arguments.is_empty() => {
-                match tree.builtin_names.get(&id).map(String::as_str) {
+                match tree.as_builtin(id) {
                     Some("-" | "abs" | "fabs" | "floor" | "ceil" | "round") => input.clone().expect(&Type::Number),
                     Some("add") => self.numbers_in(input.clone()).map(|()| Type::Number),
                     Some("min" | "max") => input.clone().expect(&Type::List).map(|_| Type::Number),
@@ -161,11 +158,7 @@ impl Checker<'_> {
     }
 
     fn field(&mut self, whole: Type, step: &Step) -> Result<Type, String> {
-        let name = match step {
-            Step::Field(name) => name,
-            Step::Index(key) if let Node::Literal(Literal::String(name)) = &self.tree[*key] => name,
-            _ => return Err(LANGUAGE.into()),
-        };
+        let Step::Field(name) = step else { return Err(LANGUAGE.into()) };
         let Type::Object(mut path) = whole else { return Err(format!("{} has no field {name}", whole.describe())) };
         path.push(name.clone());
         if (self.fields)(&path)? != Field::Number {

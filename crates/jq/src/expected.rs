@@ -20,21 +20,17 @@ pub struct Subject {
     pub is_batch: bool,
 }
 
-/// The fields that are surely read from a record itself. It leaves out those that the filter can do without, as in `.a?`,
-/// `.a // .b` and after `has("a")`, and those that it has set. With `counts_changed`, the target of `del`, `|=` or `+=` is
-/// read too, and so is a path that is spelled out.
-pub(crate) fn of(tree: &Tree, subject: Subject, counts_changed: bool) -> Vec<String> {
-    unasked(tree, explore(tree, subject, counts_changed).read)
-}
-
-/// The fields of a record itself that `=` sets, but for those that are marked with `?` or tested with `has`.
-pub(crate) fn assigned(tree: &Tree, subject: Subject) -> Vec<String> {
-    unasked(tree, explore(tree, subject, true).assigned)
-}
-
-/// A field that is read from an object which the filter has built without it.
-pub(crate) fn dropped(tree: &Tree) -> Option<String> {
-    unasked(tree, explore(tree, Subject::default(), true).dropped).into_iter().next()
+/// What a filter expects of its records, but for the fields that it tests with `has`.
+#[derive(Default)]
+pub(crate) struct Findings<'t> {
+    /// The fields that are surely read from a record itself. It leaves out those that the filter can do without, as in
+    /// `.a?` and `.a // .b`, and those that it has set.
+    pub read: Vec<String>,
+    /// The fields of a record itself that `=` sets, but for those that are marked with `?`.
+    pub assigned: Vec<String>,
+    /// The fields that are read from an object which the filter has built without them.
+    pub dropped: Vec<String>,
+    pub renamed: Vec<Renamed<'t>>,
 }
 
 /// A field that is read from a record whose keys have been changed.
@@ -45,25 +41,13 @@ pub(crate) struct Renamed<'t> {
     pub set: Vec<&'t str>,
 }
 
-pub(crate) fn renamed(tree: &Tree) -> Vec<Renamed<'_>> {
-    let mut read = explore(tree, Subject::default(), true).renamed;
-    read.retain(|read| tree.asked_keys.iter().all(|asked| asked != read.field));
-    read
-}
-
-fn unasked(tree: &Tree, names: Vec<&str>) -> Vec<String> {
-    names.into_iter().map(String::from).filter(|name| !tree.asked_keys.contains(name)).collect()
-}
-
-fn explore(tree: &Tree, subject: Subject, counts_changed: bool) -> Expected<'_> {
+/// With `counts_changed`, the target of `del`, `|=` or `+=` is read too, and so is a path that is spelled out.
+pub(crate) fn explore(tree: &Tree, subject: Subject, counts_changed: bool) -> Findings<'_> {
     let mut expected = Expected {
         tree,
         counts_changed,
-        read: Vec::new(),
+        found: Findings::default(),
         set: Vec::new(),
-        assigned: Vec::new(),
-        dropped: Vec::new(),
-        renamed: Vec::new(),
         bindings: Vec::new(),
         calls: Vec::new(),
         visits: 0,
@@ -73,7 +57,7 @@ fn explore(tree: &Tree, subject: Subject, counts_changed: bool) -> Expected<'_> 
     let shape_if = |has_records: bool| if has_records { records.clone() } else { Shape::UNKNOWN };
     let scope = expected.declare(None, Bound::Value(shape_if(subject.is_argument)));
     expected.visit(tree.root, scope, &shape_if(!subject.is_argument));
-    expected
+    expected.found
 }
 
 /// The latest binding in scope, by its place in [`Expected::bindings`].
@@ -91,11 +75,8 @@ enum Bound {
 struct Expected<'t> {
     tree: &'t Tree,
     counts_changed: bool,
-    read: Vec<&'t str>,
+    found: Findings<'t>,
     set: Vec<&'t str>,
-    assigned: Vec<&'t str>,
-    dropped: Vec<&'t str>,
-    renamed: Vec<Renamed<'t>>,
     /// Each with the scope that it was added to.
     bindings: Vec<(Bound, Scope)>,
     /// The calls that are being looked into. One that is met again is recursive.
@@ -194,7 +175,7 @@ impl<'t> Expected<'t> {
             Node::Call { function, up, arguments } => self.call(id, *function, *up, arguments, scope, input),
             Node::Native(_, arguments) => {
                 self.visit_all(arguments, scope, input);
-                if tree.builtin_names.get(&id).is_some_and(|name| name == "delpaths") {
+                if tree.as_builtin(id) == Some("delpaths") {
                     self.items_of(arguments[0]).iter().for_each(|path| self.note_literal_path(*path, input));
                 }
                 self.builtin(id, input).unwrap_or_default()
@@ -232,17 +213,17 @@ impl<'t> Expected<'t> {
     }
 
     fn field(&mut self, whole: &Shape, name: &'t str) -> Shape {
-        if *whole == Shape::RECORD && !self.set.contains(&name) && !self.read.contains(&name) {
-            self.read.push(name);
+        if self.set.contains(&name) || self.tree.asks_for(name) {
+            return whole.field(name);
+        }
+        if *whole == Shape::RECORD && self.found.read.iter().all(|known| known != name) {
+            self.found.read.push(name.into());
         }
         // A function may be meant for objects of several kinds, or be a loop that adds the field.
-        if self.calls.is_empty() && !self.set.contains(&name) {
-            self.dropped.extend(whole.lacks(name).then_some(name));
-            self.renamed.extend(whole.renaming().map(|filters| Renamed {
-                field: name,
-                filters,
-                set: self.set.clone(),
-            }));
+        if self.calls.is_empty() {
+            self.found.dropped.extend(whole.lacks(name).then(|| name.into()));
+            let renamed = |filters| Renamed { field: name, filters, set: self.set.clone() };
+            self.found.renamed.extend(whole.renaming().map(renamed));
         }
         whole.field(name)
     }
@@ -273,8 +254,7 @@ impl<'t> Expected<'t> {
         let tree = self.tree;
         let Node::If { condition, otherwise, .. } = tree[id] else { return false };
         let Node::Binary(left, Operator::Equal, right) = tree[condition] else { return false };
-        let is_type = tree.builtin_names.get(&left).is_some_and(|name| name == "type");
-        is_type
+        tree.as_builtin(left) == Some("type")
             && tree.as_string(right).is_some_and(|name| name != "object")
             && matches!(tree[otherwise], Node::Identity)
     }
@@ -310,16 +290,17 @@ impl<'t> Expected<'t> {
         scope: Scope,
         input: &Shape,
     ) -> Shape {
-        if Some(function) == self.tree.del {
-            self.note_paths(arguments[0], scope, input, true);
-            return input.clone();
-        }
-        if Some(function) == self.tree.pick {
-            self.visit_all(arguments, scope, input);
-            return self.tree.as_fields(arguments[0]).map_or(Shape::UNKNOWN, |keys| Shape::built(&keys));
-        }
-        if self.tree.builtin_names.get(&id).is_some_and(|name| name == "walk") && self.spares_objects(arguments[0]) {
-            return input.clone();
+        match self.tree.as_builtin(id) {
+            Some("del") => {
+                self.note_paths(arguments[0], scope, input, true);
+                return input.clone();
+            }
+            Some("pick") => {
+                self.visit_all(arguments, scope, input);
+                return self.tree.as_fields(arguments[0]).map_or(Shape::UNKNOWN, |keys| Shape::built(&keys));
+            }
+            Some("walk") if self.spares_objects(arguments[0]) => return input.clone(),
+            _ => {}
         }
         if let Some(shape) = self.builtin(id, input) {
             return shape;
@@ -336,7 +317,7 @@ impl<'t> Expected<'t> {
     }
 
     fn builtin(&self, id: NodeId, input: &Shape) -> Option<Shape> {
-        input.after(self.tree.builtin_names.get(&id)?)
+        input.after(self.tree.as_builtin(id)?)
     }
 
     /// The shape of the input once it is changed at `paths`.
@@ -345,9 +326,9 @@ impl<'t> Expected<'t> {
             return if self.tree.as_field(paths) == Some("value") { input.clone() } else { Shape::UNKNOWN };
         }
         // An update such as `.tags += ["new"]` is a usual way to add a field to an object that was just built.
-        let dropped = self.dropped.len();
+        let dropped = self.found.dropped.len();
         let are_known = self.note_paths(paths, scope, input, must_exist);
-        self.dropped.truncate(dropped);
+        self.found.dropped.truncate(dropped);
         if are_known { input.clone() } else { Shape::UNKNOWN }
     }
 
@@ -363,8 +344,8 @@ impl<'t> Expected<'t> {
                         let whole = self.visit(*target, scope, input);
                         if must_exist {
                             self.field(&whole, name);
-                        } else if whole == Shape::RECORD {
-                            self.assigned.push(name);
+                        } else if whole == Shape::RECORD && !tree.asks_for(name) {
+                            self.found.assigned.push(name.clone());
                         }
                     }
                     self.set.push(name);

@@ -25,3 +25,8 @@ pub trait Host {
     /// Takes what `debug` and `stderr` write.
     fn log(&self, _text: &str) {}
 }
+
+/// For a filter that runs on no job's records.
+pub(crate) struct Quiet;
+
+impl Host for Quiet {}

@@ -17,9 +17,8 @@ pub(crate) struct Tree {
     pub functions: Vec<NodeId>,
     /// Arrays and objects of literals, which each thread builds once. Each uses only earlier ones.
     pub constants: Vec<Constant>,
-    /// The prelude's `del` and `pick` among the functions, if they are called.
+    /// The prelude's `del` among the functions, if it is called.
     pub del: Option<usize>,
-    pub pick: Option<usize>,
     /// Each literal key that `has` is called with.
     pub asked_keys: Vec<String>,
     /// Whether the filter itself asks for text with no quotes.
@@ -74,6 +73,15 @@ impl Tree {
     /// The names in `.a, .b`.
     pub fn as_fields(&self, id: NodeId) -> Option<Vec<&str>> {
         self.items_of(id).map(|item| self.as_field(item)).collect()
+    }
+
+    /// The name of the built-in function that the node calls.
+    pub fn as_builtin(&self, id: NodeId) -> Option<&str> {
+        self.builtin_names.get(&id).map(String::as_str)
+    }
+
+    pub fn asks_for(&self, key: &str) -> bool {
+        self.asked_keys.iter().any(|asked| asked == key)
     }
 
     pub fn as_string(&self, id: NodeId) -> Option<&str> {
@@ -210,6 +218,7 @@ pub(crate) enum Node {
 }
 
 pub(crate) enum Step {
+    /// `.name`, and `.["name"]` too.
     Field(String),
     Index(NodeId),
     Slice(NodeId, NodeId),

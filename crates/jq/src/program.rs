@@ -23,7 +23,7 @@ impl Program {
     }
 
     pub(crate) fn of(tree: Tree) -> Self {
-        let expected = expected::of(&tree, Subject::default(), false);
+        let expected = expected::explore(&tree, Subject::default(), false).read;
         let fields = fields::read_by(&tree);
         Self { fields, expected, tree, has_argument: false }
     }
@@ -33,9 +33,8 @@ impl Program {
         if let Ok(program) = Self::compile(filter) {
             return Ok(program);
         }
-        let tree = limits::with_stack(|| parse::parse_with(filter, &[name]))?;
-        let expected = limits::with_stack(|| expected::of(&tree, Subject::default(), false));
-        Ok(Self { expected, tree, fields: None, has_argument: true })
+        let program = limits::with_stack(|| parse::parse_with(filter, &[name]).map(Self::of))?;
+        Ok(Self { fields: None, has_argument: true, ..program })
     }
 
     /// What the filter can do without, where records are objects.
@@ -53,17 +52,17 @@ impl Program {
     /// The same of records with columns, which may be in its argument or in a batch. It adds those that the filter
     /// deletes or updates.
     pub fn expected_fields_of(&self, subject: Subject) -> Vec<String> {
-        limits::with_stack(|| expected::of(&self.tree, subject, true))
+        limits::with_stack(|| expected::explore(&self.tree, subject, true).read)
     }
 
     /// The fields that the filter sets in the record itself, whether or not that has them.
     pub fn assigned_fields_of(&self, subject: Subject) -> Vec<String> {
-        limits::with_stack(|| expected::assigned(&self.tree, subject))
+        limits::with_stack(|| expected::explore(&self.tree, subject, true).assigned)
     }
 
     /// A field that the filter reads from an object which it has built without one, as in `{id} | .email`.
     pub fn dropped_field(&self) -> Option<String> {
-        limits::with_stack(|| expected::dropped(&self.tree))
+        limits::with_stack(|| expected::explore(&self.tree, Subject::default(), true).dropped.into_iter().next())
     }
 
     /// Each name that the filter spells, as a field or as a string.
@@ -92,11 +91,5 @@ impl Program {
     /// Whether records take the direct path, on which only the fields that the filter names are built.
     pub fn is_direct(&self) -> bool {
         self.fields.is_some()
-    }
-
-    /// The same filter on the general path, on which every record is built whole. The results are the same.
-    #[must_use]
-    pub fn general(self) -> Self {
-        Self { fields: None, ..self }
     }
 }

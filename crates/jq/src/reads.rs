@@ -1,7 +1,7 @@
 //! Works out what a filter expects at any depth of its input, so that a reply that lacks it can be told.
 
 use crate::limits::{StackLimit, with_stack};
-use crate::node::{Literal, Node, NodeId, Step, Tree};
+use crate::node::{Node, NodeId, Step, Tree};
 use crate::program::Program;
 
 /// One step into a value.
@@ -47,18 +47,10 @@ impl Reads<'_> {
                 let whole = self.visit(*target, input)?;
                 let name = match step {
                     Step::Field(name) => name,
-                    Step::Index(key) => match &tree[*key] {
-                        Node::Literal(Literal::String(name)) => name,
-                        _ => return Some(item(&whole)),
-                    },
-                    Step::Each => return Some(item(&whole)),
+                    Step::Index(_) | Step::Each => return Some(item(&whole)),
                     Step::Slice(..) => return Some(whole),
                 };
-                return if *is_optional || tree.asked_keys.contains(name) {
-                    None
-                } else {
-                    Some(self.note(whole, name))
-                };
+                return if *is_optional || tree.asks_for(name) { None } else { Some(self.note(whole, name)) };
             }
             Node::Pipe(left, right) => {
                 let passed = self.visit(*left, input)?;
@@ -69,7 +61,7 @@ impl Reads<'_> {
                 let place = self.visit(*then, input);
                 let other = self.visit(*otherwise, input);
                 let ends = matches!(tree[*otherwise], Node::Empty);
-                return match self.builtin(*then) {
+                return match tree.as_builtin(*then) {
                     Some("error") => other,
                     _ => place.filter(|place| ends || other.as_ref() == Some(place)),
                 };
@@ -78,7 +70,7 @@ impl Reads<'_> {
                 self.visit(*source, input);
                 return self.visit(*body, input);
             }
-            Node::Call { arguments, .. } | Node::Native(_, arguments) => match (self.builtin(id)?, &arguments[..]) {
+            Node::Call { arguments, .. } | Node::Native(_, arguments) => match (tree.as_builtin(id)?, &arguments[..]) {
                 ("first" | "last", []) => return Some(item(input)),
                 ("sort_by" | "unique_by" | "reverse", _) => return Some(input.into()),
                 ("map", [each]) => _ = self.visit(*each, &item(input)),
@@ -91,10 +83,6 @@ impl Reads<'_> {
             _ => {}
         }
         None
-    }
-
-    fn builtin(&self, id: NodeId) -> Option<&str> {
-        self.tree.builtin_names.get(&id).map(String::as_str)
     }
 
     fn note(&mut self, mut path: Path, name: &str) -> Path {

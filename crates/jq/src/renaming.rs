@@ -2,18 +2,15 @@
 
 use crate::builtins::{Context, Globals};
 use crate::eval::Machine;
+use crate::host::Quiet;
 use crate::node::{Node, NodeId, Tree};
 use crate::shape::EntryFilter;
 use crate::stop::Stop;
 use crate::value::{Object, Value};
-use crate::{Host, Program, expected, fields, with_stack};
+use crate::{Program, Subject, expected, fields, with_stack};
 
 /// So many keys may come of one.
 const MOST_KEYS: usize = 100;
-
-struct Quiet;
-
-impl Host for Quiet {}
 
 impl Program {
     /// The fields that the filter cannot do without once it has changed a record's keys, and that none of `columns` gives.
@@ -30,7 +27,7 @@ impl Program {
             let constants = tree.build_constants();
             let globals = Globals::new([]);
             let machine = Machine::new(tree, &constants, Context { globals: &globals, host: &Quiet, record: "" });
-            let mut read = expected::renamed(tree);
+            let mut read = expected::explore(tree, Subject::default(), true).renamed;
             read.retain(|read| {
                 let old = columns.iter().chain(&read.set).map(|key| key.to_string()).collect();
                 let rename = |keys, EntryFilter { node, variables }: &EntryFilter| {

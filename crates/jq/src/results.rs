@@ -80,7 +80,7 @@ impl Counter<'_> {
             Node::Native(_, ref arguments) => all(arguments),
             Node::Call { function, ref arguments, .. } => {
                 let arguments = all(arguments);
-                match tree.builtin_names.get(&id).map(String::as_str) {
+                match tree.as_builtin(id) {
                     Some("any" | "all" | "IN" | "isempty") => Results::ONE,
                     Some(_) => self.visit(tree.functions[function], arguments),
                     // It may use the parameters of a function that it is defined in.

@@ -29,7 +29,6 @@ impl Parser<'_> {
         }
         match (name, &defined) {
             ("del", Some((Node::Call { function, .. }, false))) => self.tree.del = Some(*function),
-            ("pick", Some((Node::Call { function, .. }, false))) => self.tree.pick = Some(*function),
             ("raw" | "tobytes", _) if is_builtin => self.tree.calls_raw = true,
             ("sha256" | "md5" | "decode_base64" | "format", _) => self.tree.reads_bytes = true,
             ("has", None) => {
@@ -67,7 +66,7 @@ impl Parser<'_> {
     /// The left side of a pipe. In `unique | length` and the like, the order of cells cannot give a wrong result.
     pub(super) fn unordered_if_counted(&mut self, left: NodeId, right: NodeId) -> Result<NodeId> {
         let next = if let Node::Pipe(first, _) = self.tree[right] { first } else { right };
-        let name = |id| self.tree.builtin_names.get(&id).map(String::as_str);
+        let name = |id| self.tree.as_builtin(id);
         match (name(left), name(next), &self.tree[left]) {
             (
                 Some("unique" | "unique_by" | "group_by"),

@@ -196,10 +196,7 @@ impl Parser<'_> {
             return Ok(self.constant(Constant::Array(Vec::new())));
         }
         let filter = self.filter_until("]")?;
-        let items = match &self.tree[filter] {
-            Node::Comma { others, last } => others.iter().chain([last]).copied().collect(),
-            _ => vec![filter],
-        };
+        let items: Vec<_> = self.tree.items_of(filter).collect();
         let is_constant = items.iter().all(|item| self.is_constant(*item));
         Ok(if is_constant { self.constant(Constant::Array(items)) } else { self.add(Node::Array(filter)) })
     }

@@ -52,14 +52,16 @@ fn run_each(filter: &str, records: &[impl AsRef<str>]) -> (Vec<Outcome>, bool) {
         let mut evaluator = Evaluator::new(program, []);
         Vec::from_iter(records.iter().map(|record| run_record(&mut evaluator, record.as_ref())))
     };
-    let program = Program::compile(filter).unwrap_or_else(|why| panic!("{filter} is refused: {why}"));
+    let mut program = Program::compile(filter).unwrap_or_else(|why| panic!("{filter} is refused: {why}"));
     let (outcomes, is_direct) = (run_all(&program), program.is_direct());
     for (batched, outcome) in run_batch(&program, records).into_iter().zip(&outcomes) {
         let agrees = |results: &Vec<String>| *results == outcome.results && outcome.error.is_none();
         assert!(batched.as_ref().is_none_or(agrees), "a batch gives {batched:?} for {outcome:?} by {filter}");
     }
     if is_direct {
-        assert_eq!(outcomes, run_all(&program.general()), "the paths disagree on {filter}");
+        // With no list of fields, every record is built whole.
+        program.fields = None;
+        assert_eq!(outcomes, run_all(&program), "the paths disagree on {filter}");
     }
     (outcomes, is_direct)
 }
