@@ -48,7 +48,7 @@ pub mod internal {
     pub use crate::block_mapper::BlockMapper;
     pub use crate::first_failures::FirstFailures;
     pub use crate::input_format::{SharedScans, SplitSource, Splits};
-    pub use crate::meter::{ANSWERED, CallKey, Journal, Meter, REFUSED, is_refusal};
+    pub use crate::meter::{CallKey, Journal, Meter, REFUSED, is_refusal};
     pub use crate::misfits::{Misfit, Misfits};
     pub use crate::output::MAX_HELD;
     pub use crate::rate_limiter::RateLimiter;

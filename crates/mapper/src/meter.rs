@@ -15,7 +15,7 @@ const WHILE_BEHIND: Duration = Duration::from_millis(50);
 pub type CallKey = [u8; 16];
 
 /// The first byte of every answer in a journal is one of these two.
-pub const ANSWERED: u8 = b'+';
+const ANSWERED: u8 = b'+';
 /// The call was refused.
 pub const REFUSED: u8 = b'-';
 
@@ -55,6 +55,24 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Whether earlier attempts have left anything in the journal.
+    pub fn has_saved_calls(&self) -> bool {
+        self.journal.as_ref().is_some_and(|journal| !journal.is_empty())
+    }
+
+    /// See [`Journal::get`].
+    pub fn saved(&self, key: &CallKey) -> Result<Vec<Vec<u8>>> {
+        self.journal.as_ref().map_or(Ok(Vec::new()), |journal| journal.get(key))
+    }
+
+    pub fn save(&self, key: &CallKey, entry: &[u8]) {
+        self.journal.iter().for_each(|journal| journal.put(key, entry));
+    }
+
+    pub fn save_answer(&self, key: &CallKey, answer: &[u8]) {
+        self.journal.iter().for_each(|journal| journal.put(key, &[&[ANSWERED], answer].concat()));
+    }
+
     /// Takes what it can of the `owed` units of the rate. Returns how long to wait before asking again, unless the call
     /// may start.
     pub fn wait_before_call(&self, owed: &mut u64, reporter: &Reporter) -> Option<Duration> {

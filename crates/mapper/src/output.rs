@@ -151,9 +151,10 @@ impl<'w> Output<'w> {
         }
     }
 
-    /// Says both.
+    /// Says both, if there is a place.
     #[doc(hidden)]
-    pub fn set_place(&mut self, place: Place) -> Result<()> {
+    pub fn set_place(&mut self, place: Option<Place>) -> Result<()> {
+        let Some(place) = place else { return Ok(()) };
         self.set_source(place.source.as_deref())?;
         self.set_key(place.key);
         Ok(())
@@ -172,6 +173,12 @@ impl<'w> Output<'w> {
         self.lines.push(b'\n');
         self.count += 1;
         self.flush_if_full()
+    }
+
+    /// [`Self::write_lines`] for lines that have not been counted.
+    #[doc(hidden)]
+    pub fn emit_lines(&mut self, lines: &[u8]) -> Result<()> {
+        self.write_lines(lines, memchr::memchr_iter(b'\n', lines).count() as u64)
     }
 
     /// Writes `count` records, each ended by LF. A large block is not copied.

@@ -100,13 +100,12 @@ impl BlockMapper for Replace {
             let rewrite = |record: &[u8], output: &mut Output<'_>| output.emit_with(|line| self.rewrite(record, line));
             return each_record(origin, records, output, rewrite);
         }
-        let copy = |output: &mut Output<'_>, lines| output.write_lines(lines, Records::numbered(lines, 0).count);
         let mut from = 0;
         while let Some(found) = self.pattern.next_line(records.bytes, from) {
-            copy(output, &records.bytes[from..found.start])?;
+            output.emit_lines(&records.bytes[from..found.start])?;
             from = found.end + 1;
             output.emit_with(|line| self.rewrite(&records.bytes[found], line))?;
         }
-        copy(output, &records.bytes[from..])
+        output.emit_lines(&records.bytes[from..])
     }
 }

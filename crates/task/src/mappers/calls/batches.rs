@@ -2,7 +2,7 @@
 //!
 //! A journal notes where each batch starts. One of format 1 does not, so a table's batches are searched for in it.
 
-use mapjob_mapper::internal::{CallKey, Journal, KeyKind};
+use mapjob_mapper::internal::{CallKey, KeyKind, Meter};
 use mapjob_model::Result;
 
 /// A batch of long records is cut short at about this many bytes.
@@ -31,9 +31,9 @@ pub struct Cut<T> {
 }
 
 impl<T> Batches<T> {
-    pub fn new(journal: Option<&dyn Journal>, keys: KeyKind, size: usize) -> Self {
+    pub fn new(meter: &Meter, keys: KeyKind, size: usize) -> Self {
         // A file cannot lose a record.
-        let may_find = size > 1 && keys == KeyKind::OfSplit && journal.is_some_and(|journal| !journal.is_empty());
+        let may_find = size > 1 && keys == KeyKind::OfSplit && meter.has_saved_calls();
         let in_vain = may_find.then_some(0);
         Self { size, saved_length: None, waiting: Vec::new(), ends: Vec::new(), taken: 0, in_vain }
     }
@@ -99,12 +99,12 @@ impl<T> Batches<T> {
 }
 
 /// Notes the length of a batch under a key that stands for its first record.
-pub fn save_length(journal: &dyn Journal, key: &CallKey, length: usize) {
-    journal.put(key, &(length as u32).to_le_bytes());
+pub fn save_length(meter: &Meter, key: &CallKey, length: usize) {
+    meter.save(key, &(length as u32).to_le_bytes());
 }
 
 /// A batch that has lost a row has two lengths, and the shorter is the later.
-pub fn saved_length(journal: &dyn Journal, key: &CallKey) -> Result<Option<usize>> {
-    let lengths = journal.get(key)?.into_iter().filter_map(|entry| entry.try_into().ok());
+pub fn saved_length(meter: &Meter, key: &CallKey) -> Result<Option<usize>> {
+    let lengths = meter.saved(key)?.into_iter().filter_map(|entry| entry.try_into().ok());
     Ok(lengths.map(|length| u32::from_le_bytes(length) as usize).min())
 }

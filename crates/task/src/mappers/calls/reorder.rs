@@ -1,6 +1,6 @@
 //! Puts results that come in any order back into the order of their records.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::Write;
 use std::os::unix::fs::FileExt;
@@ -21,10 +21,8 @@ const JOINED_SIZE: usize = 64 << 10;
 pub struct Reorder {
     /// The first record that has not been released.
     next: u64,
-    /// By first record, with the record after the last.
-    waiting: BTreeMap<u64, (u64, Kept)>,
-    /// Of those entries that have one. They are not joined.
-    places: HashMap<u64, Place>,
+    /// By first record, with the record after the last. Entries that have a place are not joined.
+    waiting: BTreeMap<u64, (u64, Kept, Option<Place>)>,
     in_memory: usize,
     on_disk: usize,
     scratch: PathBuf,
@@ -42,14 +40,7 @@ enum Kept {
 
 impl Reorder {
     pub fn new(scratch: &Path) -> Self {
-        Self {
-            next: 0,
-            waiting: BTreeMap::new(),
-            places: HashMap::new(),
-            in_memory: 0,
-            on_disk: 0,
-            scratch: scratch.into(),
-        }
+        Self { next: 0, waiting: BTreeMap::new(), in_memory: 0, on_disk: 0, scratch: scratch.into() }
     }
 
     pub fn is_full(&self) -> bool {
@@ -67,17 +58,14 @@ impl Reorder {
         if first != self.next {
             self.in_memory += bytes.len();
             match place.filter(|_| !bytes.is_empty()) {
-                Some(place) => {
-                    self.places.insert(first, place);
-                    self.waiting.insert(first, (end, Kept::Memory(bytes.into())));
-                }
                 None => self.join(first, end, bytes),
+                place => _ = self.waiting.insert(first, (end, Kept::Memory(bytes.into()), place)),
             }
             return self.spill().map_err(|error| Error::from(error).about(self.scratch.display()));
         }
         release(bytes, place)?;
         self.next = end;
-        while let Some((end, kept)) = self.waiting.remove(&self.next) {
+        while let Some((end, kept, place)) = self.waiting.remove(&self.next) {
             let bytes = match kept {
                 Kept::Memory(bytes) => {
                     self.in_memory -= bytes.len();
@@ -90,7 +78,7 @@ impl Reorder {
                     bytes
                 }
             };
-            release(&bytes, self.places.remove(&self.next))?;
+            release(&bytes, place)?;
             self.next = end;
         }
         Ok(())
@@ -98,7 +86,7 @@ impl Reorder {
 
     fn join(&mut self, mut first: u64, mut end: u64, bytes: &[u8]) {
         let mut joined = Vec::new();
-        let before = self.waiting.range(..first).next_back().filter(|(_, (end, _))| *end == first);
+        let before = self.waiting.range(..first).next_back().filter(|(_, (end, ..))| *end == first);
         if let Some((&start, _)) = before
             && let Some((_, earlier)) = self.take_if_small(start)
         {
@@ -113,13 +101,12 @@ impl Reorder {
         if joined.len() >= JOINED_SIZE {
             joined.shrink_to_fit();
         }
-        self.waiting.insert(first, (end, Kept::Memory(joined)));
+        self.waiting.insert(first, (end, Kept::Memory(joined), None));
     }
 
     fn take_if_small(&mut self, first: u64) -> Option<(u64, Vec<u8>)> {
-        let (end, Kept::Memory(bytes)) = self.waiting.get_mut(&first)? else { return None };
-        let may_join = bytes.len() < JOINED_SIZE && !self.places.contains_key(&first);
-        let taken = may_join.then(|| (*end, std::mem::take(bytes)))?;
+        let (end, Kept::Memory(bytes), None) = self.waiting.get_mut(&first)? else { return None };
+        let taken = (bytes.len() < JOINED_SIZE).then(|| (*end, std::mem::take(bytes)))?;
         self.waiting.remove(&first);
         Some(taken)
     }
@@ -130,7 +117,7 @@ impl Reorder {
         }
         let file = Arc::new(tempfile::tempfile_in(&self.scratch)?);
         let mut start = 0;
-        for (_, kept) in self.waiting.values_mut() {
+        for (_, kept, _) in self.waiting.values_mut() {
             if let Kept::Memory(bytes) = kept {
                 (&*file).write_all(bytes)?;
                 let length = bytes.len();

@@ -37,8 +37,7 @@ impl BlockMapper for EachFile<'_> {
             if self.converter.convert(origin, copy, &printed)? {
                 output.set_source(Some(&origin.source))?;
                 output.set_key(record.key);
-                let mut write =
-                    |lines: &[u8]| output.write_lines(lines, memchr::memchr_iter(b'\n', lines).count() as u64);
+                let mut write = |lines: &[u8]| output.emit_lines(lines);
                 let mut printed = File::open(printed)?;
                 let mut lines = Lines::default();
                 while lines.read(&mut printed, &mut write)? {}

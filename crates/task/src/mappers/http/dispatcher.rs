@@ -1,7 +1,7 @@
 //! Sends one attempt's requests: so many at once, and puts their answers into the journal.
 
 use std::collections::VecDeque;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, mpsc};
 use std::time::{Duration, Instant};
 
@@ -34,9 +34,6 @@ struct Queue {
     calls: VecDeque<Call>,
     workers: u32,
 }
-
-/// Counts a worker as busy for as long as it lives.
-struct Busy<'a>(&'a AtomicUsize);
 
 impl Dispatcher {
     pub fn new(caller: Caller) -> Result<Self> {
@@ -74,27 +71,24 @@ impl Dispatcher {
         self.caller().unread.fetch_sub(outcome.size(), Relaxed);
         Ok(Some((batch, outcome)))
     }
+}
 
+impl Drop for Dispatcher {
     /// Starts no more requests, and gives those in flight the journal's grace to reach it.
-    pub fn stop(&self) {
+    fn drop(&mut self) {
         let caller = self.caller();
         let since = Instant::now();
         caller.stopping.cancel();
         while lock(&self.shared.queue).workers > 0 && caller.meter.is_in_grace(since, &caller.reporter) {
             drop(self.outcomes.recv_timeout(RECHECK));
         }
-    }
-}
-
-impl Drop for Dispatcher {
-    fn drop(&mut self) {
         self.shared.abandoned.cancel();
     }
 }
 
 impl Shared {
     async fn work(&self) {
-        let _busy = Busy::new(&self.caller.service.busy_workers);
+        let _busy = self.caller.service.busy.clone();
         while let Some(call) = self.next_call() {
             let Some(outcome) = self.caller.make(&call).await.transpose() else { continue };
             match &outcome {
@@ -117,25 +111,12 @@ impl Shared {
 
     /// A record that is refused is asked for again by any later attempt. A batch is not, since its halves get answers.
     fn save(&self, call: &Call, outcome: &Outcome) {
-        let Some(journal) = &self.caller.meter.journal else { return };
+        let meter = &self.caller.meter;
         match &outcome.reply {
-            Ok(reply) => self.caller.keep(call, reply),
-            Err(_) if call.batch.members.len() > 1 => journal.put(&call.key, &[REFUSED]),
-            Err(_) if !self.caller.reporter.allows_bad_records() => journal.put(&call.key, &FAILS_JOB),
+            Ok(reply) => meter.save_answer(&call.key, reply.as_bytes()),
+            Err(_) if call.batch.members.len() > 1 => meter.save(&call.key, &[REFUSED]),
+            Err(_) if !self.caller.reporter.allows_bad_records() => meter.save(&call.key, &FAILS_JOB),
             Err(_) => {}
         }
-    }
-}
-
-impl<'a> Busy<'a> {
-    fn new(count: &'a AtomicUsize) -> Self {
-        count.fetch_add(1, Relaxed);
-        Self(count)
-    }
-}
-
-impl Drop for Busy<'_> {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Relaxed);
     }
 }

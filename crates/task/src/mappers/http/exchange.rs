@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use mapjob_mapper::internal::{ANSWERED, CallKey, Meter, lock};
+use mapjob_mapper::internal::{CallKey, Meter, lock};
 use mapjob_mapper::{Reporter, TaskContext};
 use mapjob_model::outage::{Trusted, Wait};
 use mapjob_model::{Error, Reason, Result, clip_end};
@@ -147,7 +147,7 @@ impl Caller {
     fn note_whether_blank(&self, call: &Call, is_blank: bool, sent_at: Instant) {
         let doubted = self.check.programs.answers.blanks().map(|mut blanks| blanks.note(is_blank, call.key, sent_at));
         for key in doubted.unwrap_or_default() {
-            self.meter.journal.iter().for_each(|journal| journal.put(&key, &DOUBTED));
+            self.meter.save(&key, &DOUBTED);
         }
     }
 
@@ -226,7 +226,7 @@ impl Caller {
         let mut health = self.service.health();
         let is_address_right =
             || trouble.is_announced || self.meter.outages.trusts(target.origin(), Trusted::Addresses);
-        let has_company = http.concurrency == 1 || self.service.busy_workers.load(Relaxed) > 1;
+        let has_company = http.concurrency == 1 || self.service.busy_workers() > 1;
         let may_be_away = match trouble.meaning {
             Meaning::Unavailable => has_company && (health.has_answered || is_address_right()),
             // A 500 is more often a record's fault, and so takes more calls to tell.
@@ -341,7 +341,10 @@ impl Caller {
         };
         // A reply is worth keeping also if the check of it is at fault.
         if let Verdict::Answer(reply, manner) = &verdict
-            && let Some(trouble) = self.check.trouble(reply, *manner, call).inspect_err(|_| self.keep(call, reply))?
+            && let Some(trouble) = self
+                .check
+                .trouble(reply, *manner, call)
+                .inspect_err(|_| self.meter.save_answer(&call.key, reply.as_bytes()))?
         {
             let has_spent_key = trouble.meaning != Meaning::Busy;
             if has_spent_key {
@@ -361,11 +364,6 @@ impl Caller {
             _ => {}
         }
         Ok(verdict)
-    }
-
-    /// Puts a reply into the journal.
-    pub fn keep(&self, call: &Call, reply: &str) {
-        self.meter.journal.iter().for_each(|journal| journal.put(&call.key, &[&[ANSWERED], reply.as_bytes()].concat()));
     }
 
     fn log_now_and_then(&self, doing: &str, complaint: &Complaint) {

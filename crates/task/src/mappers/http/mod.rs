@@ -68,9 +68,8 @@ impl MapRunner for HttpRunner {
         let meter = input.take_meter();
         mapjob_jq::with_stack(|| {
             let mut session = Session::new(task, &service, &self.programs, meter, output)?;
-            let mapped = session.read(input).and_then(|()| session.finish());
-            session.stop();
-            mapped
+            session.read(input)?;
+            session.finish()
         })
     }
 

@@ -59,15 +59,9 @@ impl<'a> SavedCalls<'a> {
         Call { batch, key, idempotency_key, path, body }
     }
 
-    /// Whether an earlier attempt got any reply to it.
-    pub fn has(&self, call: &Call) -> Result<bool> {
-        self.meter.journal.as_ref().map_or(Ok(false), |journal| Ok(!journal.get(&call.key)?.is_empty()))
-    }
-
     pub fn get(&self, call: &Call) -> Result<Saved> {
         let mut saved = Saved::default();
-        let Some(journal) = &self.meter.journal else { return Ok(saved) };
-        for entry in journal.get(&call.key)? {
+        for entry in self.meter.saved(&call.key)? {
             saved.was_refused |= is_refusal(&entry) && entry != DOUBTED;
             saved.was_doubted |= entry == DOUBTED;
             saved.has_failed_job |= entry == FAILS_JOB;
@@ -84,32 +78,31 @@ impl<'a> SavedCalls<'a> {
     /// The length of an earlier attempt's batch that started with this record. Batches are cut as they were, so that a
     /// record more or less does not change all that follow it.
     pub fn batch_length(&self, first: &Member) -> Result<Option<usize>> {
-        let is_worth_a_look = self.service.http.batch_size > 1;
-        let Some(journal) = self.meter.journal.as_ref().filter(|journal| is_worth_a_look && !journal.is_empty()) else {
+        if self.service.http.batch_size == 1 || !self.meter.has_saved_calls() {
             return Ok(None);
-        };
-        saved_length(&**journal, &self.batch_key(first))
+        }
+        saved_length(&self.meter, &self.batch_key(first))
     }
 
     pub fn save_length(&self, batch: &Batch) {
-        if let Some(journal) = self.meter.journal.as_ref().filter(|_| self.service.http.batch_size > 1) {
-            save_length(&**journal, &self.batch_key(&batch.members[0]), batch.members.len());
+        if self.service.http.batch_size > 1 {
+            save_length(&self.meter, &self.batch_key(&batch.members[0]), batch.members.len());
         }
     }
 
     /// Notes for later attempts, which may have no other request left, that a record's refusal was followed by an
     /// answer. If that is the answer to a `witness`, the note holds only once the journal has it.
     pub fn note_outlived(&self, record: &Member, witness: Option<&Call>) {
-        if let Some(journal) = &self.meter.journal {
-            journal.put(&self.record_key(record), witness.map_or(&[][..], |call| &call.key[..]));
-        }
+        self.meter.save(&self.record_key(record), witness.map_or(&[][..], |call| &call.key[..]));
     }
 
     pub fn was_outlived(&self, record: &Member) -> Result<bool> {
-        let Some(journal) = self.meter.journal.as_ref().filter(|journal| !journal.is_empty()) else { return Ok(false) };
-        for note in journal.get(&self.record_key(record))? {
+        if !self.meter.has_saved_calls() {
+            return Ok(false);
+        }
+        for note in self.meter.saved(&self.record_key(record))? {
             let Ok(witness) = CallKey::try_from(note) else { return Ok(true) };
-            if journal.get(&witness)?.iter().any(|entry| !is_refusal(entry)) {
+            if self.meter.saved(&witness)?.iter().any(|entry| !is_refusal(entry)) {
                 return Ok(true);
             }
         }

@@ -1,7 +1,7 @@
 //! What all requests of a process have in common: the address, the headers, the connections and their thread.
 
-use std::sync::atomic::{AtomicBool, AtomicUsize};
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 
 use bytes::Bytes;
 use http::header::{ACCEPT, ACCEPT_ENCODING, CONTENT_TYPE, HOST, USER_AGENT};
@@ -38,8 +38,8 @@ pub(super) struct Service {
     pub digest: CallDigest,
     /// Whether this process has mapped a record, which shows that the job can work.
     pub has_mapped: AtomicBool,
-    /// How many workers of the process have a call in hand.
-    pub busy_workers: AtomicUsize,
+    /// Each worker of the process holds a clone while it has a call in hand.
+    pub busy: Arc<()>,
     health: Mutex<Health>,
     headers: HeaderMap,
     /// The thread ends when the sender is dropped.
@@ -94,7 +94,6 @@ impl Service {
         };
         let connections = Connections::new(target.origin(), ca.as_deref(), &variables)?;
         let environment = variables.for_filters();
-        let thread = OnceLock::new();
         Ok(Self {
             http,
             target,
@@ -103,15 +102,19 @@ impl Service {
             environment,
             digest,
             has_mapped: AtomicBool::new(false),
-            busy_workers: AtomicUsize::new(0),
+            busy: Arc::default(),
             health: Mutex::default(),
             headers,
-            thread,
+            thread: OnceLock::new(),
         })
     }
 
     pub fn health(&self) -> MutexGuard<'_, Health> {
         lock(&self.health)
+    }
+
+    pub fn busy_workers(&self) -> usize {
+        Arc::strong_count(&self.busy) - 1
     }
 
     /// It names no path, since that may hold a password.

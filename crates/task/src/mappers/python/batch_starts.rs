@@ -1,16 +1,14 @@
 //! Where the batches lie whose results the journal has. A later attempt cuts those as they were, though `rateLimit`
 //! has changed the size of a batch, or a row has gone.
 
-use std::sync::Arc;
-
-use mapjob_mapper::internal::{CallKey, Journal};
+use mapjob_mapper::internal::{CallKey, KeyKind, Meter};
 use mapjob_mapper::{Origin, Record};
 use mapjob_model::Result;
 
 use crate::mappers::calls::{CallDigest, Repeats, saved_length};
 
 pub(super) struct BatchStarts {
-    journal: Arc<dyn Journal>,
+    meter: Meter,
     digest: CallDigest,
     /// For a table, whose typed rows are numbered anew in each split.
     split: Option<u32>,
@@ -27,8 +25,9 @@ pub(super) struct Start {
 }
 
 impl BatchStarts {
-    pub fn new(journal: Arc<dyn Journal>, digest: CallDigest, split: Option<u32>, repeats: Repeats) -> Self {
-        Self { journal, digest, split, repeats }
+    pub fn new(meter: &Meter, digest: CallDigest, keys: KeyKind) -> Self {
+        let split = (keys == KeyKind::OfSplit).then_some(meter.first_split);
+        Self { meter: meter.clone(), digest, split, repeats: Repeats::new(keys) }
     }
 
     /// It must be asked about every record, in order. The path of a whole file's copy is no lasting text.
@@ -46,7 +45,7 @@ impl BatchStarts {
 
     /// How many typed rows from `row` on come before the next saved batch, but no more than `most`.
     pub fn rows_before_next(&self, origin: &Origin, row: u64, most: usize) -> Result<usize> {
-        for length in (1..most).take_while(|_| !self.journal.is_empty()) {
+        for length in (1..most).take_while(|_| self.meter.has_saved_calls()) {
             if self.at_row(origin, row + length as u64)?.saved_length.is_some() {
                 return Ok(length);
             }
@@ -56,6 +55,6 @@ impl BatchStarts {
 
     fn start(&self, place: CallDigest) -> Result<Start> {
         let key = place.key();
-        Ok(Start { key, saved_length: saved_length(&*self.journal, &key)? })
+        Ok(Start { key, saved_length: saved_length(&self.meter, &key)? })
     }
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::time::{Duration, Instant};
 
-use mapjob_mapper::internal::{ANSWERED, CallKey, KeyKind, Meter, Place, Stage, is_refusal};
+use mapjob_mapper::internal::{CallKey, Meter, Place, Stage, is_refusal};
 use mapjob_mapper::{Reporter, TaskContext};
 use mapjob_model::Result;
 use mapjob_model::spec::Object;
@@ -17,7 +17,7 @@ use super::frame::{Frame, Function, Message, Reply, garbled};
 use super::interpreter::{IN_A_CALL, Interpreter, listen};
 use super::request::Request;
 use super::results::Results;
-use crate::mappers::calls::{Batches, CallDigest, Reorder, Repeats, save_length};
+use crate::mappers::calls::{Batches, CallDigest, Reorder, save_length};
 use crate::subprocess::process::TICK;
 
 /// A batch is at most this part of `rateLimit.count`, since its records go all at once.
@@ -71,21 +71,17 @@ impl<'a> Metered<'a> {
         let lanes = (0..interpreters).map(|_| Lane::default()).collect();
         let reorder = Reorder::new(&task.scratch);
         let takes_batches = matches!(function, Function::MapBatch | Function::MapArrow);
-        let starts = meter.journal.clone().filter(|_| takes_batches).map(|journal| {
-            let keys = task.stage.takes.keys;
-            let split = (keys == KeyKind::OfSplit).then_some(meter.first_split);
-            BatchStarts::new(journal, digest.clone().and(batch_size.to_le_bytes()), split, Repeats::new(keys))
-        });
+        let starts = (takes_batches && meter.journal.is_some())
+            .then(|| BatchStarts::new(&meter, digest.clone().and(batch_size.to_le_bytes()), task.stage.takes.keys));
         Self { task, meter, digest, records_each, starts, calls_each, lanes, reorder, calls: 0, reused: HashMap::new() }
     }
 
     pub fn batches<T>(&self) -> Batches<T> {
-        Batches::new(self.meter.journal.as_deref(), self.task.stage.takes.keys, self.records_each)
+        Batches::new(&self.meter, self.task.stage.takes.keys, self.records_each)
     }
 
     pub fn has_answer(&self, request: &Request) -> Result<bool> {
-        let Some(journal) = &self.meter.journal else { return Ok(false) };
-        Ok(!journal.get(&self.key_of(request)?)?.is_empty())
+        Ok(!self.meter.saved(&self.key_of(request)?)?.is_empty())
     }
 
     fn key_of(&self, request: &Request) -> Result<CallKey> {
@@ -128,9 +124,8 @@ impl<'a> Metered<'a> {
     }
 
     fn earlier_answer(&mut self, key: CallKey) -> Result<Option<Vec<u8>>> {
-        let Some(journal) = &self.meter.journal else { return Ok(None) };
         let used = self.reused.get(&key).copied().unwrap_or_default();
-        let answer = journal.get(&key)?.into_iter().filter(|entry| !is_refusal(entry)).nth(used);
+        let answer = self.meter.saved(&key)?.into_iter().filter(|entry| !is_refusal(entry)).nth(used);
         if answer.is_some() {
             self.reused.insert(key, used + 1);
         }
@@ -195,11 +190,11 @@ impl<'a> Metered<'a> {
             if let Some(number) = number {
                 let call = lane.open.remove(&number).ok_or_else(garbled)?;
                 let frames = std::mem::take(&mut lane.frames);
-                if let Some(journal) = self.meter.journal.as_ref().filter(|_| !has_bad_record(&frames)) {
+                if self.meter.journal.is_some() && !has_bad_record(&frames) {
                     if let Some(start) = call.request.start {
-                        save_length(&**journal, &start.key, call.request.count);
+                        save_length(&self.meter, &start.key, call.request.count);
                     }
-                    journal.put(&call.key, &[&[ANSWERED], &frames[..]].concat());
+                    self.meter.save_answer(&call.key, &frames);
                 }
                 return Ok(Some((call, frames)));
             }

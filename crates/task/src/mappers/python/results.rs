@@ -2,7 +2,7 @@
 
 use mapjob_formats::typed::{AttachedColumns, Attachment};
 use mapjob_mapper::internal::{Demand, FirstFailures, Place, RecordKind};
-use mapjob_mapper::{Output, Records, TaskContext, ValueType};
+use mapjob_mapper::{Output, TaskContext, ValueType};
 use mapjob_model::spec::Column;
 use mapjob_model::{Error, Reason, Result};
 
@@ -81,14 +81,14 @@ impl<'a, 'w> Results<'a, 'w> {
                     self.lines.clear();
                     let mut attachments = Vec::new();
                     rest = self.printer.print(pickles, &mut self.lines, &mut attachments)?;
-                    place(marks).map(|place| self.output.set_place(place)).transpose()?;
+                    self.output.set_place(place(marks))?;
                     self.write_lines(&attachments)?;
                     marks += 1;
                 }
                 Ok(())
             }
             Reply::Arrow(body) => {
-                place(0).map(|place| self.output.set_place(place)).transpose()?;
+                self.output.set_place(place(0))?;
                 let mut batches = mapjob_formats::read_arrow_stream(body)?.into_iter();
                 batches.try_for_each(|rows| self.typed_rows.write(rows, self.output))
             }
@@ -106,7 +106,7 @@ impl<'a, 'w> Results<'a, 'w> {
             self.lines =
                 fill_in(&self.lines, attachments, |line, one| write_bytes(line, one.bytes, has_floats(one.column)));
         }
-        self.output.write_lines(&self.lines, Records::numbered(&self.lines, 0).count)
+        self.output.emit_lines(&self.lines)
     }
 
     pub(super) fn finish(&mut self) -> Result<()> {

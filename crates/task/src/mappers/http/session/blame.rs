@@ -1,6 +1,5 @@
 //! What an attempt does about a record that gets no answer: it blames it, asks again, waits, or fails.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::time::Instant;
 
 use mapjob_model::{Error, Reason, Result, clip_end};
@@ -125,7 +124,7 @@ impl Session<'_, '_> {
                 );
                 self.service.error(Reason::QuotaExhausted, &message)
             }
-            _ if self.service.busy_workers.load(Relaxed) > 0 => return Ok(false),
+            _ if self.service.busy_workers() > 0 => return Ok(false),
             Culprit::Service(suspect) if self.service.health().has_answered => self.unreachable(suspect),
             Culprit::Service(suspect) => return Err(self.unreachable(suspect)),
             Culprit::Credentials(suspect) => return Err(self.dispatcher.caller().denial(&suspect.trouble)),

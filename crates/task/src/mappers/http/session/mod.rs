@@ -92,7 +92,7 @@ impl<'a, 'w> Session<'a, 'w> {
             service,
             filters: Filters::new(programs, service, task),
             answers: &programs.answers,
-            batches: Batches::new(meter.journal.as_deref(), task.stage.takes.keys, http.batch_size as usize),
+            batches: Batches::new(&meter, task.stage.takes.keys, http.batch_size as usize),
             saved: SavedCalls::new(service, meter.clone(), task.stage.takes.keys),
             dispatcher: Dispatcher::new(Caller::new(service, ReplyCheck::new(service, programs, task), meter, task))?,
             output,
@@ -175,11 +175,6 @@ impl<'a, 'w> Session<'a, 'w> {
         Err(Error::new(Reason::MapperFailed, message))
     }
 
-    /// Call it however the attempt ends.
-    pub fn stop(self) {
-        self.dispatcher.stop();
-    }
-
     /// `None` for a blank line, and for a record that cannot be given to a filter.
     fn member(&mut self, source: &Arc<str>, record: Record<'_>) -> Result<Option<Member>> {
         let feed = &self.task.stage.takes;
@@ -213,7 +208,7 @@ impl<'a, 'w> Session<'a, 'w> {
             let is_saved = |members: &[Member]| {
                 let batch = Batch { members: members.into(), ..Batch::default() };
                 let Ok(Some((path, body))) = self.filters.request(&batch) else { return Ok(false) };
-                self.saved.has(&self.saved.call(batch, path, body))
+                Ok(!self.dispatcher.caller().meter.saved(&self.saved.call(batch, path, body).key)?.is_empty())
             };
             let Some(cut) = self.batches.next(is_last, is_saved)? else { return Ok(()) };
             let batch = Batch { first: self.batched, members: cut.records, ..Batch::default() };
@@ -353,8 +348,8 @@ impl<'a, 'w> Session<'a, 'w> {
         let lines = if has_lines { &self.lines[..] } else { &[] };
         let place = self.output.wants_places().then(|| batch.place());
         self.reorder.put(batch.range(), lines, place, |lines, place| {
-            place.map(|place| self.output.set_place(place)).transpose()?;
-            self.output.write_lines(lines, Records::numbered(lines, 0).count)
+            self.output.set_place(place)?;
+            self.output.emit_lines(lines)
         })
     }
 }
