@@ -22,6 +22,10 @@ impl FirstFailures {
     pub const OF_PROCESSES: Self = Self { limit: 10, count: Some(0) };
     /// To fail on all records of a split shows as much, if it has at least so many.
     pub const SMALLEST_SPLIT: u64 = 10;
+    /// The same for the calls of a service, which may rightly turn down many records in a row.
+    pub const SMALLEST_SPLIT_OF_CALLS: u64 = 20;
+    /// Fewer will do where a filter has failed on each reply, or the service has named no fault of the records.
+    pub const UNEXPLAINED_CALLS: u64 = 5;
 
     /// Returns whether it is the first.
     #[inline]

@@ -33,11 +33,6 @@ const TICK: Duration = Duration::from_millis(50);
 /// With plenty of calls queued, answers gather for this long. To be woken for each would slow the network's thread.
 const GATHERING: Duration = Duration::from_millis(1);
 
-/// Until a process has mapped a record, it commits no split of which `result` failed on so many replies or the service
-/// turned down so many without naming a fault of theirs, or of which so many records were bad in any way. The job's author is then more likely at fault than the records, and committing
-/// would drop the replies that a mended `result` needs.
-const TOO_MANY_TO_COMMIT: (u64, u64) = (5, 20);
-
 const NO_TIMEOUT: &str = "the service has not answered. Set mapper.http.timeout, or raise progressTimeout";
 
 pub(super) struct Session<'a, 'w> {
@@ -159,12 +154,15 @@ impl<'a, 'w> Session<'a, 'w> {
             );
             return Err(self.service.error(Reason::AccessDenied, &message));
         }
+        // Until the process has mapped a record, the job's author is more likely at fault than the records, and
+        // committing would drop the replies that a mended `result` needs.
         let Some(failures) = self.failures.count().filter(|_| !self.service.has_mapped.load(Relaxed)) else {
             return Ok(());
         };
-        let advice = if self.failed_results >= TOO_MANY_TO_COMMIT.0 {
+        let advice = if self.failed_results >= FirstFailures::UNEXPLAINED_CALLS {
             "mend mapper.http.result, which then gets the replies that the journal has kept"
-        } else if self.blamed >= TOO_MANY_TO_COMMIT.0 || failures >= TOO_MANY_TO_COMMIT.1 {
+        } else if self.blamed >= FirstFailures::UNEXPLAINED_CALLS || failures >= FirstFailures::SMALLEST_SPLIT_OF_CALLS
+        {
             "check url, urlFrom and body of mapper.http, and the account. If the records are at fault, allow maxFailedSplits"
         } else {
             return Ok(());

@@ -3,9 +3,10 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
+use mapjob_mapper::internal::FirstFailures;
 use mapjob_model::{Error, Reason, Result};
 
-use super::{Session, TOO_MANY_TO_COMMIT};
+use super::Session;
 use crate::mappers::http::batch::Batch;
 use crate::mappers::http::reply::Complaint;
 
@@ -36,7 +37,7 @@ impl Session<'_, '_> {
         let Some(batch) = self.unread.pop_front_if(|_| has_mapped || self.open.0 == 0) else { return Ok(false) };
         if !has_mapped {
             self.filters.finish()?;
-            if self.failed_results >= TOO_MANY_TO_COMMIT.1 {
+            if self.failed_results >= FirstFailures::SMALLEST_SPLIT_OF_CALLS {
                 let message = format!(
                     "mapper.http.result failed on every reply, also for {} single records; the log has the details. Mend \
                      it, and it gets the replies that the journal has kept",
