@@ -153,7 +153,7 @@ impl<'a, 'scope, 'env, 'w> Narrowing<'a, 'scope, 'env, 'w> {
     /// Keeps what a run of `records` has said, unless it crashed.
     fn settle(&mut self, crash: Option<Crash>, records: &Range<u64>) -> Result<Option<Crash>> {
         match crash {
-            Some(_) => self.printed = lock(self.spawner.sink).count_and_discard()?,
+            Some(_) => self.printed = lock(self.spawner.sink).discard()?,
             None => lock(self.spawner.sink).keep()?,
         }
         if crash.is_none() && !records.is_empty() {
@@ -167,7 +167,7 @@ impl<'a, 'scope, 'env, 'w> Narrowing<'a, 'scope, 'env, 'w> {
         if self.verdict.failures.count().is_none() {
             return Ok(());
         }
-        let probe = |records| self.rerun(records).and_then(|crash| lock(self.spawner.sink).discard().map(|()| crash));
+        let probe = |records| self.rerun(records).and_then(|crash| lock(self.spawner.sink).discard().map(|_| crash));
         if let Some(crash) = probe(0..0)? {
             let given = match self.spawner.launch.end_of_split {
                 Some(_) => "on the line of $MAPJOB_END_OF_SPLIT alone, which it must print back and not map",

@@ -1,7 +1,7 @@
 //! Takes the lines and counters of all of an attempt's processes.
 
 use std::fs::File;
-use std::io::{Seek, Write};
+use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -9,8 +9,10 @@ use mapjob_mapper::internal::{increment, lock};
 use mapjob_mapper::{Output, Records};
 use mapjob_model::{Counters, Error, Result};
 
-use crate::subprocess::lines::Lines;
 use crate::subprocess::listener::Listener;
+
+/// Held lines go to the output in blocks of about this many bytes.
+const BLOCK: u64 = 256 << 10;
 
 pub(super) struct Sink<'o, 'w> {
     output: &'o mut Output<'w>,
@@ -20,6 +22,7 @@ pub(super) struct Sink<'o, 'w> {
 
 struct Held {
     lines: ScratchFile,
+    count: u64,
     counters: Counters,
 }
 
@@ -49,7 +52,7 @@ impl<'o, 'w> Sink<'o, 'w> {
     /// With `hold_in`, what a run says waits in that folder until it is kept or discarded.
     pub(super) fn new(output: &'o mut Output<'w>, hold_in: Option<&Path>) -> Result<Self> {
         let lines = hold_in.map(ScratchFile::new).transpose()?;
-        Ok(Self { output, held: lines.map(|lines| Held { lines, counters: Counters::default() }) })
+        Ok(Self { output, held: lines.map(|lines| Held { lines, count: 0, counters: Counters::default() }) })
     }
 
     /// Says which source all lines come from until it is called again, if they come from one.
@@ -60,46 +63,33 @@ impl<'o, 'w> Sink<'o, 'w> {
     pub(super) fn keep(&mut self) -> Result<()> {
         if let Some(held) = &mut self.held {
             held.lines.file.rewind()?;
-            let mut lines = Lines::default();
-            while lines.read(&mut held.lines.file, |whole| write(self.output, whole))? {}
+            let mut file = BufReader::new(&held.lines.file);
+            let mut lines = Vec::new();
+            while file.by_ref().take(BLOCK).read_to_end(&mut lines)? > 0 {
+                file.read_until(b'\n', &mut lines)?;
+                self.output.emit_lines(&lines)?;
+                lines.clear();
+            }
             self.output.reporter().increment_all(&held.counters)?;
         }
-        self.discard()
+        self.discard().map(drop)
     }
 
     /// Returns how many lines it has thrown away.
-    pub(super) fn count_and_discard(&mut self) -> Result<u64> {
-        let mut count = 0;
-        if let Some(held) = &mut self.held {
-            held.lines.file.rewind()?;
-            let mut lines = Lines::default();
-            let mut add = |whole: &[u8]| {
-                count += Records::numbered(whole, 0).count;
-                Ok(())
-            };
-            while lines.read(&mut held.lines.file, &mut add)? {}
-        }
-        self.discard().map(|()| count)
-    }
-
-    pub(super) fn discard(&mut self) -> Result<()> {
-        let Some(held) = &mut self.held else { return Ok(()) };
+    pub(super) fn discard(&mut self) -> Result<u64> {
+        let Some(held) = &mut self.held else { return Ok(0) };
         held.counters = Counters::default();
-        held.lines.clear()
+        held.lines.clear()?;
+        Ok(std::mem::take(&mut held.count))
     }
-}
-
-fn write(output: &mut Output<'_>, lines: &[u8]) -> Result<()> {
-    output.write_lines(lines, Records::numbered(lines, 0).count)
 }
 
 impl Listener for Mutex<Sink<'_, '_>> {
     fn lines(&self, lines: &[u8]) -> Result<()> {
         let sink = &mut *lock(self);
-        match &mut sink.held {
-            Some(held) => held.lines.append(lines),
-            None => write(sink.output, lines),
-        }
+        let Some(held) = &mut sink.held else { return sink.output.emit_lines(lines) };
+        held.count += Records::numbered(lines, 0).count;
+        held.lines.append(lines)
     }
 
     fn increment(&self, group: &str, name: &str, by: i64) -> Result<()> {

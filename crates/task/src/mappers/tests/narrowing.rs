@@ -120,3 +120,12 @@ fn a_kill_from_outside_during_the_search_costs_no_record() {
     let ran = case.run();
     assert_eq!((ran.text(), ran.kept_records()), ("a\nb\n", vec!["poison"]));
 }
+
+#[test]
+fn a_cr_that_is_text_stays_so_whether_or_not_bad_records_are_allowed() {
+    let lines = "a\rb\n".repeat(100_000);
+    for max in [0, 1] {
+        let case = Case::shell("cat", &*lines).with("input.files", json!({"paths": ["in"], "loneCr": "Text"}));
+        assert!(case.with("badRecords.max", max).run().text() == lines, "{max}");
+    }
+}
