@@ -23,6 +23,26 @@ pub struct Piece {
     pub reader: Box<dyn RecordReader>,
 }
 
+impl Piece {
+    /// One of these LF-ended lines, which are keyed by their numbers.
+    #[doc(hidden)]
+    pub fn of_lines(origin: Origin, lines: Vec<u8>) -> Self {
+        Self { origin, reader: Box::new(OneBlock { lines, is_read: false }) }
+    }
+}
+
+struct OneBlock {
+    lines: Vec<u8>,
+    is_read: bool,
+}
+
+impl RecordReader for OneBlock {
+    fn next_block(&mut self) -> Result<Option<Block<'_>>> {
+        let was_read = std::mem::replace(&mut self.is_read, true);
+        Ok((!was_read).then(|| Block::Text(Records::numbered(&self.lines, 0))))
+    }
+}
+
 /// A split's pieces, in input order.
 pub type Pieces = Box<dyn Iterator<Item = Result<Piece>> + Send>;
 
@@ -87,19 +107,13 @@ impl Input {
     /// Reads the open piece to its end.
     #[doc(hidden)]
     pub fn read_text(&mut self, mut each: impl FnMut(&Origin, Records<'_>) -> Result<()>) -> Result<()> {
-        self.read(|origin, block| match block {
+        self.read_with_keys(|origin, block, _| match block {
             Block::Text(records) => each(origin, records),
             _ => Err(Error::new(Reason::InvalidSpec, "a mapper takes text, but the input gave typed rows")),
         })
     }
 
-    /// Reads the open piece to its end. `each` gets text or typed rows, never a bad record.
-    #[doc(hidden)]
-    pub fn read(&mut self, mut each: impl FnMut(&Origin, Block<'_>) -> Result<()>) -> Result<()> {
-        self.read_with_keys(|origin, block, _| each(origin, block))
-    }
-
-    /// The same, with the keys of each block.
+    /// Reads the open piece to its end. `each` gets text or typed rows with their keys, never a bad record.
     #[doc(hidden)]
     pub fn read_with_keys(&mut self, mut each: impl FnMut(&Origin, Block<'_>, Keys<'_>) -> Result<()>) -> Result<()> {
         self.guarded(|input| {

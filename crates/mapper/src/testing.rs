@@ -29,7 +29,7 @@ use crate::context::TaskContext;
 use crate::input::{Input, Origin, Piece, Pieces};
 use crate::input_format::{InputFormat, Reading};
 use crate::output::Output;
-use crate::record::{Block, RecordReader, RecordWriter, Records, Shape};
+use crate::record::{RecordWriter, Shape};
 use crate::reporter::Reporter;
 use crate::rows::RecordBatch;
 use crate::runner::{MapRunner, run};
@@ -46,7 +46,7 @@ pub struct Mapped {
 pub fn map_lines(runner: &dyn MapRunner, lines: &[&str]) -> Result<Mapped> {
     let text: String = lines.iter().flat_map(|line| [*line, "\n"]).collect();
     let origin = Origin { source: "test".into(), start: 0, length: text.len() as u64 };
-    let piece = Piece { origin, reader: Box::new(TextReader { text, is_read: false }) };
+    let piece = Piece::of_lines(origin, text.into());
     map_pieces(runner, Reporter::new(0, None), Box::new(std::iter::once(Ok(piece))))
 }
 
@@ -73,18 +73,6 @@ struct Unchanged;
 impl MapRunner for Unchanged {
     fn run(&self, _: &TaskContext, input: &mut Input, output: &mut Output<'_>) -> Result<()> {
         input.for_each_record(|_, record| output.emit(record.value))
-    }
-}
-
-struct TextReader {
-    text: String,
-    is_read: bool,
-}
-
-impl RecordReader for TextReader {
-    fn next_block(&mut self) -> Result<Option<Block<'_>>> {
-        let was_read = std::mem::replace(&mut self.is_read, true);
-        Ok((!was_read).then(|| Block::Text(Records::numbered(self.text.as_bytes(), 0))))
     }
 }
 
@@ -141,8 +129,8 @@ mod tests {
         }
 
         fn open(&self, split: &InputSplit, _: &Reading) -> Result<Pieces> {
-            let reader = Box::new(TextReader { text: format!("{split}\n{split}\n"), is_read: false });
-            Ok(Box::new(std::iter::once(Ok(Piece { origin: Origin::default(), reader }))))
+            let piece = Piece::of_lines(Origin::default(), format!("{split}\n{split}\n").into());
+            Ok(Box::new(std::iter::once(Ok(piece))))
         }
     }
 

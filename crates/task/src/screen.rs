@@ -50,10 +50,8 @@ impl Records {
             }
             Self::Rows(rows) => {
                 let mut text = Vec::new();
-                mapjob_formats::rows_as_json(&rows.slice(index, 1), |line, _| {
-                    text.extend_from_slice(line.trim_ascii_end());
-                    Ok(())
-                })?;
+                mapjob_formats::typed::some_as_json(&rows.slice(index, 1), &[0], &mut text)?;
+                text.pop();
                 Ok(text)
             }
         }

@@ -6,12 +6,12 @@ use std::fs::{self, File};
 use std::io::{self, Read};
 use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::sync::{Mutex, PoisonError};
 
 use mapjob_commit::{Emit, copy_all};
-use mapjob_mapper::internal::RateLimiter;
-use mapjob_mapper::{Block, Origin, Piece, Pieces, RecordReader, Records, TaskContext};
+use mapjob_mapper::internal::{RateLimiter, lock};
+use mapjob_mapper::{Origin, Piece, Pieces, TaskContext};
 use mapjob_model::{Error, FileRange, Reason, Result, clip_start};
 use tokio::runtime::Handle;
 use walkdir::WalkDir;
@@ -31,7 +31,7 @@ pub(super) fn convert(
 ) -> Result<()> {
     let has_command = task.stage.mapper.as_ref().is_some_and(|mapper| mapper.command.is_some());
     let sources = Mutex::new(files.take(task.spec.input.limit.map_or(usize::MAX, |limit| limit as usize)));
-    let next = || sources.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let next = || lock(&sources).next();
     let (runtime, under_way, converter) = (Handle::current(), AtomicU64::new(0), Converter::new(task, Makes::Files));
     let work = || -> Result<()> {
         let _runtime = runtime.enter();
@@ -109,20 +109,8 @@ pub(super) fn as_paths(files: SplitFiles, scratch: &Path) -> Pieces {
         let mut line = copy.into_os_string().into_vec();
         line.push(b'\n');
         let origin = Origin { source: file.path, start: 0, length: file.length };
-        Ok(Piece { origin, reader: Box::new(OneLine { line, is_read: false }) })
+        Ok(Piece::of_lines(origin, line))
     }))
-}
-
-struct OneLine {
-    line: Vec<u8>,
-    is_read: bool,
-}
-
-impl RecordReader for OneLine {
-    fn next_block(&mut self) -> Result<Option<Block<'_>>> {
-        let is_read = std::mem::replace(&mut self.is_read, true);
-        Ok((!is_read).then(|| Block::Text(Records::numbered(&self.line, 0))))
-    }
 }
 
 fn copy_into(folder: &Path, file: &FileRange, bytes: &mut dyn Read) -> Result<PathBuf> {

@@ -12,7 +12,7 @@ use mapjob_model::{Error, Reason, Result, clip_end, clip_start};
 use super::end_of_split::{self, EndOfSplit};
 use super::exit::Crash;
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) struct Launch {
     pub(crate) words: Vec<OsString>,
     /// `None` takes a variable away.
@@ -80,23 +80,13 @@ impl Launch {
         for (names, value) in TASK_VARIABLES.into_iter().zip(values) {
             variables.extend(names.map(|name| (name.into(), value.clone())));
         }
-        variables.push((ASSIGNMENT_VARIABLE.into(), None));
-        let is_lone_cr_text = task.stage.takes.keeps_lone_cr;
-        Ok(Self { words, variables, source: None, end_of_split: None, is_input: false, is_lone_cr_text })
+        Ok(Self { words, variables, is_lone_cr_text: task.stage.takes.keeps_lone_cr, ..Self::default() })
     }
 
     /// One call of a custom input's command.
     pub(crate) fn of_input(words: Vec<OsString>, env: Vec<(String, String)>) -> Self {
-        let variables =
-            env.into_iter().map(|(name, value)| (name, Some(value))).chain([(ASSIGNMENT_VARIABLE.into(), None)]);
-        Self {
-            words,
-            variables: variables.collect(),
-            source: None,
-            end_of_split: None,
-            is_input: true,
-            is_lone_cr_text: true,
-        }
+        let variables = env.into_iter().map(|(name, value)| (name, Some(value))).collect();
+        Self { words, variables, is_input: true, is_lone_cr_text: true, ..Self::default() }
     }
 
     fn subject(&self) -> &'static str {
@@ -113,6 +103,7 @@ impl Launch {
                 None => command.env_remove(name),
             };
         }
+        command.env_remove(ASSIGNMENT_VARIABLE);
         command
     }
 

@@ -1,6 +1,5 @@
 //! Processes that wait between two attempts.
 
-use std::io::PipeWriter;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -16,21 +15,16 @@ use super::process::Process;
 /// How long the processes get to exit by themselves, once their stdin is closed.
 const TIME_TO_EXIT: Duration = Duration::from_secs(3);
 
-pub(crate) trait Warm {
-    /// The process, and the pipe whose end tells it to exit.
-    fn into_parts(self) -> (Process, PipeWriter);
-}
+/// Dropping it ends the processes. Turning a `T` into its process closes the pipe whose end tells that to exit.
+pub(crate) struct Idle<T: Into<Process>>(Mutex<Vec<T>>);
 
-/// Dropping it ends the processes.
-pub(crate) struct Idle<T: Warm>(Mutex<Vec<T>>);
-
-impl<T: Warm> Default for Idle<T> {
+impl<T: Into<Process>> Default for Idle<T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
 }
 
-impl<T: Warm> Idle<T> {
+impl<T: Into<Process>> Idle<T> {
     pub(crate) fn take(&self) -> Option<T> {
         lock(&self.0).pop()
     }
@@ -41,7 +35,7 @@ impl<T: Warm> Idle<T> {
 
     /// Lets the processes exit. Fails if they print lines as they do, since no part can take those.
     pub(crate) fn end(&self) -> Result<()> {
-        let closed: Vec<_> = lock(&self.0).drain(..).map(|warm| warm.into_parts().0).collect();
+        let closed: Vec<Process> = lock(&self.0).drain(..).map(T::into).collect();
         let (deadline, last_words) = (Instant::now() + TIME_TO_EXIT, LastWords::default());
         for mut process in closed {
             process.watch(&Reporter::new(0, None), &last_words, || Instant::now() < deadline).ok();
@@ -55,7 +49,7 @@ impl<T: Warm> Idle<T> {
     }
 }
 
-impl<T: Warm> Drop for Idle<T> {
+impl<T: Into<Process>> Drop for Idle<T> {
     fn drop(&mut self) {
         self.end().ok();
     }

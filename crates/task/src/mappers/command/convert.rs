@@ -160,10 +160,6 @@ fn fill_in(word: &str, input: &Path, output: &Path) -> OsString {
 }
 
 impl Listener for Conversion<'_> {
-    fn lines(&self, _: &[u8]) -> Result<()> {
-        unreachable!("stdout goes to the log or to the output file")
-    }
-
     fn increment(&self, group: &str, name: &str, by: i64) -> Result<()> {
         increment(&mut lock(&self.counters), group, name, by)
     }

@@ -16,7 +16,7 @@ use crate::subprocess::exit::Crash;
 use crate::subprocess::launch::Launch;
 use crate::subprocess::listener::Listener;
 use crate::subprocess::process::{Process, Stdout};
-use crate::subprocess::warm::{Idle, Warm};
+use crate::subprocess::warm::Idle;
 
 /// All that it takes to start a process.
 #[derive(Clone)]
@@ -36,9 +36,9 @@ pub(super) struct Paused {
     gauge: Arc<Gauge>,
 }
 
-impl Warm for Paused {
-    fn into_parts(self) -> (Process, PipeWriter) {
-        (self.process, self.pipe)
+impl From<Paused> for Process {
+    fn from(paused: Paused) -> Self {
+        paused.process
     }
 }
 

@@ -67,7 +67,7 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
         let size = self.spawner.task.processes();
         let reporter = &self.spawner.task.reporter;
         // Otherwise the rest of the pool could carry on for long without one that has ended.
-        if size > 1 && self.has_lost_member(Duration::ZERO)? {
+        if size > 1 && self.has_lost_member(|_| true, Duration::ZERO)? {
             return Ok(false);
         }
         while !records.is_empty() {
@@ -81,19 +81,14 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
             } else if let Some(index) = self.free_member(size, |stdin| Ok(stdin.is_free()))? {
                 // Shares start at one record, so that a few slow records still keep every process busy.
                 let length = whole_records(records, terminator, (self.dealt / (16 * size)).min(LARGEST_SHARE));
-                let stdin = &mut self.members[index].stdin;
-                let rest = stdin.write(&records[..length])?;
-                stdin.hold(rest);
-                records = &records[length..];
+                records = self.hand_out(index, records, length)?;
                 self.dealt += length;
-                self.next = index + 1;
-                reporter.progress();
                 continue;
             }
             if records.len() < left {
                 reporter.progress();
             }
-            if !records.is_empty() && self.has_lost_member(TICK)? {
+            if !records.is_empty() && self.has_lost_member(|_| true, TICK)? {
                 return Ok(false);
             }
         }
@@ -115,28 +110,32 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
                         left = left.saturating_sub(count);
                         let last = memchr::memmem::find_iter(records, terminator).nth(count as usize - 1);
                         let length = last.filter(|_| left > 0).map_or(records.len(), |last| last + terminator.len());
-                        let stdin = &mut self.members[index].stdin;
-                        let rest = stdin.write(&records[..length])?;
-                        stdin.hold(rest);
-                        records = &records[length..];
-                        self.next = index + 1;
+                        records = self.hand_out(index, records, length)?;
                         pause = Duration::ZERO;
-                        reporter.progress();
                     }
                     Err(wait) => pause = wait,
                 }
             }
-            if let Some(ended) = self.wait(|stdin| !stdin.is_free(), pause)? {
-                self.members[ended].stdin.abandon();
+            if self.has_lost_member(|stdin| !stdin.is_free(), pause)? {
                 return Ok(false);
             }
         }
         Ok(true)
     }
 
-    /// Waits for room in any stdin. A process that ends while there is more to deal fails the run, whatever it has read.
-    fn has_lost_member(&mut self, timeout: Duration) -> Result<bool> {
-        let Some(ended) = self.wait(|_| true, timeout)? else { return Ok(false) };
+    /// Gives a member the first `length` bytes of `records`, and returns the others.
+    fn hand_out<'r>(&mut self, index: usize, records: &'r [u8], length: usize) -> Result<&'r [u8]> {
+        let stdin = &mut self.members[index].stdin;
+        let unwritten = stdin.write(&records[..length])?;
+        stdin.hold(unwritten);
+        self.next = index + 1;
+        self.spawner.task.reporter.progress();
+        Ok(&records[length..])
+    }
+
+    /// Waits for room in a stdin. A process that ends while there is more to deal fails the run, whatever it has read.
+    fn has_lost_member(&mut self, needs_room: impl Fn(&Stdin) -> bool, timeout: Duration) -> Result<bool> {
+        let Some(ended) = self.wait(needs_room, timeout)? else { return Ok(false) };
         self.members[ended].stdin.abandon();
         Ok(true)
     }

@@ -87,17 +87,17 @@ impl Batch {
     }
 
     /// What the filters get. A line is a string.
-    pub fn json(&self, are_lines: bool, as_array: bool) -> Cow<'_, str> {
-        self.json_without(&[], are_lines, as_array)
+    pub fn json(&self, as_array: bool) -> Cow<'_, str> {
+        self.json_without(&[], as_array)
     }
 
-    pub fn json_of_sent(&self, are_lines: bool, as_array: bool) -> Cow<'_, str> {
-        self.json_without(&self.left_out, are_lines, as_array)
+    pub fn json_of_sent(&self, as_array: bool) -> Cow<'_, str> {
+        self.json_without(&self.left_out, as_array)
     }
 
-    fn json_without(&self, places: &[usize], are_lines: bool, as_array: bool) -> Cow<'_, str> {
+    fn json_without(&self, places: &[usize], as_array: bool) -> Cow<'_, str> {
         let kept = self.members.iter().enumerate().filter(|(place, _)| places.binary_search(place).is_err());
-        let mut values = kept.map(|(_, member)| match are_lines || member.is_line {
+        let mut values = kept.map(|(_, member)| match member.is_line {
             true => serde_json::Value::from(&*member.text).to_string().into(),
             false => Cow::from(&member.text),
         });

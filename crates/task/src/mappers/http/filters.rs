@@ -150,7 +150,7 @@ impl<'p> Filters<'p> {
 
     /// The path with its query, and the body. `None` if a filter leaves the batch out.
     pub fn request(&mut self, batch: &Batch) -> Result<Option<(String, Bytes)>, Fault> {
-        let input = batch.json(self.are_lines, self.service.http.batch_size > 1);
+        let input = batch.json(self.service.http.batch_size > 1);
         let host = self.host(batch);
         let mut path = None;
         let mut body = Vec::new();
@@ -186,7 +186,7 @@ impl<'p> Filters<'p> {
         let host = self.host(batch);
         let mut counts = Vec::new();
         for counter in &mut self.counters {
-            counts.extend(host.only_result(counter, BODY, &batch.json(self.are_lines, true))?);
+            counts.extend(host.only_result(counter, BODY, &batch.json(true))?);
         }
         self.pairing.left_out(&counts).map_err(Fault::Fatal)
     }
@@ -196,8 +196,8 @@ impl<'p> Filters<'p> {
         let host = self.host(batch);
         let is_batch = self.service.http.batch_size > 1;
         let record = match self.uses_record {
-            true if self.pairing.narrows_result => batch.json_of_sent(self.are_lines, is_batch),
-            true => batch.json(self.are_lines, is_batch),
+            true if self.pairing.narrows_result => batch.json_of_sent(is_batch),
+            true => batch.json(is_batch),
             false => "null".into(),
         };
         let sent = batch.members.len() - batch.left_out.len();

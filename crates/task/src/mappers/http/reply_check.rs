@@ -28,7 +28,6 @@ pub(super) struct ReplyCheck {
     pub programs: Arc<Programs>,
     stage: Arc<Stage>,
     reporter: Reporter,
-    are_lines: bool,
     /// Whether `result` looks at a reply's error, and so knows what to make of it.
     reads_errors: bool,
 }
@@ -41,7 +40,6 @@ impl ReplyCheck {
             programs: programs.clone(),
             stage: task.stage.clone(),
             reporter: task.reporter.clone(),
-            are_lines: task.stage.takes.kind == RecordKind::Line,
             reads_errors: names_errors || service.http.result.contains(".error"),
         }
     }
@@ -53,8 +51,8 @@ impl ReplyCheck {
             trouble.or_else(|| self.programs.answers.trouble(reply, manner, call, &self.service.http))
         };
         let Some(filter) = &self.programs.retry_if else { return Ok(own()) };
-        let record = call.batch.json_of_sent(self.are_lines, self.service.http.batch_size > 1);
-        let host = BatchHost::of(&call.batch, &self.reporter, self.are_lines);
+        let record = call.batch.json_of_sent(self.service.http.batch_size > 1);
+        let host = BatchHost::of(&call.batch, &self.reporter, self.stage.takes.kind == RecordKind::Line);
         let mut evaluator = Evaluator::new(filter, self.service.environment.iter().cloned())
             .with_cells(jq_check::cells(filter, &self.stage.takes));
         let stop_if_true = |result: &[u8]| if matches!(result, b"false" | b"null") { Ok(()) } else { Err(()) };

@@ -11,9 +11,7 @@ use rustix::event::{PollFd, PollFlags};
 
 use super::frame::{Frame, Function, HEADER, Message, Reply, garbled};
 use crate::subprocess::launch::Launch;
-use crate::subprocess::listener::Listener;
 use crate::subprocess::process::{Process, Stdout, TICK, poll, wide_pipe};
-use crate::subprocess::warm::Warm;
 
 /// The first bytes from the shim. Before them, a wrapper script or a site's customisation may have printed its own.
 const GREETING: &[u8] = b"\0mapjob\0";
@@ -39,22 +37,9 @@ pub(super) struct Interpreter {
     function: Option<Function>,
 }
 
-impl Warm for Interpreter {
-    fn into_parts(self) -> (Process, PipeWriter) {
-        (self.process, self.requests)
-    }
-}
-
-/// Takes Hadoop Streaming's counters, which a program that the user's code starts may print on stderr.
-struct Counting<'a>(&'a Reporter);
-
-impl Listener for Counting<'_> {
-    fn lines(&self, _: &[u8]) -> Result<()> {
-        unreachable!("stdout is read as frames")
-    }
-
-    fn increment(&self, group: &str, name: &str, by: i64) -> Result<()> {
-        self.0.increment(group, name, by)
+impl From<Interpreter> for Process {
+    fn from(interpreter: Interpreter) -> Self {
+        interpreter.process
     }
 }
 
@@ -91,7 +76,7 @@ impl Interpreter {
 
     pub(super) fn pause(&mut self, reporter: &Reporter) -> Result<()> {
         (self.outgoing, self.incoming) = Default::default();
-        self.process.pause(reporter, &Counting(reporter))
+        self.process.pause(reporter, reporter)
     }
 
     /// Starts sending a frame, whose body `fill` appends.
@@ -145,7 +130,7 @@ impl Interpreter {
         reporter.progress();
         reporter.set_wait(None);
         if let Reply::Message(Message::Failure(error)) = frame.reply()? {
-            self.process.read_log(reporter, &Counting(reporter))?;
+            self.process.read_log(reporter, reporter)?;
             return Err(error);
         }
         let frame = frame.0.to_vec();
@@ -155,7 +140,7 @@ impl Interpreter {
 
     /// Why a process whose replies have ended has stopped.
     fn failure(&mut self, reporter: &Reporter) -> Error {
-        let how = match self.process.watch(reporter, &Counting(reporter), || true) {
+        let how = match self.process.watch(reporter, reporter, || true) {
             Ok(crash) => crash.map_or("exited with code 0".into(), |crash| crash.with_stderr()),
             Err(error) => return error,
         };
@@ -192,7 +177,7 @@ pub(super) fn listen(all: &mut [Interpreter], heard: Range<usize>, time: Duratio
     poll(&mut fds, time)?;
     for interpreter in &mut *all {
         interpreter.write()?;
-        interpreter.process.read_log(reporter, &Counting(reporter))?;
+        interpreter.process.read_log(reporter, reporter)?;
     }
     for interpreter in &mut all[heard] {
         // A child that it forked may hold the pipe open after it has gone.
@@ -221,7 +206,7 @@ pub(super) fn await_ready(all: &mut [Interpreter], reporter: &Reporter) -> Resul
             if function == Function::MapArrow {
                 all[index].widen_pipes();
             }
-            all[index].process.read_log(reporter, &Counting(reporter))?;
+            all[index].process.read_log(reporter, reporter)?;
             reporter.set_status("");
         }
     }

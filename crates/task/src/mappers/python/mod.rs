@@ -26,8 +26,7 @@ use self::frame::Function;
 use self::interpreter::Interpreter;
 use self::metered::Metered;
 use self::session::Session;
-use self::shim::is_metered;
-use self::shim::{Purpose, Shim};
+use self::shim::{Purpose, Shim, is_metered};
 use super::built::{Built, Traits};
 use crate::subprocess::warm::Idle;
 
@@ -38,10 +37,6 @@ pub(super) struct PythonRunner {
 }
 
 impl PythonRunner {
-    pub(super) fn new(python: &Python, scratch: &Path) -> Self {
-        Self { idle: Idle::default(), shim: Shim::new(python, scratch) }
-    }
-
     /// As many interpreters as `mapper.processes` asks for, each with the user's module loaded and set up.
     fn lease(&self, task: &TaskContext) -> Result<(Vec<Interpreter>, Function)> {
         let mut interpreters = Vec::new();
@@ -65,11 +60,8 @@ impl PythonRunner {
 }
 
 pub(super) fn build(python: &Python, scratch: &Path) -> Built {
-    Built::printing(PythonRunner::new(python, scratch)).with(Traits {
-        needs_keys: true,
-        keeps_nan: true,
-        ..Traits::default()
-    })
+    let runner = PythonRunner { idle: Idle::default(), shim: Shim::new(python, scratch) };
+    Built::printing(runner).with(Traits { needs_keys: true, keeps_nan: true, ..Traits::default() })
 }
 
 impl MapRunner for PythonRunner {
@@ -77,7 +69,7 @@ impl MapRunner for PythonRunner {
         let (mut interpreters, function) = self.lease(task)?;
         let meter = input.take_meter();
         let metered = is_metered(&task.stage).then(|| Metered::new(task, meter, function, interpreters.len()));
-        let mut session = Session::new(task, self.shim.python(), function, &mut interpreters, metered, output);
+        let mut session = Session::new(task, &self.shim.python, function, &mut interpreters, metered, output);
         let mut map_all = || {
             while input.next_origin()?.is_some() {
                 session.begin_piece(input.row_type())?;

@@ -185,18 +185,15 @@ impl Request {
     fn typed_row(&self, mut index: usize) -> (String, Vec<u8>) {
         let start = self.first_row.0;
         let number = self.first_row.1 + index as u64;
-        let mut json = Vec::new();
+        let key =
+            if start == 0 { format!("row {number} of its range") } else { format!("row {number} after byte {start}") };
         for rows in &self.rows {
             if index < rows.num_rows() {
-                json = json_of(&rows.slice(index, 1));
-                break;
+                return (key, json_of(&rows.slice(index, 1)));
             }
             index -= rows.num_rows();
         }
-        (
-            if start == 0 { format!("row {number} of its range") } else { format!("row {number} after byte {start}") },
-            json,
-        )
+        (key, Vec::new())
     }
 }
 

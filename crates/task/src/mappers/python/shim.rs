@@ -65,7 +65,7 @@ pub(super) fn attached_columns(stage: &Stage) -> Option<AttachedColumns> {
 }
 
 pub(super) struct Shim {
-    python: Python,
+    pub(super) python: Python,
     scratch: PathBuf,
     /// Made for the first interpreter.
     folder: Mutex<Option<TempDir>>,
@@ -74,10 +74,6 @@ pub(super) struct Shim {
 impl Shim {
     pub(super) fn new(python: &Python, scratch: &Path) -> Self {
         Self { python: python.clone(), scratch: scratch.into(), folder: Mutex::default() }
-    }
-
-    pub(super) fn python(&self) -> &Python {
-        &self.python
     }
 
     pub(super) fn launch(&self, task: &TaskContext, purpose: Purpose) -> Result<Launch> {
