@@ -22,6 +22,17 @@ fn a_printed_object_is_a_row_and_any_other_line_is_text() {
 }
 
 #[test]
+fn a_printed_object_that_is_not_json_is_a_bad_record_for_python() {
+    let broken =
+        [r#"{"a":}"#, r#"{"a" 1}"#, r#"{"a":[1,]}"#, r#"{"a":1,}"#, r#"{"a":trve}"#, r#"{"a":1} 2"#, r#"{"a":"#];
+    let job = Job::new("lines", json!([shell("cat"), tells_types()]))
+        .file("a", broken.join("\n") + "\n{ \"a\" : [ 1 , { } ] } \n")
+        .with(json!({"badRecords": {"max": 10, "path": "bad"}}));
+    assert_eq!(job.output(), "dict {'a': [1, {}]}\n");
+    assert_eq!(job.kept().iter().map(|kept| kept["record"].as_str().unwrap()).collect::<Vec<_>>(), broken);
+}
+
+#[test]
 fn a_filter_gives_values_unless_it_asks_for_raw_text() {
     let after = |filter: &str| {
         Job::new("jsonl", json!([{"jq": filter}, tells_types()])).file("a", "{\"raw\":\"1\"}\n").output()

@@ -2,6 +2,7 @@
 
 use mapjob_formats::unquote;
 use mapjob_text::json::plain_length;
+use mapjob_text::scan::{after, after_space, number_end, string_end};
 
 use super::row_type::RowType;
 
@@ -13,6 +14,8 @@ const MAX_DIGITS: usize = 4300;
 const KEYS_KEPT: usize = 256;
 /// Marks a value that later ones may refer to.
 const SHARED: u8 = 0x80;
+/// The last three are not JSON, but Python writes and reads them.
+const WORDS: [&str; 6] = ["null", "true", "false", "NaN", "Infinity", "-Infinity"];
 
 /// Why a record cannot be given to Python. It does not quote the record.
 pub(super) type Refusal = &'static str;
@@ -37,7 +40,6 @@ impl Encoder {
         Ok(())
     }
 
-    /// The readers have checked the syntax of `json`.
     pub(super) fn push_json(&mut self, json: &[u8], row_type: Option<&RowType>) -> Result<(), Refusal> {
         let json = utf8(json)?;
         if self.push_exactly(json, &[], row_type)? == Fit::NeedsText {
@@ -92,93 +94,74 @@ impl Encoder {
         string(out, row_type.map_or("", |row_type| &row_type.json), 0);
     }
 
-    /// The number in a column that `is_decimal` goes as a string.
     fn transcode(&mut self, json: &str, is_decimal: &[bool], binaries: &[Option<&[u8]>]) -> Result<Fit, Refusal> {
-        let bytes = json.as_bytes();
-        let mut at = 0;
-        let mut keys = 0;
-        let mut fit = Fit::Exact;
-        // For each open list, where its length stands and how many items it has. An open object has `None`.
-        let mut open: Vec<Option<(usize, u32)>> = Vec::new();
-        let mut is_key = false;
-        let mut column = 0;
-        while let Some(&byte) = bytes.get(at) {
-            let start = at;
-            at += 1;
-            match byte {
-                b' ' | b'\t' | b'\r' | b'\n' | b':' => continue,
-                b',' => {
-                    is_key = open.last() == Some(&None);
-                    column += usize::from(open.len() == 1);
-                    continue;
+        let mut row = Row { json, is_decimal, binaries, column: 0, keys: 0, fit: Fit::Exact };
+        let end = self.value(&mut row, 0, 0)?;
+        if after_space(json.as_bytes(), end) == json.len() { Ok(row.fit) } else { Err(NOT_JSON) }
+    }
+
+    /// Appends the next value from `at` on, and returns where it ends.
+    #[inline(always)]
+    fn value(&mut self, row: &mut Row<'_>, at: usize, depth: usize) -> Result<usize, Refusal> {
+        let bytes = row.json.as_bytes();
+        let start = after_space(bytes, at);
+        match *bytes.get(start).ok_or(NOT_JSON)? {
+            b'{' | b'[' => self.container(row, start, depth),
+            b'"' => row.string(start, |text| string(&mut self.out, text, 0)),
+            _ if let Some((end, _)) = number_end(bytes, start) => {
+                if row.is_decimal.get(row.column) == Some(&true) {
+                    string(&mut self.out, &row.json[start..end], 0);
+                } else if number(&mut self.out, &row.json[start..end])? == Fit::NeedsText {
+                    row.fit = Fit::NeedsText;
                 }
-                b'}' | b']' => match open.pop().ok_or(NOT_JSON)? {
-                    None => self.out.push(b'0'),
-                    Some((place, count)) => self.out[place..place + 4].copy_from_slice(&count.to_le_bytes()),
-                },
-                b'{' | b'[' if open.len() == MAX_DEPTH => return Err("it is nested more than 200 levels deep"),
-                b'{' | b'[' => {
-                    is_key = byte == b'{';
-                    open.push((!is_key).then_some((self.out.len() + 1, 0)));
-                    if is_key {
-                        self.out.push(b'{')
-                    } else {
-                        tagged(&mut self.out, b'[', 0)
-                    }
-                    continue;
-                }
-                b'"' => {
-                    let is_plain;
-                    (at, is_plain) = end_of_string(bytes, at).ok_or(NOT_JSON)?;
-                    let text = if is_plain {
-                        json[start + 1..at - 1].into()
-                    } else {
-                        unquote(&json[start..at]).unwrap_or_else(|_| {
-                            fit = Fit::NeedsText;
-                            "".into()
-                        })
-                    };
-                    if is_key {
-                        self.key(&text, keys);
-                        keys += 1;
-                    } else {
-                        string(&mut self.out, &text, 0);
-                    }
-                }
-                b'n' if let Some(Some(binary)) = binaries.get(column) => {
-                    tagged(&mut self.out, b's', u32::try_from(binary.len()).or(Err("a value is too long"))?);
-                    self.out.extend_from_slice(binary);
-                    at += 3;
-                }
-                b't' | b'f' | b'n' => {
-                    self.out.push(byte.to_ascii_uppercase());
-                    at += if byte == b'f' { 4 } else { 3 };
-                }
-                b'N' | b'I' | b'-' if byte != b'-' || bytes.get(at) == Some(&b'I') => {
-                    at += bytes[at..].iter().take_while(|byte| byte.is_ascii_alphabetic()).count();
-                    float(&mut self.out, &json[start..at])?;
-                }
-                _ => {
-                    at += bytes[at..]
-                        .iter()
-                        .take_while(|byte| matches!(byte, b'0'..=b'9' | b'.' | b'e' | b'E' | b'+' | b'-'))
-                        .count();
-                    let text = json.get(start..at).ok_or(NOT_JSON)?;
-                    if is_decimal.get(column) == Some(&true) {
-                        string(&mut self.out, text, 0);
-                    } else if number(&mut self.out, text)? == Fit::NeedsText {
-                        fit = Fit::NeedsText;
-                    }
-                }
+                Ok(end)
             }
-            is_key = false;
-            match open.last_mut() {
-                Some(Some((_, count))) => *count += 1,
-                Some(None) => {}
-                None => return Ok(fit),
+            first => {
+                let word = WORDS.iter().find(|word| bytes[start..].starts_with(word.as_bytes())).ok_or(NOT_JSON)?;
+                match first {
+                    b'n' if let Some(Some(binary)) = row.binaries.get(row.column) => {
+                        tagged(&mut self.out, b's', u32::try_from(binary.len()).or(Err("a value is too long"))?);
+                        self.out.extend_from_slice(binary);
+                    }
+                    b'n' | b't' | b'f' => self.out.push(first.to_ascii_uppercase()),
+                    _ => _ = float(&mut self.out, word)?,
+                }
+                Ok(start + word.len())
             }
         }
-        Err(NOT_JSON)
+    }
+
+    fn container(&mut self, row: &mut Row<'_>, start: usize, depth: usize) -> Result<usize, Refusal> {
+        if depth == MAX_DEPTH {
+            return Err("it is nested more than 200 levels deep");
+        }
+        let bytes = row.json.as_bytes();
+        let is_object = bytes[start] == b'{';
+        let place_of_count = self.out.len() + 1;
+        self.out.extend_from_slice(if is_object { b"{" } else { b"[\0\0\0\0" });
+        let mut count = 0_u32;
+        let mut at = start + 1;
+        loop {
+            if let Some(end) = after(bytes, at, if is_object { b'}' } else { b']' }) {
+                match is_object {
+                    true => self.out.push(b'0'),
+                    false => self.out[place_of_count..][..4].copy_from_slice(&count.to_le_bytes()),
+                }
+                return Ok(end);
+            }
+            if count > 0 {
+                at = after(bytes, at, b',').ok_or(NOT_JSON)?;
+            }
+            if is_object {
+                let index = row.keys;
+                row.keys += 1;
+                at = row.string(after_space(bytes, at), |key| self.key(key, index))?;
+                at = after(bytes, at, b':').ok_or(NOT_JSON)?;
+            }
+            at = self.value(row, at, depth + 1)?;
+            count += 1;
+            row.column += usize::from(depth == 0);
+        }
     }
 
     /// Rows mostly have the same keys, so Python makes and hashes each once a list.
@@ -206,16 +189,35 @@ fn utf8(bytes: &[u8]) -> Result<&str, Refusal> {
     str::from_utf8(bytes).or(Err("it is not UTF-8; set `encoding` to the file's"))
 }
 
-/// The place after the closing quote, and whether there was no escape before it.
-fn end_of_string(bytes: &[u8], mut at: usize) -> Option<(usize, bool)> {
-    let mut is_plain = true;
-    loop {
-        at += plain_length(bytes.get(at..)?) + 1;
-        match bytes.get(at - 1)? {
-            b'"' => return Some((at, is_plain)),
-            b'\\' => (at, is_plain) = (at + 1, false),
-            _ => {}
+/// A record that is being read.
+struct Row<'a> {
+    json: &'a str,
+    /// A number in such a column goes as a string.
+    is_decimal: &'a [bool],
+    binaries: &'a [Option<&'a [u8]>],
+    column: usize,
+    /// How many keys it has had so far, at any depth.
+    keys: usize,
+    fit: Fit,
+}
+
+impl Row<'_> {
+    /// Gives `take` the text of the string at `start`, and returns where that ends.
+    #[inline(always)]
+    fn string(&mut self, start: usize, take: impl FnOnce(&str)) -> Result<usize, Refusal> {
+        let rest = self.json.as_bytes()[start..].strip_prefix(b"\"").ok_or(NOT_JSON)?;
+        // Most strings have no escape, and are then scanned only once.
+        let plain = plain_length(rest);
+        if rest.get(plain) == Some(&b'"') {
+            take(&self.json[start + 1..][..plain]);
+            return Ok(start + plain + 2);
         }
+        let end = string_end(self.json.as_bytes(), start).ok_or(NOT_JSON)?;
+        match unquote(&self.json[start..end]) {
+            Ok(text) => take(&text),
+            Err(_) => self.fit = Fit::NeedsText,
+        }
+        Ok(end)
     }
 }
 
