@@ -136,7 +136,6 @@ pub trait SharedScans: Send + Sync {
 
 impl Reading {
     pub fn new(shape: Shape, reporter: Reporter) -> Self {
-        let (columns, pushdown, bytes) = Default::default();
         Self {
             shape,
             snapshot: None,
@@ -147,10 +146,10 @@ impl Reading {
             checks_syntax: false,
             takes_rows: false,
             written_columns: None,
-            columns,
-            pushdown,
+            columns: InputColumns::default(),
+            pushdown: Pushdown::default(),
             reporter,
-            bytes,
+            bytes: Arc::default(),
         }
     }
 

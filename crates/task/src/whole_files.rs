@@ -32,7 +32,9 @@ pub(super) fn convert(
     let has_command = task.stage.mapper.as_ref().is_some_and(|mapper| mapper.command.is_some());
     let sources = Mutex::new(files.take(task.spec.input.limit.map_or(usize::MAX, |limit| limit as usize)));
     let next = || lock(&sources).next();
-    let (runtime, under_way, converter) = (Handle::current(), AtomicU64::new(0), Converter::new(task, Makes::Files));
+    let runtime = Handle::current();
+    let under_way = AtomicU64::new(0);
+    let converter = Converter::new(task, Makes::Files);
     let work = || -> Result<()> {
         let _runtime = runtime.enter();
         while let Some(SplitFile { file, source, .. }) = task.reporter.check().map(|()| next())?.transpose()? {

@@ -76,7 +76,8 @@ impl SplitJournal {
         let saving = Saving { has_folder, is_over: false }.into();
         let journal =
             Arc::new(Self { folder, earlier, unsaved: Mutex::default(), is_full: Notify::new(), saving, grace });
-        let (weak, reporter) = (Arc::downgrade(&journal), reporter.clone());
+        let weak = Arc::downgrade(&journal);
+        let reporter = reporter.clone();
         tokio::spawn(async move {
             let mut due = tokio::time::Instant::now() + SAVE_EVERY;
             while let Some(journal) = weak.upgrade() {
@@ -180,7 +181,8 @@ impl Journal for SplitJournal {
 
 impl Earlier {
     async fn load(folder: &JournalFolder, scratch: &Path, reporter: &Reporter) -> Result<Self> {
-        let (mut earlier, names) = (Self::default(), folder.pieces().await?);
+        let mut earlier = Self::default();
+        let names = folder.pieces().await?;
         let read = async |name: String| Ok::<_, Error>((folder.read(&name).await?, name));
         let mut pieces = futures::stream::iter(names).map(read).buffer_unordered(READS_AT_ONCE).boxed();
         while let Some((piece, name)) = pieces.try_next().await? {

@@ -42,7 +42,8 @@ impl EndOfSplit {
             return self.expect_nothing(lines);
         }
         let Some(start) = memmem::find(lines, self.token.as_bytes()) else { return output(lines) };
-        let (before, after) = (&lines[..start], &lines[start + self.token.len()..]);
+        let before = &lines[..start];
+        let after = &lines[start + self.token.len()..];
         let starts_line = before.is_empty() || before.ends_with(b"\n");
         if !(starts_line || before.ends_with(&self.terminator)) || !self.is_filler(after[0]) {
             let message = format!(

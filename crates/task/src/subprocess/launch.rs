@@ -6,7 +6,7 @@ use std::process::Command;
 
 use mapjob_mapper::{Origin, TaskContext};
 use mapjob_model::spec::{Mapper, Protocol};
-use mapjob_model::task::ASSIGNMENT_VARIABLE;
+use mapjob_model::task::{ASSIGNMENT_VARIABLE, AttemptId};
 use mapjob_model::{Error, Reason, Result, clip_end, clip_start};
 
 use super::end_of_split::{self, EndOfSplit};
@@ -50,7 +50,7 @@ const TASK_VARIABLES: [[&str; 2]; 5] = [
 impl Launch {
     /// The command for one attempt, and with `origin` for one source of it.
     pub(crate) fn new(task: &TaskContext, origin: Option<Origin>) -> Result<Self> {
-        let (split, attempt) = (task.attempt.split, task.attempt.attempt);
+        let AttemptId { split, attempt } = task.attempt;
         let job: String = task.job.uid.chars().filter(char::is_ascii_alphanumeric).take(12).collect();
         let origin = origin.as_ref();
         let values = [

@@ -68,14 +68,13 @@ impl Process {
         let oom_kills = oom::kills();
         let started = launch.command().stdin(stdin).stdout(to_stdout).stderr(to_stderr).spawn();
         let child = started.map_err(|error| launch.cannot_start(&error))?;
-        let (watched, logs) = (Some(Watched::group(child.id())), [Some(stderr), logged_stdout]);
         Ok(Self {
+            watched: Some(Watched::group(child.id())),
             child,
-            watched,
             prints_to_file,
             status: None,
             stdout,
-            logs,
+            logs: [Some(stderr), logged_stdout],
             log: Stderr::default(),
             position: Position::InSplit,
             oom_kills,
@@ -122,7 +121,8 @@ impl Process {
             let length = stdout.read(&mut printed)?;
             end.expect_nothing(&printed[..length])?;
         }
-        (self.position, self.oom_kills) = (Position::InSplit, oom::kills());
+        self.position = Position::InSplit;
+        self.oom_kills = oom::kills();
         Ok(!self.has_exited()?)
     }
 
@@ -145,7 +145,8 @@ impl Process {
     ) -> Result<Option<Crash>> {
         let mut lines = Lines::new(self.launch.is_lone_cr_text);
         let was_paused = self.is_paused();
-        let (mut exited_at, mut has_succeeded) = (None, false);
+        let mut exited_at = None;
+        let mut has_succeeded = false;
         // The later of the exit and the last bytes on stdout.
         let mut quiet_since = Instant::now();
         let mut pauses = Pauses::new();
@@ -178,7 +179,9 @@ impl Process {
             if exited_at.is_none()
                 && let Some(succeeded) = self.peek_exit()?
             {
-                (exited_at, has_succeeded, quiet_since) = (Some(Instant::now()), succeeded, Instant::now());
+                exited_at = Some(Instant::now());
+                has_succeeded = succeeded;
+                quiet_since = Instant::now();
             }
             // A Persistent mapper may have ended its split just before it failed.
             let grace = if self.launch.end_of_split.is_some() { STDERR_GRACE } else { Duration::ZERO };

@@ -36,7 +36,8 @@ impl<T: Into<Process>> Idle<T> {
     /// Lets the processes exit. Fails if they print lines as they do, since no part can take those.
     pub(crate) fn end(&self) -> Result<()> {
         let closed: Vec<Process> = lock(&self.0).drain(..).map(T::into).collect();
-        let (deadline, last_words) = (Instant::now() + TIME_TO_EXIT, LastWords::default());
+        let deadline = Instant::now() + TIME_TO_EXIT;
+        let last_words = LastWords::default();
         for mut process in closed {
             process.watch(&Reporter::new(0, None), &last_words, || Instant::now() < deadline).ok();
         }

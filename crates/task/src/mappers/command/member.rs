@@ -91,7 +91,8 @@ impl<'scope> Member<'scope> {
             Some(Paused { process, pipe, gauge }) => (process, Stdin::of(pipe, gauge)),
             None => Stdin::new().map(|stdin| start(&stdin.gauge).map(|process| (process, stdin)))??,
         };
-        let ((ended, ending), gauge) = (io::pipe()?, stdin.gauge.clone());
+        let (ended, ending) = io::pipe()?;
+        let gauge = stdin.gauge.clone();
         let end = spawner.launch.end_of_split.clone().filter(|_| is_resumed);
         let runtime = tokio::runtime::Handle::try_current().ok();
         let watcher = thread::Builder::new().name("mapper-output".into()).spawn_scoped(scope, move || {

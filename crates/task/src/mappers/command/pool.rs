@@ -171,7 +171,8 @@ impl<'scope, 'env, 'w> ProcessPool<'scope, 'env, 'w> {
         for member in &mut self.members {
             finished += member.stdin.finished()?;
         }
-        let (reporter, (records, bytes)) = (&self.spawner.task.reporter, self.new_input);
+        let reporter = &self.spawner.task.reporter;
+        let (records, bytes) = self.new_input;
         if bytes > 0 {
             reporter.set_backlog((records as f64 * bytes.saturating_sub(finished) as f64 / bytes as f64).ceil() as u64);
         }

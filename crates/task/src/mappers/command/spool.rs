@@ -41,8 +41,7 @@ impl Spool {
         let stdin = ScratchFile::new(folder)?;
         let keys = ScratchFile::new(folder)?;
         let index = ScratchFile::new(folder)?;
-        let (end, count, sources, terminator) = Default::default();
-        Ok(Self { stdin, keys, index, end, count, sources, terminator, is_keyed })
+        Ok(Self { stdin, keys, index, end: Place::default(), count: 0, sources: vec![], terminator: vec![], is_keyed })
     }
 
     pub(super) fn count(&self) -> u64 {
@@ -78,7 +77,9 @@ impl Spool {
     }
 
     pub(super) fn clear(&mut self) -> Result<()> {
-        (self.end, self.count, self.sources) = Default::default();
+        self.end = Place::default();
+        self.count = 0;
+        self.sources.clear();
         [&mut self.stdin, &mut self.keys, &mut self.index].into_iter().try_for_each(ScratchFile::clear)
     }
 

@@ -84,7 +84,8 @@ impl Connections {
                 },
             }
         };
-        let ((head, mut frames), mut body) = (response.into_parts(), Vec::new());
+        let (head, mut frames) = response.into_parts();
+        let mut body = Vec::new();
         while let Some(frame) = frames.frame().await {
             body.extend_from_slice(frame?.data_ref().map_or(&[], |data| data));
             if body.len() > longest {

@@ -134,11 +134,11 @@ impl Service {
     /// With no `body` it is a GET, as after a 303, unless the method takes none.
     pub fn request(&self, path: &str, body: Option<Bytes>, key: &CallKey) -> Result<Request<Full<Bytes>>, http::Error> {
         let is_get = body.is_none();
-        let mut headers = self.headers.clone();
-        headers.insert(IDEMPOTENCY_KEY, hex::encode(key).try_into()?);
         let mut request = Request::new(Full::new(body.unwrap_or_default()));
         *request.method_mut() = if is_get { http::Method::GET } else { method(&self.http) };
-        (*request.uri_mut(), *request.headers_mut()) = (path.try_into()?, headers);
+        *request.uri_mut() = path.try_into()?;
+        *request.headers_mut() = self.headers.clone();
+        request.headers_mut().insert(IDEMPOTENCY_KEY, hex::encode(key).try_into()?);
         Ok(request)
     }
 
@@ -148,7 +148,8 @@ impl Service {
             let files = getrlimit(Resource::Nofile);
             setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).ok();
             let runtime = Builder::new_current_thread().enable_all().max_blocking_threads(RESOLVERS).build()?;
-            let (handle, (alive, dropped)) = (runtime.handle().clone(), oneshot::channel());
+            let handle = runtime.handle().clone();
+            let (alive, dropped) = oneshot::channel();
             std::thread::Builder::new().name("http".into()).spawn(move || runtime.block_on(dropped))?;
             Ok((handle, alive))
         };

@@ -75,7 +75,8 @@ impl Interpreter {
     }
 
     pub(super) fn pause(&mut self, reporter: &Reporter) -> Result<()> {
-        (self.outgoing, self.incoming) = Default::default();
+        self.outgoing = Default::default();
+        self.incoming = Vec::new();
         self.process.pause(reporter, reporter)
     }
 

@@ -10,6 +10,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use mapjob_formats::typed::Attachment;
 use mapjob_model::{Error, Reason, Result};
 use mapjob_text::json::{Spelling, write_escaped, write_float, write_string};
+use mapjob_text::time;
 use num_bigint::BigInt;
 
 use super::frame::garbled;
@@ -140,7 +141,8 @@ impl Printer {
         self.nans.clear();
         self.bytes.clear();
         loop {
-            let ([code], height) = (cursor.array()?, self.starts.len());
+            let [code] = cursor.array()?;
+            let height = self.starts.len();
             let last = |count: usize| height.checked_sub(count).ok_or_else(garbled);
             match code {
                 0x80 => drop(cursor.take(1)?),
@@ -366,20 +368,16 @@ fn write_str(out: &mut Vec<u8>, mut text: &[u8]) {
 /// microseconds in three bytes.
 fn write_time(out: &mut Vec<u8>, state: &[u8], zone: &str) -> Result<()> {
     let [year_high, year_low, month, day, ref clock @ ..] = *state else { return Err(garbled()) };
-    let mut field = |lead: u8, number: u32, width: u32| {
-        out.push(lead);
-        out.extend((0..width).rev().map(|place| b'0' + (number / 10_u32.pow(place) % 10) as u8));
-    };
-    field(b'"', u16::from_be_bytes([year_high, year_low]).into(), 4);
-    field(b'-', month.into(), 2);
-    field(b'-', day.into(), 2);
+    out.push(b'"');
+    time::write_digits::<4>(out, u16::from_be_bytes([year_high, year_low]).into());
+    for number in [month, day] {
+        out.push(b'-');
+        time::write_digits::<2>(out, number.into());
+    }
     if let [hour, minute, second, high, middle, low] = *clock {
-        field(b'T', hour.into(), 2);
-        field(b':', minute.into(), 2);
-        field(b':', second.into(), 2);
-        field(b'.', u32::from_be_bytes([0, high, middle, low]), 6);
-        while out.pop_if(|byte| *byte == b'0').is_some() {}
-        out.pop_if(|byte| *byte == b'.');
+        let seconds = (i64::from(hour) * 60 + i64::from(minute)) * 60 + i64::from(second);
+        out.push(b'T');
+        time::write_time(out, seconds, i64::from(u32::from_be_bytes([0, high, middle, low])) * 1000);
     }
     out.extend_from_slice(zone.as_bytes());
     out.push(b'"');

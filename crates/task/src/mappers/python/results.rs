@@ -122,7 +122,8 @@ impl<'a, 'w> Results<'a, 'w> {
     }
 
     fn pass_over(&mut self, request: &Request, index: usize, error: String, traceback: &str) -> Result<()> {
-        let (reporter, (source, mut record)) = (&self.task.reporter, request.bad_record(index, error)?);
+        let reporter = &self.task.reporter;
+        let (source, mut record) = request.bad_record(index, error)?;
         if self.task.stage.takes.kind == RecordKind::Path {
             // The copy will be gone, and `source` names the file.
             record.bytes.clear();
