@@ -69,6 +69,51 @@ fn arrays_pass_from_one_function_to_the_next() {
     assert_eq!(CURRENT.script(&job.workspace, script), "[{'blob': b'\\xff', 'price': Decimal('1.50')}]\n");
 }
 
+const VALUES: &str = "
+from datetime import *
+from decimal import Decimal
+west = timezone(timedelta(hours=-5))
+VALUES = {
+    'bytes': [b'', b'\\xff' * 300], 'text': ['2026-01-02', '/w==', 'mapjob:value', None, 1, 0.5],
+    'decimals': {'a': [Decimal(text) for text in ('1.50', '-0', '1E+3', 'NaN', '0.' + '1' * 50)]},
+    'times': [date.min, datetime.max, datetime(2026, 1, 2, tzinfo=west), time(1), time(1, 2, 3, 4, west)],
+    'durations': [timedelta(0), timedelta(microseconds=-1), timedelta.max, timedelta.min],
+    'keys': {date(2026, 1, 2): b'a', b'b': 1},
+}
+";
+
+#[test]
+fn the_next_function_gets_the_same_values() {
+    let gives = python(&format!("{VALUES}def map(line): return [VALUES, {{'a': 1}}, line]"));
+    let each = "'same' if repr(row) == repr(VALUES) else repr(row)";
+    let passes = [
+        python("def map(row): return row"),
+        python("async def map(row): return row"),
+        merged(python("def map_batch(rows): return rows"), json!({"journal": true})),
+    ];
+    for passes in passes {
+        let job = Job::new("lines", json!([gives, passes, python(&format!("{VALUES}def map(row): return {each}"))]));
+        assert_eq!(job.file("a", "x\n").output(), "same\n{'a': 1}\n'x'\n", "{passes}");
+    }
+}
+
+#[test]
+fn values_pass_between_arrays_and_rows() {
+    let arrays = python_with_arrow("def map_arrow(rows): return rows");
+    let tells = python("def map(row): return repr(list(row.values()))");
+    let job = of_parquet(json!({})).with(json!({"mappers": [python("def map(row): return row"), arrays, tells]}));
+    assert!(job.output().ends_with("[1, 2, b'\\xff', datetime.date(2026, 1, 2), Decimal('1.50')]\n"));
+
+    let source = "
+import numpy as np, pandas as pd
+def map(line):
+    days = np.array(['2026-01-02', 'NaT'], 'datetime64[D]')
+    return dict(a=np.array([], 'f4'), b=b'', c=days, d=pd.Timestamp(0), e=pd.NaT, f=np.timedelta64(2, 's'))";
+    let job = Job::new("lines", json!([python_with_arrow(source), tells])).file("a", "x\n");
+    let times = "[datetime.date(2026, 1, 2), None], datetime.datetime(1970, 1, 1, 0, 0), None";
+    assert_eq!(job.output(), format!("[[], b'', {times}, datetime.timedelta(seconds=2)]\n"));
+}
+
 #[test]
 fn no_value_changes_on_its_way_from_one_function_to_the_next() {
     let then_repr = |source: &str| {

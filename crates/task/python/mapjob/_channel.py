@@ -17,6 +17,8 @@ GREETING = b"\0mapjob\0"
 # The kind, a count, and the length of the body. The count is of the records that are finished with the frame, or is
 # the number of the request that the frame starts or ends.
 HEADER = struct.Struct("<cIQ")
+# In place of the rows' type, it says that each value which needs one has its own.
+MARKED = "marked"
 
 
 class Request:
@@ -52,6 +54,12 @@ class Request:
 
     def finish(self, records: list[Any], unparsed: Iterable[int]) -> list[Any]:
         """Makes the values that `marshal` has no form for."""
+        if self.row_type == MARKED:
+            from mapjob._typed import parse_marked
+
+            for index in unparsed:
+                records[index] = parse_marked(records[index])
+            return records
         for index in unparsed:
             records[index] = parse_exactly(records[index])
         if self.are_paths:

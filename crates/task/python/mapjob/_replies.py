@@ -15,7 +15,7 @@ from mapjob._failures import BadResult, Fatal, check_blame, describe
 from mapjob._health import Health
 from mapjob._inferring import IS_INFERRING, outline
 from mapjob._settings import Settings
-from mapjob._values import MARKERS, Pickler, PlainPickler, attached, raw_floats, without_missing
+from mapjob._values import MARKERS, MarkingPickler, Pickler, attached, raw_floats, without_missing
 
 # What has been gathered is sent when it is this large or this old, so that progress shows.
 FRAME_SIZE = 128 << 10
@@ -35,7 +35,7 @@ class Results:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.body = io.BytesIO()
-        pickler = PlainPickler if settings.feeds_python else Pickler
+        pickler = MarkingPickler if settings.feeds_python else Pickler
         self.dump = pickler(self.body, settings.output_has_types).dump
 
     def add(self, result: object) -> None:

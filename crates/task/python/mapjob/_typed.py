@@ -14,7 +14,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from typing import Any
 
-from mapjob._values import AsRead, Number, spell_time
+from mapjob._values import MARK, AsRead, Number, parse_exactly, spell_time
 
 # It is never given `None`.
 Convert = Callable[[Any], Any]
@@ -101,6 +101,7 @@ SCALARS: dict[str, Convert] = {
     "bytes": to_bytes,
     "date": to_date,
     "time": functools.partial(to_clock, dt.time, time),
+    "iso_time": dt.time.fromisoformat,
     "timestamp": to_datetime,
     "duration": to_timedelta,
 }
@@ -163,3 +164,17 @@ def of_map(entry_types: list[Any]) -> Convert | None:
         }
 
     return convert if convert_key or convert_value else None
+
+
+def parse_marked(text: str) -> object:
+    """For what an earlier function gave."""
+    return parse_exactly(text, unmark)
+
+
+def unmark(members: dict[str, Any]) -> object:
+    if members.keys() == {MARK}:
+        value_type, value = members[MARK]
+        convert = converter(value_type)
+        return convert(value) if convert else value
+    # A key that is no string has come as its JSON.
+    return {parse_marked(key) if key.startswith(f'{{"{MARK}":') else key: value for key, value in members.items()}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import binascii
 import datetime
 import enum
 import json
@@ -9,12 +10,14 @@ import math
 import os
 import pickle
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import IO, Any
 
 from mapjob._failures import BadResult
 
 Reduction = tuple[Any, tuple[object]]
+# The one key of an object that holds a value's type and its JSON, for the next function. `marks.rs` has it too.
+MARK = "mapjob:value"
 NO_SETS = "a set has no JSON form, since it has no order; use sorted() or list()"
 
 
@@ -43,11 +46,11 @@ class AsRead:
         return self
 
 
-def parse_exactly(text: str) -> object:
+def parse_exactly(text: str, object_hook: Callable[[dict[str, Any]], object] | None = None) -> object:
     def parse_float(digits: str) -> float:
         return float(digits) if repr(float(digits)) == digits else Number.parse(digits)
 
-    return json.loads(text, parse_float=parse_float)
+    return json.loads(text, parse_float=parse_float, object_hook=object_hook)
 
 
 # Nothing calls these. The runner knows them by their numbers in a pickle.
@@ -79,6 +82,13 @@ def attached() -> None:
 MARKERS = (as_digits, as_float32, as_it_is, as_local_time, as_utc_time, attached)
 PICKLED_AS_THEY_ARE = {type(None), bool, int, float, str, bytes, list, tuple, dict}
 TIMES = {datetime.time, datetime.datetime, datetime.timedelta}
+# A datetime is a date too, and so comes first.
+TIME_TYPES = [
+    (datetime.datetime, "timestamp"),
+    (datetime.date, "date"),
+    (datetime.time, "time"),
+    (datetime.timedelta, "duration"),
+]
 
 
 class Pickler(pickle.Pickler):
@@ -117,23 +127,41 @@ class Pickler(pickle.Pickler):
         return as_it_is, (plain(value),)
 
 
-class PlainPickler(Pickler):
-    """Marks each value that JSON would turn into another. The runner refuses a result with such a mark."""
+class MarkingPickler(Pickler):
+    """Marks each value that JSON would turn into another. The runner refuses a mark that no function would get next."""
 
     floats: object = None
 
-    def persistent_id(self, value: object) -> bool | None:
-        numpy_kind = getattr(getattr(value, "dtype", None), "kind", None)
-        is_own = isinstance(value, (bytes, bytearray, datetime.date, datetime.time, datetime.timedelta))
+    def persistent_id(self, value: object) -> object:
         # The bytes of an array of floats are only how it travels.
-        is_own = is_own and value is not self.floats
-        return True if is_own or numpy_kind in ("M", "m") or type(value).__name__ == "Decimal" else None
+        if value is self.floats:
+            self.floats = None
+            return None
+        typed = type_and_text(value)
+        return {MARK: typed} if typed and typed[1] is not None else None
 
     def reducer_override(self, value: Any) -> Any:
         reduction = super().reducer_override(value)
         if reduction is not NotImplemented and reduction[0] is as_float32:
             self.floats = reduction[1][0]
         return reduction
+
+
+def type_and_text(value: Any) -> tuple[str, object] | None:
+    """What `_typed.py` makes the value of again. `None` if its JSON says all. A missing time has no text."""
+    if isinstance(value, (bytes, bytearray)):
+        return "bytes", binascii.b2a_base64(value, newline=False).decode()
+    if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)):
+        # These two keep their offsets, which an output does not.
+        if type(value) is datetime.datetime:
+            return "timestamp", value.isoformat()
+        if type(value) is datetime.time:
+            return "iso_time", value.isoformat()
+        return next(name for kind, name in TIME_TYPES if isinstance(value, kind)), plain(value)
+    if type(value).__name__ in ("datetime64", "timedelta64"):
+        _, (text,) = reduce_numpy(value, sys.modules["numpy"])
+        return "duration" if value.dtype.kind == "m" else "timestamp" if "T" in str(text) else "date", text
+    return ("decimal", str(value)) if type(value).__name__ == "Decimal" else None
 
 
 def without_missing(row: dict[Any, Any]) -> dict[Any, Any]:

@@ -29,7 +29,7 @@ pub(super) struct Encoder {
     keys: Vec<(String, u32)>,
     shared: u32,
     /// The records that went as JSON text, since they hold what only `parse_exactly` keeps: a number with more digits
-    /// than a float or 128 bits hold, a nested decimal, or half of a surrogate pair.
+    /// than a float or 128 bits hold, a nested decimal, a marked value, or half of a surrogate pair.
     unparsed: Vec<u32>,
 }
 
@@ -65,7 +65,7 @@ impl Encoder {
         let start = self.out.len();
         let shared = self.shared;
         let outcome = match row_type {
-            Some(row_type) if row_type.has_nested_decimals => self.transcode(json, &[], &[]).and(Ok(Fit::NeedsText)),
+            Some(row_type) if row_type.needs_text(json) => self.transcode(json, &[], &[]).and(Ok(Fit::NeedsText)),
             _ => self.transcode(json, row_type.map_or(&[], |row_type| &row_type.is_decimal), bytes),
         };
         if outcome != Ok(Fit::Exact) {

@@ -6,6 +6,7 @@
 mod batch_starts;
 mod frame;
 mod interpreter;
+mod marks;
 mod marshal;
 mod metered;
 mod pickle;

@@ -14,7 +14,7 @@ use mapjob_text::time;
 use num_bigint::BigInt;
 
 use super::frame::garbled;
-use super::typed_rows::lost_on_the_way;
+use super::marks::lost_on_the_way;
 
 /// Stands before each value on the stack, where its container will need a comma or a colon.
 const GAP: u8 = b' ';
@@ -39,6 +39,8 @@ pub(super) struct Printer {
     /// The output's typed columns, by their names as JSON strings.
     columns: HashMap<Vec<u8>, Holds>,
     has_binary_column: bool,
+    /// Whether a value may go with its type, as [`super::marks`] has it.
+    may_mark: bool,
     /// Which values of the stack are NaN, and not the text of it.
     nans: Vec<usize>,
     /// Which are bytes, and not text in base64.
@@ -81,14 +83,15 @@ impl<'a> Cursor<'a> {
 }
 
 impl Printer {
-    pub(super) fn new<'a>(columns: impl Iterator<Item = (&'a String, Holds)>) -> Self {
+    pub(super) fn new<'a>(columns: impl Iterator<Item = (&'a String, Holds)>, may_mark: bool) -> Self {
         let quoted = |(name, holds): (&String, Holds)| {
             let mut quoted = Vec::new();
             write_str(&mut quoted, name.as_bytes());
             (quoted, holds)
         };
         let columns: HashMap<_, _> = columns.map(quoted).collect();
-        Self { has_binary_column: columns.values().any(|holds| *holds == Holds::Bytes), columns, ..Self::default() }
+        let has_binary_column = columns.values().any(|holds| *holds == Holds::Bytes);
+        Self { has_binary_column, columns, may_mark, ..Self::default() }
     }
 
     /// Appends a line for each dict and each str of `pickles`. A str may hold several lines, and may end its last.
@@ -188,6 +191,7 @@ impl Printer {
                     self.push().push(AS_IT_IS);
                 }
                 b'R' => self.call(last(2)?)?,
+                b'Q' if self.may_mark => {}
                 b'Q' => return Err(lost_on_the_way()),
                 _ => return Err(garbled()),
             }

@@ -93,7 +93,8 @@ impl<'a, 'w> Session<'a, 'w> {
     }
 
     pub(super) fn begin_piece(&mut self, row_type: Option<ValueType>) -> Result<()> {
-        let row_type = row_type.as_ref().and_then(RowType::new).map(Arc::new);
+        let marked = || (self.kind == RecordKind::LineOrRow).then(RowType::marked);
+        let row_type = row_type.as_ref().and_then(RowType::new).or_else(marked).map(Arc::new);
         if row_type != self.row_type {
             self.send()?;
             self.row_type = row_type;

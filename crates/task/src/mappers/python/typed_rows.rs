@@ -3,7 +3,9 @@
 use mapjob_formats::typed::UnitedRows;
 use mapjob_mapper::internal::Demand;
 use mapjob_mapper::{Output, RecordBatch, ValueType};
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::Result;
+
+use super::marks::{lost_on_the_way, write_marked};
 
 pub(super) enum TypedRows {
     /// The part takes its columns from them.
@@ -11,16 +13,16 @@ pub(super) enum TypedRows {
     /// The next mapper, or the writer, takes them as they are.
     Passed,
     /// They become lines of JSON.
-    Printed { is_for_python: bool },
+    Printed { is_for_python: bool, may_mark: bool },
 }
 
 impl TypedRows {
-    pub(super) fn new(demand: &Demand, output: &Output<'_>) -> Self {
+    pub(super) fn new(demand: &Demand, may_mark: bool, output: &Output<'_>) -> Self {
         match demand {
             Demand { takes_types: true, .. } => Self::United(UnitedRows::default()),
             Demand { is_typed: true, .. } => Self::Passed,
             _ if output.columns().is_some() => Self::Passed,
-            _ => Self::Printed { is_for_python: demand.is_for_python },
+            _ => Self::Printed { is_for_python: demand.is_for_python, may_mark },
         }
     }
 
@@ -28,10 +30,10 @@ impl TypedRows {
         match self {
             Self::United(united) => write_all(&united.add(rows)?, output),
             Self::Passed => write_all(&[rows], output),
-            Self::Printed { is_for_python } => {
-                let has_own_value = |column: &ValueType| column.holds(is_no_json);
-                if *is_for_python && has_own_value(&mapjob_formats::row_type(rows.schema_ref().fields())) {
-                    return Err(lost_on_the_way());
+            Self::Printed { is_for_python, may_mark } => {
+                let row_type = is_for_python.then(|| mapjob_formats::row_type(rows.schema_ref().fields()));
+                if let Some(row_type) = row_type.filter(|row| row.holds(is_no_json)) {
+                    return if *may_mark { write_marked(&rows, &row_type, output) } else { Err(lost_on_the_way()) };
                 }
                 mapjob_formats::rows_as_json(&rows, |lines, count| output.write_lines(lines, count))
             }
@@ -46,13 +48,6 @@ impl TypedRows {
 fn is_no_json(kind: &ValueType) -> bool {
     use ValueType::{Float, List, Literal, Plain, Struct};
     !matches!(kind, Plain | Literal | Float | List(_) | Struct(_))
-}
-
-/// For a value that the next function would get as another.
-pub(super) fn lost_on_the_way() -> Error {
-    let message = "it gives bytes, a decimal, a date, a time or a map, and the next Python function would get only its JSON. \
-                   Join the two in one mapper, make both `map_arrow`, or convert the value yourself";
-    Error::new(Reason::BadOutput, message)
 }
 
 fn write_all(batches: &[RecordBatch], output: &mut Output<'_>) -> Result<()> {
