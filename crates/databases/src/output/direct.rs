@@ -8,6 +8,7 @@ use tokio::sync::oneshot;
 use tokio::time::timeout;
 
 use super::batch::Batch;
+use super::halving::Halving;
 use super::{SILENCE_SECONDS, TableOutput};
 use crate::dialect::Engine;
 use crate::failure::Outcome;
@@ -76,14 +77,13 @@ pub(super) async fn keep_alive(session: &mut Session, mut wanted: oneshot::Recei
 /// Finds by halving the row of a batch, from 1, that MySQL has refused without naming it. It undoes only a statement that
 /// fails, so the transaction must not be committed afterwards.
 pub(super) async fn refused_row(session: &mut Session, batch: &Batch) -> Option<u64> {
-    let mut suspects = 0..batch.numbers.len();
-    while suspects.len() > 1 {
-        let middle = suspects.start.midpoint(suspects.end);
-        match session.load(&batch.target, batch.text_of(suspects.start..middle)).await {
-            Ok(()) => suspects.start = middle,
-            Err(failure) if failure.is_about_value() => suspects.end = middle,
-            Err(_) => return None,
+    let mut search = Halving::of(0..batch.numbers.len(), true);
+    loop {
+        let piece = search.next_piece()?;
+        match session.load(&batch.target, batch.text_of(piece.clone())).await {
+            Err(failure) if !failure.is_about_value() => return None,
+            Err(_) if let Some(at) = search.narrow(piece) => return Some(at as u64 + 1),
+            _ => {}
         }
     }
-    Some(suspects.end as u64)
 }

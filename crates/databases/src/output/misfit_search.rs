@@ -7,6 +7,7 @@ use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 
 use super::batch::{Batch, Batcher, STAGE, not_fitting};
+use super::halving::Halving;
 use super::moves::{Method, Moves};
 use crate::dialect::{Engine, list};
 use crate::failure::{Failure, Outcome};
@@ -39,24 +40,17 @@ pub(super) struct MisfitSearch<'a> {
 impl MisfitSearch<'_> {
     /// Loads what the stage takes of a batch that it has refused. Those that it does not take are no suspects any more.
     pub async fn load(&mut self, batch: &mut Batch) -> Outcome<()> {
-        let mut pieces = vec![batch.numbers.len()];
-        let mut start = 0;
-        while let Some(&end) = pieces.last() {
-            match try_load(self.session, &batch.target, batch.text_of(start..end)).await {
-                Ok(()) => {}
+        let mut search = Halving::of(0..batch.numbers.len(), true);
+        while let Some(piece) = search.next_piece() {
+            match try_load(self.session, &batch.target, batch.text_of(piece.clone())).await {
                 Err(failure) if !failure.is_about_value() => return Err(failure),
-                Err(_) if end - start > 1 => {
-                    pieces.push(start.midpoint(end));
-                    continue;
-                }
-                Err(failure) => {
-                    let number = batch.numbers[start];
+                Err(failure) if let Some(at) = search.narrow(piece) => {
+                    let number = batch.numbers[at];
                     batch.suspects.values_mut().for_each(|suspects| suspects.retain(|suspect| *suspect != number));
                     self.leave_out(number, failure)?;
                 }
+                _ => {}
             }
-            pieces.pop();
-            start = end;
         }
         Ok(())
     }
@@ -68,30 +62,26 @@ impl MisfitSearch<'_> {
         if engine == Engine::Postgres && !batch.suspects.is_empty() {
             self.session.run(&format!("CREATE INDEX IF NOT EXISTS mapjob_number ON {STAGE} (number)")).await?;
         }
-        let mut pieces: Vec<_> = batch.suspects.iter().map(|(layout, numbers)| (*layout, &numbers[..])).collect();
-        pieces.retain(|(_, numbers)| !numbers.is_empty());
-        while let Some((layout, numbers)) = pieces.pop() {
-            let rows = format!("s.number IN ({})", list(numbers.iter().map(u64::to_string)));
-            let method = if is_in_place { Method::Update } else { Method::Insert };
-            let trial = Moves::of_some(engine, self.staged, on_conflict, method, (layout, rows));
-            self.session.run(engine.pick("SAVEPOINT trial", "BEGIN")).await?;
-            let failure = match trial.run(self.session, 1..=self.staged.lines).await {
-                Err(failure) if !failure.is_about_data() => return Err(failure),
-                tried => tried.err(),
-            };
-            self.session.run(engine.pick("ROLLBACK TO trial; RELEASE trial", "ROLLBACK")).await?;
-            match (failure, numbers) {
-                (None, _) => {}
-                (Some(failure), &[number]) if failure.is_of_null => {
-                    self.session.run(&format!("DELETE FROM {STAGE} WHERE number = {number}")).await?;
-                    self.leave_out(number, failure)?;
-                }
+        for (&layout, numbers) in batch.suspects.iter().rev() {
+            let mut search = Halving::of(0..numbers.len(), false);
+            while let Some(piece) = search.next_piece() {
+                let rows = format!("s.number IN ({})", list(numbers[piece.clone()].iter().map(u64::to_string)));
+                let method = if is_in_place { Method::Update } else { Method::Insert };
+                let trial = Moves::of_some(engine, self.staged, on_conflict, method, (layout, rows));
+                self.session.run(engine.pick("SAVEPOINT trial", "BEGIN")).await?;
+                let failure = match trial.run(self.session, 1..=self.staged.lines).await {
+                    Err(failure) if !failure.is_about_data() => return Err(failure),
+                    tried => tried.err(),
+                };
+                self.session.run(engine.pick("ROLLBACK TO trial; RELEASE trial", "ROLLBACK")).await?;
+                let Some(failure) = failure else { continue };
+                let Some(at) = search.narrow(piece) else { continue };
                 // Only the last step can tell whether another constraint holds.
-                (Some(_), [_]) => return Ok(()),
-                (Some(_), _) => {
-                    let (first, second) = numbers.split_at(numbers.len() / 2);
-                    pieces.extend([(layout, second), (layout, first)]);
+                if !failure.is_of_null {
+                    return Ok(());
                 }
+                self.session.run(&format!("DELETE FROM {STAGE} WHERE number = {}", numbers[at])).await?;
+                self.leave_out(numbers[at], failure)?;
             }
         }
         Ok(())

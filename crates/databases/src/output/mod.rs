@@ -6,7 +6,9 @@ mod changes;
 mod direct;
 mod early;
 mod given_ids;
+mod halving;
 mod in_place;
+mod last_step;
 mod ledger;
 mod load_note;
 mod misfit_search;
@@ -32,10 +34,11 @@ use crate::failure::{Class, Outcome};
 use crate::session::{SHORT_DEADLINE, Session};
 use crate::table::{Fill, Table};
 use crate::{catalog, mysql, postgres};
+pub use last_step::{Commit, StagedSplit};
 pub use name::TableName;
 pub use publication::{Gaps, Publication, Removal};
 pub use staging::StagedRun;
-pub use writer::{Commit, StagedSplit, TableWriter};
+pub use writer::TableWriter;
 
 /// How long the server lets a client that holds locks stay silent. It bounds the harm of a frozen attempt.
 const SILENCE_SECONDS: u32 = 10;

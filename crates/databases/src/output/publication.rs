@@ -5,11 +5,11 @@ use mapjob_model::{Error, Reason, Result};
 
 use super::batch::{Batcher, STAGE};
 use super::given_ids::GivenIds;
+use super::last_step::{DEADLOCK_TRIES, blame_record, find_culprit};
 use super::moves::{Method, Moves};
 use super::order::Order;
 use super::replace::{self, Replace};
 use super::staging::{self, StagedRun};
-use super::writer::{DEADLOCK_TRIES, blame_record, find_culprit};
 use super::{COMMIT_WAIT, TableOutput, ledger, load_note};
 use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
