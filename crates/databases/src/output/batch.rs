@@ -148,6 +148,12 @@ impl Batcher {
         self.batch.rows.len() >= mebibytes << 20
     }
 
+    /// Each layout by its number, with only those of its columns that some record has set.
+    pub fn used_layouts(&self) -> impl Iterator<Item = (usize, Layout)> {
+        let used = |layout: &Layout| layout.iter().zip(&self.seen).map(|(set, seen)| *set && *seen).collect();
+        self.layouts.iter().map(move |(layout, number)| (*number, used(layout)))
+    }
+
     /// Adds one line to the batch. A blank one makes no row. False says that the batch must be sent first.
     pub fn push(&mut self, line: &[u8], misfits: &mut Misfits) -> Result<bool> {
         if self.batch.target.is_binary {

@@ -41,7 +41,7 @@ pub(super) async fn note(
 /// Puts into the stage each value that has changed since [`note`]. The records' rows must be locked.
 pub(super) async fn keep_changes(session: &mut Session, moves: &Moves<'_>, key: &[(String, String)]) -> Outcome<()> {
     let engine = session.engine();
-    let (table, stage) = (moves.table(), moves.stage());
+    let (table, stage) = (moves.table, moves.stage);
     let join = engine.join_in_order();
     let same_key = moves.same_key();
     let is_noted = format!("b.id = {}", digest(engine, in_table(engine, key)));

@@ -60,7 +60,7 @@ fn suspects(moves: &Moves<'_>, staged: &Batcher, on_conflict: OnConflict, replac
     if !is_null.is_empty() {
         queries.push((format!("SELECT min(number) FROM {STAGE} WHERE {}", is_null.join(" OR ")), Class::Data));
     }
-    if on_conflict != OnConflict::Fail || !moves.carries_key() {
+    if on_conflict != OnConflict::Fail || !moves.carries_key {
         return queries;
     }
     let twice = format!(

@@ -28,14 +28,14 @@ impl<'a> GivenIds<'a> {
     /// `scope` is what the names of the run's values start with.
     pub async fn note(session: &mut Session, moves: &'a Moves<'a>, run: &str, scope: &str) -> Outcome<Option<Self>> {
         let is_at_risk = moves.on_conflict().is_some_and(|on_conflict| on_conflict != OnConflict::Fail);
-        let Some(at) = moves.table().counter().filter(|_| is_at_risk) else { return Ok(None) };
+        let Some(at) = moves.table.counter().filter(|_| is_at_risk) else { return Ok(None) };
         let engine = session.engine();
         let name = format!("{scope}ids");
         let mut ids = Self { moves, at, note: ledger::row(engine, run, &name), may_be_behind: false };
         if session.first(&format!("SELECT 1 {} IS NULL LIMIT 1", ids.staged())).await?.is_none() {
             return Ok(Some(ids));
         }
-        let Table { sql: table, columns, .. } = moves.table();
+        let Table { sql: table, columns, .. } = moves.table;
         let highest = format!("SELECT coalesce(max({}), 0) FROM {table}", columns[at].sql);
         let Some(highest) = session.first_if_allowed(&highest).await? else { return Ok(Some(ids)) };
         ledger::insert(session, run, &name, highest.text(0).as_bytes(), false).await?;
@@ -53,12 +53,12 @@ impl<'a> GivenIds<'a> {
 
     /// The end of a query of the stage's records, up to a test of their ids.
     fn staged(&self) -> String {
-        format!("FROM {} AS s WHERE s.layout >= 0 AND s.{STAGE_COLUMN}{}", self.moves.stage(), self.at)
+        format!("FROM {} AS s WHERE s.layout >= 0 AND s.{STAGE_COLUMN}{}", self.moves.stage, self.at)
     }
 
     /// The move has waited for any split that gave the same ids, so its note shows now. It has `added` so many rows.
     pub async fn check(&self, session: &mut Session, added: u64) -> Outcome<()> {
-        let name = &self.moves.table().columns[self.at].name;
+        let name = &self.moves.table.columns[self.at].name;
         let noted = format!("(SELECT CAST(value AS decimal(30)) FROM mapjob_ledger WHERE {})", self.note);
         let why = if session.first(&format!("SELECT 1 {} > {noted} LIMIT 1", self.staged())).await?.is_some() {
             format!(
@@ -78,7 +78,7 @@ impl<'a> GivenIds<'a> {
 
     /// Looks at the records that have no id, and no row by any other key. One with a NULL in each key may have been added.
     async fn has_dropped_new_record(&self, session: &mut Session, added: u64) -> Outcome<bool> {
-        let table = self.moves.table();
+        let table = self.moves.table;
         let mut has_key = "FALSE".to_owned();
         let mut has_row = has_key.clone();
         for key in table.unique_keys().filter(|key| !key.contains(&self.at)) {

@@ -38,7 +38,7 @@ impl InPlace {
         tracking: Option<&Tracking>,
     ) -> Outcome<Self> {
         let engine = session.engine();
-        let (table, stage, same_key) = (moves.table(), moves.stage(), moves.same_key());
+        let (table, stage, same_key) = (moves.table, moves.stage, moves.same_key());
         let key = || moves.key().map(|column| &column.name);
         let count = format!("SELECT count(*), count(CASE WHEN {} THEN 1 END) FROM {stage}", moves.lacks_key());
         let counts = session.first(&count).await?;
@@ -113,8 +113,8 @@ impl Tracked {
         let same_row = key().map(|(at, (_, column))| format!("mapjob_key{at} = {ROW}.{}", engine.identifier(column)));
         let join = engine.join_in_order();
         let rows =
-            format!("{} AS {ROW} {join} {risen} ON {}", moves.table().sql, same_row.collect::<Vec<_>>().join(" AND "));
-        let (stage, same_key) = (moves.stage(), moves.same_key());
+            format!("{} AS {ROW} {join} {risen} ON {}", moves.table.sql, same_row.collect::<Vec<_>>().join(" AND "));
+        let (stage, same_key) = (moves.stage, moves.same_key());
         let is_others = is_not_noted(engine, "mapjob_ledger", &tracking.run, "mapjob_digest");
         Ok(Self {
             skip_changed: format!(

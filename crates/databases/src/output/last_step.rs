@@ -61,21 +61,6 @@ enum Step {
     Stage(Option<Keep>),
 }
 
-/// Records that set no unique key would only ever be added, however often they came.
-fn check_has_key(staged: &Batcher) -> Result<()> {
-    let Batcher { table, seen, .. } = staged;
-    if table.unique_keys().any(|key| key.iter().all(|&at| seen[at])) {
-        return Ok(());
-    }
-    let keys = table.unique_keys().map(|key| format!("({})", list(key.iter().map(|&at| &table.columns[at].name))));
-    let why = format!(
-        "onConflict: Update finds a row by a unique key, and the records set none of {}; have them carry one, make a \
-         unique index on columns that they set, or take onConflict out to only add rows",
-        list(keys)
-    );
-    Err(Error::new(Reason::BadOutput, why))
-}
-
 async fn prepare<'a>(
     output: &TableOutput,
     session: &mut Session,
@@ -84,8 +69,17 @@ async fn prepare<'a>(
     claim: &Commit<'_>,
 ) -> Outcome<(Moves<'a>, Step)> {
     let on_conflict = output.0.on_conflict;
-    if on_conflict == OnConflict::Update && guard.is_none() && staged.rows > 0 {
-        check_has_key(staged)?;
+    let Batcher { table, seen, rows, .. } = staged;
+    let has_key = table.unique_keys().any(|key| key.iter().all(|&at| seen[at]));
+    // Records that set no unique key would only ever be added, however often they came.
+    if on_conflict == OnConflict::Update && guard.is_none() && *rows > 0 && !has_key {
+        let keys = table.unique_keys().map(|key| format!("({})", list(key.iter().map(|&at| &table.columns[at].name))));
+        let why = format!(
+            "onConflict: Update finds a row by a unique key, and the records set none of {}; have them carry one, make a \
+             unique index on columns that they set, or take onConflict out to only add rows",
+            list(keys)
+        );
+        return Err(Error::new(Reason::BadOutput, why).into());
     }
     if let Some(StagedSplit { run, replaces }) = &claim.staged {
         let is_outside_input = guard.is_some() && !replaces;
@@ -186,7 +180,7 @@ async fn last_step(
                  a new key. A job that updates the table that it reads adds no row"
             )
         }),
-        Step::Move if output.0.on_conflict == OnConflict::Update && moves.carries_key() => {
+        Step::Move if output.0.on_conflict == OnConflict::Update && moves.carries_key => {
             let order = Order { moves, run: claim.run, scope: claim.scope, places: claim.places };
             order.move_rows(session, claim.split, staged.lines).await?;
             if claim.follows_gap

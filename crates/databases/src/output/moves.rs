@@ -61,9 +61,8 @@ pub(super) async fn rehearse(session: &mut Session, table: &Table, on_conflict: 
             layout.iter_mut().enumerate().for_each(|(at, set)| *set &= rights.flag(at));
         }
     }
-    let key = table.unique_keys().next().unwrap_or_default();
-    let insert = Insert { engine, table, on_conflict, key, from: STAGE }.sql(&layout, "FALSE");
-    session.run(&format!("EXPLAIN {insert}")).await.map(drop)
+    let moves = Moves::new(engine, table, &vec![true; layout.len()], on_conflict, Method::Insert);
+    session.run(&format!("EXPLAIN {}", moves.insert(&layout, "FALSE"))).await.map(drop)
 }
 
 pub(super) enum Method {
@@ -85,14 +84,29 @@ impl Method {
 
 /// The statements that move a stage's rows, as if one by one in the order of their records.
 pub(super) struct Moves<'a> {
-    insert: Insert<'a>,
+    engine: Engine,
+    pub table: &'a Table,
+    /// Where the rows are taken from. A row whose layout is -1 is not moved.
+    pub stage: &'static str,
+    on_conflict: OnConflict,
     method: Method,
-    carries_key: bool,
+    key: &'a [usize],
+    /// Whether the records set a unique key.
+    pub carries_key: bool,
     /// A layout, and the condition that picks its rows for one statement.
-    steps: Vec<(Layout, String)>,
+    pub steps: Vec<(Layout, String)>,
 }
 
 impl<'a> Moves<'a> {
+    /// Records that set the `seen` columns are matched by a key among those. It need not be the table's first: they may
+    /// leave a serial id to the table.
+    fn new(engine: Engine, table: &'a Table, seen: &Layout, on_conflict: OnConflict, method: Method) -> Self {
+        let carried = table.unique_keys().find(|key| key.iter().all(|&at| seen[at]));
+        let key = carried.or(table.unique_keys().next()).unwrap_or_default();
+        let carries_key = carried.is_some();
+        Self { engine, table, stage: STAGE, on_conflict, method, key, carries_key, steps: Vec::new() }
+    }
+
     /// Does all that can be done before any lock is taken.
     pub async fn prepare(
         session: &mut Session,
@@ -100,21 +114,18 @@ impl<'a> Moves<'a> {
         on_conflict: OnConflict,
         method: Method,
     ) -> Outcome<Self> {
-        let (engine, table) = (session.engine(), &staged.table);
-        let layouts: BTreeMap<_, _> =
-            staged.layouts.iter().map(|(layout, at)| (*at, seen_of(staged, layout))).collect();
-        let (carries_key, key) = key_of(staged);
-        let mut insert = Insert { engine, table, on_conflict, key, from: STAGE };
-
+        let engine = session.engine();
+        let layouts: BTreeMap<_, _> = staged.used_layouts().collect();
         // A statement updates a row only once, unless it is MySQL's INSERT, and layouts would overtake each other.
         let order_matters = match on_conflict {
             OnConflict::Fail => false,
             OnConflict::Ignore => layouts.len() > 1,
             OnConflict::Update => layouts.len() > 1 || engine == Engine::Postgres || !matches!(method, Method::Insert),
         };
-        let steps: Vec<_> = if order_matters && carries_key {
-            session.run(&insert.create_rounds()).await?;
-            insert.from = ROUNDS;
+        let mut moves = Self::new(engine, &staged.table, &staged.seen, on_conflict, method);
+        moves.steps = if order_matters && moves.carries_key {
+            session.run(&moves.create_rounds()).await?;
+            moves.stage = ROUNDS;
             let pairs = session.run(&format!("SELECT DISTINCT round, layout FROM {ROUNDS} ORDER BY 1, 2")).await?.rows;
             let step =
                 |(round, at): (u64, usize)| (layouts[&at].clone(), format!("s.layout = {at} AND s.round = {round}"));
@@ -122,10 +133,10 @@ impl<'a> Moves<'a> {
         } else {
             layouts.into_iter().map(|(at, layout)| (layout, format!("s.layout = {at}"))).collect()
         };
-        if steps.len() > FEW_STEPS && !staged.has_mysql_transaction {
-            session.run(&format!("CREATE INDEX mapjob_layout ON {} (layout)", insert.from)).await?;
+        if moves.steps.len() > FEW_STEPS && !staged.has_mysql_transaction {
+            session.run(&format!("CREATE INDEX mapjob_layout ON {} (layout)", moves.stage)).await?;
         }
-        Ok(Self { insert, method, carries_key, steps })
+        Ok(moves)
     }
 
     /// The move of the rows that meet a condition. All have the layout with this number.
@@ -136,64 +147,30 @@ impl<'a> Moves<'a> {
         method: Method,
         (layout, rows): (usize, String),
     ) -> Self {
-        let (carries_key, key) = key_of(staged);
-        let layouts = staged.layouts.iter().filter(|(_, number)| **number == layout);
-        let steps = layouts.map(|(layout, _)| (seen_of(staged, layout), rows.clone())).collect();
-        Self {
-            insert: Insert { engine, table: &staged.table, on_conflict, key, from: STAGE },
-            method,
-            carries_key,
-            steps,
-        }
-    }
-
-    pub fn table(&self) -> &Table {
-        self.insert.table
-    }
-
-    /// Where the rows are taken from. A row whose layout is -1 is not moved.
-    pub fn stage(&self) -> &'static str {
-        self.insert.from
-    }
-
-    /// Whether the records set a unique key.
-    pub fn carries_key(&self) -> bool {
-        self.carries_key
-    }
-
-    pub fn steps(&self) -> &[(Layout, String)] {
-        &self.steps
+        let layouts = staged.used_layouts().filter(|(number, _)| *number == layout);
+        let steps = layouts.map(|(_, layout)| (layout, rows.clone())).collect();
+        Self { steps, ..Self::new(engine, &staged.table, &staged.seen, on_conflict, method) }
     }
 
     /// `None` unless the moves insert rows.
     pub fn on_conflict(&self) -> Option<OnConflict> {
-        matches!(self.method, Method::Insert | Method::InsertOutside(_)).then_some(self.insert.on_conflict)
+        matches!(self.method, Method::Insert | Method::InsertOutside(_)).then_some(self.on_conflict)
     }
 
     /// The columns by which a record finds its row.
     pub fn key(&self) -> impl Iterator<Item = &Column> {
-        self.insert.key.iter().map(|&at| &self.insert.table.columns[at])
+        self.key.iter().map(|&at| &self.table.columns[at])
     }
 
     /// The places of the columns that any record sets in the row that it finds.
     pub fn updated_columns(&self) -> Vec<usize> {
-        let all: BTreeSet<_> = self.steps.iter().flat_map(|(layout, _)| self.insert.updated(layout)).collect();
+        let all: BTreeSet<_> = self.steps.iter().flat_map(|(layout, _)| self.updated(layout)).collect();
         all.into_iter().collect()
-    }
-
-    /// The stage's columns that hold the key.
-    pub fn staged_key(&self) -> String {
-        self.insert.staged_key()
     }
 
     /// The condition that joins the stage, as `s`, to the table, as [`ROW`].
     pub fn same_key(&self) -> String {
-        self.insert.same_key(ROW)
-    }
-
-    /// The condition for the stage's rows that have a NULL in their key.
-    pub fn lacks_key(&self) -> String {
-        self.insert.lacks_key()
+        self.same_key_in(ROW)
     }
 
     /// Moves the records with these numbers. Returns how many rows the server says that it changed.
@@ -207,16 +184,14 @@ impl<'a> Moves<'a> {
                     let sql = format!(
                         "WITH mapjob_added AS ({} RETURNING {filter} AS is_input) \
                          SELECT count(*), bool_or(is_input) FROM mapjob_added",
-                        self.insert.sql(layout, &rows)
+                        self.insert(layout, &rows)
                     );
                     match session.first(&sql).await? {
                         Some(added) if added.flag(1) => return Err(adds_to_input().into()),
                         added => added.map_or(0, |added| added.number(0)),
                     }
                 }
-                Method::Insert | Method::InsertOutside(_) => {
-                    session.run(&self.insert.sql(layout, &rows)).await?.changed
-                }
+                Method::Insert | Method::InsertOutside(_) => session.run(&self.insert(layout, &rows)).await?.changed,
                 Method::Update | Method::UpdateIfDifferent => match self.update(layout, rows.clone()) {
                     Some(sql) => session.run(&sql).await?.changed,
                     None => 0,
@@ -235,13 +210,13 @@ impl<'a> Moves<'a> {
 
     /// MySQL updates the row that any unique index finds, which may be that of another key.
     async fn check_rows_are_their_own(&self, session: &mut Session, rows: &str) -> Outcome<()> {
-        let Insert { engine, table, on_conflict, from, .. } = self.insert;
+        let Self { engine, table, on_conflict, stage, .. } = *self;
         let upserts = on_conflict == OnConflict::Update && matches!(self.method, Method::Insert);
         if engine == Engine::Postgres || !upserts || table.unique_keys().count() < 2 {
             return Ok(());
         }
         let astray = format!(
-            "SELECT 1 FROM {from} AS s WHERE {rows} AND NOT ({}) \
+            "SELECT 1 FROM {stage} AS s WHERE {rows} AND NOT ({}) \
              AND NOT EXISTS (SELECT 1 FROM {} AS {ROW} WHERE {}) LIMIT 1",
             self.lacks_key(),
             table.sql,
@@ -267,7 +242,7 @@ impl<'a> Moves<'a> {
     async fn count_mysql_input(&self, session: &mut Session) -> Outcome<u64> {
         match &self.method {
             Method::InsertOutside(filter) if session.engine() == Engine::MySql => {
-                session.count(&format!("SELECT count(*) FROM {} WHERE {filter}", self.table().sql)).await
+                session.count(&format!("SELECT count(*) FROM {} WHERE {filter}", self.table.sql)).await
             }
             _ => Ok(0),
         }
@@ -275,8 +250,8 @@ impl<'a> Moves<'a> {
 
     /// `None` if the records set only their key.
     fn update(&self, layout: &Layout, mut rows: String) -> Option<String> {
-        let Insert { engine, table, .. } = self.insert;
-        let updated = Some(self.insert.updated(layout)).filter(|updated| !updated.is_empty())?;
+        let Self { engine, table, .. } = *self;
+        let updated = Some(self.updated(layout)).filter(|updated| !updated.is_empty())?;
         let pairs = || updated.iter().map(|&at| (&table.columns[at].sql, format!("s.{STAGE_COLUMN}{at}")));
         if matches!(self.method, Method::UpdateIfDifferent) {
             // Some types have no equality, and a collation may take two spellings for equal.
@@ -293,58 +268,32 @@ impl<'a> Moves<'a> {
 
     /// The statement that gives columns their `values`, in the rows that those of the stage find which meet `rows`.
     pub fn set(&self, values: Vec<(&String, String)>, rows: &str) -> String {
-        let Insert { engine, table, from, .. } = self.insert;
+        let Self { engine, table, stage, .. } = *self;
         let (table, same_key) = (&table.sql, self.same_key());
         match engine {
             Engine::Postgres => {
                 let set = list(values.iter().map(|(column, value)| format!("{column} = {value}")));
-                format!("UPDATE {table} AS {ROW} SET {set} FROM {from} AS s WHERE {same_key} AND {rows}")
+                format!("UPDATE {table} AS {ROW} SET {set} FROM {stage} AS s WHERE {same_key} AND {rows}")
             }
             Engine::MySql => {
                 let set = list(values.iter().map(|(column, value)| format!("{ROW}.{column} = {value}")));
-                format!("UPDATE {from} AS s STRAIGHT_JOIN {table} AS {ROW} ON {same_key} SET {set} WHERE {rows}")
+                format!("UPDATE {stage} AS s STRAIGHT_JOIN {table} AS {ROW} ON {same_key} SET {set} WHERE {rows}")
             }
         }
     }
-}
 
-/// The columns of a layout that some record has set.
-fn seen_of(staged: &Batcher, layout: &Layout) -> Layout {
-    layout.iter().zip(&staged.seen).map(|(set, seen)| *set && *seen).collect()
-}
-
-/// Whether the records carry a unique key, and the key that matches them. It need not be the first: they may leave a
-/// serial id to the table.
-fn key_of(staged: &Batcher) -> (bool, &[usize]) {
-    let carried = staged.table.unique_keys().find(|key| key.iter().all(|&at| staged.seen[at]));
-    (carried.is_some(), carried.or(staged.table.unique_keys().next()).unwrap_or_default())
-}
-
-fn adds_to_input() -> Error {
-    let why = "the job adds rows that meet its input's `where`, so it would map them again; change `where` or the \
-               mapper so that the new rows are left out";
-    Error::new(Reason::InvalidSpec, why)
-}
-
-struct Insert<'a> {
-    engine: Engine,
-    table: &'a Table,
-    on_conflict: OnConflict,
-    key: &'a [usize],
-    from: &'static str,
-}
-
-impl Insert<'_> {
-    fn same_key(&self, alias: &str) -> String {
+    fn same_key_in(&self, alias: &str) -> String {
         let same = self.key.iter().map(|&at| format!("{alias}.{} = s.{STAGE_COLUMN}{at}", self.table.columns[at].sql));
         same.collect::<Vec<_>>().join(" AND ")
     }
 
-    fn staged_key(&self) -> String {
+    /// The stage's columns that hold the key.
+    pub fn staged_key(&self) -> String {
         list(self.key.iter().map(|at| format!("{STAGE_COLUMN}{at}")))
     }
 
-    fn lacks_key(&self) -> String {
+    /// The condition for the stage's rows that have a NULL in their key.
+    pub fn lacks_key(&self) -> String {
         let is_null = self.key.iter().map(|at| self.engine.is_null(&format!("{STAGE_COLUMN}{at}")));
         is_null.collect::<Vec<_>>().join(" OR ")
     }
@@ -370,7 +319,7 @@ impl Insert<'_> {
         )
     }
 
-    fn sql(&self, layout: &Layout, rows: &str) -> String {
+    fn insert(&self, layout: &Layout, rows: &str) -> String {
         let (table, columns) = (&self.table.sql, &self.table.columns);
         let set = (0..columns.len()).filter(|&at| layout[at]);
         let mut targets: Vec<_> = set.map(|at| (at, format!("s.{STAGE_COLUMN}{at}"))).collect();
@@ -379,14 +328,14 @@ impl Insert<'_> {
         let mut join = String::new();
         if self.on_conflict == OnConflict::Update && (0..columns.len()).any(|at| required(&at)) {
             targets.extend((0..columns.len()).filter(required).map(|at| (at, format!("prior.{}", columns[at].sql))));
-            join = format!(" LEFT JOIN {table} AS prior ON {}", self.same_key("prior"));
+            join = format!(" LEFT JOIN {table} AS prior ON {}", self.same_key_in("prior"));
         }
         format!(
             "INSERT INTO {table} ({}){} SELECT {} FROM {} AS s{join} WHERE {rows} ORDER BY s.number{}",
             list(targets.iter().map(|(at, _)| &columns[*at].sql)),
             self.engine.pick(" OVERRIDING SYSTEM VALUE", ""),
             list(targets.iter().map(|(_, value)| value)),
-            self.from,
+            self.stage,
             self.conflict(layout),
         )
     }
@@ -418,4 +367,10 @@ impl Insert<'_> {
             }
         }
     }
+}
+
+fn adds_to_input() -> Error {
+    let why = "the job adds rows that meet its input's `where`, so it would map them again; change `where` or the \
+               mapper so that the new rows are left out";
+    Error::new(Reason::InvalidSpec, why)
 }

@@ -80,12 +80,12 @@ impl Order<'_> {
     /// Notes the keys of the records that were moved. `split` is SQL for the split of a record of the stage.
     pub async fn note(&self, session: &mut Session, split: &str) -> Outcome<()> {
         let engine = session.engine();
-        let columns = &self.moves.table().columns;
+        let columns = &self.moves.table.columns;
         let mut place = format!("concat({}, lpad(concat(split), 7, '0'))", engine.literal(self.scope));
         if !self.places.is_empty() {
             place = format!("coalesce({}, {place})", nth(engine, self.places));
         }
-        for (step, (layout, rows)) in self.moves.steps().iter().enumerate() {
+        for (step, (layout, rows)) in self.moves.steps.iter().enumerate() {
             let set: Vec<_> =
                 columns.iter().zip(layout).filter(|(_, set)| **set).map(|(column, _)| &column.name).collect();
             let notes = format!(
@@ -139,7 +139,7 @@ impl Order<'_> {
     /// Gives those of the stage's `rows` that have these keys the values that the table has now.
     async fn leave_alone(&self, session: &mut Session, overtaken: &Keys, rows: &str) -> Outcome<()> {
         let engine = session.engine();
-        let (table, stage, same_key) = (self.moves.table(), self.moves.stage(), self.moves.same_key());
+        let (table, stage, same_key) = (self.moves.table, self.moves.stage, self.moves.same_key());
         for (names, keys) in overtaken {
             let mut columns = self.moves.updated_columns();
             columns.retain(|&at| names.contains(&table.columns[at].name));
@@ -181,9 +181,9 @@ impl Order<'_> {
              WHERE {rows}",
             engine.pick("/", "DIV"),
             self.key_digest(engine),
-            self.moves.stage(),
+            self.moves.stage,
             engine.join_in_order(),
-            self.moves.table().sql,
+            self.moves.table.sql,
             self.moves.same_key()
         )
     }

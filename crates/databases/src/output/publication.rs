@@ -98,7 +98,7 @@ impl TableOutput {
             None => ledger::lock_owner_as(session, run.run, run.owner, "FOR UPDATE").await?,
         }
         let order = Order { moves: &moves, run: run.run, scope: &run.scope, places: &gaps.places };
-        let keeps_order = on_conflict == OnConflict::Update && moves.carries_key();
+        let keeps_order = on_conflict == OnConflict::Update && moves.carries_key;
         if keeps_order {
             order.heed_earlier_runs(session).await?;
         }

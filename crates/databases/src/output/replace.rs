@@ -48,10 +48,10 @@ pub(super) struct Replace<'a> {
 impl<'a> Replace<'a> {
     /// Does all that can be done before any lock is taken.
     pub async fn prepare(session: &mut Session, moves: &'a Moves<'a>, staged: &Batcher) -> Outcome<Self> {
-        let table = moves.table();
+        let table = moves.table;
         let references = references(session, table).await?;
         let is_watched = references.iter().any(|key| !key.is_own) || has_delete_trigger(session, table).await?;
-        let is_by_key = is_watched && moves.carries_key();
+        let is_by_key = is_watched && moves.carries_key;
         let removal = match references.iter().any(|key| key.is_own) {
             _ if is_by_key => Removal::ByKey,
             true => Removal::Unchecked,
@@ -61,7 +61,7 @@ impl<'a> Replace<'a> {
         if !is_by_key {
             return Ok(Self { moves, references, is_by_key, going: vec!["TRUE".into()] });
         }
-        let (stage, own_key) = (moves.stage(), moves.same_key());
+        let (stage, own_key) = (moves.stage, moves.same_key());
         let mut going = vec![format!("NOT EXISTS (SELECT 1 FROM {stage} AS s WHERE {own_key})")];
         for (place, key) in table.unique_keys().filter(|key| key.iter().all(|&at| staged.seen[at])).enumerate() {
             let columns = list(key.iter().map(|at| format!("{STAGE_COLUMN}{at}")));
@@ -80,7 +80,7 @@ impl<'a> Replace<'a> {
     /// be locked, and have `rows` rows.
     pub async fn run(&self, session: &mut Session, rows: u64) -> Outcome<()> {
         let engine = session.engine();
-        let table = &self.moves.table().sql;
+        let table = &self.moves.table.sql;
         for going in &self.going {
             let any = format!("SELECT 1 FROM {table} AS {ROW} WHERE {going} LIMIT 1");
             if rows == 0 || session.first(&any).await?.is_none() {
@@ -129,7 +129,7 @@ impl<'a> Replace<'a> {
                  WHERE EXISTS (SELECT 1 FROM {from} AS child WHERE {join})",
                 engine.pick("ON COMMIT DROP", "(number bigint NOT NULL AUTO_INCREMENT PRIMARY KEY) ENGINE = InnoDB"),
                 list(columns.iter().enumerate().map(|(at, column)| format!("{ROW}.{column} AS c{at}"))),
-                self.moves.table().sql
+                self.moves.table.sql
             );
             session.run(&unfiltered(engine, note)).await?;
         }
@@ -142,7 +142,7 @@ impl<'a> Replace<'a> {
             let same = columns.iter().enumerate().map(|(at, column)| format!("{ROW}.{column} = noted.c{at}"));
             let changed = format!(
                 "SELECT 1 FROM {referred} AS noted WHERE NOT EXISTS (SELECT 1 FROM {} AS {ROW} WHERE {}) LIMIT 1",
-                self.moves.table().sql,
+                self.moves.table.sql,
                 same.collect::<Vec<_>>().join(" AND ")
             );
             if session.first(&changed).await?.is_some() {
@@ -156,7 +156,7 @@ impl<'a> Replace<'a> {
     }
 
     async fn check_no_children(&self, session: &mut Session, going: &str) -> Outcome<()> {
-        let table = &self.moves.table().sql;
+        let table = &self.moves.table.sql;
         for Reference { name, from, join, .. } in self.references.iter().filter(|key| self.is_by_key || !key.is_own) {
             let child = format!("SELECT 1 FROM {table} AS {ROW} JOIN {from} AS child ON {join} WHERE {going} LIMIT 1");
             if session.first(&unfiltered(session.engine(), child)).await?.is_some() {
@@ -176,7 +176,7 @@ impl<'a> Replace<'a> {
     /// Makes each row that stays what its first record would have inserted. It keeps an id that the table gave it.
     async fn update_kept(&self, session: &mut Session) -> Outcome<()> {
         let engine = session.engine();
-        let (table, stage, same_key) = (self.moves.table(), self.moves.stage(), self.moves.same_key());
+        let (table, stage, same_key) = (self.moves.table, self.moves.stage, self.moves.same_key());
         let kept = format!(
             "CREATE TEMPORARY TABLE {KEPT} {} AS SELECT min(s.number) AS number \
              FROM {stage} AS s JOIN {} AS {ROW} ON {same_key} GROUP BY {}",
@@ -192,7 +192,7 @@ impl<'a> Replace<'a> {
             table.columns[at].fill == Fill::Default && (is_primary || is_referred_to)
         };
         let is_kept = format!("s.number IN (SELECT number FROM {KEPT})");
-        for (layout, rows) in self.moves.steps() {
+        for (layout, rows) in &self.moves.steps {
             let value = |at: usize| match table.columns[at].fill {
                 Fill::Generated | Fill::Identity => None,
                 _ if layout[at] => Some((&table.columns[at].sql, format!("s.{STAGE_COLUMN}{at}"))),

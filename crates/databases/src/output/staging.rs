@@ -77,8 +77,7 @@ impl Keep {
         let columns: Vec<_> = staged.table.columns.iter().map(|column| column.name.clone()).collect();
         let mut cases = String::new();
         let mut notes = BTreeSet::new();
-        for (layout, number) in &staged.layouts {
-            let layout = layout.iter().zip(&staged.seen).map(|(set, seen)| *set && *seen).collect();
+        for (number, layout) in staged.used_layouts() {
             let note = LayoutNote { table: table.clone(), columns: columns.clone(), layout, is_outside_input };
             cases += &format!(" WHEN {number} THEN {}", note.id());
             notes.insert((format!("{}{NOTES}{}", run.scope, note.id()), serde_json::json!(note).to_string()));
