@@ -17,17 +17,13 @@ pub(crate) struct Address {
     pub parameters: BTreeMap<String, String>,
 }
 
-const POSTGRES_PARAMETERS: [&str; 6] =
-    ["sslmode", "connect_timeout", "application_name", "options", "target_session_attrs", "channel_binding"];
-const MYSQL_PARAMETERS: [&str; 2] = ["sslmode", "connect_timeout"];
-
 impl Address {
-    pub fn parse(url: &str) -> Result<Self, String> {
+    pub fn parse(url: &str, engines: &[Engine]) -> Result<Self, String> {
         let (scheme, rest) = url.trim().split_once("://").unwrap_or_default();
-        let (engine, port) = match scheme.to_ascii_lowercase().as_str() {
-            "postgres" | "postgresql" => (Engine::Postgres, 5432),
-            "mysql" | "mariadb" => (Engine::MySql, 3306),
-            _ => return Err("must start with postgres:// or mysql://".into()),
+        let Some(&engine) = engines.iter().find(|engine| engine.schemes.contains(&&*scheme.to_ascii_lowercase()))
+        else {
+            let starts = Vec::from_iter(engines.iter().map(|engine| format!("{}://", engine.schemes[0])));
+            return Err(format!("must start with {}", starts.join(" or ")));
         };
         let (rest, query) = rest.split_once('?').unwrap_or((rest, ""));
         let (login, rest) = rest.rsplit_once('@').unwrap_or(("", rest));
@@ -35,7 +31,7 @@ impl Address {
         let (hosts, database) = rest.split_once('/').unwrap_or((rest, ""));
         let mut address = Self {
             engine,
-            hosts: hosts.split(',').map(|text| host(text, port)).collect::<Result<_, _>>()?,
+            hosts: hosts.split(',').map(|text| host(text, engine.port)).collect::<Result<_, _>>()?,
             user: decode(user)?,
             password: decode(password)?,
             database: decode(database)?,
@@ -49,7 +45,7 @@ impl Address {
     }
 
     fn set(&mut self, name: &str, value: Option<String>) -> Result<(), String> {
-        let known: &[&str] = self.engine.pick(&POSTGRES_PARAMETERS, &MYSQL_PARAMETERS);
+        let known = self.engine.parameters;
         let name = if matches!(name, "ssl-mode" | "ssl_mode") { "sslmode" } else { name };
         match name {
             "user" => self.user = value,

@@ -1,30 +1,16 @@
-//! What either engine knows of a table or a query.
+//! Finds a table by a job's spelling of its name.
 
 use mapjob_model::Reason;
 
-use crate::dialect::Engine;
+use crate::engines::adapter;
 use crate::failure::{Class, Failure, Outcome};
-use crate::session::{ResultColumns, Session};
-use crate::table::{Column, Table};
-use crate::{mysql, postgres};
-
-/// The columns of a query, which is not run.
-pub(crate) async fn describe(session: &mut Session, query: &str) -> Outcome<Vec<Column>> {
-    match session.result_columns(query).await? {
-        ResultColumns::Postgres(fields) => postgres::columns(session, fields).await,
-        ResultColumns::MySql(columns) => Ok(columns),
-    }
-}
+use crate::session::Session;
+use crate::table::Table;
 
 /// The table or view that a job's `table` names. With `lock`, no DDL can change it until the transaction ends.
 pub(crate) async fn table(session: &mut Session, name: &str, lock: bool) -> Outcome<Table> {
     for quoted in session.engine().table_names(name) {
-        let found = match session.engine() {
-            Engine::Postgres => postgres::table(session, quoted, lock).await?,
-            // Within a transaction, describing the table locks it.
-            Engine::MySql => mysql::table(session, quoted).await?,
-        };
-        if let Some(table) = found {
+        if let Some(table) = adapter(session.engine()).table(session, quoted, lock).await? {
             return Ok(table);
         }
     }

@@ -5,15 +5,10 @@ use mapjob_model::{Error, Reason, Result};
 use tokio::time::timeout;
 
 use crate::database::Database;
-use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
-use crate::reply::Reply;
-use crate::{mysql, postgres};
+use crate::protocol::Protocol;
 
-pub(crate) enum Link {
-    Postgres(postgres::Link),
-    MySql(mysql::Link),
-}
+pub(crate) struct Link(pub Box<dyn Protocol>);
 
 impl Link {
     /// Waits out an outage. Returns the database too, since its Secret may have been renewed meanwhile.
@@ -37,14 +32,11 @@ impl Link {
         let mut outcome = Err(Failure::unreachable("no host is named"));
         for (host, port) in &login.hosts {
             let connect = async {
-                let mut link = match login.engine {
-                    Engine::Postgres => Self::Postgres(postgres::Link::connect(login, host, *port).await?),
-                    Engine::MySql => Self::MySql(mysql::Link::connect(login, host, *port).await?),
-                };
+                let mut link = login.connector.connect(login, host, *port).await?;
                 if database.is_written {
                     link.check_takes_writes().await?;
                 }
-                Ok(link)
+                Ok(Self(link))
             };
             let silent = |_| {
                 let message = format!("no answer in {:?}", login.connect_timeout);
@@ -60,32 +52,6 @@ impl Link {
             let subject = format!("cannot {verb} to {} as {}", database.identity(), login.user);
             Failure { error: with_tls_advice(failure.error).about(subject), ..failure }
         })
-    }
-
-    pub async fn run(&mut self, sql: &str) -> Outcome<Reply> {
-        match self {
-            Self::Postgres(link) => link.run(sql).await,
-            Self::MySql(link) => link.run(sql).await,
-        }
-    }
-
-    /// Asked before any record is mapped, since MySQL would take the rows into a temporary table and refuse only their commit.
-    pub async fn check_takes_writes(&mut self) -> Outcome<()> {
-        if let Self::MySql(link) = self {
-            return link
-                .run("START TRANSACTION READ WRITE; ROLLBACK AND NO CHAIN NO RELEASE")
-                .await
-                .map(drop)
-                .map_err(Failure::of_a_writer);
-        }
-        match self.run("SHOW transaction_read_only").await?.rows.first().map(|row| row.text(0)) {
-            Some("on") => Err(Failure::new(
-                Reason::DatabaseReadOnly,
-                Class::ReadOnly,
-                "the server is a replica, or set to read only",
-            )),
-            _ => Ok(()),
-        }
     }
 }
 

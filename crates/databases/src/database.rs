@@ -12,6 +12,9 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::address::Address;
 use crate::dialect::Engine;
+use crate::failure::Outcome;
+use crate::protocol::Protocol;
+use async_trait::async_trait;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -28,8 +31,15 @@ pub struct Database {
     origin: Arc<(Option<String>, Option<Secret>)>,
 }
 
+#[async_trait]
+pub(crate) trait Connector: Sync {
+    fn engine(&self) -> Engine;
+
+    async fn connect(&self, login: &Login, host: &str, port: u16) -> Outcome<Box<dyn Protocol>>;
+}
+
 pub(crate) struct Login {
-    pub engine: Engine,
+    pub connector: &'static dyn Connector,
     /// Tried in order.
     pub hosts: Vec<(String, u16)>,
     pub user: String,
@@ -76,12 +86,16 @@ pub(crate) enum TlsMode {
 }
 
 impl Database {
-    /// What `url` states wins, and the Secret fills in the rest. So a `url` can send the Secret's login to a
-    /// replica or a pooler.
-    pub fn new(url: Option<&str>, secret: Option<&Secret>) -> Result<Self> {
+    /// [`Self::new`], for a database that one of `connectors` serves.
+    pub(crate) fn among(
+        connectors: &[&'static dyn Connector],
+        url: Option<&str>,
+        secret: Option<&Secret>,
+    ) -> Result<Self> {
+        let engines = Vec::from_iter(connectors.iter().map(|connector| connector.engine()));
         let origin = Arc::new((url.map(String::from), secret.cloned()));
         let key = |name| secret.and_then(|secret| secret.get(name)).map(str::to_owned);
-        let parse = |text: &str, what| Address::parse(text).map_err(|why| invalid(format!("{what} {why}")));
+        let parse = |text: &str, what| Address::parse(text, &engines).map_err(|why| invalid(format!("{what} {why}")));
         let url = url.map(|text| parse(text, "the database's url")).transpose()?;
         if url.as_ref().is_some_and(|url| url.password.is_some()) {
             return Err(invalid("the database's url holds a password; put it in a Secret and set secretName"));
@@ -97,9 +111,10 @@ impl Database {
         let user = user.or_else(|| key("username")).ok_or_else(|| {
             invalid("no database user is named; write USER@ in the url, or give the Secret a key username")
         })?;
-        let database = database
-            .or_else(|| engine.pick(Some(user.clone()), None))
-            .ok_or_else(|| invalid("the url names no database; write mysql://USER@HOST/DATABASE"))?;
+        let database =
+            database.or_else(|| engine.names_database_after_user.then(|| user.clone())).ok_or_else(|| {
+                invalid(format!("the url names no database; write {}://USER@HOST/DATABASE", engine.schemes[0]))
+            })?;
         let authorities = key("ca.crt").map(|pem| certificates("ca.crt", &pem)).transpose()?.unwrap_or_default();
         let tls = tls_mode(parameters.remove("sslmode").as_deref(), !authorities.is_empty())?;
         let connect_timeout = match parameters.remove("connect_timeout").map(|text| text.parse()) {
@@ -111,7 +126,7 @@ impl Database {
         let certificate = ClientCertificate::new(key("tls.crt"), key("tls.key"))?;
         certificate.as_ref().map(ClientCertificate::parse).transpose()?;
         let login = Login {
-            engine,
+            connector: connectors[engines.iter().take_while(|other| **other != engine).count()],
             hosts,
             user,
             password,
@@ -136,9 +151,9 @@ impl Database {
     /// not just another host of it, is not followed in the middle of an attempt.
     pub(crate) fn renewed(&self) -> Option<Self> {
         let (url, secret) = &*self.origin;
-        let Self { login, origin, .. } = Self::new(url.as_deref(), Some(&secret.as_ref()?.renewed()?)).ok()?;
-        let is_same = (login.engine, &login.database) == (self.engine(), &self.login.database);
-        is_same.then(|| Self { login, origin, ..self.clone() })
+        let secret = secret.as_ref()?.renewed()?;
+        let Self { login, origin, .. } = Self::among(&[self.login.connector], url.as_deref(), Some(&secret)).ok()?;
+        (login.database == self.login.database).then(|| Self { login, origin, ..self.clone() })
     }
 
     #[must_use]
@@ -161,7 +176,7 @@ impl Database {
     }
 
     pub(crate) fn engine(&self) -> Engine {
-        self.login.engine
+        self.login.connector.engine()
     }
 }
 

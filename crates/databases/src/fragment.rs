@@ -29,16 +29,16 @@ pub(crate) fn enclose(engine: Engine, sql: &str) -> Result<String, &'static str>
     Ok(format!("({}\n)", &sql[..end.unwrap_or(sql.len())]))
 }
 
-/// The names that stand where MySQL takes a table, as they are written. Not all need be tables.
-pub(crate) fn table_names(mut sql: &str) -> Vec<String> {
+/// The names that stand where a query takes a table, as they are written. Not all need be tables.
+pub(crate) fn table_names(engine: Engine, mut sql: &str) -> Vec<String> {
     let mut names: Vec<String> = Vec::new();
     // For each open parenthesis, whether the text around it is a list of tables.
     let mut outer = Vec::new();
     let mut in_list = false;
     let mut expects_table = false;
     while !sql.is_empty() {
-        let comment = comment(Engine::MySql, sql).ok().flatten();
-        let (word, rest) = sql.split_at(comment.or_else(|| token(Engine::MySql, sql)).unwrap_or(sql.len()));
+        let comment = comment(engine, sql).ok().flatten();
+        let (word, rest) = sql.split_at(comment.or_else(|| token(engine, sql)).unwrap_or(sql.len()));
         sql = rest;
         if comment.is_some() || word.trim().is_empty() {
             continue;
@@ -51,7 +51,7 @@ pub(crate) fn table_names(mut sql: &str) -> Vec<String> {
             "SELECT" | "WITH" | "WHERE" | "GROUP" | "HAVING" | "WINDOW" | "ORDER" | "LIMIT" => in_list = false,
             _ => {
                 if expects_table {
-                    let table = rest.strip_prefix('.').and_then(|table| token(Engine::MySql, table));
+                    let table = rest.strip_prefix('.').and_then(|table| token(engine, table));
                     names.push(format!("{word}{}", &rest[..table.map_or(0, |length| 1 + length)]));
                 }
                 expects_table = false;
@@ -65,9 +65,7 @@ pub(crate) fn table_names(mut sql: &str) -> Vec<String> {
 
 /// The length of the comment that starts `sql`, if one does.
 fn comment(engine: Engine, sql: &str) -> Result<Option<usize>, &'static str> {
-    let dashes = sql.strip_prefix("--");
-    let spaced = dashes.is_some_and(|rest| rest.chars().next().is_none_or(char::is_whitespace));
-    if engine.pick(dashes.is_some(), spaced || sql.starts_with('#')) {
+    if (engine.starts_line_comment)(sql) {
         return Ok(Some(sql.find('\n').unwrap_or(sql.len())));
     }
     if !sql.starts_with("/*") {
@@ -77,7 +75,7 @@ fn comment(engine: Engine, sql: &str) -> Result<Option<usize>, &'static str> {
     while depth > 0 {
         match sql.as_bytes().get(at..at + 2).ok_or("leaves a comment open")? {
             b"*/" => (at, depth) = (at + 2, depth - 1),
-            b"/*" if engine == Engine::Postgres => (at, depth) = (at + 2, depth + 1),
+            b"/*" if engine.nests_comments => (at, depth) = (at + 2, depth + 1),
             _ => at += 1,
         }
     }
@@ -87,11 +85,11 @@ fn comment(engine: Engine, sql: &str) -> Result<Option<usize>, &'static str> {
 /// The length of the quoted text, word or single character that starts `sql`.
 fn token(engine: Engine, sql: &str) -> Option<usize> {
     let in_word = |c: char| c.is_alphanumeric() || c == '_';
-    match (engine, sql.as_bytes()) {
-        (Engine::Postgres, [b'e' | b'E', b'\'', ..]) => Some(1 + quoted(&sql[1..], true)?),
-        (Engine::Postgres, [b'\'' | b'"', ..]) | (Engine::MySql, [b'`', ..]) => quoted(sql, false),
-        (Engine::MySql, [b'\'' | b'"', ..]) => quoted(sql, true),
-        (Engine::Postgres, [b'$', ..]) if sql[1..].trim_start_matches(in_word).starts_with('$') => {
+    match sql.as_bytes() {
+        [b'e' | b'E', b'\'', ..] if !engine.has_backslash_escapes => Some(1 + quoted(&sql[1..], true)?),
+        _ if sql.starts_with(engine.quote) => quoted(sql, false),
+        [b'\'' | b'"', ..] => quoted(sql, engine.has_backslash_escapes),
+        [b'$', ..] if engine.has_dollar_quotes && sql[1..].trim_start_matches(in_word).starts_with('$') => {
             let tag = &sql[..sql[1..].find('$')? + 2];
             Some(sql[tag.len()..].find(tag)? + 2 * tag.len())
         }
@@ -116,15 +114,17 @@ fn quoted(sql: &str, backslash_escapes: bool) -> Option<usize> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mysql::MYSQL;
+    use crate::postgres::POSTGRES;
 
     #[test]
     fn only_a_final_semicolon_is_removed() {
         for (engine, sql, kept) in [
-            (Engine::Postgres, "a = 1; -- it's done;", "a = 1"),
-            (Engine::Postgres, "a = ';--' -- (", "a = ';--' -- ("),
-            (Engine::Postgres, "a = $x$;$$)$x$ AND b$1$ ? 'é\\';\n", "a = $x$;$$)$x$ AND b$1$ ? 'é\\'"),
-            (Engine::Postgres, r"a = E'''\';' /* /* ; */ ) */", r"a = E'''\';' /* /* ; */ ) */"),
-            (Engine::MySql, r"`a;` = 'x\';' AND b = (1--1); # (", r"`a;` = 'x\';' AND b = (1--1)"),
+            (POSTGRES, "a = 1; -- it's done;", "a = 1"),
+            (POSTGRES, "a = ';--' -- (", "a = ';--' -- ("),
+            (POSTGRES, "a = $x$;$$)$x$ AND b$1$ ? 'é\\';\n", "a = $x$;$$)$x$ AND b$1$ ? 'é\\'"),
+            (POSTGRES, r"a = E'''\';' /* /* ; */ ) */", r"a = E'''\';' /* /* ; */ ) */"),
+            (MYSQL, r"`a;` = 'x\';' AND b = (1--1); # (", r"`a;` = 'x\';' AND b = (1--1)"),
         ] {
             assert_eq!(enclose(engine, sql), Ok(format!("({kept}\n)")));
         }
@@ -134,13 +134,13 @@ mod tests {
     fn tables_are_found_in_lists_joins_and_subqueries() {
         let sql = "SELECT a, 'FROM b' FROM /* c */ d x, `e`.`f` JOIN (g, h) ON i IN (j, k), (SELECT l, m FROM n) o \
                    WHERE EXISTS (select 1 from p) ORDER BY q, r";
-        assert_eq!(table_names(sql), ["d", "`e`.`f`", "g", "h", "n", "p"]);
+        assert_eq!(table_names(MYSQL, sql), ["d", "`e`.`f`", "g", "h", "n", "p"]);
     }
 
     #[test]
     fn text_that_would_leave_its_parentheses_is_refused() {
         for sql in ["a) OR (b", "(a", "a; SELECT 1", "a = 'x", "a /* b"] {
-            assert!(enclose(Engine::Postgres, sql).is_err() && enclose(Engine::MySql, sql).is_err(), "{sql}");
+            assert!(enclose(POSTGRES, sql).is_err() && enclose(MYSQL, sql).is_err(), "{sql}");
         }
     }
 }

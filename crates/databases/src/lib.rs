@@ -1,15 +1,19 @@
 //! Tables in and out: PostgreSQL, MySQL and MariaDB.
 //!
 //! Between the two halves of this crate a value is its engine's own text, in a form that session settings fix. So
-//! `postgres` and `mysql` hold only connections, catalogs and errors, while `input`, `output` and `values` serve both.
+//! `input`, `output` and `values` serve every engine. An engine's module has its `Dialect` and implements the traits of
+//! `adapter`, and `engines` lists it.
 
+mod adapter;
 mod address;
 mod backend;
+mod binary_copy;
 mod catalog;
 mod connect;
 mod create;
 mod database;
 mod dialect;
+mod engines;
 mod failure;
 mod fragment;
 mod input;
@@ -18,7 +22,8 @@ mod locks;
 mod mysql;
 mod output;
 mod postgres;
-mod reply;
+mod protocol;
+mod sequence;
 mod session;
 mod sql_type;
 mod table;

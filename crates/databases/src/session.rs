@@ -1,31 +1,24 @@
-//! One connection to either engine.
+//! One connection to any engine.
 
 use std::time::Duration;
 
 use bytes::Bytes;
 use mapjob_model::{Reason, Result};
-use tokio::runtime::Handle;
 
 use crate::backend::Backend;
 use crate::connect::Link;
 use crate::database::Database;
-use crate::dialect::Engine;
+use crate::dialect::{Engine, list};
 use crate::failure::{Failure, Outcome};
 use crate::locks::LockWatch;
-use crate::postgres;
-use crate::reply::{Cells, Reply, RowSink, Target};
+use crate::protocol::{Cells, Protocol, Reply, RowSink, Target};
 use crate::sql_type::SqlType;
-use crate::table::{Column, Origin};
 use crate::watch::{Pulse, WatchedSink, answer};
+use std::any::Any;
+use std::collections::BTreeSet;
 
 /// How long a statement that reads no table of the user's may take.
 pub(crate) const SHORT_DEADLINE: Duration = Duration::from_secs(120);
-
-/// The columns of a result. PostgreSQL names their types by number, which its catalog explains.
-pub(crate) enum ResultColumns {
-    Postgres(Vec<postgres::Field>),
-    MySql(Vec<Column>),
-}
 
 /// Dropping a session ends its transaction, and stops on the server any statement that is under way.
 pub(crate) struct Session {
@@ -58,16 +51,21 @@ impl Session {
 
     /// Runs one or more statements, of which at most one gives rows.
     pub async fn run(&mut self, sql: &str) -> Outcome<Reply> {
-        self.watch(async |link| link.run(sql).await).await
+        if sql.is_empty() {
+            return Ok(Reply::default());
+        }
+        self.watch(async |link| link.0.run(sql).await).await
     }
 
     pub async fn check_takes_writes(&mut self) -> Outcome<()> {
-        self.watch(Link::check_takes_writes).await
+        self.watch(async |link| link.0.check_takes_writes().await).await
     }
 
-    /// Checks that PostgreSQL still answers. Unlike a statement, it may be dropped half way and the session used again.
+    /// Checks that the server still answers. Unlike a statement, it may be dropped half way and the session used again.
     pub async fn ping(&mut self) -> Outcome<()> {
-        answer(&self.database, None, self.deadline, || false, self.link.run("SELECT 1")).await.map(drop)
+        answer(&self.database, None, self.deadline, || false, self.link.0.run(self.database.engine().ping))
+            .await
+            .map(drop)
     }
 
     /// Runs `before`, which is empty or ends with a semicolon, and asks who serves the session.
@@ -103,60 +101,61 @@ impl Session {
         Ok(())
     }
 
+    /// The first column of a query.
+    pub async fn texts(&mut self, sql: &str) -> Outcome<Vec<String>> {
+        Ok(self.run(sql).await?.rows.iter().map(|row| row.text(0).into()).collect())
+    }
+
+    /// Those of `names` that the server knows, by a query that is made of a list of them.
+    pub async fn known(&mut self, names: Vec<&String>, query: fn(&str) -> String) -> Outcome<Vec<String>> {
+        let names =
+            BTreeSet::from_iter(names.iter().filter(|name| !name.is_empty()).map(|name| self.engine().literal(name)));
+        if names.is_empty() { Ok(Vec::new()) } else { self.texts(&query(&list(names))).await }
+    }
+
+    /// Whether the user lacks a right that a statement needs.
+    pub async fn is_denied(&mut self, sql: &str) -> Outcome<bool> {
+        match self.run(sql).await {
+            Err(failure) if failure.error.reason == Reason::AccessDenied => Ok(true),
+            outcome => outcome.map(|_| false),
+        }
+    }
+
+    /// `None` for a table, and for a view whose definition the user may not see.
+    pub async fn view_definition(&mut self, name: &(String, String)) -> Outcome<Option<String>> {
+        Ok(self.texts(&(self.engine().view_definition)(name)).await?.pop().filter(|definition| !definition.is_empty()))
+    }
+
     /// The number that a query gives.
     pub async fn count(&mut self, sql: &str) -> Outcome<u64> {
         Ok(self.first(sql).await?.map_or(0, |row| row.number(0)))
     }
 
-    /// What the server says of a query's columns. The query is not run.
-    pub async fn result_columns(&mut self, query: &str) -> Outcome<ResultColumns> {
-        self.watch(async |link| match link {
-            Link::Postgres(link) => link.describe(query).await.map(ResultColumns::Postgres),
-            Link::MySql(link) => link.describe(query).await.map(ResultColumns::MySql),
-        })
-        .await
+    /// For an engine's own module, which knows the type of its connection.
+    pub async fn on_link<L: Protocol, T>(&mut self, work: impl AsyncFnOnce(&mut L) -> Outcome<T>) -> Outcome<T> {
+        fn own<L: Protocol>(link: &mut Link) -> &mut L {
+            (&mut *link.0 as &mut dyn Any).downcast_mut().expect("an engine gets only its own sessions")
+        }
+        self.watch(async |link| work(own(link)).await).await
     }
 
-    /// See [`crate::mysql::Link::origins`].
-    pub async fn mysql_origins(&mut self, query: &str) -> Outcome<Vec<(String, Origin)>> {
-        self.watch(async |link| match link {
-            Link::Postgres(_) => Ok(Vec::new()),
-            Link::MySql(link) => link.origins(query).await,
-        })
-        .await
-    }
-
-    /// Reads a query to its end, however long that takes. It selects columns of these kinds by [`Column::select`].
+    /// Reads a query to its end, however long that takes. It selects columns of these kinds by `Column::select`.
     pub async fn stream(&mut self, query: &str, kinds: &[SqlType], sink: &mut impl RowSink) -> Outcome<()> {
         self.busy = true;
-        let (link, pulse) = (&mut self.link, Pulse::default());
+        let pulse = Pulse::default();
         let sink = &mut WatchedSink(sink, &pulse);
-        let read = async {
-            match link {
-                Link::Postgres(link) => link.stream(query, kinds, sink).await,
-                Link::MySql(link) => link.stream(query, sink).await,
-            }
-        };
+        let read = self.link.0.stream(query, kinds, sink);
         answer(&self.database, None, None, || pulse.is_alive(), read).await?;
         self.busy = false;
         Ok(())
     }
 
     pub async fn load(&mut self, target: &Target, rows: Bytes) -> Outcome<()> {
-        self.watch(async |link| match link {
-            Link::Postgres(link) => link.load(target, rows).await,
-            Link::MySql(link) => link.load(target, rows).await,
-        })
-        .await
+        self.watch(async |link| link.0.load(target, rows).await).await
     }
 
-    /// See [`crate::mysql::Link::load_data`].
-    pub async fn mysql_load_data(&mut self, target: &Target, rows: Bytes, count: usize) -> Outcome<bool> {
-        self.watch(async |link| match link {
-            Link::Postgres(_) => Ok(false),
-            Link::MySql(link) => link.load_data(target, rows, count).await,
-        })
-        .await
+    pub async fn load_in_bulk(&mut self, target: &Target, rows: Bytes, count: usize) -> Outcome<bool> {
+        self.watch(async |link| link.0.load_in_bulk(target, rows, count).await).await
     }
 
     async fn watch<T>(&mut self, work: impl AsyncFnOnce(&mut Link) -> Outcome<T>) -> Outcome<T> {
@@ -178,11 +177,8 @@ impl Session {
 
 impl Drop for Session {
     fn drop(&mut self) {
-        match (&self.link, Handle::try_current()) {
-            _ if !self.busy => {}
-            (Link::Postgres(link), _) => link.cancel(),
-            (Link::MySql(link), Ok(runtime)) => drop(runtime.spawn(link.cancel(self.database.login.connect_timeout))),
-            (Link::MySql(_), Err(_)) => {}
+        if self.busy {
+            self.link.0.cancel(self.database.login.connect_timeout);
         }
     }
 }

@@ -1,4 +1,4 @@
-//! The types of columns, in terms that both engines share.
+//! The types of columns, in terms that all engines share.
 
 use mapjob_mapper::ValueType;
 

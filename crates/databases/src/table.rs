@@ -1,4 +1,4 @@
-//! What the catalog says of a table, in terms that both engines share.
+//! What the catalog says of a table, in terms that all engines share.
 
 use mapjob_model::clip_end;
 

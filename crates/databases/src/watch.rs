@@ -10,8 +10,9 @@ use crate::backend::Backend;
 use crate::connect::Link;
 use crate::database::Database;
 use crate::failure::{Class, Failure, Outcome};
-use crate::reply::RowSink;
+use crate::protocol::RowSink;
 use crate::values::Row;
+use async_trait::async_trait;
 
 /// How long nothing is heard before the server is first asked, and between two questions.
 const ASK_AFTER: Duration = Duration::from_secs(10);
@@ -119,6 +120,7 @@ impl Pulse {
 
 pub(crate) struct WatchedSink<'a, S>(pub &'a mut S, pub &'a Pulse);
 
+#[async_trait]
 impl<S: RowSink> RowSink for WatchedSink<'_, S> {
     fn push(&mut self, row: &Row) -> bool {
         self.1.has_new_rows.store(true, Relaxed);

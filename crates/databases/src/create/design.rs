@@ -24,6 +24,28 @@ pub(crate) struct NewColumn {
     pub source: Option<(Engine, Column)>,
 }
 
+impl NewColumn {
+    /// Its source, if that is of this engine.
+    pub fn source_in(&self, engine: Engine) -> Option<&Column> {
+        self.source.as_ref().filter(|(own, _)| *own == engine).map(|(_, column)| column)
+    }
+
+    /// What stands in the parentheses of its source's type, if that is one of `names`.
+    pub fn size(&self, names: &[&str]) -> Option<&str> {
+        let (name, rest) = self.source.as_ref()?.1.declared.split_once('(')?;
+        Some(rest.split_once(')')?.0).filter(|_| names.contains(&name))
+    }
+
+    /// The precision and scale of a decimal that has them.
+    pub fn digits(&self) -> Option<(u32, u32)> {
+        if let SqlType::Decimal(Some((precision, scale))) = self.kind {
+            return Some((precision.into(), scale.unsigned_abs().into()));
+        }
+        let (precision, scale) = self.size(&["numeric", "decimal"])?.split_once(',')?;
+        Some((precision.parse().ok()?, scale.parse().ok()?)).filter(|(precision, scale)| scale <= precision)
+    }
+}
+
 impl TableDesign {
     pub fn of_fields(fields: &Fields) -> Self {
         let column = |field: &Field| NewColumn { name: field.name().clone(), kind: kind_of(field), source: None };

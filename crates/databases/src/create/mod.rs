@@ -3,11 +3,10 @@
 mod design;
 mod names;
 mod rounding;
-mod server;
 mod statement;
 mod table;
-mod types;
 
+pub(crate) use design::NewColumn;
 pub use design::TableDesign;
 pub(crate) use names::name_to_be;
 pub(crate) use rounding::Rounding;

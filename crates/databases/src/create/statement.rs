@@ -6,9 +6,9 @@ use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result, clip_end};
 
 use super::design::{NewColumn, TableDesign};
-use super::server::Server;
-use super::{names, types};
+use super::names;
 use crate::dialect::list;
+use crate::engines::adapter;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::table::Table;
@@ -23,8 +23,7 @@ pub(super) async fn create(session: &mut Session, output: &DatabaseOutput, desig
     if !key.is_empty() {
         parts.push(format!("PRIMARY KEY ({})", list(key.iter().map(|&at| engine.identifier(&columns[at].name)))));
     }
-    let options = engine.pick("", " ENGINE = InnoDB ROW_FORMAT = DYNAMIC");
-    Ok(format!("CREATE TABLE {} ({}){options}", engine.qualified(&schema, &table), list(parts)))
+    Ok(format!("CREATE TABLE {} ({}){}", engine.qualified(&schema, &table), list(parts), engine.table_options))
 }
 
 /// `None` if the table has every column.
@@ -53,13 +52,8 @@ pub(super) async fn add_columns(session: &mut Session, table: &Table, design: &T
 async fn definitions(session: &mut Session, columns: &[&NewColumn], key: &[usize]) -> Outcome<Vec<String>> {
     let engine = session.engine();
     names::check_columns(engine, columns.iter().map(|column| &column.name))?;
-    let types = types::of_columns(&Server::ask(session, columns).await?, columns, key);
-    let define = |(at, sql): (usize, &String)| {
-        // MySQL's TIMESTAMP may be NOT NULL unless it is told otherwise.
-        let null = if key.contains(&at) { "" } else { engine.pick("", " NULL") };
-        format!("{} {sql}{null}", engine.identifier(&columns[at].name))
-    };
-    Ok(types.iter().enumerate().map(define).collect())
+    let types = adapter(engine).column_types(session, columns, key).await?;
+    Ok(columns.iter().zip(types).map(|(column, sql)| format!("{} {sql}", engine.identifier(&column.name))).collect())
 }
 
 fn key_places(output: &DatabaseOutput, design: &TableDesign) -> Result<Vec<usize>> {

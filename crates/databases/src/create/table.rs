@@ -7,12 +7,11 @@ use mapjob_model::{Error, Reason, Result};
 
 use super::design::TableDesign;
 use super::{names, statement};
+use crate::catalog;
 use crate::database::Database;
-use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::Session;
 use crate::table::Table;
-use crate::{catalog, mysql};
 
 /// Everyone else queues behind a statement that waits for the table. So it waits briefly, and they get the pause.
 const PAUSE: Duration = Duration::from_secs(2);
@@ -29,16 +28,7 @@ impl<'a> NewTable<'a> {
         let engine = database.engine();
         names::table_parts(engine, &output.table).map_err(|error| about(output, error))?;
         let mut session = Session::connect(&database.for_writing()).await?;
-        if engine == Engine::MySql {
-            // With the old defaults, a TIMESTAMP in the key would be set to the present time by each update.
-            let settings = format!(
-                "{}, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', lock_wait_timeout = {} \
-                 /*!80002 , explicit_defaults_for_timestamp = 1 */ /*M!101000 , explicit_defaults_for_timestamp = 1 */",
-                mysql::SETTINGS,
-                PATIENCE.as_secs()
-            );
-            session.run(&settings).await?;
-        }
+        session.run(&(engine.creator_settings)(PATIENCE.as_secs())).await?;
         Ok(Self { session, output })
     }
 
@@ -90,10 +80,7 @@ impl<'a> NewTable<'a> {
 
     /// It is one request, so a client that freezes holds no lock.
     async fn run(&mut self, sql: &str) -> Outcome<()> {
-        let (request, afterwards) = self.session.engine().pick(
-            (format!("BEGIN; SET LOCAL lock_timeout = '500ms'; {sql}; COMMIT"), "ROLLBACK".into()),
-            (format!("SET lock_wait_timeout = 1; {sql}"), format!("SET lock_wait_timeout = {}", PATIENCE.as_secs())),
-        );
+        let (request, afterwards) = (self.session.engine().with_brief_wait)(sql, PATIENCE.as_secs());
         let Err(failure) = self.session.run(&request).await else { return Ok(()) };
         self.session.run(&afterwards).await?;
         Err(failure)

@@ -6,11 +6,11 @@ use mapjob_model::{Error, Reason, Result};
 use tokio::sync::mpsc;
 
 use super::source::Source;
-use crate::dialect::Engine;
-use crate::reply::RowSink;
+use crate::protocol::RowSink;
 use crate::sql_type::SqlType;
 use crate::table::Column;
 use crate::values::{BatchBuilder, Misfit, Row, ToJson};
+use async_trait::async_trait;
 
 /// About how many bytes make a block.
 const BLOCK_SIZE: usize = 256 << 10;
@@ -74,7 +74,7 @@ impl BlockSink {
         let shape = reading.shape;
         let encoder = Encoder::new(source, key);
         let has_key = encoder.key.iter().all(|(place, _)| *place < source.columns.len());
-        let is_binary = source.engine == Engine::Postgres;
+        let is_binary = source.engine.has_copy;
         let may_be_typed = match &reading.written_columns {
             Some(written) => batch.fits(written),
             None => {
@@ -158,6 +158,7 @@ fn has_arrows_json(column: &Column, is_binary: bool) -> bool {
         || column.kind == Timestamp && is_binary
 }
 
+#[async_trait]
 impl RowSink for BlockSink {
     fn push(&mut self, row: &Row) -> bool {
         let mut pushed = match (self.misfit.take(), &mut self.batch) {

@@ -123,7 +123,7 @@ impl KeySql<'_> {
         let mut rest = self.key[shared..].to_vec();
         let (from, to) = (from.map(|point| &point[shared..]), to.map(|point| &point[shared..]));
         // The bound on NULL's side shuts it out, and an OR that let it in would keep the index from being used.
-        if let Some([Some(_), ..]) = self.engine.pick(to, from) {
+        if let Some([Some(_), ..]) = if self.engine.sorts_null_last { to } else { from } {
             rest[0].nullable = false;
         }
         terms.extend(from.map(|point| self.beyond(&rest, point, Side::Above, true)));
@@ -157,7 +157,7 @@ impl KeySql<'_> {
     }
 
     fn compare(self, column: &Column, value: Option<&str>, side: Side, inclusive: bool) -> String {
-        let toward_null = side == self.engine.pick(Side::Above, Side::Below);
+        let toward_null = (side == Side::Above) == self.engine.sorts_null_last;
         let Some(value) = value else {
             return match (toward_null, inclusive) {
                 (true, true) => self.engine.is_null(&column.sql),
@@ -182,12 +182,13 @@ impl KeySql<'_> {
         }
     }
 
-    /// PostgreSQL gives a quoted literal the column's type. MySQL would compare it with a number as a double.
     pub fn literal(self, column: &Column, value: &str) -> String {
         let is_number = column.kind.is_integer() || matches!(column.kind, SqlType::Decimal(_));
         if self.is_hex(column) {
             format!("X{}", self.engine.literal(value))
-        } else if self.engine == Engine::MySql && is_number && value.bytes().all(|byte| b"-.0123456789".contains(&byte))
+        } else if !self.engine.infers_literal_types
+            && is_number
+            && value.bytes().all(|byte| b"-.0123456789".contains(&byte))
         {
             value.to_owned()
         } else {
@@ -196,13 +197,15 @@ impl KeySql<'_> {
     }
 
     fn is_hex(self, column: &Column) -> bool {
-        self.engine == Engine::MySql && column.kind == SqlType::Bytes
+        !self.engine.prints_bytes_in_hex && column.kind == SqlType::Bytes
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::mysql::MYSQL;
+    use crate::postgres::POSTGRES;
 
     fn range(engine: Engine, from: &[Option<&str>], to: &[Option<&str>]) -> String {
         let key = ["a", "b"].map(|name| Column::new(name.into(), name.into(), SqlType::Int64));
@@ -214,14 +217,14 @@ mod tests {
 
     #[test]
     fn only_the_range_at_the_null_end_mentions_null() {
-        assert_eq!(range(Engine::Postgres, &[Some("1")], &[Some("5")]), "a >= '1' AND a < '5'");
-        assert_eq!(range(Engine::Postgres, &[Some("5")], &[]), "(a >= '5' OR a IS NULL)");
-        assert_eq!(range(Engine::MySql, &[], &[Some("5")]), "(a < 5 OR a <=> NULL)");
+        assert_eq!(range(POSTGRES, &[Some("1")], &[Some("5")]), "a >= '1' AND a < '5'");
+        assert_eq!(range(POSTGRES, &[Some("5")], &[]), "(a >= '5' OR a IS NULL)");
+        assert_eq!(range(MYSQL, &[], &[Some("5")]), "(a < 5 OR a <=> NULL)");
     }
 
     #[test]
     fn a_range_within_one_leading_value_can_use_the_whole_index() {
-        let sql = range(Engine::MySql, &[Some("7"), Some("1")], &[Some("7"), Some("9")]);
+        let sql = range(MYSQL, &[Some("7"), Some("1")], &[Some("7"), Some("9")]);
         assert_eq!(sql, "a = 7 AND b >= 1 AND b < 9");
     }
 

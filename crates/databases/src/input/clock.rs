@@ -33,15 +33,11 @@ impl Clock {
     /// `zone` is that of values that have none.
     pub async fn read(session: &mut Session, kind: &SqlType, lag: Duration, zone: &TimeZone) -> Outcome<Self> {
         let engine = session.engine();
-        let now = engine.pick(
-            "SELECT (extract(epoch FROM statement_timestamp()) * 1000000)::bigint",
-            "SELECT TIMESTAMPDIFF(MICROSECOND, '1970-01-01', NOW(6))",
-        );
-        let now = Duration::from_micros(session.count(now).await?);
+        let now = Duration::from_micros(session.count(engine.now_in_micros).await?);
         let instant = |since_1970: Duration| Timestamp::UNIX_EPOCH.checked_add(since_1970).unwrap_or(Timestamp::MAX);
         let value = |time: DateTime, days: i64| match kind {
             SqlType::Date => time.date().saturating_add(SignedDuration::from_hours(24 * days)).to_string(),
-            SqlType::TimestampTz => format!("{}{}", time.strftime("%F %T%.6f"), engine.pick("+00", "")),
+            SqlType::TimestampTz => format!("{}{}", time.strftime("%F %T%.6f"), engine.utc_suffix),
             _ => time.strftime("%F %T%.6f").to_string(),
         };
         Ok(Self {

@@ -18,12 +18,11 @@ use super::look::Look;
 use super::mark::{Mark, NewRows};
 use super::overlap::Overlap;
 use super::plan::{TablePlan, cut};
+use super::rise;
 use super::source::{Source, explain, subject};
 use super::window::Window;
-use super::writers::{Tell, Writers};
-use super::{omissions, rise};
+use super::writers::{self, Tell};
 use crate::database::Database;
-use crate::dialect::Engine;
 use crate::failure::Outcome;
 use crate::lineage::load_note::{LOAD_NOTES, LoadNote};
 use crate::table::Origin;
@@ -121,7 +120,7 @@ impl Planning<'_> {
             return Ok(plan);
         }
         let Look { mut session, source, .. } = look;
-        plan.notes = omissions::notes(&mut session, &source, self.input).await?;
+        plan.notes = source.omissions(&mut session, self.input).await?;
         let mut new = cut(&mut session, source, self.input, None, Some(window)).await?;
         plan.ranges.append(&mut new.ranges);
         plan.notes.append(&mut new.notes);
@@ -165,14 +164,14 @@ impl Planning<'_> {
         Ok((Some(top.text(0).to_owned()), pause))
     }
 
-    async fn wait(&self, pause: Duration, writers: Option<Writers>, tell: Tell<'_>) -> Outcome<()> {
+    async fn wait(&self, pause: Duration, writers: Option<Vec<String>>, tell: Tell<'_>) -> Outcome<()> {
         if let Some(Period(lag)) = self.incremental.lag.filter(|_| pause > Duration::from_secs(1)) {
             let message = format!("the cursor holds no time, so the run waits out incremental.lag ({})", Period(lag));
             tell(Some(Warning::new("WaitingForLag", message)));
         }
         tokio::time::sleep(pause).await;
         if let Some(writers) = writers {
-            writers.wait(self.database, tell).await?;
+            writers::wait(self.database, &writers, tell).await?;
         }
         tell(None);
         Ok(())
@@ -205,12 +204,13 @@ impl Planning<'_> {
         }
     }
 
-    /// The rows up to `high`. MySQL shows no transactions to wait for, so there they end below any uncommitted row.
+    /// The rows up to `high`. Where the server shows no transactions to wait for, they end below any uncommitted row.
     async fn new_rows(&mut self, look: &mut Look, high: &str) -> Outcome<Option<NewRows>> {
-        if look.source.engine == Engine::Postgres || self.tell.is_none() {
+        let Some(read_uncommitted) = look.source.engine.read_uncommitted.filter(|_| self.tell.is_some()) else {
             return NewRows::count(look, self.low, high).await.map(Some);
-        }
-        let mut dirty = self.look().await?.with_uncommitted().await?;
+        };
+        let mut dirty = self.look().await?;
+        dirty.session.run(read_uncommitted).await?;
         let new = NewRows::count(look, self.low, high).await?;
         let new = new.below_uncommitted(look, &mut dirty, self.low).await?;
         if new.as_ref().is_none_or(|new| new.high != high) {

@@ -10,7 +10,7 @@ use super::bounds::{KeySql, Point};
 use super::midpoint;
 use super::source::Source;
 use super::stretch::{Stretch, Target};
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::table::{Column, Storage};
@@ -57,7 +57,7 @@ pub(super) async fn stretches(
     }
     // With FORCE INDEX, MySQL would not trouble to estimate.
     let from = format!("{} USE INDEX ({})", table.sql, index.name);
-    let mut estimator = Estimator { session, sql: KeySql { engine: Engine::MySql, key }, from };
+    let mut estimator = Estimator { session, sql: KeySql { engine: source.engine, key }, from };
     match estimator.pieces(share / PIECES_A_SPLIT, 1000 + splits as usize * 100).await? {
         Some(pieces) => estimator.weigh(pieces).await,
         None => Ok(None),

@@ -25,12 +25,6 @@ impl Look {
         Ok(Self { session, source, cursor })
     }
 
-    /// On MySQL and MariaDB, has it see the rows of open transactions too, which takes no right and no lock.
-    pub async fn with_uncommitted(mut self) -> Outcome<Self> {
-        self.session.run("COMMIT; SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED; START TRANSACTION").await?;
-        Ok(self)
-    }
-
     /// `cursor OPERATOR value`
     pub fn compare(&self, operator: &str, value: &str) -> String {
         self.source.compare(&self.cursor, operator, value)

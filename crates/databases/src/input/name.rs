@@ -12,9 +12,7 @@ use crate::failure::Outcome;
 pub async fn resolved_name(database: &Database, input: &DatabaseInput) -> Result<Vec<String>> {
     let mut session = begin(database, input, None).await?;
     let resolve = async {
-        // In MySQL a schema is a database.
-        let defaults = database.engine().pick("SELECT current_database(), current_schema()", "SELECT '', DATABASE()");
-        let defaults = session.first(defaults).await?;
+        let defaults = session.first(database.engine().default_schema).await?;
         let default = |column| defaults.as_ref().map_or("", |row| row.text(column)).to_owned();
         let mut name = vec![default(0)];
         let resolved = match &input.table {

@@ -1,21 +1,22 @@
 //! A job that writes the table which it reads. It must neither map its own output nor bring back a deleted row.
 
-mod kinship;
+use std::hash::{BuildHasher, RandomState};
 
 use mapjob_model::spec::{Consistency, DatabaseInput, DatabaseOutput, Incremental, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 use sha2::{Digest, Sha256};
 
-use self::kinship::Kinship;
 use super::bounds::Bounds;
 use super::guard::{Guard, Tracking};
 use super::own_writes::OwnWrites;
 use super::plan::TablePlan;
 use super::source::{Source, begin, explain};
+use crate::adapter::Kinship;
 use crate::catalog;
 use crate::database::Database;
+use crate::engines::adapter;
 use crate::failure::Outcome;
-use crate::lineage::{Lineage, family, mysql_entry};
+use crate::lineage::Lineage;
 use crate::session::Session;
 use crate::table::{Column, Fill, QualifiedName, Table};
 
@@ -67,7 +68,7 @@ impl Overlap {
         let output_database = output_database.clone().for_writing();
         let mut writer = Session::connect(&output_database).await?;
         let mut reader = begin(database, input, None).await?;
-        let kinship = kinship::find(&mut reader, &mut writer).await?;
+        let kinship = kinship(&mut reader, &mut writer).await?;
         if kinship == Kinship::Unrelated {
             return Ok(None);
         }
@@ -75,7 +76,7 @@ impl Overlap {
         let table = writer.if_allowed(async |writer| catalog::table(writer, &output.table, false).await).await?;
         let Some(table) = table else { return Ok(None) };
         let Some(name) = &table.resolved else { return Ok(None) };
-        let family = family(&mut writer, name).await?;
+        let family = adapter(database.engine()).family(&mut writer, name).await?;
         let traced = async {
             let source = Source::find(&mut reader, input).await?;
             let lineage = Lineage::of(&mut reader, &source.select_all()).await?;
@@ -198,6 +199,16 @@ impl Overlap {
     }
 }
 
+/// A server has many addresses, and a restored copy has its ids. Only a lock shows that two connections share one.
+async fn kinship(reader: &mut Session, writer: &mut Session) -> Outcome<Kinship> {
+    let try_lock = (reader.engine().try_lock)(RandomState::new().hash_one(()) >> 1);
+    writer.run(&format!("BEGIN; {try_lock}")).await?;
+    if reader.first(&try_lock).await?.is_some_and(|row| !row.flag(0)) {
+        return Ok(Kinship::Same);
+    }
+    adapter(reader.engine()).kinship(reader, writer).await
+}
+
 struct Sides {
     source: Source,
     lineage: Lineage,
@@ -251,7 +262,7 @@ impl Sides {
             |view: &QualifiedName| !origins.is_empty() && origins.values().all(|origin| origin.table != *view);
         for view in hidden.iter().filter(|view| !is_only_consulted(view)) {
             // The output's user may know it for a table.
-            if !mysql_entry(writer, view).await?.is_some_and(|(_, is_table)| is_table) {
+            if !adapter(writer.engine()).is_known_table(writer, view).await? {
                 return Ok(Some(view));
             }
         }

@@ -5,13 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::catalog;
 use crate::database::Database;
-use crate::dialect::{Engine, list};
+use crate::dialect::Engine;
 use crate::failure::{Class, Outcome};
 use crate::session::Session;
 use crate::sql_type::SqlType;
 use crate::table::Column;
-use crate::{catalog, mysql};
 
 const LEDGER: &str = "mapjob_ledger";
 
@@ -34,7 +34,7 @@ impl OwnWrites {
     ) -> Outcome<Option<Self>> {
         let engine = output.engine();
         let mut session = Session::connect(output).await?;
-        session.run(engine.pick("BEGIN; SET LOCAL statement_timeout = 0", mysql::SETTINGS)).await?;
+        session.run(engine.begin_on_notes).await?;
         let ledger = match catalog::table(&mut session, LEDGER, false).await {
             Err(failure) if failure.class == Class::NoTable => return Ok(None),
             ledger => ledger?,
@@ -61,33 +61,22 @@ impl OwnWrites {
     }
 }
 
-/// The inner query keeps the names of the ledger's columns from hiding those in `digest`. The OFFSET has PostgreSQL
+/// The inner query keeps the names of the ledger's columns from hiding those in `digest`. The fence has the server
 /// look each row up: by its statistics there are no notes, and it would compare every row with all of them.
 pub(crate) fn is_not_noted(engine: Engine, ledger: &str, run: &str, digest: &str) -> String {
     format!(
         "NOT EXISTS (SELECT 1 FROM (SELECT name AS mapjob_note FROM {ledger} WHERE run = {}) AS mapjob_notes \
          WHERE mapjob_note = {digest}{})",
         engine.literal(run),
-        engine.pick(" OFFSET 0", "")
+        engine.subquery_fence
     )
-}
-
-/// The expression for a digest of a row's columns.
-pub(crate) fn digest(engine: Engine, columns: impl Iterator<Item = impl AsRef<str> + std::fmt::Display>) -> String {
-    match engine {
-        Engine::Postgres => format!("encode(sha256(convert_to(ROW({})::text, 'UTF8')), 'hex')", list(columns)),
-        Engine::MySql => {
-            let cells = columns.map(|column| format!("COALESCE(SHA2(CAST({column} AS BINARY), 256), '')"));
-            format!("SHA2(CONCAT_WS(',', {}), 256)", list(cells))
-        }
-    }
 }
 
 /// A cursor's value from its text. Sessions print an instant in UTC, so its zone can be dropped.
 fn comparable(engine: Engine, cursor: &Column, text: &str) -> String {
     let as_type = match cursor.kind {
-        SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz => engine.pick("timestamp", "DATETIME(6)"),
-        _ => engine.pick("numeric", "DECIMAL(65, 30)"),
+        SqlType::Date | SqlType::Timestamp | SqlType::TimestampTz => engine.time_type,
+        _ => engine.number_type,
     };
     format!("CAST({text} AS {as_type})")
 }

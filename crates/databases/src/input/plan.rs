@@ -9,9 +9,10 @@ use super::bounds::{Bounds, Point};
 use super::source::{Source, begin, explain, subject};
 use super::stretch::{Stretch, Target};
 use super::window::Window;
-use super::{index_estimates, omissions, sample};
+use super::{index_estimates, sample};
 use crate::database::Database;
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
+use crate::engines::adapter;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::table::Storage;
@@ -37,7 +38,7 @@ pub async fn plan(
     let planned = async {
         let source = Source::find(&mut session, input).await?;
         source.check(&mut session).await?;
-        let mut omissions = omissions::notes(&mut session, &source, input).await?;
+        let mut omissions = source.omissions(&mut session, input).await?;
         let mut plan = cut(&mut session, source, input, limit, None).await?;
         plan.notes.append(&mut omissions);
         Ok(plan)
@@ -68,9 +69,7 @@ pub(super) async fn cut(
         None => Target::RowsPerSplit(input.rows_per_split.unwrap_or(DEFAULT_ROWS_PER_SPLIT)),
     };
     session.deadline = Some(QUERY_DEADLINE);
-    if source.engine == Engine::Postgres {
-        session.run(&format!("SET LOCAL statement_timeout = {}", QUERY_DEADLINE.as_millis())).await?;
-    }
+    session.run(&(source.engine.statement_timeout)(QUERY_DEADLINE.as_millis())).await?;
 
     if let Some(limit) = limit {
         return Ok(TablePlan { ranges: vec![whole.store(name, limit)], notes: Vec::new() });
@@ -107,7 +106,7 @@ pub(super) async fn cut(
 }
 
 fn no_key_note(input: &DatabaseInput, source: &Source) -> String {
-    let has_addresses = source.engine == Engine::Postgres && source.table.storage != Storage::Opaque;
+    let has_addresses = adapter(source.engine).snapshots().is_ok() && source.table.storage != Storage::Opaque;
     let other_way = if has_addresses { ", or set consistency: Snapshot" } else { "" };
     format!(
         "{} has no key to split by, so it is one split; to read it in parallel, set splitBy to an indexed column{other_way}",

@@ -10,7 +10,7 @@ use super::blocks::{BlockSink, Lines, Parcel, write_key};
 use super::bounds::{Bounds, KeySql};
 use super::source::{Source, begin, explain, subject};
 use crate::database::Database;
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::sql_type::SqlType;
@@ -87,10 +87,9 @@ fn select(source: &Source, key: &[Column], bounds: &Bounds, input: &DatabaseInpu
     let as_is = key.is_empty() && source.filter.is_none() && input.columns.is_empty();
     if source.query.is_some()
         && as_is
-        && source.engine == Engine::MySql
+        && source.engine.drops_inner_order
         && source.columns.iter().all(|column| column.form == Form::AsIs)
     {
-        // MariaDB drops the ORDER BY of a query inside another.
         return source.select_all();
     }
     select_range(&list(fetched(source, key).map(Column::select)), source, key, bounds)

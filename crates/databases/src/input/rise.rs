@@ -5,11 +5,10 @@ use mapjob_model::{Error, Reason};
 
 use super::clock::{Clock, is_unix_time};
 use super::look::Look;
-use super::sequence::{self, Sequence};
-use super::writers::{self, Writers};
-use crate::dialect::Engine;
+use crate::engines::adapter;
 use crate::failure::Outcome;
-use crate::lineage::{Lineage, family};
+use crate::lineage::Lineage;
+use crate::sequence::Sequence;
 use crate::sql_type::SqlType;
 use crate::table::Origin;
 
@@ -17,8 +16,8 @@ use crate::table::Origin;
 const UNUSED_VALUES: i128 = 100;
 
 pub(super) struct Rise {
-    /// The transactions to wait for, where they can be known.
-    pub writers: Option<Writers>,
+    /// Queries for the transactions to wait for, where those can be known.
+    pub writers: Option<Vec<String>>,
     /// How far the numbering has come, if that is below the mark.
     pub fell_back_to: Option<String>,
     /// The columns of tables whose values show in the cursor.
@@ -30,7 +29,7 @@ pub(super) struct Rise {
 struct Numbering {
     /// Why it cannot be shown to rise.
     doubt: Option<&'static str>,
-    /// See [`sequence::Sequence::relations`].
+    /// See [`Sequence::relations`].
     relations: Option<String>,
     fell_back_to: Option<String>,
 }
@@ -42,10 +41,7 @@ pub(super) async fn check(look: &mut Look, incremental: &Incremental, mark: Opti
         true => Numbering::default(),
         false => numbering(look, &lineage, mark).await?,
     };
-    let writers = match look.source.engine {
-        Engine::Postgres => writers::find(&mut look.session, numbering.relations).await?,
-        Engine::MySql => Err("MySQL and MariaDB do not show which transactions are open"),
-    };
+    let writers = adapter(look.source.engine).writers(&mut look.session, numbering.relations).await?;
     if let (Some(why), None) = (writers.as_ref().err().copied().or(numbering.doubt), incremental.lag) {
         let message = format!(
             "incremental.lag is required, since {why}; set it above the longest time from a row's getting its {:?} \
@@ -65,7 +61,7 @@ async fn origins(look: &mut Look, lineage: &Lineage) -> Outcome<Vec<Origin>> {
         (None, [table]) => Origin { table: table.clone(), column: look.cursor.name.clone() },
         (None, _) => return Ok(Vec::new()),
     };
-    let family = family(&mut look.session, &table).await?;
+    let family = adapter(look.source.engine).family(&mut look.session, &table).await?;
     Ok(family.into_iter().map(|table| Origin { table, column: column.clone() }).collect())
 }
 
@@ -96,7 +92,7 @@ async fn check_column(look: &mut Look, has_zone: bool) -> Outcome<()> {
         return refuse(Reason::QueryFailed, why);
     }
     // NaN sorts above all numbers, so as a mark it would hide every later row.
-    if engine == Engine::Postgres && !kind.is_integer() {
+    if engine.has_nan && !kind.is_integer() {
         let top = look.session.first(&format!("SELECT max({sql}) {}", look.rows([]))).await?;
         if let Some(top @ ("NaN" | "Infinity" | "infinity")) = top.as_ref().map(|row| row.text(0)) {
             let why = format!("is {top} in some rows, which has no place in a rising order; correct them");
@@ -119,7 +115,7 @@ async fn numbering(look: &mut Look, lineage: &Lineage, mark: Option<&str>) -> Ou
     // The highest rows may just have been deleted, but without a sequence nothing says that their values stay unused.
     let has_fallen = is_table && top.as_ref().is_some_and(|row| row.flag(1)) && !is_unix_time(highest);
     let mut numbering = Numbering { fell_back_to: has_fallen.then(|| highest.into()), ..Numbering::default() };
-    match sequence::find(&mut look.session, lineage, &look.cursor.name).await? {
+    match sequence(look, lineage).await? {
         None => numbering.doubt = Some("no sequence is known to fill the cursor"),
         Some(sequence) if sequence.last.zip(highest.parse().ok()).is_some_and(|(last, highest)| last < highest) => {
             numbering.doubt = Some("the cursor has values that were not drawn from its sequence");
@@ -138,6 +134,19 @@ async fn numbering(look: &mut Look, lineage: &Lineage, mark: Option<&str>) -> Ou
     Ok(numbering)
 }
 
+/// The sequence that fills the cursor, if one does.
+async fn sequence(look: &mut Look, lineage: &Lineage) -> Outcome<Option<Sequence>> {
+    let adapter = adapter(look.source.engine);
+    if let Some(origin) = lineage.origins.get(&look.cursor.name) {
+        return adapter.sequence(&mut look.session, origin).await;
+    }
+    // A cast or a UNION hides where the values come from, and mostly keeps the name.
+    for table in &lineage.tables {
+        adapter.sequence(&mut look.session, &Origin { table: table.clone(), column: look.cursor.name.clone() }).await?;
+    }
+    Ok(None)
+}
+
 /// Why the ids may have been copied in, though none is above the sequence. It is asked only before the first commit.
 async fn first_doubt(look: &mut Look, sequence: &Sequence, is_table: bool) -> Outcome<Option<&'static str>> {
     let Some(last) = sequence.last else {
@@ -145,7 +154,7 @@ async fn first_doubt(look: &mut Look, sequence: &Sequence, is_table: bool) -> Ou
     };
     let Some(relations) = sequence.relations.as_deref().filter(|_| is_table) else { return Ok(None) };
     // The rows are looked at last, so each value up to `last` is either with an open transaction or settled.
-    if writers::is_drawing(&mut look.session, relations).await? {
+    if adapter(look.source.engine).is_drawing(&mut look.session, relations).await? {
         return Ok(None);
     }
     let highest = format!("SELECT max({}) FROM {}", look.cursor.sql, look.source.table.sql);

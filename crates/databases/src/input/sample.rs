@@ -3,9 +3,9 @@
 use super::bounds::KeySql;
 use super::source::Source;
 use super::stretch::{Stretch, Target};
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
+use crate::engines::adapter;
 use crate::failure::Outcome;
-use crate::mysql::LONGEST_SORTED_KEY;
 use crate::session::Session;
 use crate::table::{Column, Storage};
 
@@ -29,16 +29,11 @@ struct Census {
 
 /// A rough count that costs no scan.
 pub(super) async fn estimate_rows(session: &mut Session, source: &Source) -> Outcome<u64> {
-    Ok(match (source.table.storage, source.engine) {
-        (Storage::Heap { pages }, _) => census(session, source, pages).await?.rows.round() as u64,
-        (Storage::InnoDb { rows }, _) => rows,
-        (Storage::Opaque, Engine::MySql) => 0,
-        (Storage::Opaque, Engine::Postgres) => {
-            let explain = format!("EXPLAIN (FORMAT JSON) SELECT FROM {}{}", source.table.sql, source.condition(None));
-            let plan = session.first(&explain).await?;
-            let plan = plan.and_then(|row| serde_json::from_str::<serde_json::Value>(row.text(0)).ok());
-            plan.and_then(|plan| plan[0]["Plan"]["Plan Rows"].as_f64()).unwrap_or_default() as u64
-        }
+    let from = format!("{}{}", source.table.sql, source.condition(None));
+    Ok(match source.table.storage {
+        Storage::Heap { pages } => census(session, source, pages).await?.rows.round() as u64,
+        Storage::InnoDb { rows } => rows,
+        Storage::Opaque => adapter(source.engine).estimate_rows(session, &from).await?,
     })
 }
 
@@ -67,10 +62,8 @@ pub(super) async fn stretches(
     }
     let share = ((splits as f64 * ROWS_A_SPLIT).max(LEAST_ROWS) / rows).min(1.0);
     // A fixed seed gives the same plan for the same rows, so `mapjob plan` shows what will run.
-    if source.engine == Engine::Postgres {
-        session.run("SET LOCAL seed = 0").await?;
-    }
-    let draw = format!("{} < {share:e}", source.engine.pick("random()", "RAND(1)"));
+    session.run(source.engine.seed).await?;
+    let draw = format!("{} < {share:e}", source.engine.random);
     let from = format!("{table}{}", source.condition(Some(draw.as_str()).filter(|_| share < 1.0)));
     let mut stretches = survey(session, key, &from, share, splits).await?;
     let drawn: f64 = stretches.iter().map(|stretch| stretch.rows).sum();
@@ -98,8 +91,7 @@ async fn survey(session: &mut Session, key: &[Column], from: &str, share: f64, s
     let names = || (0..key.len()).map(|at| format!("k{at}"));
     let drawn = list(key.iter().zip(names()).map(|(column, name)| format!("{} AS {name}", column.sql)));
     let shown = list(key.iter().zip(names()).map(|(column, name)| KeySql { engine, key }.select(column, &name)));
-    // USING picks the operator that the ranges will use, which for an extension's type may not be its default.
-    let order = list(names().map(|name| name + engine.pick(" USING <", "")));
+    let order = list(names().map(|name| name + engine.ascending));
     let sql = format!(
         "SELECT ahead, total, {shown} FROM ( \
            SELECT drawn.*, rank() OVER w - 1 AS ahead, row_number() OVER w - 1 AS place, count(*) OVER () AS total \
@@ -109,9 +101,7 @@ async fn survey(session: &mut Session, key: &[Column], from: &str, share: f64, s
     let mut rows = session.run(&sql).await?.rows;
     let mut end: f64 = rows.first().map_or(0.0, |row| row.number(1));
     rows.dedup_by_key(|row| row.number::<u64>(0));
-    if engine == Engine::MySql {
-        rows.retain(|row| row.text(0) == "0" || row.0.iter().flatten().all(|text| text.len() <= LONGEST_SORTED_KEY));
-    }
+    rows.retain(|row| row.text(0) == "0" || row.0.iter().flatten().all(|text| text.len() <= engine.longest_sorted_key));
     let mut stretches = Vec::new();
     for mut row in rows.into_iter().rev() {
         let ahead: f64 = row.number(0);

@@ -1,16 +1,16 @@
-//! One instant of a PostgreSQL database, kept for all of a job's splits.
+//! One instant of a database, kept for all of a job's splits.
 
 use std::time::Duration;
 
-use mapjob_model::spec::{Consistency, DatabaseInput};
+use mapjob_model::spec::DatabaseInput;
 use mapjob_model::{Error, Reason, Result};
 use tokio::sync::Mutex;
 
-use super::source::{Source, check_consistency, explain};
+use super::source::{Source, explain, snapshots};
+use crate::adapter::Snapshots;
 use crate::database::Database;
 use crate::dialect::list;
 use crate::failure::Outcome;
-use crate::postgres;
 use crate::session::Session;
 use crate::table::Column;
 
@@ -24,9 +24,9 @@ pub struct Snapshot {
 
 impl Snapshot {
     pub async fn hold(database: &Database, input: &DatabaseInput) -> Result<Self> {
-        check_consistency(database, &DatabaseInput { consistency: Consistency::Snapshot, ..input.clone() })?;
+        let snapshots = snapshots(database)?;
         let mut session = Session::connect(database).await?;
-        let name = export(&mut session, input).await.map_err(|failure| explain(input, failure))?;
+        let name = export(snapshots, &mut session, input).await.map_err(|failure| explain(input, failure))?;
         Ok(Self { name, session: Mutex::new(session) })
     }
 
@@ -47,28 +47,10 @@ impl Snapshot {
     }
 }
 
-/// TRUNCATE and a rewriting ALTER make a table look empty to an older snapshot, so the tables are locked against them
-/// first. READ COMMITTED lets the exported snapshot be taken after that.
-async fn export(session: &mut Session, input: &DatabaseInput) -> Outcome<String> {
-    let settings = postgres::SETTINGS;
-    session
-        .run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED, READ ONLY; {settings}; SET LOCAL lock_timeout = '60s'"))
-        .await?;
+async fn export(snapshots: &dyn Snapshots, session: &mut Session, input: &DatabaseInput) -> Outcome<String> {
+    snapshots.begin_holding(session).await?;
     let source = Source::find(session, input).await?;
     source.check(session).await?;
-    refuse_foreign_tables(session, &source).await?;
-    let exported = session.first("SELECT pg_export_snapshot()").await?;
-    Ok(exported.map(|row| row.text(0).to_owned()).unwrap_or_default())
-}
-
-/// Only the plan shows one behind a view or among a table's partitions, and leaves out those that `where` rules out.
-async fn refuse_foreign_tables(session: &mut Session, source: &Source) -> Outcome<()> {
     let columns = list(source.columns.iter().map(Column::select));
-    let query = format!("EXPLAIN (FORMAT JSON) SELECT {columns} FROM {}{}", source.table.sql, source.condition(None));
-    if session.first(&query).await?.is_some_and(|plan| plan.text(0).contains(r#""Node Type": "Foreign Scan""#)) {
-        let why = "it reads a foreign table, whose rows no snapshot of this server covers; read from the server that \
-                   holds them, or use consistency: PerSplit";
-        return Err(Error::new(Reason::InvalidSpec, why).into());
-    }
-    Ok(())
+    snapshots.export(session, &format!("SELECT {columns} FROM {}{}", source.table.sql, source.condition(None))).await
 }

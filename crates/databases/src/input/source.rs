@@ -5,75 +5,33 @@ use mapjob_model::{Error, Reason, Result};
 use sha2::{Digest, Sha256};
 
 use super::bounds::{Bounds, KeySql};
-use super::own_writes;
 use super::window::Window;
+use crate::adapter::Snapshots;
 use crate::database::Database;
 use crate::dialect::{Engine, list};
+use crate::engines::adapter;
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::Session;
 use crate::sql_type::SqlType;
 use crate::table::{Column, Storage, Table};
-use crate::{catalog, fragment, mysql, postgres};
+use crate::{catalog, fragment};
 
 /// The name by which a stored key means the row's place on disk. No table can have a column of that name.
 const ROW_ADDRESS: &str = "ctid";
 
-/// Modes that would change a value, or refuse a key that the table holds. The rest govern the user's own SQL.
-const UNWANTED_MODES: [&str; 5] =
-    ["TRADITIONAL", "NO_ZERO_DATE", "NO_ZERO_IN_DATE", "PAD_CHAR_TO_FULL_LENGTH", "EMPTY_STRING_IS_NULL"];
-
 /// Connects and starts the read-only transaction, in the shared snapshot if there is one.
 pub(super) async fn begin(database: &Database, input: &DatabaseInput, snapshot: Option<&str>) -> Result<Session> {
-    check_consistency(database, input)?;
+    if input.consistency == Consistency::Snapshot {
+        snapshots(database)?;
+    }
     let mut session = Session::connect(database).await?;
-    if database.engine() == Engine::MySql {
-        let modes = session.first("SELECT @@sql_mode").await?;
-        let modes = modes.iter().flat_map(|row| row.text(0).split(','));
-        let kept: String = modes.filter(|mode| !UNWANTED_MODES.contains(mode)).flat_map(|mode| [mode, ","]).collect();
-        let start = format!(
-            "{}, sql_mode = {}, lock_wait_timeout = 60, group_concat_max_len = 1073741824; \
-             /*!50708 SET max_execution_time = 0 */ /*M! SET max_statement_time = 0 */; \
-             SET SESSION TRANSACTION ISOLATION LEVEL REPEATABLE READ, READ ONLY; START TRANSACTION",
-            mysql::SETTINGS,
-            Engine::MySql.literal(format!("{kept}ALLOW_INVALID_DATES").trim_start_matches(',')),
-        );
-        session.run(&start).await?;
-        session.watch_locks().await?;
-        return Ok(session);
-    }
-    // A snapshot from before a wait for ALTER TABLE would see the rewritten table as empty. So unless one is shared,
-    // each statement takes its own, after the tables are locked.
-    let level = if snapshot.is_some() { "REPEATABLE READ" } else { "READ COMMITTED" };
-    session.run(&format!("BEGIN ISOLATION LEVEL {level}, READ ONLY")).await?;
-    if let Some(name) = snapshot {
-        let import = format!("SET TRANSACTION SNAPSHOT {}", Engine::Postgres.literal(name));
-        session.run(&import).await.map_err(|failure| match failure.error.reason {
-            Reason::QueryFailed => Error::new(
-                Reason::SnapshotLost,
-                format!(
-                    "snapshot {name} is not held on {}: its holder ended, or this is another server",
-                    database.identity()
-                ),
-            ),
-            _ => failure.error,
-        })?;
-    }
-    // Under a snapshot, whoever we would queue behind is itself waiting for the holder, so patience gains nothing.
-    let patience = if snapshot.is_some() { 5 } else { 60 };
-    let settings =
-        format!("{}; SET LOCAL lock_timeout = '{patience}s'; SET LOCAL synchronize_seqscans = off", postgres::SETTINGS);
-    session.run(&settings).await?;
+    adapter(database.engine()).begin_reading(&mut session, snapshot).await?;
     session.watch_locks().await?;
     Ok(session)
 }
 
-pub(super) fn check_consistency(database: &Database, input: &DatabaseInput) -> Result<()> {
-    if input.consistency == Consistency::Snapshot && database.engine() == Engine::MySql {
-        let why = "consistency: Snapshot needs PostgreSQL, since MySQL and MariaDB cannot share a snapshot between \
-                   connections; use PerSplit, on a stopped replica if all splits must see one instant";
-        return Err(Error::new(Reason::InvalidSpec, why));
-    }
-    Ok(())
+pub(super) fn snapshots(database: &Database) -> Result<&'static dyn Snapshots> {
+    adapter(database.engine()).snapshots().map_err(|why| Error::new(Reason::InvalidSpec, why))
 }
 
 /// Says which input a failure is about.
@@ -111,7 +69,7 @@ impl Source {
             (Some(name), None) => catalog::table(session, name, true).await?,
             (None, Some(query)) => {
                 let sql = format!("{query} AS mapjob_query");
-                let columns = catalog::describe(session, &format!("SELECT * FROM {sql}")).await?;
+                let columns = adapter(engine).describe(session, &format!("SELECT * FROM {sql}")).await?;
                 Table {
                     sql,
                     resolved: None,
@@ -146,6 +104,15 @@ impl Source {
         Ok(())
     }
 
+    /// Notes on the rows and columns that the job does not get, though it did not leave them out. It comes after the
+    /// check.
+    pub async fn omissions(&self, session: &mut Session, input: &DatabaseInput) -> Outcome<Vec<String>> {
+        let wants_all_columns = input.table.is_some() && input.columns.is_empty();
+        let notes =
+            adapter(self.engine).omissions(session, &self.table, &self.condition(None), wants_all_columns).await?;
+        Ok(notes.iter().map(|note| format!("{} {note}", subject(input))).collect())
+    }
+
     /// `column OPERATOR value`, for a value as the server prints it.
     pub fn compare(&self, column: &Column, operator: &str, value: &str) -> String {
         format!("{} {operator} {}", column.sql, KeySql { engine: self.engine, key: &[] }.literal(column, value))
@@ -168,7 +135,7 @@ impl Source {
     /// The expression for a digest of all that the job sees of a row.
     pub fn row_digest(&self, cursor: &Column) -> String {
         let key = self.natural_key();
-        own_writes::digest(self.engine, self.columns.iter().chain(&key).chain([cursor]).map(|column| &column.sql))
+        self.engine.digest(self.columns.iter().chain(&key).chain([cursor]).map(|column| &column.sql))
     }
 
     /// The condition for the window's rows.
@@ -206,7 +173,7 @@ impl Source {
     pub fn choose_key(&self, split_by: &[String], in_snapshot: bool) -> Result<Vec<Column>> {
         let key = named(&self.table, split_by, "splitBy")?;
         if let Some(column) = key.iter().find(|column| !column.orderable) {
-            let types = self.engine.pick("JSON and row types", "ENUM, SET, BIT, float, JSON and geometry columns");
+            let types = self.engine.unordered_types;
             let why =
                 format!("splitBy: column {:?} cannot bound a range, as {types} cannot; choose another", column.name);
             return Err(Error::new(Reason::InvalidSpec, why));

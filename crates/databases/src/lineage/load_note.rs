@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::Engine;
+use crate::engines::adapter;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::table::{Origin, QualifiedName};
@@ -26,16 +26,7 @@ impl LoadNote {
     /// The notes that the user may read, each with its run, from the ledgers that may speak of these columns.
     pub async fn all(session: &mut Session, columns: &[Origin]) -> Outcome<Vec<(String, Self)>> {
         let engine = session.engine();
-        let mut schemas: Vec<String> = match engine {
-            Engine::Postgres => {
-                let sql = "SELECT schemaname FROM pg_tables WHERE tablename = 'mapjob_ledger'";
-                session.run(sql).await?.rows.iter().map(|row| row.text(0).into()).collect()
-            }
-            Engine::MySql => {
-                let own = session.database().login.database.clone();
-                columns.iter().map(|column| column.table.0.clone()).chain([own]).collect()
-            }
-        };
+        let mut schemas = adapter(engine).ledger_schemas(session, columns).await?;
         schemas.dedup();
         let mut notes = Vec::new();
         for schema in schemas.iter().filter(|schema| !schema.is_empty()) {

@@ -4,7 +4,7 @@ use mapjob_model::{Reason, clip_end};
 use mysql_async::{DriverError, ServerError};
 
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN, first_number};
-use crate::reply::{Cells, Target};
+use crate::protocol::{Cells, Target};
 
 impl From<mysql_async::Error> for Failure {
     fn from(error: mysql_async::Error) -> Self {

@@ -10,11 +10,16 @@ use mysql_async::prelude::Queryable;
 use mysql_async::{ClientIdentity, Conn, DriverError, OptsBuilder, SslOpts, Value};
 use tokio::time::timeout;
 
-use crate::database::{ClientCertificate, Login, TlsMode};
-use crate::failure::Outcome;
-use crate::reply::{Cells, PAUSE, Reply, RowSink, Target};
+use super::dialect::{MYSQL, MySql};
+use crate::database::{ClientCertificate, Connector, Login, TlsMode};
+use crate::dialect::Engine;
+use crate::failure::{Failure, Outcome};
+use crate::protocol::{Cells, PAUSE, Protocol, Reply, RowSink, Target};
+use crate::sql_type::SqlType;
 use crate::table::{Column, Origin};
 use crate::values::Row;
+use async_trait::async_trait;
+use tokio::runtime::Handle;
 
 pub(crate) struct Link {
     connection: Conn,
@@ -22,8 +27,13 @@ pub(crate) struct Link {
     takes_files: bool,
 }
 
-impl Link {
-    pub async fn connect(login: &Login, host: &str, port: u16) -> Outcome<Self> {
+#[async_trait]
+impl Connector for MySql {
+    fn engine(&self) -> Engine {
+        MYSQL
+    }
+
+    async fn connect(&self, login: &Login, host: &str, port: u16) -> Outcome<Box<dyn Protocol>> {
         let plain = OptsBuilder::default()
             .ip_or_hostname(host)
             .tcp_port(port)
@@ -56,23 +66,11 @@ impl Link {
             },
             (first, _) => first?,
         };
-        Ok(Self { connection, takes_files: true })
+        Ok(Box::new(Link { connection, takes_files: true }))
     }
+}
 
-    pub async fn run(&mut self, sql: &str) -> Outcome<Reply> {
-        let mut reply = Reply::default();
-        let mut result = self.connection.query_iter(sql).await?;
-        while !result.is_empty() {
-            while let Some(row) = result.next().await? {
-                reply.rows.push(Cells(row.unwrap().into_iter().map(text).collect::<Outcome<_>>()?));
-            }
-        }
-        reply.changed = result.affected_rows();
-        // A result looks empty while a later statement's error is waiting. Only this brings it out.
-        result.drop_result().await?;
-        Ok(reply)
-    }
-
+impl Link {
     pub async fn describe(&mut self, query: &str) -> Outcome<Vec<Column>> {
         let result = self.connection.query_iter(format!("{query} LIMIT 0")).await?;
         let columns = result.columns_ref().iter().map(super::types::column).collect();
@@ -89,8 +87,30 @@ impl Link {
         };
         Ok(statement.columns().iter().filter(|column| !column.org_table_ref().is_empty()).map(origin).collect())
     }
+}
 
-    pub async fn stream(&mut self, query: &str, sink: &mut impl RowSink) -> Outcome<()> {
+#[async_trait]
+impl Protocol for Link {
+    async fn run(&mut self, sql: &str) -> Outcome<Reply> {
+        let mut reply = Reply::default();
+        let mut result = self.connection.query_iter(sql).await?;
+        while !result.is_empty() {
+            while let Some(row) = result.next().await? {
+                reply.rows.push(Cells(row.unwrap().into_iter().map(text).collect::<Outcome<_>>()?));
+            }
+        }
+        reply.changed = result.affected_rows();
+        // A result looks empty while a later statement's error is waiting. Only this brings it out.
+        result.drop_result().await?;
+        Ok(reply)
+    }
+
+    async fn check_takes_writes(&mut self) -> Outcome<()> {
+        let begun = self.run("START TRANSACTION READ WRITE; ROLLBACK AND NO CHAIN NO RELEASE").await;
+        begun.map(drop).map_err(Failure::of_a_writer)
+    }
+
+    async fn stream(&mut self, query: &str, _: &[SqlType], sink: &mut dyn RowSink) -> Outcome<()> {
         let mut result = self.connection.query_iter(query).await?;
         let mut row = Row::default();
         loop {
@@ -121,7 +141,7 @@ impl Link {
         Ok(())
     }
 
-    pub async fn load(&mut self, target: &Target, rows: Bytes) -> Outcome<()> {
+    async fn load(&mut self, target: &Target, rows: Bytes) -> Outcome<()> {
         let insert = [format!("INSERT INTO {} {} VALUES ", target.table, target.columns).as_bytes(), &rows].concat();
         self.connection.query_drop(insert).await.map_err(|error| super::failure::of_insert(error, target))
     }
@@ -129,7 +149,7 @@ impl Link {
     /// Loads the same text by LOAD DATA LOCAL, which spares the server its parser. It needs an open transaction, and no
     /// column may hold bytes, bits or years. False says that nothing was loaded: the server forbids it, or has made a
     /// warning of what INSERT may refuse.
-    pub async fn load_data(&mut self, target: &Target, rows: Bytes, count: usize) -> Outcome<bool> {
+    async fn load_in_bulk(&mut self, target: &Target, rows: Bytes, count: usize) -> Outcome<bool> {
         if !self.takes_files {
             return Ok(false);
         }
@@ -158,11 +178,12 @@ impl Link {
     }
 
     /// Left alone, the driver would read a dropped connection's result to its end.
-    pub fn cancel(&self, limit: Duration) -> impl Future<Output = ()> + Send + use<> {
-        let (options, id) = (self.connection.opts().clone(), self.connection.id());
+    fn cancel(&self, limit: Duration) {
+        let options = self.connection.opts().clone();
+        let id = self.connection.id();
         let kill = async move { Conn::new(options).await?.query_drop(format!("KILL CONNECTION {id}")).await };
         // If that fails, the statement ends in its own time.
-        async move { drop(timeout(limit, kill).await) }
+        drop(Handle::try_current().map(|runtime| runtime.spawn(async move { drop(timeout(limit, kill).await) })));
     }
 }
 

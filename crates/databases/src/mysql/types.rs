@@ -2,9 +2,10 @@
 
 use mysql_async::consts::{ColumnFlags, ColumnType};
 
-use crate::dialect::Engine;
+use super::dialect::MYSQL;
 use crate::sql_type::SqlType;
 use crate::table::{Column, Form};
+use crate::values::{Declared, Limit};
 
 pub(super) const BINARY_CHARACTER_SET: u16 = 63;
 
@@ -42,12 +43,7 @@ pub(super) fn column(field: &mysql_async::Column) -> Column {
         && field.column_type() != MYSQL_TYPE_GEOMETRY;
     let name = field.name_str().into_owned();
     let form = if cast.is_empty() { Form::AsIs } else { Form::Suffix(cast) };
-    Column {
-        form,
-        orderable,
-        declared: declared(field),
-        ..Column::new(name.clone(), Engine::MySql.identifier(&name), kind)
-    }
+    Column { form, orderable, declared: declared(field), ..Column::new(name.clone(), MYSQL.identifier(&name), kind) }
 }
 
 /// The type that the server gives the column of a result. The labels of an ENUM, and the collation, are not told.
@@ -82,5 +78,31 @@ fn declared(field: &mysql_async::Column) -> String {
             format!("varchar({})", length / 4)
         }
         _ => String::new(),
+    }
+}
+
+/// For a type as the catalog prints it.
+pub(super) fn limit(declared: &str) -> Limit {
+    let Declared { name, inside, size, scale } = Declared::parse(declared);
+    match name {
+        "decimal" => scale.map_or(Limit::None, Limit::Scale),
+        "float" => scale.map_or(Limit::Float32, Limit::Scale),
+        "double" => scale.map_or(Limit::Float64, Limit::Scale),
+        "datetime" | "timestamp" => Limit::Fraction(size.unwrap_or(0)),
+        "time" => Limit::MySqlTime(size.unwrap_or(0)),
+        "varchar" => size.map_or(Limit::None, Limit::Length),
+        "char" => size.map_or(Limit::None, Limit::FixedLength),
+        "tinytext" => Limit::Size(255),
+        "text" => Limit::Size(65_535),
+        "mediumtext" => Limit::Size(16_777_215),
+        "binary" => size.map_or(Limit::None, Limit::Padded),
+        "year" => Limit::Year,
+        "bit" => Limit::Bits,
+        "json" => Limit::BinaryNumbers,
+        "enum" | "set" => {
+            let labels = inside.trim_matches('\'').split("','").filter(|label| label.parse::<i128>().is_ok());
+            Limit::Labels(labels.map(String::from).collect())
+        }
+        _ => Limit::None,
     }
 }

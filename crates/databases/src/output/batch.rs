@@ -13,11 +13,11 @@ use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
+use crate::binary_copy::encode;
 use crate::create::Rounding;
 use crate::dialect::{Engine, list};
 use crate::failure::STAGE_COLUMN;
-use crate::postgres::encode;
-use crate::reply::Target;
+use crate::protocol::Target;
 use crate::sql_type::SqlType;
 use crate::table::{Fill, Table};
 use crate::values::FromJson;
@@ -50,8 +50,8 @@ pub(super) struct Batcher {
     pub direct_rows: u64,
     /// Whether rows go there, which ends with the first that leaves a column to its default.
     pub is_direct: bool,
-    /// Whether MySQL has a transaction open for them. BEGIN or a change of a table would commit it.
-    pub has_mysql_transaction: bool,
+    /// Whether a transaction was opened just for them. BEGIN or a change of a table would commit it.
+    pub has_direct_transaction: bool,
     /// Whether the server has refused a row that was counted.
     pub has_lost_rows: bool,
     pub batch: Batch,
@@ -109,11 +109,10 @@ impl Batcher {
         let updates = on_conflict == OnConflict::Update;
         let implied = table.columns.iter().map(|column| column.fill == Fill::Null && column.nullable && !updates);
         let width = table.columns.len();
-        // MySQL takes a NULL for an AUTO_INCREMENT column as the wish for a number.
         let is_counter = |at: usize| {
             let column = &table.columns[at];
             let is_key = || table.unique_keys().any(|key| key.contains(&at));
-            engine == Engine::MySql && column.fill == Fill::Default && column.kind.is_integer() && is_key()
+            engine.fills_in_nulls && column.fill == Fill::Default && column.kind.is_integer() && is_key()
         };
         let required = (0..width).map(|at| !table.columns[at].nullable && !is_counter(at)).collect();
         Self {
@@ -129,7 +128,7 @@ impl Batcher {
             rows: 0,
             direct_rows: 0,
             is_direct: false,
-            has_mysql_transaction: false,
+            has_direct_transaction: false,
             batch: Batch::default(),
             changes: Changes::default(),
             optional_keys: Vec::new(),
@@ -141,10 +140,8 @@ impl Batcher {
         }
     }
 
-    /// A batch is well within MySQL's smallest usual `max_allowed_packet`. Each COPY into a table costs PostgreSQL more to
-    /// start than one into the stage.
     pub fn is_full(&self) -> bool {
-        let mebibytes = if self.batch.target.direct.is_some() { self.engine.pick(4, 1) } else { 1 };
+        let mebibytes = if self.batch.target.direct.is_some() { self.engine.direct_batch_mebibytes } else { 1 };
         self.batch.rows.len() >= mebibytes << 20
     }
 
@@ -200,10 +197,10 @@ impl Batcher {
         Ok(true)
     }
 
-    /// Adds typed rows in PostgreSQL's binary form. False says that the batch must be sent first, and `None` that they must
-    /// go as JSON.
+    /// Adds typed rows in the form of binary COPY. False says that the batch must be sent first, and `None` that they
+    /// must go as JSON.
     pub fn push_rows(&mut self, rows: &RecordBatch) -> Option<bool> {
-        let json = (self.engine == Engine::Postgres).then(|| mapjob_formats::column_encoders(rows))?.ok()?;
+        let json = self.engine.has_copy.then(|| mapjob_formats::column_encoders(rows))?.ok()?;
         let mut places = Vec::new();
         self.cells.fill(None);
         for (own, field) in rows.schema_ref().fields().iter().enumerate() {
@@ -219,7 +216,8 @@ impl Batcher {
         self.is_direct = self.is_direct && !self.takes_a_default();
         let target = self.target(places.iter().map(|(_, at)| *at), true);
         let encoder = |&(own, at): &(usize, usize)| {
-            encode::encoder(rows.schema_ref().field(own), rows.column(own), &json[own], &self.table.columns[at])
+            let field = rows.schema_ref().field(own);
+            encode::encoder(self.engine, field, rows.column(own), &json[own], &self.table.columns[at])
         };
         let encoders = places.iter().map(encoder).collect::<Option<Vec<_>>>()?;
         let out = &mut self.batch.rows;
@@ -327,9 +325,13 @@ impl Batcher {
     /// Returns whether a required column lacks its value.
     fn write_row(&mut self, line: &str, layout: usize) -> Result<bool, String> {
         let mut lacks_value = false;
-        let (engine, out) = (self.engine, &mut self.batch.rows);
-        let separator = engine.pick(b'\t', b',');
-        out.extend_from_slice(engine.pick(b"", if out.is_empty() { b"(" } else { b",(" }));
+        let engine = self.engine;
+        let is_copy = engine.has_copy;
+        let out = &mut self.batch.rows;
+        let separator = if is_copy { b'\t' } else { b',' };
+        if !is_copy {
+            out.extend_from_slice(if out.is_empty() { b"(" } else { b",(" });
+        }
         let mut lead = (!self.is_direct).then_some(separator);
         if !self.is_direct {
             out.extend_from_slice(itoa::Buffer::new().format(self.lines).as_bytes());
@@ -349,25 +351,20 @@ impl Batcher {
                 self.rounding.check(column, how)?;
                 self.changes.add(self.lines, column, how);
             }
-            // MariaDB always does this, and MySQL does unless `explicit_defaults_for_timestamp` is on.
-            if !has_value
-                && cell.is_some()
-                && !column.nullable
-                && engine == Engine::MySql
-                && column.kind == SqlType::TimestampTz
-            {
+            let is_stamped = engine.fills_in_nulls && !column.nullable && column.kind == SqlType::TimestampTz;
+            if !has_value && cell.is_some() && is_stamped {
                 return Err(refuse("the value is null, for which the server would store the present time"));
             }
             // An update takes what a record leaves out from its row, which an earlier split may yet add.
             lacks_value |= !has_value && *required && (cell.is_some() || column.fill == Fill::Null && !self.updates);
             self.batch.has_stray_null |= !has_value && !column.nullable;
-            match (has_value, engine) {
-                (false, _) => out.extend_from_slice(engine.pick(b"\\N", b"NULL")),
-                (true, Engine::Postgres) => escape(&self.text, out),
-                (true, Engine::MySql) => mysql_literal(&column.kind, &self.text, out),
+            match (has_value, is_copy) {
+                (false, _) => out.extend_from_slice(if is_copy { b"\\N" } else { b"NULL" }),
+                (true, true) => escape(&self.text, out),
+                (true, false) => literal(&column.kind, &self.text, out),
             }
         }
-        out.push(engine.pick(b'\n', b')'));
+        out.push(if is_copy { b'\n' } else { b')' });
         Ok(lacks_value)
     }
 }
@@ -377,7 +374,7 @@ pub(super) fn not_fitting(why: &str) -> String {
 }
 
 /// An integer goes bare, since a BIT or YEAR column reads a string in another way.
-fn mysql_literal(kind: &SqlType, text: &[u8], out: &mut Vec<u8>) {
+fn literal(kind: &SqlType, text: &[u8], out: &mut Vec<u8>) {
     if kind.is_integer() {
         return out.extend_from_slice(text);
     }

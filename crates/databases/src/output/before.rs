@@ -9,7 +9,7 @@ use mapjob_model::spec::DatabaseInput;
 use super::moves::{Moves, ROW};
 use crate::dialect::{Engine, list};
 use crate::failure::{Outcome, STAGE_COLUMN};
-use crate::input::{digest, select_in};
+use crate::input::select_in;
 use crate::session::Session;
 use crate::table::{Column, Table};
 
@@ -29,8 +29,8 @@ pub(super) async fn note(
     let create = format!(
         "CREATE TEMPORARY TABLE {BEFORE} {} AS SELECT {} AS id, {} FROM {} AS {ROW} \
          WHERE ({}) IN (SELECT * FROM ({read}) AS mapjob_read)",
-        engine.pick("ON COMMIT DROP", "(id char(64) NOT NULL PRIMARY KEY) ENGINE = InnoDB"),
-        digest(engine, in_table(engine, key)),
+        (engine.temporary_options)("id char(64) NOT NULL PRIMARY KEY"),
+        engine.digest(in_table(engine, key)),
         list(hashes),
         table.sql,
         list(in_table(engine, key)),
@@ -42,9 +42,9 @@ pub(super) async fn note(
 pub(super) async fn keep_changes(session: &mut Session, moves: &Moves<'_>, key: &[(String, String)]) -> Outcome<()> {
     let engine = session.engine();
     let (table, stage) = (moves.table, moves.stage);
-    let join = engine.join_in_order();
+    let join = engine.join_in_order;
     let same_key = moves.same_key();
-    let is_noted = format!("b.id = {}", digest(engine, in_table(engine, key)));
+    let is_noted = format!("b.id = {}", engine.digest(in_table(engine, key)));
     let rows = format!("{stage} AS s {join} {} AS {ROW} ON {same_key} {join} {BEFORE} AS b ON {is_noted}", table.sql);
     let has_changed = |at: usize| format!("b.h{at} <> {}", hash(engine, &table.columns[at]));
     let columns = moves.updated_columns();
@@ -55,12 +55,12 @@ pub(super) async fn keep_changes(session: &mut Session, moves: &Moves<'_>, key: 
     let Some(counts) = session.first(&format!("SELECT {counts} FROM {rows}")).await? else { return Ok(()) };
     for (_, &at) in columns.iter().enumerate().filter(|(place, _)| counts.number::<u64>(*place) > 0) {
         let copy = format!("{STAGE_COLUMN}{at} = {ROW}.{}", table.columns[at].sql);
-        let update = match engine {
-            Engine::Postgres => format!(
+        let update = match engine.updates_by_join {
+            false => format!(
                 "UPDATE {stage} AS s SET {copy} FROM {} AS {ROW}, {BEFORE} AS b WHERE {same_key} AND {is_noted} AND",
                 table.sql
             ),
-            Engine::MySql => format!("UPDATE {rows} SET s.{copy} WHERE"),
+            true => format!("UPDATE {rows} SET s.{copy} WHERE"),
         };
         session.run(&format!("{update} {}", has_changed(at))).await?;
     }
@@ -73,7 +73,6 @@ fn in_table(engine: Engine, key: &[(String, String)]) -> impl Iterator<Item = St
 
 /// NULL gets a number that is no hash of 32 bits.
 fn hash(engine: Engine, column: &Column) -> String {
-    let value = format!("{ROW}.{}", column.sql);
-    let text = engine.pick(format!("({value}::text COLLATE \"C\")"), format!("CAST({value} AS BINARY)"));
-    format!("coalesce({}, {})", engine.hash(&text), 1_u64 << 32)
+    let text = (engine.exact_text)(&format!("{ROW}.{}", column.sql));
+    format!("coalesce({}, {})", (engine.hash)(&text), 1_u64 << 32)
 }

@@ -8,7 +8,6 @@ use mapjob_model::{Error, Reason};
 
 use super::ledger;
 use super::moves::{Moves, ROW};
-use crate::dialect::Engine;
 use crate::failure::{Outcome, STAGE_COLUMN};
 use crate::session::Session;
 use crate::table::Table;
@@ -20,7 +19,7 @@ pub(super) struct GivenIds<'a> {
     at: usize,
     /// The condition that finds the note in the ledger.
     note: String,
-    /// Whether PostgreSQL's sequence may give an id that a row has.
+    /// Whether the column's sequence may give an id that a row has.
     may_be_behind: bool,
 }
 
@@ -39,13 +38,9 @@ impl<'a> GivenIds<'a> {
         let highest = format!("SELECT coalesce(max({}), 0) FROM {table}", columns[at].sql);
         let Some(highest) = session.first_if_allowed(&highest).await? else { return Ok(Some(ids)) };
         ledger::insert(session, run, &name, highest.text(0).as_bytes(), false).await?;
-        if engine == Engine::Postgres && moves.on_conflict() == Some(OnConflict::Ignore) {
-            let is_ahead = format!(
-                "SELECT coalesce(pg_sequence_last_value(pg_get_serial_sequence({}, {})), 0) >= {}",
-                engine.literal(table),
-                engine.literal(&columns[at].name),
-                highest.text(0)
-            );
+        if let Some(last_drawn) = engine.last_drawn.filter(|_| moves.on_conflict() == Some(OnConflict::Ignore)) {
+            let last = last_drawn(&engine.literal(table), &engine.literal(&columns[at].name));
+            let is_ahead = format!("SELECT coalesce({last}, 0) >= {}", highest.text(0));
             ids.may_be_behind = !session.first_if_allowed(&is_ahead).await?.is_some_and(|is_ahead| is_ahead.flag(0));
         }
         Ok(Some(ids))

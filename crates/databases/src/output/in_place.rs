@@ -5,7 +5,7 @@ use mapjob_model::{Error, Reason};
 
 use super::before;
 use super::moves::{Moves, ROW};
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::input::{Source, Tracking, is_not_noted};
 use crate::session::Session;
@@ -52,15 +52,10 @@ impl InPlace {
         }
         let split_key: Vec<_> = split_key.iter().filter(|name| !key().any(|column| column == *name)).cloned().collect();
         let watched = key().chain(&split_key).map(|name| format!("{ROW}.{}", engine.identifier(name)));
-        let hash = engine.hash(&format!("concat_ws(',', {})", list(watched)));
-        let rows = format!("{stage} AS s {} {} AS {ROW} ON {same_key}", engine.join_in_order(), table.sql);
-        let lock = engine.pick(
-            format!(
-                "SELECT count(*), sum(hash) FROM (SELECT {hash} AS hash FROM {rows} FOR NO KEY UPDATE OF {ROW}) AS l"
-            ),
-            format!("SELECT count(*), sum({hash}) FROM {rows} FOR UPDATE"),
-        );
-        if tracking.is_some() && engine == Engine::Postgres {
+        let hash = (engine.hash)(&format!("concat_ws(',', {})", list(watched)));
+        let rows = format!("{stage} AS s {} {} AS {ROW} ON {same_key}", engine.join_in_order, table.sql);
+        let lock = (engine.lock_and_sum)(&hash, &rows, ROW);
+        if tracking.is_some() && engine.stage_needs_indexes {
             // By the statistics no row is above the mark, so each that is would be compared with the whole stage.
             session.run(&format!("CREATE INDEX ON {stage} ({}); ANALYZE {stage} (layout)", moves.staged_key())).await?;
         }
@@ -111,7 +106,7 @@ impl Tracked {
             source.compare(&cursor, ">", &tracking.high),
         );
         let same_row = key().map(|(at, (_, column))| format!("mapjob_key{at} = {ROW}.{}", engine.identifier(column)));
-        let join = engine.join_in_order();
+        let join = engine.join_in_order;
         let rows =
             format!("{} AS {ROW} {join} {risen} ON {}", moves.table.sql, same_row.collect::<Vec<_>>().join(" AND "));
         let (stage, same_key) = (moves.stage, moves.same_key());
@@ -125,10 +120,10 @@ impl Tracked {
                 "INSERT INTO mapjob_ledger (run, name, value) SELECT {}, mapjob_digest, concat(mapjob_cursor) \
                  FROM {stage} AS s {} {rows} WHERE {same_key} AND s.layout >= 0 {}",
                 engine.literal(&tracking.run),
-                engine.pick("CROSS JOIN", join),
-                match engine {
-                    Engine::Postgres => "ON CONFLICT DO NOTHING",
-                    Engine::MySql => "ON DUPLICATE KEY UPDATE mapjob_ledger.value = mapjob_ledger.value",
+                engine.cross_join_in_order,
+                match engine.has_on_conflict {
+                    true => "ON CONFLICT DO NOTHING",
+                    false => "ON DUPLICATE KEY UPDATE mapjob_ledger.value = mapjob_ledger.value",
                 }
             ),
         })

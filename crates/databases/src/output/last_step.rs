@@ -14,7 +14,7 @@ use super::moves::{Method, Moves};
 use super::order::Order;
 use super::staging::{Keep, StagedRun};
 use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, early, ledger, load_note};
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
 use crate::failure::{Class, Failure, Outcome};
 use crate::input::Guard;
 use crate::session::Session;
@@ -75,8 +75,8 @@ async fn prepare<'a>(
     if on_conflict == OnConflict::Update && guard.is_none() && *rows > 0 && !has_key {
         let keys = table.unique_keys().map(|key| format!("({})", list(key.iter().map(|&at| &table.columns[at].name))));
         let why = format!(
-            "onConflict: Update finds a row by a unique key, and the records set none of {}; have them carry one, make a \
-             unique index on columns that they set, or take onConflict out to only add rows",
+            "onConflict: Update finds a row by a unique key, and the records set none of {}; have them carry one, \
+             make a unique index on columns that they set, or take onConflict out to only add rows",
             list(keys)
         );
         return Err(Error::new(Reason::BadOutput, why).into());
@@ -111,19 +111,18 @@ pub(super) async fn commit(
     amend: Amend<'_>,
 ) -> Outcome<bool> {
     let (moves, step) = prepare(output, session, staged, guard, claim).await?;
-    let engine = output.engine();
     // Where the rows live in a transaction already, only what follows the savepoint may be undone.
-    let (begin, restart) = if engine == Engine::Postgres || staged.has_mysql_transaction {
+    let (begin, restart) = if output.engine().stages_in_transaction || staged.has_direct_transaction {
         ("SAVEPOINT last_step", &"ROLLBACK TO last_step".into())
     } else {
-        (moves.mysql_begin(), &format!("ROLLBACK; {}", moves.mysql_begin()))
+        (moves.begin(), &format!("ROLLBACK; {}", moves.begin()))
     };
     session.run(&format!("{}; {begin}", output.guard())).await?;
     let mut tries = 1;
     loop {
         match last_step(output, session, (&moves, &step), staged, guard.is_some(), claim, amend).await {
-            // MySQL has undone the whole transaction, with its rows.
-            Err(failure) if failure.class == Class::Deadlock && staged.has_mysql_transaction => return Err(failure),
+            // The server has undone the whole transaction, with its rows.
+            Err(failure) if failure.class == Class::Deadlock && staged.has_direct_transaction => return Err(failure),
             Err(failure) if failure.class == Class::Deadlock && tries < DEADLOCK_TRIES => tries += 1,
             // Starting again lets a job that wants to take the run over get its turn.
             Err(failure) if failure.class == Class::LockTimeout && output.0.database.outages.are_waited_for() => {

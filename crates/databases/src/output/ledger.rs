@@ -10,11 +10,6 @@ use crate::session::{SHORT_DEADLINE, Session};
 pub(super) const OWNER: &str = "owner";
 const LOCK: &str = "lock";
 
-const CREATE_POSTGRES: &str = "CREATE TABLE IF NOT EXISTS mapjob_ledger (run text COLLATE \"C\", \
-    name text COLLATE \"C\", value text NOT NULL, PRIMARY KEY (run, name))";
-const CREATE_MYSQL: &str = "CREATE TABLE IF NOT EXISTS mapjob_ledger (run varchar(64), name varchar(128), \
-    value longtext NOT NULL, PRIMARY KEY (run, name)) ENGINE = InnoDB COLLATE = utf8mb4_bin";
-
 impl TableOutput {
     pub async fn get(&self, run: &str, name: &str) -> Result<Option<Vec<u8>>> {
         Ok(self.values(&row(self.engine(), run, name)).await?.pop())
@@ -90,7 +85,7 @@ impl TableOutput {
         let mut session = self.begin().await?;
         let found = async {
             // No one ever sees this row, but another insert of its key waits until the transaction ends. Unlike an
-            // advisory lock, that works on both engines and behind any pooler.
+            // advisory lock, that works on every engine and behind any pooler.
             let table = run_prefixes.first().map_or("", String::as_str);
             match insert(&mut session, table, LOCK, b"", true).await {
                 Err(failure) if failure.class == Class::Deadlock => return Ok(None),
@@ -143,7 +138,7 @@ impl TableOutput {
         match session.run(look).await {
             // MySQL tells a user with no right on the table nothing of whether it exists.
             Err(failure) if failure.class == Class::NoTable || failure.error.reason == Reason::AccessDenied => {
-                let create = self.engine().pick(CREATE_POSTGRES, CREATE_MYSQL);
+                let create = self.engine().create_ledger;
                 // Another job may be creating it at this moment.
                 if let Err(Failure { mut error, .. }) = session.run(create).await
                     && session.run(look).await.is_err()
@@ -188,8 +183,7 @@ impl TableOutput {
 
     pub(super) async fn begin(&self) -> Result<Session> {
         let mut session = self.borrow().await?;
-        let begin =
-            self.engine().pick("BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = 0", "BEGIN");
+        let begin = self.engine().begin_on_ledger;
         let sql = format!("{begin}; {}; {};", self.guard(), self.lock_timeout(COMMIT_WAIT.as_secs()));
         session.backend = Some(session.find_backend(&sql).await.map_err(about_ledger)?);
         session.deadline = Some(COMMIT_WAIT + SHORT_DEADLINE);
@@ -197,7 +191,7 @@ impl TableOutput {
     }
 
     pub(super) async fn end(&self, mut session: Session) -> Result<()> {
-        session.run(&format!("COMMIT; {}", self.release())).await.map_err(about_ledger)?;
+        session.run(&format!("COMMIT; {}", self.engine().end_silence_timeout)).await.map_err(about_ledger)?;
         self.give_back(session);
         Ok(())
     }
@@ -205,8 +199,7 @@ impl TableOutput {
 
 /// Fails unless `owner` owns the run, and keeps that so until the transaction ends.
 pub(super) async fn check_owner(session: &mut Session, run: &str, owner: &[u8]) -> Outcome<()> {
-    let shared = session.engine().pick("FOR SHARE", "LOCK IN SHARE MODE");
-    lock_owner_as(session, run, owner, shared).await
+    lock_owner_as(session, run, owner, session.engine().share_lock).await
 }
 
 /// The same, with this kind of lock.
@@ -254,16 +247,15 @@ pub(super) async fn insert(
 ) -> Outcome<bool> {
     let engine = session.engine();
     let value = std::str::from_utf8(value).map_err(|_| Error::new(Reason::LedgerUnreadable, "a value is not UTF-8"))?;
-    let conflict = match overwrite {
-        true => engine.pick(
-            "ON CONFLICT (run, name) DO UPDATE SET value = excluded.value",
-            "ON DUPLICATE KEY UPDATE value = VALUES(value)",
-        ),
-        false => engine.pick("ON CONFLICT DO NOTHING", ""),
+    let conflict = match (overwrite, engine.has_on_conflict) {
+        (true, true) => "ON CONFLICT (run, name) DO UPDATE SET value = excluded.value",
+        (true, false) => "ON DUPLICATE KEY UPDATE value = VALUES(value)",
+        (false, true) => "ON CONFLICT DO NOTHING",
+        (false, false) => "",
     };
     let values = [run, name, value].map(|text| engine.literal(text)).join(", ");
     match session.run(&format!("INSERT INTO mapjob_ledger (run, name, value) VALUES ({values}) {conflict}")).await {
-        Err(failure) if failure.class == Class::Duplicate && engine == Engine::MySql => Ok(false),
+        Err(failure) if failure.class == Class::Duplicate && !engine.has_on_conflict => Ok(false),
         reply => Ok(reply?.changed > 0 || overwrite),
     }
 }

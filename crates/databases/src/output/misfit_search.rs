@@ -9,15 +9,15 @@ use mapjob_model::spec::OnConflict;
 use super::batch::{Batch, Batcher, STAGE, not_fitting};
 use super::halving::Halving;
 use super::moves::{Method, Moves};
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
 use crate::failure::{Failure, Outcome};
-use crate::reply::Target;
+use crate::protocol::Target;
 use crate::session::Session;
 
 /// Loads rows into the stage. After a failure the stage is as it was, and the session can go on.
 pub(super) async fn try_load(session: &mut Session, stage: &Target, rows: Bytes) -> Outcome<()> {
-    // On MySQL each statement is a transaction until the last step.
-    if session.engine() == Engine::MySql {
+    // Each statement may be a transaction until the last step.
+    if !session.engine().stages_in_transaction {
         return session.load(stage, rows).await;
     }
     session.run("SAVEPOINT load").await?;
@@ -59,21 +59,25 @@ impl MisfitSearch<'_> {
     /// for a trial. `is_in_place` says that they only update rows.
     pub async fn remove_nulls(&mut self, batch: &Batch, on_conflict: OnConflict, is_in_place: bool) -> Outcome<()> {
         let engine = self.session.engine();
-        if engine == Engine::Postgres && !batch.suspects.is_empty() {
+        if engine.stage_needs_indexes && !batch.suspects.is_empty() {
             self.session.run(&format!("CREATE INDEX IF NOT EXISTS mapjob_number ON {STAGE} (number)")).await?;
         }
+        let (begin, undo) = match engine.stages_in_transaction {
+            true => ("SAVEPOINT trial", "ROLLBACK TO trial; RELEASE trial"),
+            false => ("BEGIN", "ROLLBACK"),
+        };
         for (&layout, numbers) in batch.suspects.iter().rev() {
             let mut search = Halving::of(0..numbers.len(), false);
             while let Some(piece) = search.next_piece() {
                 let rows = format!("s.number IN ({})", list(numbers[piece.clone()].iter().map(u64::to_string)));
                 let method = if is_in_place { Method::Update } else { Method::Insert };
                 let trial = Moves::of_some(engine, self.staged, on_conflict, method, (layout, rows));
-                self.session.run(engine.pick("SAVEPOINT trial", "BEGIN")).await?;
+                self.session.run(begin).await?;
                 let failure = match trial.run(self.session, 1..=self.staged.lines).await {
                     Err(failure) if !failure.is_about_data() => return Err(failure),
                     tried => tried.err(),
                 };
-                self.session.run(engine.pick("ROLLBACK TO trial; RELEASE trial", "ROLLBACK")).await?;
+                self.session.run(undo).await?;
                 let Some(failure) = failure else { continue };
                 let Some(at) = search.narrow(piece) else { continue };
                 // Only the last step can tell whether another constraint holds.

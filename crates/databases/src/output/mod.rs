@@ -18,7 +18,6 @@ mod order;
 mod publication;
 mod replace;
 mod staging;
-mod unseen_keys;
 mod writer;
 
 use std::sync::{Arc, Mutex, PoisonError};
@@ -27,13 +26,13 @@ use std::time::Duration;
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 
+use crate::catalog;
 use crate::create::{Rounding, name_to_be};
 use crate::database::Database;
-use crate::dialect::Engine;
+use crate::dialect::{Dialect, Engine};
 use crate::failure::{Class, Outcome};
 use crate::session::{SHORT_DEADLINE, Session};
 use crate::table::{Fill, Table};
-use crate::{catalog, mysql, postgres};
 pub use last_step::{Commit, StagedSplit};
 pub use name::TableName;
 pub use publication::{Gaps, Publication, Removal};
@@ -46,9 +45,6 @@ const SILENCE_SECONDS: u32 = 10;
 const LOCK_SECONDS: u32 = 60;
 /// How long to wait for another attempt's last step, which moves a whole split.
 const COMMIT_WAIT: Duration = Duration::from_secs(600);
-
-/// Strict, so that no value is cut or replaced, yet taking the zero dates and zero ids that a table can hold.
-const MYSQL_MODE: &str = "STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO,ERROR_FOR_DIVISION_BY_ZERO,NO_ENGINE_SUBSTITUTION";
 
 /// Connects on demand, and keeps one idle connection for its clones and writers to borrow.
 #[derive(Clone)]
@@ -185,16 +181,7 @@ impl TableOutput {
             }
         }
         let mut session = Session::connect(&self.0.database).await?;
-        if self.engine() == Engine::MySql {
-            let settings = format!(
-                "{}, sql_mode = '{MYSQL_MODE}', lock_wait_timeout = {LOCK_SECONDS}, \
-                 group_concat_max_len = 1073741824; \
-                 /*!50708 SET max_execution_time = 0 */ /*M! SET max_statement_time = 0 */; \
-                 SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED",
-                mysql::SETTINGS
-            );
-            session.run(&settings).await?;
-        }
+        session.run(&(self.engine().writer_settings)(LOCK_SECONDS)).await?;
         Ok(session)
     }
 
@@ -205,17 +192,8 @@ impl TableOutput {
         self.0.idle.lock().unwrap_or_else(PoisonError::into_inner).get_or_insert(session);
     }
 
-    /// On PostgreSQL this starts an attempt's one transaction, since a pooler keeps a temporary table no longer. On MySQL
-    /// the stage is filled outside of any.
     async fn begin_attempt(&self, session: &mut Session) -> Outcome<()> {
-        if self.engine() == Engine::Postgres {
-            // With the year first, a date such as 01/02/2026 is refused instead of guessed at.
-            // The transaction id tells an incremental job that reads this table that the transaction will write.
-            let settings = format!("SELECT txid_current(); {}; SET LOCAL DateStyle = 'ISO, YMD'", postgres::SETTINGS);
-            session
-                .run(&format!("BEGIN ISOLATION LEVEL READ COMMITTED; {settings}; {}", self.lock_timeout(LOCK_SECONDS)))
-                .await?;
-        }
+        session.run(&(self.engine().begin_attempt)(LOCK_SECONDS)).await?;
         session.watch_locks().await
     }
 
@@ -224,11 +202,8 @@ impl TableOutput {
         self.begin_attempt(session).await?;
         let table = catalog::table(session, &self.0.table, false).await?;
         if !table.transactional {
-            let need =
-                self.engine().pick("a table, not a view or a foreign table", "an InnoDB table, which can roll back");
-            return Err(
-                Error::new(Reason::UnsupportedStore, format!("to be written exactly once it must be {need}")).into()
-            );
+            let why = format!("to be written exactly once it must be {}", self.engine().transactional_table);
+            return Err(Error::new(Reason::UnsupportedStore, why).into());
         }
         if self.0.on_conflict == OnConflict::Update && table.unique_keys().next().is_none() {
             let why = "onConflict: Update needs a primary key or unique index to find the row by";
@@ -240,9 +215,10 @@ impl TableOutput {
 
     /// Undoes whatever is not committed, drops the stage, and keeps the connection if that went well.
     async fn close_stage(&self, mut session: Session) {
-        let sql = match self.engine() {
-            Engine::Postgres => "ROLLBACK".into(),
-            Engine::MySql => format!("ROLLBACK; {}; {}", moves::DROP_STAGE, self.release()),
+        let Dialect { stages_in_transaction, drop_temporary, end_silence_timeout, .. } = *self.engine();
+        let sql = match stages_in_transaction {
+            true => "ROLLBACK".into(),
+            false => format!("ROLLBACK; {drop_temporary} IF EXISTS {}; {end_silence_timeout}", moves::TEMPORARY_TABLES),
         };
         if session.run(&sql).await.is_ok() {
             self.give_back(session);
@@ -251,22 +227,11 @@ impl TableOutput {
 
     /// SQL that has the server end this connection if it falls silent, for as long as it may hold locks.
     fn guard(&self) -> String {
-        match self.engine() {
-            Engine::Postgres => format!("SET LOCAL idle_in_transaction_session_timeout = '{SILENCE_SECONDS}s'"),
-            Engine::MySql => format!("SET wait_timeout = {SILENCE_SECONDS}"),
-        }
-    }
-
-    /// SQL that ends the guard once the transaction is over.
-    fn release(&self) -> &'static str {
-        self.engine().pick("", "SET wait_timeout = 2147483")
+        (self.engine().silence_timeout)(SILENCE_SECONDS)
     }
 
     /// SQL that sets how long to wait for a lock.
     fn lock_timeout(&self, seconds: impl Into<u64>) -> String {
-        match self.engine() {
-            Engine::Postgres => format!("SET LOCAL lock_timeout = '{}s'", seconds.into()),
-            Engine::MySql => format!("SET innodb_lock_wait_timeout = {}", seconds.into()),
-        }
+        (self.engine().lock_timeout)(seconds.into())
     }
 }

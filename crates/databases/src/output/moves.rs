@@ -8,6 +8,7 @@ use mapjob_model::{Error, Reason};
 
 use super::batch::{Batcher, Layout, STAGE};
 use crate::dialect::{Engine, list};
+use crate::engines::adapter;
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
 use crate::fragment;
 use crate::session::Session;
@@ -15,47 +16,25 @@ use crate::table::{Column, Fill, Table};
 
 /// The stage's rows less those that a later or earlier one makes moot, each with its round.
 const ROUNDS: &str = "mapjob_rounds";
-pub(super) const DROP_STAGE: &str = "DROP TEMPORARY TABLE IF EXISTS mapjob_stage, mapjob_rounds, mapjob_before";
+pub(super) const TEMPORARY_TABLES: &str = "mapjob_stage, mapjob_rounds, mapjob_before";
 /// The table's alias in an update.
 pub(super) const ROW: &str = "mapjob_row";
 /// With more statements than this, an index costs less than their scans.
 const FEW_STEPS: usize = 8;
 
-/// The stage has the table's types, so a value is checked as it arrives, but none of its constraints. With a `lasting`
-/// name it is an ordinary table.
+/// With a `lasting` name the stage is an ordinary table.
 pub(super) fn create_like_stage(engine: Engine, table: &Table, lasting: Option<&str>) -> String {
-    let columns = table.columns.iter().enumerate();
     let create = lasting.map_or(format!("TEMPORARY TABLE {STAGE}"), |name| format!("TABLE IF NOT EXISTS {name}"));
-    match engine {
-        Engine::Postgres => format!(
-            "CREATE {create} (number bigint, layout bigint, {}) {}",
-            list(columns.map(|(at, column)| format!("{STAGE_COLUMN}{at} {}", column.stage_type))),
-            lasting.map_or("ON COMMIT DROP", |_| "")
-        ),
-        // The outer join makes every column nullable.
-        Engine::MySql => {
-            let own = columns.clone().filter(|(_, column)| !column.stage_type.is_empty());
-            let own: String =
-                own.map(|(at, column)| format!(", {STAGE_COLUMN}{at} {} NULL", column.stage_type)).collect();
-            format!(
-                "CREATE {create} (number bigint NOT NULL DEFAULT 0 PRIMARY KEY, layout bigint{own}) ENGINE = InnoDB \
-                 SELECT {} FROM (SELECT 1) AS one LEFT JOIN {} AS model ON FALSE LIMIT 0",
-                list(columns.map(|(at, column)| format!("model.{} AS {STAGE_COLUMN}{at}", column.sql))),
-                table.sql
-            )
-        }
-    }
+    format!("CREATE {create} {}", adapter(engine).stage_definition(table, lasting.is_none()))
 }
 
 /// Has the server plan a move, so that a missing right shows before any mapper runs.
 pub(super) async fn rehearse(session: &mut Session, table: &Table, on_conflict: OnConflict) -> Outcome<()> {
     let engine = session.engine();
     let mut layout: Layout = table.columns.iter().map(|column| column.fill != Fill::Generated).collect();
-    if engine == Engine::Postgres {
+    if let Some(may_insert) = engine.may_insert {
         // The user may have rights on just the columns that the mapper sets.
-        let check = |column: &Column| {
-            format!("has_column_privilege({}, {}, 'INSERT')", engine.literal(&table.sql), engine.literal(&column.name))
-        };
+        let check = |column: &Column| may_insert(&engine.literal(&table.sql), &engine.literal(&column.name));
         let rights = session.first(&format!("SELECT {}", list(table.columns.iter().map(check)))).await?;
         if let Some(rights) = rights.filter(|rights| (0..layout.len()).any(|at| rights.flag(at))) {
             layout.iter_mut().enumerate().for_each(|(at, set)| *set &= rights.flag(at));
@@ -116,11 +95,11 @@ impl<'a> Moves<'a> {
     ) -> Outcome<Self> {
         let engine = session.engine();
         let layouts: BTreeMap<_, _> = staged.used_layouts().collect();
-        // A statement updates a row only once, unless it is MySQL's INSERT, and layouts would overtake each other.
+        // A statement updates a row only once, unless by ON DUPLICATE KEY, and layouts would overtake each other.
         let order_matters = match on_conflict {
             OnConflict::Fail => false,
             OnConflict::Ignore => layouts.len() > 1,
-            OnConflict::Update => layouts.len() > 1 || engine == Engine::Postgres || !matches!(method, Method::Insert),
+            OnConflict::Update => layouts.len() > 1 || engine.has_on_conflict || !matches!(method, Method::Insert),
         };
         let mut moves = Self::new(engine, &staged.table, &staged.seen, on_conflict, method);
         moves.steps = if order_matters && moves.carries_key {
@@ -133,7 +112,7 @@ impl<'a> Moves<'a> {
         } else {
             layouts.into_iter().map(|(at, layout)| (layout, format!("s.layout = {at}"))).collect()
         };
-        if moves.steps.len() > FEW_STEPS && !staged.has_mysql_transaction {
+        if moves.steps.len() > FEW_STEPS && !staged.has_direct_transaction {
             session.run(&format!("CREATE INDEX mapjob_layout ON {} (layout)", moves.stage)).await?;
         }
         Ok(moves)
@@ -176,11 +155,11 @@ impl<'a> Moves<'a> {
     /// Moves the records with these numbers. Returns how many rows the server says that it changed.
     pub async fn run(&self, session: &mut Session, records: RangeInclusive<u64>) -> Outcome<u64> {
         let mut changed = 0;
-        let input_rows = self.count_mysql_input(session).await?;
+        let input_rows = self.count_input(session).await?;
         for (layout, condition) in &self.steps {
             let rows = format!("{condition} AND s.number BETWEEN {} AND {}", records.start(), records.end());
             changed += match &self.method {
-                Method::InsertOutside(filter) if session.engine() == Engine::Postgres => {
+                Method::InsertOutside(filter) if self.engine.has_returning => {
                     let sql = format!(
                         "WITH mapjob_added AS ({} RETURNING {filter} AS is_input) \
                          SELECT count(*), bool_or(is_input) FROM mapjob_added",
@@ -199,20 +178,18 @@ impl<'a> Moves<'a> {
             };
             self.check_rows_are_their_own(session, &rows).await?;
         }
-        if self.count_mysql_input(session).await? > input_rows {
+        if self.count_input(session).await? > input_rows {
             return Err(adds_to_input().into());
         }
-        if session.engine() == Engine::Postgres {
-            session.run("SET CONSTRAINTS ALL IMMEDIATE").await?;
-        }
+        session.run(self.engine.check_deferred).await?;
         Ok(changed)
     }
 
-    /// MySQL updates the row that any unique index finds, which may be that of another key.
+    /// ON DUPLICATE KEY updates the row that any unique index finds, which may be that of another key.
     async fn check_rows_are_their_own(&self, session: &mut Session, rows: &str) -> Outcome<()> {
         let Self { engine, table, on_conflict, stage, .. } = *self;
         let upserts = on_conflict == OnConflict::Update && matches!(self.method, Method::Insert);
-        if engine == Engine::Postgres || !upserts || table.unique_keys().count() < 2 {
+        if engine.has_on_conflict || !upserts || table.unique_keys().count() < 2 {
             return Ok(());
         }
         let astray = format!(
@@ -230,18 +207,18 @@ impl<'a> Moves<'a> {
         Ok(())
     }
 
-    /// SQL that starts MySQL's transaction. Its INSERT returns no rows, so the input is counted before and after, which
-    /// must not show the changes of others.
-    pub fn mysql_begin(&self) -> &'static str {
+    /// SQL that starts the transaction, where the stage was filled outside of one. Without RETURNING the input is
+    /// counted before and after, which must not show the changes of others.
+    pub fn begin(&self) -> &'static str {
         match self.method {
             Method::InsertOutside(_) => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN",
             _ => "BEGIN",
         }
     }
 
-    async fn count_mysql_input(&self, session: &mut Session) -> Outcome<u64> {
+    async fn count_input(&self, session: &mut Session) -> Outcome<u64> {
         match &self.method {
-            Method::InsertOutside(filter) if session.engine() == Engine::MySql => {
+            Method::InsertOutside(filter) if !self.engine.has_returning => {
                 session.count(&format!("SELECT count(*) FROM {} WHERE {filter}", self.table.sql)).await
             }
             _ => Ok(0),
@@ -255,12 +232,7 @@ impl<'a> Moves<'a> {
         let pairs = || updated.iter().map(|&at| (&table.columns[at].sql, format!("s.{STAGE_COLUMN}{at}")));
         if matches!(self.method, Method::UpdateIfDifferent) {
             // Some types have no equality, and a collation may take two spellings for equal.
-            let is_same = pairs().map(|(column, value)| match engine {
-                Engine::Postgres => format!("{ROW}.{column}::text COLLATE \"C\" IS NOT DISTINCT FROM {value}::text"),
-                Engine::MySql => {
-                    format!("{ROW}.{column} <=> {value} AND CAST({ROW}.{column} AS BINARY) <=> CAST({value} AS BINARY)")
-                }
-            });
+            let is_same = pairs().map(|(column, value)| (engine.is_same)(&format!("{ROW}.{column}"), &value));
             rows += &format!(" AND NOT ({})", is_same.collect::<Vec<_>>().join(" AND "));
         }
         Some(self.set(pairs().collect(), &rows))
@@ -269,17 +241,15 @@ impl<'a> Moves<'a> {
     /// The statement that gives columns their `values`, in the rows that those of the stage find which meet `rows`.
     pub fn set(&self, values: Vec<(&String, String)>, rows: &str) -> String {
         let Self { engine, table, stage, .. } = *self;
-        let (table, same_key) = (&table.sql, self.same_key());
-        match engine {
-            Engine::Postgres => {
-                let set = list(values.iter().map(|(column, value)| format!("{column} = {value}")));
-                format!("UPDATE {table} AS {ROW} SET {set} FROM {stage} AS s WHERE {same_key} AND {rows}")
-            }
-            Engine::MySql => {
-                let set = list(values.iter().map(|(column, value)| format!("{ROW}.{column} = {value}")));
-                format!("UPDATE {stage} AS s STRAIGHT_JOIN {table} AS {ROW} ON {same_key} SET {set} WHERE {rows}")
-            }
+        let table = &table.sql;
+        let same_key = self.same_key();
+        if engine.updates_by_join {
+            let set = list(values.iter().map(|(column, value)| format!("{ROW}.{column} = {value}")));
+            let join = engine.join_in_order;
+            return format!("UPDATE {stage} AS s {join} {table} AS {ROW} ON {same_key} SET {set} WHERE {rows}");
         }
+        let set = list(values.iter().map(|(column, value)| format!("{column} = {value}")));
+        format!("UPDATE {table} AS {ROW} SET {set} FROM {stage} AS s WHERE {same_key} AND {rows}")
     }
 
     fn same_key_in(&self, alias: &str) -> String {
@@ -314,8 +284,7 @@ impl<'a> Moves<'a> {
              SELECT ranked.*, row_number() OVER (PARTITION BY {group} ORDER BY number) AS round FROM ( \
                SELECT s.*, row_number() OVER (PARTITION BY {group}, layout ORDER BY number {direction}) AS place \
                FROM {STAGE} AS s) AS ranked WHERE place = 1",
-            // `sql_require_primary_key` holds for temporary tables too.
-            self.engine.pick("ON COMMIT DROP", "(PRIMARY KEY (number)) ENGINE = InnoDB"),
+            (self.engine.temporary_options)("PRIMARY KEY (number)"),
         )
     }
 
@@ -333,7 +302,7 @@ impl<'a> Moves<'a> {
         format!(
             "INSERT INTO {table} ({}){} SELECT {} FROM {} AS s{join} WHERE {rows} ORDER BY s.number{}",
             list(targets.iter().map(|(at, _)| &columns[*at].sql)),
-            self.engine.pick(" OVERRIDING SYSTEM VALUE", ""),
+            self.engine.override_identity,
             list(targets.iter().map(|(_, value)| value)),
             self.stage,
             self.conflict(layout),
@@ -346,22 +315,22 @@ impl<'a> Moves<'a> {
         let name = |at: usize| &self.table.columns[at].sql;
         let table = &self.table.sql;
         let keeps = self.on_conflict == OnConflict::Ignore || updated.is_empty();
-        match self.engine {
+        match self.engine.has_on_conflict {
             _ if self.on_conflict == OnConflict::Fail => String::new(),
-            Engine::Postgres if self.on_conflict == OnConflict::Ignore => " ON CONFLICT DO NOTHING".into(),
+            true if self.on_conflict == OnConflict::Ignore => " ON CONFLICT DO NOTHING".into(),
             // A sequence that is behind the table must not find a row.
-            Engine::Postgres if is_new => String::new(),
-            Engine::Postgres => {
+            true if is_new => String::new(),
+            true => {
                 let set = list(updated.iter().map(|&at| format!("{0} = excluded.{0}", name(at))));
                 let action = if keeps { "NOTHING".into() } else { format!("UPDATE SET {set}") };
                 format!(" ON CONFLICT ({}) DO {action}", list(self.key.iter().map(|&at| name(at))))
             }
             // INSERT IGNORE would also pass over every other error.
-            Engine::MySql if keeps => {
+            false if keeps => {
                 let plain = self.table.columns.iter().position(|column| column.fill != Fill::Generated);
                 format!(" ON DUPLICATE KEY UPDATE {table}.{0} = {table}.{0}", name(plain.unwrap_or_default()))
             }
-            Engine::MySql => {
+            false => {
                 let set = updated.iter().map(|&at| format!("{table}.{} = s.{STAGE_COLUMN}{at}", name(at)));
                 format!(" ON DUPLICATE KEY UPDATE {}", list(set))
             }

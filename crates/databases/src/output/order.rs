@@ -12,7 +12,6 @@ use super::moves::{Moves, ROW};
 use super::staging::LINE_BITS;
 use crate::dialect::{Engine, list};
 use crate::failure::{Outcome, STAGE_COLUMN};
-use crate::input::digest;
 use crate::session::Session;
 
 const NOTES: &str = "keys/";
@@ -83,7 +82,8 @@ impl Order<'_> {
         let columns = &self.moves.table.columns;
         let mut place = format!("concat({}, lpad(concat(split), 7, '0'))", engine.literal(self.scope));
         if !self.places.is_empty() {
-            place = format!("coalesce({}, {place})", nth(engine, self.places));
+            let places = list(self.places.iter().map(|place| engine.literal(place)));
+            place = format!("coalesce({}, {place})", (engine.nth)("split + 1", &places));
         }
         for (step, (layout, rows)) in self.moves.steps.iter().enumerate() {
             let set: Vec<_> =
@@ -94,7 +94,7 @@ impl Order<'_> {
                  FROM ({}) AS mapjob_keys GROUP BY split, part",
                 engine.literal(self.run),
                 engine.literal(&format!("{} ", serde_json::json!(set))),
-                joined(engine),
+                (engine.concatenate)("id"),
                 self.keys(engine, split, rows),
             );
             session.run(&notes).await?;
@@ -115,14 +115,17 @@ impl Order<'_> {
         let place = self.places.get(split as usize).cloned().unwrap_or(format!("{}{split:07}", self.scope));
         let start = engine.literal(&format!("{NOTES}{place}"));
         let later = format!("SELECT name {of_run} AND name > {start} AND name < '{PAST_NOTES}'");
-        let mut names: Vec<String> = session.run(&later).await?.rows.iter().map(|row| row.text(0).into()).collect();
+        let mut names = session.texts(&later).await?;
         names.retain(|name| read.insert(name.clone()));
         let mut overtaken = Keys::new();
         if names.is_empty() {
             return Ok(overtaken);
         }
-        let own =
-            format!("SELECT {} FROM ({}) AS mapjob_keys GROUP BY part", joined(engine), self.keys(engine, "0", rows));
+        let own = format!(
+            "SELECT {} FROM ({}) AS mapjob_keys GROUP BY part",
+            (engine.concatenate)("id"),
+            self.keys(engine, "0", rows)
+        );
         let mut own: Vec<u128> = session.run(&own).await?.rows.iter().flat_map(|row| digests(row.text(0))).collect();
         own.sort_unstable();
         for name in names.iter().filter(|_| !own.is_empty()) {
@@ -148,28 +151,30 @@ impl Order<'_> {
             }
             let create = format!(
                 "CREATE TEMPORARY TABLE {OVERTAKEN} (id varchar({DIGITS}) NOT NULL PRIMARY KEY) {}",
-                engine.pick("", "ENGINE = InnoDB COLLATE = ascii_bin")
+                engine.ascii_options
             );
             session.run(&create).await?;
             for keys in Vec::from_iter(keys).chunks(LINES_PER_NOTE as usize) {
                 let values = list(keys.iter().map(|key| format!("('{key:0DIGITS$x}')")));
                 session.run(&format!("INSERT INTO {OVERTAKEN} VALUES {values}")).await?;
             }
-            let copy =
-                |at: &usize| format!("{}{STAGE_COLUMN}{at} = {ROW}.{}", engine.pick("", "s."), table.columns[*at].sql);
-            let (set, key, table) = (list(columns.iter().map(copy)), self.key_digest(engine), &table.sql);
-            let update = match engine {
-                Engine::Postgres => format!(
-                    "UPDATE {stage} AS s SET {set} FROM {table} AS {ROW} \
-                     WHERE {rows} AND {same_key} AND {key} IN (SELECT id FROM {OVERTAKEN}); DROP TABLE {OVERTAKEN}"
+            let alias = if engine.updates_by_join { "s." } else { "" };
+            let set =
+                list(columns.iter().map(|&at| format!("{alias}{STAGE_COLUMN}{at} = {ROW}.{}", table.columns[at].sql)));
+            let key = (engine.as_ascii)(&self.key_digest(engine));
+            let table = &table.sql;
+            let join = engine.join_in_order;
+            let update = match engine.updates_by_join {
+                true => format!(
+                    "{join} {table} AS {ROW} ON {same_key} {join} {OVERTAKEN} AS o ON o.id = {key} \
+                     SET {set} WHERE {rows}"
                 ),
-                Engine::MySql => format!(
-                    "UPDATE {stage} AS s STRAIGHT_JOIN {table} AS {ROW} ON {same_key} \
-                     STRAIGHT_JOIN {OVERTAKEN} AS o ON o.id = CONVERT({key} USING ascii) COLLATE ascii_bin SET {set} \
-                     WHERE {rows}; DROP TEMPORARY TABLE {OVERTAKEN}"
+                false => format!(
+                    "SET {set} FROM {table} AS {ROW} \
+                     WHERE {rows} AND {same_key} AND {key} IN (SELECT id FROM {OVERTAKEN})"
                 ),
             };
-            session.run(&update).await?;
+            session.run(&format!("UPDATE {stage} AS s {update}; {} {OVERTAKEN}", engine.drop_temporary)).await?;
         }
         Ok(())
     }
@@ -179,29 +184,18 @@ impl Order<'_> {
         format!(
             "SELECT {split} AS split, s.number {} {LINES_PER_NOTE} AS part, {} AS id FROM {} AS s {} {} AS {ROW} ON {} \
              WHERE {rows}",
-            engine.pick("/", "DIV"),
+            engine.integer_division,
             self.key_digest(engine),
             self.moves.stage,
-            engine.join_in_order(),
+            engine.join_in_order,
             self.moves.table.sql,
             self.moves.same_key()
         )
     }
 
     fn key_digest(&self, engine: Engine) -> String {
-        format!("left({}, {DIGITS})", digest(engine, self.moves.key().map(|column| format!("{ROW}.{}", column.sql))))
+        format!("left({}, {DIGITS})", engine.digest(self.moves.key().map(|column| format!("{ROW}.{}", column.sql))))
     }
-}
-
-/// The aggregate that puts the digests of [`Order::keys`] in a row.
-fn joined(engine: Engine) -> &'static str {
-    engine.pick("string_agg(id, '')", "group_concat(id SEPARATOR '')")
-}
-
-/// SQL for the text whose index is in the column `split`. It is NULL if there is none.
-fn nth(engine: Engine, texts: &[String]) -> String {
-    let texts = list(texts.iter().map(|text| engine.literal(text)));
-    engine.pick(format!("(ARRAY[{texts}])[split + 1]"), format!("elt(split + 1, {texts})"))
 }
 
 fn digests(joined: &str) -> impl Iterator<Item = u128> {

@@ -11,7 +11,6 @@ use super::order::Order;
 use super::replace::{self, Replace};
 use super::staging::{self, StagedRun};
 use super::{COMMIT_WAIT, TableOutput, ledger, load_note};
-use crate::dialect::Engine;
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::Session;
 
@@ -70,7 +69,7 @@ impl TableOutput {
         session.backend = Some(session.find_backend("").await?);
         session.deadline = None;
         let is_outside_input = staging::gather(self, session, run, &mut staged).await?;
-        session.run(&engine.pick(format!("ANALYZE {STAGE}"), "DO 0".into())).await?;
+        session.run(&(engine.analyze)(STAGE)).await?;
         let method = match input.filter(|_| is_outside_input) {
             Some(input) => Method::outside(engine, input)?,
             None => Method::Insert,
@@ -82,12 +81,13 @@ impl TableOutput {
         };
 
         // Only at this level does MySQL lock the gaps between rows, and so keep others from adding any.
-        let mysql_begin = match removal {
+        let begin = match removal {
+            _ if engine.stages_in_transaction => "",
             Some(_) => "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ; BEGIN",
-            None => moves.mysql_begin(),
+            None => moves.begin(),
         };
         let patience = self.lock_timeout(COMMIT_WAIT.as_secs());
-        session.run(&format!("{}; {patience}; {}", self.guard(), engine.pick("", mysql_begin))).await?;
+        session.run(&format!("{}; {patience}; {begin}", self.guard())).await?;
         let refuse = |failure: Failure, record| blame_record(failure, on_conflict, record);
         match &replace {
             Some((removal, replace)) => {
@@ -153,12 +153,7 @@ impl TableOutput {
             }
         }
         ledger::lock_owner_as(session, own.run, own.owner, "FOR UPDATE").await?;
-        let count = format!("SELECT count(*) FROM {}", table.sql);
-        let lock_and_count = match self.engine() {
-            Engine::Postgres => format!("LOCK TABLE {} IN EXCLUSIVE MODE; {count}", table.sql),
-            Engine::MySql => format!("{count} FOR UPDATE"),
-        };
-        let rows = session.count(&lock_and_count).await?;
+        let rows = session.count(&(self.engine().lock_and_count)(&table.sql)).await?;
         if self.runs(removal.run_prefixes).await? != runs {
             return Err(Failure::new(Reason::DatabaseBusy, Class::Deadlock, "other jobs keep beginning to load it"));
         }

@@ -5,17 +5,16 @@
 
 use std::collections::BTreeMap;
 
-use mapjob_model::{Error, Reason, Result};
+use mapjob_model::{Reason, Result};
 
 use super::TableOutput;
 use super::batch::Batcher;
 use super::moves::{Moves, ROW};
-use super::unseen_keys::{Removal, check_sees_keys};
+use crate::adapter::Deletion;
 use crate::catalog;
 use crate::dialect::{Engine, list};
+use crate::engines::adapter;
 use crate::failure::{Class, Failure, Outcome, STAGE_COLUMN};
-use crate::input::digest;
-use crate::lineage::family;
 use crate::session::Session;
 use crate::table::{Fill, Table};
 
@@ -49,15 +48,17 @@ impl<'a> Replace<'a> {
     /// Does all that can be done before any lock is taken.
     pub async fn prepare(session: &mut Session, moves: &'a Moves<'a>, staged: &Batcher) -> Outcome<Self> {
         let table = moves.table;
+        let adapter = adapter(session.engine());
         let references = references(session, table).await?;
-        let is_watched = references.iter().any(|key| !key.is_own) || has_delete_trigger(session, table).await?;
+        let is_watched = references.iter().any(|key| !key.is_own) || adapter.has_delete_trigger(session, table).await?;
         let is_by_key = is_watched && moves.carries_key;
-        let removal = match references.iter().any(|key| key.is_own) {
-            _ if is_by_key => Removal::ByKey,
-            true => Removal::Unchecked,
-            false => Removal::Plain,
+        let deletion = match references.iter().any(|key| key.is_own) {
+            _ if is_by_key => Deletion::ByKey,
+            true => Deletion::Unchecked,
+            false => Deletion::Plain,
         };
-        check_sees_keys(session, table, references.iter().map(|key| &key.resolved), removal).await?;
+        let seen = references.iter().map(|key| key.resolved.clone()).collect();
+        adapter.check_sees_keys(session, table, seen, deletion).await?;
         if !is_by_key {
             return Ok(Self { moves, references, is_by_key, going: vec!["TRUE".into()] });
         }
@@ -87,14 +88,12 @@ impl<'a> Replace<'a> {
                 continue;
             }
             self.check_no_children(session, going).await?;
-            let delete = format!("DELETE {} FROM {table} AS {ROW} WHERE {going}", engine.pick("", ROW));
-            // MySQL checks row by row, so a table whose rows refer to each other could not be emptied.
-            let unchecked = format!("SET foreign_key_checks = 0; {delete}; SET foreign_key_checks = 1");
-            if engine == Engine::MySql && !self.is_by_key && self.references.iter().any(|key| key.is_own) {
-                session.run(&unchecked).await?;
-            } else {
-                session.run(&delete).await?;
+            let target = if engine.updates_by_join { ROW } else { "" };
+            let mut delete = format!("DELETE {target} FROM {table} AS {ROW} WHERE {going}");
+            if !self.is_by_key && self.references.iter().any(|key| key.is_own) {
+                delete = (engine.delete_together)(&delete);
             }
+            session.run(&delete).await?;
             if session.first(&any).await?.is_some() {
                 return Err(refusal("a trigger or rule keeps its old rows from being deleted; disable that"));
             }
@@ -127,11 +126,11 @@ impl<'a> Replace<'a> {
             let note = format!(
                 "CREATE TEMPORARY TABLE {referred} {} AS SELECT {} FROM {} AS {ROW} \
                  WHERE EXISTS (SELECT 1 FROM {from} AS child WHERE {join})",
-                engine.pick("ON COMMIT DROP", "(number bigint NOT NULL AUTO_INCREMENT PRIMARY KEY) ENGINE = InnoDB"),
+                (engine.temporary_options)("number bigint NOT NULL AUTO_INCREMENT PRIMARY KEY"),
                 list(columns.iter().enumerate().map(|(at, column)| format!("{ROW}.{column} AS c{at}"))),
                 self.moves.table.sql
             );
-            session.run(&unfiltered(engine, note)).await?;
+            session.run(&(engine.unfiltered)(&note)).await?;
         }
         Ok(())
     }
@@ -159,7 +158,7 @@ impl<'a> Replace<'a> {
         let table = &self.moves.table.sql;
         for Reference { name, from, join, .. } in self.references.iter().filter(|key| self.is_by_key || !key.is_own) {
             let child = format!("SELECT 1 FROM {table} AS {ROW} JOIN {from} AS child ON {join} WHERE {going} LIMIT 1");
-            if session.first(&unfiltered(session.engine(), child)).await?.is_some() {
+            if session.first(&(session.engine().unfiltered)(&child)).await?.is_some() {
                 let way = match self.is_by_key {
                     true => "keep those rows in the output, with their unique values",
                     false => "have the records carry the table's key, so that their rows stay",
@@ -180,12 +179,12 @@ impl<'a> Replace<'a> {
         let kept = format!(
             "CREATE TEMPORARY TABLE {KEPT} {} AS SELECT min(s.number) AS number \
              FROM {stage} AS s JOIN {} AS {ROW} ON {same_key} GROUP BY {}",
-            engine.pick("ON COMMIT DROP", "(number bigint NOT NULL PRIMARY KEY) ENGINE = InnoDB"),
+            (engine.temporary_options)("number bigint NOT NULL PRIMARY KEY"),
             table.sql,
             self.moves.staged_key()
         );
         session.run(&kept).await?;
-        session.run(&engine.pick(format!("ANALYZE {KEPT}"), "DO 0".into())).await?;
+        session.run(&(engine.analyze)(KEPT)).await?;
         let is_id = |at: usize| {
             let is_referred_to = self.references.iter().any(|key| key.columns.contains(&table.columns[at].name));
             let is_primary = table.unique_keys().next().is_some_and(|key| key.contains(&at));
@@ -207,45 +206,15 @@ impl<'a> Replace<'a> {
     }
 }
 
-/// A policy could hide a table's children. With this setting it fails the query instead.
-fn unfiltered(engine: Engine, query: String) -> String {
-    engine.pick(format!("SET LOCAL row_security = off; {query}; SET LOCAL row_security = on"), query)
-}
-
 fn refusal(why: &str) -> Failure {
     Failure::new(Reason::OutputExists, Class::Other, format!("its rows cannot be replaced: {why}"))
-}
-
-/// The condition that a PostgreSQL table's number is that of `table`, or of one that shares its rows.
-async fn is_in_family(session: &mut Session, table: &Table) -> Outcome<String> {
-    let engine = session.engine();
-    let members = family(session, &table.resolved.clone().unwrap_or_default()).await?;
-    let number = |(schema, name): &(String, String)| engine.literal(&engine.qualified(schema, name)) + "::regclass";
-    Ok(format!("IN ({})", list(members.iter().map(number))))
 }
 
 async fn references(session: &mut Session, table: &Table) -> Outcome<Vec<Reference>> {
     let engine = session.engine();
     let own = table.resolved.clone().unwrap_or_default();
-    let sql = match engine {
-        Engine::Postgres => format!(
-            "SELECT conname, nspname, relname, child.attname, parent.attname \
-             FROM pg_constraint JOIN pg_class ON pg_class.oid = conrelid \
-             JOIN pg_namespace ON pg_namespace.oid = relnamespace CROSS JOIN unnest(conkey, confkey) AS pair (own, other) \
-             JOIN pg_attribute AS child ON (child.attrelid, child.attnum) = (conrelid, pair.own) \
-             JOIN pg_attribute AS parent ON (parent.attrelid, parent.attnum) = (confrelid, pair.other) \
-             WHERE contype = 'f' AND conparentid = 0 AND confrelid {}",
-            is_in_family(session, table).await?
-        ),
-        Engine::MySql => format!(
-            "SELECT constraint_name, table_schema, table_name, column_name, referenced_column_name \
-             FROM information_schema.key_column_usage WHERE referenced_table_schema = {} AND referenced_table_name = {}",
-            engine.literal(&own.0),
-            engine.literal(&own.1)
-        ),
-    };
     let mut references = BTreeMap::new();
-    for row in session.run(&sql).await?.rows {
+    for row in adapter(engine).foreign_keys(session, table).await? {
         let (name, from) = (engine.identifier(row.text(0)), engine.qualified(row.text(1), row.text(2)));
         let is_own = from == engine.qualified(&own.0, &own.1);
         let resolved = (row.text(1).into(), row.text(2).into());
@@ -258,56 +227,17 @@ async fn references(session: &mut Session, table: &Table) -> Outcome<Vec<Referen
     Ok(references.into_values().collect())
 }
 
-async fn has_delete_trigger(session: &mut Session, table: &Table) -> Outcome<bool> {
-    let engine = session.engine();
-    let (schema, name) = table.resolved.clone().unwrap_or_default();
-    let sql = match engine {
-        Engine::Postgres => format!(
-            "SELECT 1 FROM pg_trigger WHERE NOT tgisinternal AND tgenabled <> 'D' AND tgtype & 8 <> 0 AND tgrelid {}",
-            is_in_family(session, table).await?
-        ),
-        Engine::MySql => format!(
-            "SELECT 1 FROM information_schema.triggers WHERE event_manipulation = 'DELETE' \
-             AND event_object_schema = {} AND event_object_table = {}",
-            engine.literal(&schema),
-            engine.literal(&name)
-        ),
-    };
-    Ok(session.first(&sql).await?.is_some())
-}
-
 /// Fails if the user could remove only some of the rows, or none, or if those of other tables would go too.
 pub(super) async fn check_may_delete(session: &mut Session, table: &Table) -> Outcome<()> {
-    let engine = session.engine();
-    let is_filtered = format!("SELECT 1 WHERE row_security_active({})", engine.literal(&table.sql));
-    if engine == Engine::Postgres && session.first(&is_filtered).await?.is_some() {
-        let why = "row-level security hides rows from this user, which `ifExists: Replace` would leave; connect as the \
-                   table's owner, or as a user with BYPASSRLS";
-        return Err(Error::new(Reason::AccessDenied, why).into());
-    }
-    let heir = format!(
-        "SELECT inhrelid::regclass::text FROM pg_inherits JOIN pg_class ON pg_class.oid = inhrelid \
-         WHERE inhparent = {}::regclass AND NOT relispartition LIMIT 1",
-        engine.literal(&table.sql)
-    );
-    if engine == Engine::Postgres
-        && let Some(heir) = session.first(&heir).await?
-    {
-        return Err(refusal(&format!(
-            "the table {} INHERITS from it, and would be emptied too; replace each such table by its own name, or \
-             change rows where they are with `onConflict: Update`",
-            heir.text(0)
-        )));
-    }
+    adapter(session.engine()).check_deletes_own_rows(session, table).await?;
     session.run(&format!("EXPLAIN DELETE FROM {}", table.sql)).await.map(drop)
 }
 
 /// The number of the table's rows, and a sum of their digests.
 pub(super) async fn checksum(session: &mut Session, table: &Table) -> Outcome<String> {
     let engine = session.engine();
-    let start = format!("left({}, 15)", digest(engine, table.columns.iter().map(|column| &column.sql)));
-    let number =
-        engine.pick(format!("('x' || {start})::bit(60)::bigint"), format!("CAST(CONV({start}, 16, 10) AS UNSIGNED)"));
+    let start = format!("left({}, 15)", engine.digest(table.columns.iter().map(|column| &column.sql)));
+    let number = (engine.hex_to_number)(&start);
     let row = session.first(&format!("SELECT count(*), sum({number}) FROM {}", table.sql)).await?;
     Ok(row.map(|row| format!("{} {}", row.text(0), row.text(1))).unwrap_or_default())
 }
@@ -323,7 +253,8 @@ impl TableOutput {
             let table = self.begin_on_table(&mut session).await?;
             check_may_delete(&mut session, &table).await?;
             let references = references(&mut session, &table).await?;
-            check_sees_keys(&mut session, &table, references.iter().map(|key| &key.resolved), Removal::Plain).await?;
+            let seen = references.into_iter().map(|key| key.resolved).collect();
+            adapter(self.engine()).check_sees_keys(&mut session, &table, seen, Deletion::Plain).await?;
             session.count(&format!("SELECT count(*) FROM {}", table.sql)).await
         };
         let rows = count.await.map_err(|failure| self.about(failure.error))?;

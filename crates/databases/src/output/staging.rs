@@ -13,7 +13,8 @@ use super::batch::{Batcher, Layout, STAGE};
 use super::moves;
 use super::{TableOutput, ledger};
 use crate::catalog;
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
+use crate::engines::adapter;
 use crate::failure::{Outcome, STAGE_COLUMN};
 use crate::session::Session;
 use crate::table::Table;
@@ -147,13 +148,7 @@ pub(super) fn record(number: u64) -> String {
 
 /// The name of the staging table that fits the output as it is now.
 async fn name(session: &mut Session, stem: &str, table: &Table) -> Outcome<String> {
-    let shape = match session.engine() {
-        Engine::Postgres => list(table.columns.iter().map(|column| format!("{} {}", column.sql, column.stage_type))),
-        Engine::MySql => {
-            let shown = session.run(&format!("SHOW FULL COLUMNS FROM {}", table.sql)).await?.rows;
-            list(shown.iter().map(|row| format!("{} {} {}", row.text(0), row.text(1), row.text(2))))
-        }
-    };
+    let shape = adapter(session.engine()).stage_shape(session, table).await?;
     Ok(format!("{PREFIX}{stem}_{}", hex::encode(&Sha256::digest(shape)[..4])))
 }
 
@@ -164,12 +159,8 @@ async fn exists(session: &mut Session, name: &str) -> Outcome<bool> {
 /// The tables beside the ledger whose names start so.
 async fn names(session: &mut Session, start: &str) -> Outcome<Vec<String>> {
     let engine = session.engine();
-    let tables = engine.pick(
-        "SELECT relname FROM pg_class WHERE relkind = 'r' AND pg_table_is_visible(oid) AND relname",
-        "SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name",
-    );
-    let sql = format!("{tables} LIKE {} ESCAPE '!'", engine.literal(&(start.replace('_', "!_") + "%")));
-    Ok(session.run(&sql).await?.rows.iter().map(|row| row.text(0).into()).collect())
+    let pattern = engine.literal(&(start.replace('_', "!_") + "%"));
+    session.texts(&format!("{} LIKE {pattern} ESCAPE '!'", engine.own_tables)).await
 }
 
 impl TableOutput {
@@ -190,10 +181,7 @@ impl TableOutput {
         created.map_err(|failure| {
             let mut error = self.about(failure.error.about("cannot create its staging table"));
             if error.reason == Reason::AccessDenied {
-                error.message += self.engine().pick(
-                    "; grant the user CREATE on its default schema",
-                    "; grant the user CREATE, DROP, SELECT and INSERT on its default database",
-                );
+                error.message += &format!("; grant the user {}", self.engine().staging_rights);
                 error.message += ", or set `publish: EachSplit` if the job removes no rows";
             }
             error

@@ -18,13 +18,14 @@ use super::last_step::{ALLOW_DUPLICATES, Commit, commit};
 use super::misfit_search::{self, MisfitSearch};
 use super::{TableOutput, before, direct};
 use crate::backend::Backend;
-use crate::dialect::Engine;
+use crate::binary_copy::encode;
+use crate::engines::adapter;
 use crate::failure::{Class, Failure, Outcome};
 use crate::input::{Guard, guard_of};
 use crate::session::Session;
 use crate::sql_type::SqlType;
 use crate::table::Table;
-use crate::{postgres, values};
+use crate::values;
 
 /// Dropping a writer discards its rows.
 pub struct TableWriter {
@@ -55,10 +56,7 @@ impl TableOutput {
         let mut session = self.borrow().await?;
         let table = self.open_stage(&mut session).await.map_err(|failure| self.about(failure.error))?;
         let backend = session.find_backend("").await.map_err(|failure| self.about(failure.error))?;
-        let packet_size = match self.engine() {
-            Engine::Postgres => usize::MAX,
-            Engine::MySql => session.count("SELECT @@max_allowed_packet").await? as usize,
-        };
+        let packet_size = session.first(self.engine().packet_size).await?.map_or(usize::MAX, |row| row.number(0));
         // Loading and moving take as long as the rows need. The server bounds waits for locks.
         session.deadline = None;
         let mut batcher = Batcher::new(self.engine(), table, self.0.on_conflict, self.0.rounding);
@@ -107,7 +105,8 @@ impl TableWriter {
             let mut session = writer.session()?;
             let begun = direct::begin(&writer.output, &mut session, &writer.batcher.table);
             writer.batcher.is_direct = writer.runtime.block_on(begun)?;
-            writer.batcher.has_mysql_transaction = writer.batcher.is_direct && writer.output.engine() == Engine::MySql;
+            writer.batcher.has_direct_transaction =
+                writer.batcher.is_direct && !writer.output.engine().stages_in_transaction;
             writer.state = State::Ready(session);
             // The batch is empty, and keeps the connection alive.
             writer.send_batch()
@@ -144,7 +143,7 @@ impl TableWriter {
         let committed = commit(&output, &mut session, &batcher, guard.as_ref(), claim, &mut amend).await;
         let committed = committed.map_err(|failure| output.about(failure.error))?;
         session.deadline = Some(output.0.database.login.connect_timeout);
-        if committed && output.engine() == Engine::Postgres {
+        if committed && output.engine().stages_in_transaction {
             output.give_back(session);
         } else {
             output.close_stage(session).await;
@@ -179,7 +178,7 @@ impl TableWriter {
         if self.misfits.are_allowed() {
             self.leave_out_misfits(&mut session, &mut batch, loaded)?;
         } else if let Err(mut failure) = loaded {
-            if failure.is_about_value() && failure.row.is_none() && self.batcher.has_mysql_transaction {
+            if failure.is_about_value() && failure.row.is_none() && self.batcher.has_direct_transaction {
                 failure.row = self.runtime.block_on(direct::refused_row(&mut session, &batch));
             }
             return Err(blame(&self.batcher.table, &batch.numbers, failure));
@@ -207,14 +206,18 @@ impl TableWriter {
         let mut batch = std::mem::replace(&mut self.batcher.batch, std::mem::take(&mut self.spare));
         self.misfits.undecided_from = batch.numbers.first().copied();
         let may_go_on = self.misfits.are_allowed();
-        let is_guarded = self.batcher.has_mysql_transaction;
-        let is_bulk = is_guarded && direct::suits_load_data(&self.batcher.table, &batch);
+        let is_guarded = self.batcher.has_direct_transaction;
+        // After a NULL that a column refuses in bulk, the server may refuse a value of the next plain load too.
+        let is_bulk = is_guarded
+            && batch.target.direct.is_some()
+            && !batch.has_stray_null
+            && adapter(self.output.engine()).suits_bulk_load(&self.batcher.table);
         let (keeps_alive, wanted) = oneshot::channel();
         let task = async move {
             let rows = Bytes::from(std::mem::take(&mut batch.rows));
             let load = async {
                 let Batch { target, numbers, .. } = &batch;
-                if rows.is_empty() || is_bulk && session.mysql_load_data(target, rows.clone(), numbers.len()).await? {
+                if rows.is_empty() || is_bulk && session.load_in_bulk(target, rows.clone(), numbers.len()).await? {
                     Ok(())
                 } else if may_go_on {
                     misfit_search::try_load(&mut session, target, rows.clone()).await
@@ -262,9 +265,9 @@ impl RecordWriter for TableWriter {
     /// Only those that take typed rows with no text between.
     fn columns(&self) -> Option<RecordBatch> {
         let columns = self.batcher.table.columns.iter();
-        let typed = columns.filter(|column| postgres::encode::encodes(column) && column.kind != SqlType::Decimal(None));
+        let typed = columns.filter(|column| encode::encodes(column) && column.kind != SqlType::Decimal(None));
         let fields = Vec::from_iter(typed.map(|column| values::field(&column.name, &column.kind)));
-        (self.output.engine() == Engine::Postgres).then(|| RecordBatch::new_empty(Arc::new(Schema::new(fields))))
+        self.output.engine().has_copy.then(|| RecordBatch::new_empty(Arc::new(Schema::new(fields))))
     }
 
     fn write_rows(&mut self, rows: &RecordBatch) -> Result<()> {

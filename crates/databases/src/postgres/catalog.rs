@@ -2,17 +2,20 @@
 
 use tokio_postgres::types::Type;
 
-use super::binary;
-use super::link::Field;
-use crate::dialect::Engine;
+use super::dialect::{POSTGRES, Postgres};
+use super::link::{Field, Link};
+use crate::adapter::Catalog;
+use crate::binary_copy;
+use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::sql_type::SqlType;
-use crate::table::{Column, Fill, Form, Index, Storage, Table};
-use crate::values::Limit;
+use crate::table::{Column, Fill, Form, Index, Origin, QualifiedName, Storage, Table};
+use crate::values::{Declared, Limit};
+use async_trait::async_trait;
 
 /// The text of `money` follows `lc_monetary`, so it moves as a plain number.
-pub(crate) const MONEY: Form = Form::Suffix("::numeric");
+pub(super) const MONEY: Form = Form::Suffix("::numeric");
 
 /// The type of a row of `pg_attribute`, under any domains and arrays.
 const INNERMOST_TYPE: &str = "WITH RECURSIVE layer AS (SELECT atttypid AS id, atttypmod AS modifier, 0 AS depth \
@@ -22,64 +25,152 @@ const INNERMOST_TYPE: &str = "WITH RECURSIVE layer AS (SELECT atttypid AS id, at
       WHERE t.typtype = 'd' OR t.typcategory = 'A') \
     SELECT format_type(id, modifier) FROM layer ORDER BY depth DESC LIMIT 1";
 
-pub(crate) async fn table(session: &mut Session, sql: String, lock: bool) -> Outcome<Option<Table>> {
-    let find = format!(
-        "SELECT oid, relkind, (SELECT nspname FROM pg_namespace WHERE pg_namespace.oid = relnamespace), relname \
+#[async_trait]
+impl Catalog for Postgres {
+    async fn table(&self, session: &mut Session, sql: String, lock: bool) -> Outcome<Option<Table>> {
+        let find = format!(
+            "SELECT oid, relkind, (SELECT nspname FROM pg_namespace WHERE pg_namespace.oid = relnamespace), relname \
          FROM pg_class WHERE oid = to_regclass({}) AND relkind IN ('r', 'p', 'v', 'm', 'f')",
-        Engine::Postgres.literal(&sql)
-    );
-    let Some(found) = session.first(&find).await? else { return Ok(None) };
-    let oid: u32 = found.number(0);
-    if lock {
-        session.run(&format!("SELECT FROM {sql} LIMIT 0")).await?;
-    }
-    let (storage, enforces_not_null) = storage(session, oid).await?;
+            POSTGRES.literal(&sql)
+        );
+        let Some(found) = session.first(&find).await? else { return Ok(None) };
+        let oid: u32 = found.number(0);
+        if lock {
+            session.run(&format!("SELECT FROM {sql} LIMIT 0")).await?;
+        }
+        let (storage, enforces_not_null) = storage(session, oid).await?;
 
-    let attributes = format!(
-        "SELECT attname, atttypid, atttypmod, attndims, attnotnull, atthasdef OR typdefault IS NOT NULL, \
+        let attributes = format!(
+            "SELECT attname, atttypid, atttypmod, attndims, attnotnull, atthasdef OR typdefault IS NOT NULL, \
            attidentity, attgenerated, attnum, \
            CASE WHEN typtype = 'd' THEN format_type(typbasetype, typtypmod) ELSE format_type(atttypid, atttypmod) END, \
            ({INNERMOST_TYPE}) \
          FROM pg_attribute JOIN pg_type ON pg_type.oid = atttypid \
          WHERE attrelid = {oid} AND attnum > 0 AND NOT attisdropped ORDER BY attnum"
-    );
-    let attributes = session.run(&attributes).await?.rows;
-    let fields = attributes.iter().map(|row| Field {
-        name: row.text(0).to_owned(),
-        oid: row.number(1),
-        modifier: row.number(2),
-        dimensions: row.number(3),
-        origin: None,
-    });
-    let fields = fields.collect();
-    let mut columns = columns(session, fields).await?;
-    for (column, row) in columns.iter_mut().zip(&attributes) {
-        column.nullable = !(row.flag(4) && enforces_not_null);
-        column.stage_type = if column.form == MONEY { "numeric" } else { row.text(9) }.to_owned();
-        column.limit = Limit::of(Engine::Postgres, row.text(10));
-        column.fill = match (row.flag(5), row.text(6), row.text(7)) {
-            (false, "", "") => Fill::Null,
-            (_, "a", _) => Fill::Identity,
-            (_, _, "") => Fill::Default,
-            _ => Fill::Generated,
-        };
+        );
+        let attributes = session.run(&attributes).await?.rows;
+        let fields = attributes.iter().map(|row| Field {
+            name: row.text(0).to_owned(),
+            oid: row.number(1),
+            modifier: row.number(2),
+            dimensions: row.number(3),
+            origin: None,
+        });
+        let fields = fields.collect();
+        let mut columns = columns(session, fields).await?;
+        for (column, row) in columns.iter_mut().zip(&attributes) {
+            column.nullable = !(row.flag(4) && enforces_not_null);
+            column.stage_type = if column.form == MONEY { "numeric" } else { row.text(9) }.to_owned();
+            column.limit = limit(row.text(10));
+            column.fill = match (row.flag(5), row.text(6), row.text(7)) {
+                (false, "", "") => Fill::Null,
+                (_, "a", _) => Fill::Identity,
+                (_, _, "") => Fill::Default,
+                _ => Fill::Generated,
+            };
+        }
+
+        let keys = format!(
+            "SELECT indexrelid::regclass, indkey, indnkeyatts FROM pg_index WHERE indrelid = {oid} AND indisunique \
+         AND indisvalid AND indpred IS NULL AND indexprs IS NULL ORDER BY indisprimary DESC, indexrelid"
+        );
+        let place = |number: &str| attributes.iter().position(|row| row.text(8) == number);
+        let keys = session.run(&keys).await?.rows;
+        let indexes = keys.iter().map(|row| Index {
+            name: row.text(0).to_owned(),
+            columns: row.text(1).split(' ').take(row.number(2)).filter_map(place).collect(),
+            unique: true,
+            seekable: false,
+        });
+        let transactional = matches!(found.text(1), "r" | "p");
+        let resolved = Some((found.text(2).to_owned(), found.text(3).to_owned()));
+        Ok(Some(Table { sql, resolved, columns, indexes: indexes.collect(), storage, transactional }))
     }
 
-    let keys = format!(
-        "SELECT indexrelid::regclass, indkey, indnkeyatts FROM pg_index WHERE indrelid = {oid} AND indisunique \
-         AND indisvalid AND indpred IS NULL AND indexprs IS NULL ORDER BY indisprimary DESC, indexrelid"
-    );
-    let place = |number: &str| attributes.iter().position(|row| row.text(8) == number);
-    let keys = session.run(&keys).await?.rows;
-    let indexes = keys.iter().map(|row| Index {
-        name: row.text(0).to_owned(),
-        columns: row.text(1).split(' ').take(row.number(2)).filter_map(place).collect(),
-        unique: true,
-        seekable: false,
-    });
-    let transactional = matches!(found.text(1), "r" | "p");
-    let resolved = Some((found.text(2).to_owned(), found.text(3).to_owned()));
-    Ok(Some(Table { sql, resolved, columns, indexes: indexes.collect(), storage, transactional }))
+    async fn describe(&self, session: &mut Session, query: &str) -> Outcome<Vec<Column>> {
+        let fields = fields(session, query).await?;
+        columns(session, fields).await
+    }
+
+    async fn name_types(&self, session: &mut Session, table: &Table, columns: &mut [Column]) -> Outcome<()> {
+        let sql = if table.resolved.is_none() {
+            let fields = fields(session, &format!("SELECT * FROM {}", table.sql)).await?;
+            let rows = fields.iter().map(|field| {
+                format!("({}, format_type({}, {}))", POSTGRES.literal(&field.name), field.oid, field.modifier)
+            });
+            format!("VALUES {}", list(rows))
+        } else {
+            let table = POSTGRES.literal(&table.sql);
+            format!(
+                "SELECT attname, format_type(atttypid, atttypmod) FROM pg_attribute WHERE attrelid = {table}::regclass"
+            )
+        };
+        for row in session.run(&sql).await?.rows {
+            if let Some(column) = columns.iter_mut().find(|column| column.name == row.text(0)) {
+                column.declared = row.text(1).into();
+            }
+        }
+        Ok(())
+    }
+
+    /// The key of a table does not cover those that inherit from it, other than its partitions.
+    async fn primary_key(&self, session: &mut Session, table: &Table) -> Outcome<Vec<String>> {
+        let sql = format!(
+            "SELECT attname FROM pg_constraint, unnest(conkey) WITH ORDINALITY AS part (number, place), pg_attribute \
+                 WHERE conrelid = {}::regclass AND contype = 'p' AND attrelid = conrelid AND attnum = number \
+                   AND NOT EXISTS (SELECT FROM pg_inherits JOIN pg_class ON pg_class.oid = inhrelid \
+                     WHERE inhparent = conrelid AND NOT relispartition) ORDER BY place",
+            POSTGRES.literal(&table.sql)
+        );
+        session.texts(&sql).await
+    }
+
+    async fn tables_read(&self, session: &mut Session, select: &str) -> Outcome<[Vec<QualifiedName>; 2]> {
+        session.run(&format!("SELECT FROM ({select}) AS mapjob_query LIMIT 0")).await?;
+        let locked = "SELECT DISTINCT nspname, relname FROM pg_locks JOIN pg_class ON pg_class.oid = relation \
+        JOIN pg_namespace ON pg_namespace.oid = relnamespace \
+        WHERE pid = pg_backend_pid() AND relkind IN ('r', 'p', 'f', 'm') AND nspname <> 'pg_catalog'";
+        Ok([names(session, locked).await?, Vec::new()])
+    }
+
+    async fn origins(&self, session: &mut Session, select: &str) -> Outcome<Vec<(String, Origin)>> {
+        let fields = session.if_allowed(async |session| fields(session, select).await).await?.unwrap_or_default();
+        let mut origins = Vec::new();
+        for field in fields {
+            let Some((table, number)) = field.origin else { continue };
+            let sql = format!(
+                "SELECT nspname, relname, attname FROM pg_attribute JOIN pg_class ON pg_class.oid = attrelid \
+             JOIN pg_namespace ON pg_namespace.oid = relnamespace WHERE attrelid = {table} AND attnum = {number}"
+            );
+            if let Some(row) = session.first(&sql).await? {
+                let table = (row.text(0).into(), row.text(1).into());
+                origins.push((field.name, Origin { table, column: row.text(2).into() }));
+            }
+        }
+        Ok(origins)
+    }
+
+    async fn family(&self, session: &mut Session, table: &QualifiedName) -> Outcome<Vec<QualifiedName>> {
+        let sql = format!(
+            "WITH RECURSIVE named AS NOT MATERIALIZED (SELECT pg_class.oid AS id, nspname, relname FROM pg_class \
+           JOIN pg_namespace ON pg_namespace.oid = relnamespace), \
+         own AS (SELECT id FROM named WHERE nspname = {} AND relname = {}), \
+         ancestors AS (TABLE own UNION SELECT inhparent FROM pg_inherits JOIN ancestors ON inhrelid = id) \
+         SELECT nspname, relname FROM named \
+         WHERE id IN (TABLE ancestors UNION SELECT relid::oid FROM own, pg_partition_tree(id))",
+            POSTGRES.literal(&table.0),
+            POSTGRES.literal(&table.1)
+        );
+        names(session, &sql).await
+    }
+}
+
+async fn fields(session: &mut Session, query: &str) -> Outcome<Vec<Field>> {
+    session.on_link(async |link: &mut Link| link.describe(query).await).await
+}
+
+async fn names(session: &mut Session, sql: &str) -> Outcome<Vec<QualifiedName>> {
+    Ok(session.run(sql).await?.rows.iter().map(|row| (row.text(0).into(), row.text(1).into())).collect())
 }
 
 /// The storage of a table with all that inherit from it, and whether its NOT NULL holds for them all.
@@ -99,13 +190,13 @@ async fn storage(session: &mut Session, oid: u32) -> Outcome<(Storage, bool)> {
     })
 }
 
-pub(crate) async fn columns(session: &mut Session, fields: Vec<Field>) -> Outcome<Vec<Column>> {
+async fn columns(session: &mut Session, fields: Vec<Field>) -> Outcome<Vec<Column>> {
     let mut columns = Vec::new();
     for field in fields {
-        let sql = Engine::Postgres.identifier(&field.name);
+        let sql = POSTGRES.identifier(&field.name);
         let mut column = Column::new(field.name, sql, SqlType::Text);
         (column.kind, column.form) = match base(session, field.oid, field.modifier).await? {
-            Base::Common(kind) if binary::decodes(&kind) || kind == SqlType::Text => (kind, Form::AsIs),
+            Base::Common(kind) if binary_copy::decodes(&kind) || kind == SqlType::Text => (kind, Form::AsIs),
             Base::Common(kind) => (kind, Form::Suffix("::text")),
             Base::Other(kind) => (kind, Form::Printed),
             Base::Money => (SqlType::Decimal(None), MONEY),
@@ -188,4 +279,20 @@ fn common_type(builtin: &Type, modifier: i32) -> Option<Base> {
         Type::TEXT | Type::VARCHAR | Type::BPCHAR | Type::NAME => SqlType::Text,
         _ => return None,
     }))
+}
+
+/// For a type as the catalog prints it, under any domains and arrays.
+fn limit(declared: &str) -> Limit {
+    let Declared { name, size, scale, .. } = Declared::parse(declared);
+    match name {
+        "numeric" => scale.map_or(Limit::None, Limit::Scale),
+        "money" => Limit::Scale(2),
+        "real" => Limit::Float32,
+        "double" => Limit::Float64,
+        "time" | "timestamp" | "interval" => Limit::Fraction(size.unwrap_or(6)),
+        "character" if declared.contains("varying") => size.map_or(Limit::None, Limit::Length),
+        "name" => Limit::Cut(63),
+        "\"char\"" => Limit::Cut(1),
+        _ => Limit::None,
+    }
 }

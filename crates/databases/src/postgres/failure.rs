@@ -6,7 +6,7 @@ use mapjob_model::{Reason, clip_end};
 use tokio_postgres::error::DbError;
 
 use crate::failure::{Class, Failure, STAGE_COLUMN, first_number};
-use crate::reply::Target;
+use crate::protocol::Target;
 
 impl From<tokio_postgres::Error> for Failure {
     fn from(error: tokio_postgres::Error) -> Self {

@@ -13,12 +13,15 @@ use tokio_postgres::config::SslMode;
 use tokio_postgres::{Client, Config, SimpleQueryMessage};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::binary;
-use crate::database::{Login, TlsMode};
-use crate::failure::{Failure, Outcome};
-use crate::reply::{Cells, PAUSE, Reply, RowSink, Target};
+use super::dialect::{DIRECT_COPY, POSTGRES, Postgres};
+use crate::binary_copy;
+use crate::database::{Connector, Login, TlsMode};
+use crate::dialect::Engine;
+use crate::failure::{Class, Failure, Outcome};
+use crate::protocol::{Cells, PAUSE, Protocol, Reply, RowSink, Target};
 use crate::sql_type::SqlType;
 use crate::values::Row;
+use async_trait::async_trait;
 
 /// The server holds a whole message before it reads a row, and maps fresh memory for a large one.
 const MESSAGE_SIZE: usize = 60 << 10;
@@ -29,14 +32,38 @@ pub(crate) struct Link {
     driver: AbortHandle,
 }
 
-impl Link {
-    pub async fn connect(login: &Login, host: &str, port: u16) -> Outcome<Self> {
-        let tls = MakeRustlsConnect::new(super::tls::config(login)?);
-        let (client, connection) = config(login)?.host(host).port(port).connect(tls).await?;
-        Ok(Self { client, driver: tokio::spawn(connection).abort_handle() })
+#[async_trait]
+impl Connector for Postgres {
+    fn engine(&self) -> Engine {
+        POSTGRES
     }
 
-    pub async fn run(&self, sql: &str) -> Outcome<Reply> {
+    async fn connect(&self, login: &Login, host: &str, port: u16) -> Outcome<Box<dyn Protocol>> {
+        let tls = MakeRustlsConnect::new(super::tls::config(login)?);
+        let (client, connection) = config(login)?.host(host).port(port).connect(tls).await?;
+        Ok(Box::new(Link { client, driver: tokio::spawn(connection).abort_handle() }))
+    }
+}
+
+impl Link {
+    /// The driver may leave prepared statements behind, so the transaction must end by closing the connection:
+    /// a pooler then discards its own.
+    pub async fn describe(&self, query: &str) -> Outcome<Vec<Field>> {
+        let statement = self.client.prepare(query).await?;
+        let field = |column: &tokio_postgres::Column| Field {
+            name: column.name().to_owned(),
+            oid: column.type_().oid(),
+            modifier: column.type_modifier(),
+            dimensions: 0,
+            origin: column.table_oid().zip(column.column_id()),
+        };
+        Ok(statement.columns().iter().map(field).collect())
+    }
+}
+
+#[async_trait]
+impl Protocol for Link {
+    async fn run(&mut self, sql: &str) -> Outcome<Reply> {
         let mut reply = Reply::default();
         for message in self.client.simple_query(sql).await? {
             match message {
@@ -51,21 +78,15 @@ impl Link {
         Ok(reply)
     }
 
-    /// The driver may leave prepared statements behind, so the transaction must end by closing the connection:
-    /// a pooler then discards its own.
-    pub async fn describe(&self, query: &str) -> Outcome<Vec<Field>> {
-        let statement = self.client.prepare(query).await?;
-        let field = |column: &tokio_postgres::Column| Field {
-            name: column.name().to_owned(),
-            oid: column.type_().oid(),
-            modifier: column.type_modifier(),
-            dimensions: 0,
-            origin: column.table_oid().zip(column.column_id()),
-        };
-        Ok(statement.columns().iter().map(field).collect())
+    async fn check_takes_writes(&mut self) -> Outcome<()> {
+        if self.run("SHOW transaction_read_only").await?.rows.first().is_some_and(|row| row.text(0) == "on") {
+            let why = "the server is a replica, or set to read only";
+            return Err(Failure::new(Reason::DatabaseReadOnly, Class::ReadOnly, why));
+        }
+        Ok(())
     }
 
-    pub async fn stream(&self, query: &str, kinds: &[SqlType], sink: &mut impl RowSink) -> Outcome<()> {
+    async fn stream(&mut self, query: &str, kinds: &[SqlType], sink: &mut dyn RowSink) -> Outcome<()> {
         let mut messages = pin!(self.client.copy_out(&format!("COPY ({query}) TO STDOUT (FORMAT binary)")).await?);
         let mut row = Row::default();
         let mut spare: Vec<Option<&'static [u8]>> = Vec::new();
@@ -83,12 +104,14 @@ impl Link {
             let Some(message) = next.transpose()? else { return Ok(()) };
             let malformed = || Failure::unreachable("the server sent a row that does not match its columns");
             let mut fields = std::mem::take(&mut spare);
-            if !binary::read_fields(&message, &mut fields).ok_or_else(malformed)? {
+            if !binary_copy::read_fields(&message, &mut fields).ok_or_else(malformed)? {
                 continue;
             }
             let is_full = match sink.push_binary(&fields) {
                 Some(is_full) => is_full,
-                None => binary::print_row(&fields, kinds, &mut row).map(|()| sink.push(&row)).ok_or_else(malformed)?,
+                None => {
+                    binary_copy::print_row(&fields, kinds, &mut row).map(|()| sink.push(&row)).ok_or_else(malformed)?
+                }
             };
             fields.clear();
             // Collecting a vector into one with items of the same size reuses its memory.
@@ -99,9 +122,10 @@ impl Link {
         }
     }
 
-    pub async fn load(&self, target: &Target, mut rows: Bytes) -> Outcome<()> {
-        let copy = if target.direct.is_some() { super::DIRECT_COPY } else { "COPY" };
-        let (format, [head, tail]) = if target.is_binary { ("binary", binary::STREAM) } else { ("text", [&[][..]; 2]) };
+    async fn load(&mut self, target: &Target, mut rows: Bytes) -> Outcome<()> {
+        let copy = if target.direct.is_some() { DIRECT_COPY } else { "COPY" };
+        let (format, [head, tail]) =
+            if target.is_binary { ("binary", binary_copy::STREAM) } else { ("text", [&[][..]; 2]) };
         let load = async {
             let statement = format!("{copy} {} {} FROM STDIN (FORMAT {format})", target.table, target.columns);
             let mut sink = pin!(self.client.copy_in(&statement).await?);
@@ -115,10 +139,10 @@ impl Link {
         load.await.map(drop).map_err(|error| super::failure::of_copy(error, target))
     }
 
-    /// Closes the socket, which the server notices as [`super::SETTINGS`] asks it to.
+    /// Closes the socket, which the server notices as [`super::dialect::SETTINGS`] asks it to.
     ///
     /// No cancel request is sent: the driver hangs up on one without waiting, and that can crash PgBouncer 1.18.
-    pub fn cancel(&self) {
+    fn cancel(&self, _: Duration) {
         self.driver.abort();
     }
 }

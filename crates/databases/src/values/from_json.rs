@@ -25,13 +25,13 @@ impl FromJson {
             return Ok(false);
         }
         let is_string = json.starts_with('"');
-        let dated = || if self.0 == Engine::Postgres { times::with_era(&text) } else { (*text).into() };
+        let dated = || if self.0.has_eras { times::with_era(&text) } else { (*text).into() };
         match kind {
             SqlType::Int16 | SqlType::Int32 | SqlType::Int64 | SqlType::UInt64 => {
                 out.extend_from_slice(integer(&text)?.as_bytes())
             }
-            // MySQL reads a double first, and the shortest text of the largest FLOAT is past it.
-            SqlType::Float32 if self.0 == Engine::MySql => {
+            // As a double, the shortest text of the largest FLOAT is past it.
+            SqlType::Float32 if self.0.widens_floats => {
                 let single = text.trim().parse::<f32>().ok().filter(|number| number.is_finite());
                 let _ = write!(out, "{:e}", f64::from(single.ok_or("the value is not a number in FLOAT's range")?));
             }
@@ -41,7 +41,9 @@ impl FromJson {
             SqlType::Date => times::date(&dated(), out)?,
             SqlType::Timestamp | SqlType::TimestampTz => times::timestamp(&dated(), out)?,
             SqlType::Time => times::time_of_day(&text, out)?,
-            SqlType::Duration if self.0 == Engine::MySql && text.starts_with("PT") => times::mysql_time(&text, out)?,
+            SqlType::Duration if self.0.has_clock_durations && text.starts_with("PT") => {
+                times::clock_duration(&text, out)?
+            }
             SqlType::Bytes => self.bytes(Some(&*text).filter(|_| is_string), out)?,
             SqlType::Json if is_string && is_document_text(&text) => {
                 serde_json::from_str::<IgnoredAny>(&text).map_err(|_| "the string starts as JSON does, but is not")?;
@@ -52,17 +54,17 @@ impl FromJson {
                 self.array(element, &text, kind.holds_documents(), 1, out)?;
             }
             SqlType::Array { .. } if !is_string => return Err("the value is not an array"),
-            _ if self.0 == Engine::Postgres && text.contains('\0') => return Err("PostgreSQL text cannot hold U+0000"),
+            _ if let Some(refusal) = self.0.nul_refusal.filter(|_| text.contains('\0')) => return Err(refusal),
             _ => out.extend_from_slice(text.as_bytes()),
         }
         Ok(true)
     }
 
-    /// Both engines take hex digits: PostgreSQL after `\x`, MySQL inside `X'...'`.
+    /// Hex digits, after `\x` or to stand inside `X'...'`.
     fn bytes(self, text: Option<&str>, out: &mut Vec<u8>) -> Result<(), Misfit> {
         let advice = r#"bytes must be a string in base64, or \x and hex digits, as in `"\\x" + sha256`"#;
         let bytes = text.and_then(|text| decode_bytes(text).ok()).ok_or(advice)?;
-        out.extend_from_slice(self.0.pick(b"\\x", b""));
+        out.extend_from_slice(if self.0.prints_bytes_in_hex { b"\\x" } else { b"" });
         let start = out.len();
         out.resize(start + bytes.len() * 2, 0);
         hex::encode_to_slice(bytes, &mut out[start..]).map_err(|_| "the bytes are too long")

@@ -7,7 +7,6 @@ use std::str::FromStr;
 
 use super::array::Item;
 use super::{Misfit, array};
-use crate::dialect::Engine;
 use crate::sql_type::SqlType;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -41,42 +40,25 @@ pub(crate) enum Limit {
     Labels(Vec<String>),
 }
 
-impl Limit {
-    /// For a type as the catalog prints it, such as `numeric(5,2)`, under any domains and arrays.
-    pub fn of(engine: Engine, declared: &str) -> Self {
+/// The parts of a type such as `numeric(5,2)`.
+pub(crate) struct Declared<'a> {
+    pub name: &'a str,
+    /// What stands in its parentheses: a size, a precision and a scale, or labels.
+    pub inside: &'a str,
+    pub size: Option<usize>,
+    pub scale: Option<i64>,
+}
+
+impl<'a> Declared<'a> {
+    pub fn parse(declared: &'a str) -> Self {
         let name = declared.split(['(', ' ']).next().unwrap_or_default();
         let inside = declared.split_once('(').and_then(|(_, rest)| Some(rest.rsplit_once(')')?.0)).unwrap_or_default();
-        let size = inside.parse().ok();
-        let scale = inside.split_once(',').and_then(|(_, scale)| scale.parse().ok()).map(Self::Scale);
-        let limit = match (engine, name) {
-            (Engine::Postgres, "numeric") | (Engine::MySql, "decimal") => scale,
-            (Engine::Postgres, "money") => Some(Self::Scale(2)),
-            (Engine::Postgres, "real") | (Engine::MySql, "float") => scale.or(Some(Self::Float32)),
-            (_, "double") => scale.or(Some(Self::Float64)),
-            (Engine::Postgres, "time" | "timestamp" | "interval") => Some(Self::Fraction(size.unwrap_or(6))),
-            (Engine::Postgres, "character") if declared.contains("varying") => size.map(Self::Length),
-            (Engine::Postgres, "name") => Some(Self::Cut(63)),
-            (Engine::Postgres, "\"char\"") => Some(Self::Cut(1)),
-            (Engine::MySql, "datetime" | "timestamp") => Some(Self::Fraction(size.unwrap_or(0))),
-            (Engine::MySql, "time") => Some(Self::MySqlTime(size.unwrap_or(0))),
-            (Engine::MySql, "varchar") => size.map(Self::Length),
-            (Engine::MySql, "char") => size.map(Self::FixedLength),
-            (Engine::MySql, "tinytext") => Some(Self::Size(255)),
-            (Engine::MySql, "text") => Some(Self::Size(65_535)),
-            (Engine::MySql, "mediumtext") => Some(Self::Size(16_777_215)),
-            (Engine::MySql, "binary") => size.map(Self::Padded),
-            (Engine::MySql, "year") => Some(Self::Year),
-            (Engine::MySql, "bit") => Some(Self::Bits),
-            (Engine::MySql, "json") => Some(Self::BinaryNumbers),
-            (Engine::MySql, "enum" | "set") => {
-                let labels = inside.trim_matches('\'').split("','").filter(|label| label.parse::<i128>().is_ok());
-                Some(Self::Labels(labels.map(String::from).collect()))
-            }
-            _ => None,
-        };
-        limit.unwrap_or(Self::None)
+        let scale = inside.split_once(',').and_then(|(_, scale)| scale.parse().ok());
+        Self { name, inside, size: inside.parse().ok(), scale }
     }
+}
 
+impl Limit {
     /// How the column will change a value, in words that follow "the value". `json` is the value as the record has it,
     /// and `sent` as the server gets it. A change that nobody can have meant is an error.
     pub fn change(&self, kind: &SqlType, json: &str, sent: &[u8]) -> Result<Option<&'static str>, Misfit> {

@@ -9,7 +9,7 @@ mod to_arrow;
 mod to_json;
 
 pub(crate) use from_json::FromJson;
-pub(crate) use limits::Limit;
+pub(crate) use limits::{Declared, Limit};
 pub(crate) use row::Row;
 pub(crate) use to_arrow::{BatchBuilder, field};
 pub(crate) use to_json::ToJson;
@@ -23,7 +23,7 @@ fn utf8(bytes: &[u8]) -> Result<&str, Misfit> {
 
 /// The bytes of a binary value: PostgreSQL sends `\x` and hex digits, MySQL the bytes themselves.
 fn binary<'a>(engine: crate::dialect::Engine, text: &'a [u8], scratch: &'a mut Vec<u8>) -> Result<&'a [u8], Misfit> {
-    let Some(digits) = engine.pick(text.get(2..), None) else { return Ok(text) };
+    let Some(digits) = text.get(2..).filter(|_| engine.prints_bytes_in_hex) else { return Ok(text) };
     scratch.resize(digits.len() / 2, 0);
     hex::decode_to_slice(digits, scratch).map_err(|_| "the bytes are not in hex")?;
     Ok(scratch)

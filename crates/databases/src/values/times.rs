@@ -89,7 +89,7 @@ pub(super) fn time_of_day(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
 }
 
 /// MySQL's TIME, from a duration as PostgreSQL, Parquet input and Python's results spell it.
-pub(super) fn mysql_time(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
+pub(super) fn clock_duration(text: &str, out: &mut Vec<u8>) -> Result<(), Misfit> {
     let sign = if text.starts_with("PT-") { "-" } else { "" };
     // PostgreSQL puts the sign before each part.
     let length = if sign.is_empty() { text.into() } else { text.replace('-', "") };

@@ -20,8 +20,8 @@ use mapjob_model::{Error, Reason, Result};
 
 use super::array::Item;
 use super::{Misfit, Row, ToJson, array, binary, utf8};
+use crate::binary_copy;
 use crate::dialect::Engine;
-use crate::postgres::binary;
 use crate::sql_type::SqlType;
 use crate::table::Column;
 
@@ -78,7 +78,7 @@ impl BatchBuilder {
         }
         self.numbers.clear();
         for ((kind, _), field) in self.columns.iter().zip(fields.get(..self.columns.len())?) {
-            self.numbers.push(field.map_or(Some(0), |value| binary::number(kind, value))?);
+            self.numbers.push(field.map_or(Some(0), |value| binary_copy::number(kind, value))?);
         }
         for (place, ((kind, to), &number)) in self.columns.iter_mut().zip(&self.numbers).enumerate() {
             let to = to.as_mut();

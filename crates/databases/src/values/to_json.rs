@@ -29,7 +29,7 @@ impl ToJson {
         };
         match kind {
             SqlType::Bool => out.extend_from_slice(if text == b"t" { b"true" } else { b"false" }),
-            SqlType::Float32 if self.engine == Engine::MySql => {
+            SqlType::Float32 if self.engine.widens_floats => {
                 let widened: f64 = utf8(text)?.parse().map_err(|_| "the value is not a number")?;
                 serde_json::to_writer(out, &(widened as f32)).map_err(|_| "the value is not a number")?;
             }
@@ -55,8 +55,7 @@ impl ToJson {
     }
 
     fn document(&self, text: &[u8], out: &mut Vec<u8>) -> Result<(), Misfit> {
-        // MariaDB's idea of valid JSON is wider than the standard's.
-        if self.engine == Engine::MySql && serde_json::from_str::<IgnoredAny>(utf8(text)?).is_err() {
+        if self.engine.has_lax_json && serde_json::from_str::<IgnoredAny>(utf8(text)?).is_err() {
             return string(text, out);
         }
         if mapjob_formats::is_ambiguous_document(text) {

@@ -75,17 +75,17 @@ pub(super) async fn census(look: &mut Look, starts: Vec<Option<String>>, terms: 
     let case = |(place, end): (usize, &String)| format!("WHEN {} THEN {place} ", look.compare("<", end));
     let cases: String = starts.iter().skip(1).flatten().enumerate().map(case).collect();
     let power = |below: usize| format!("sum(mapjob_hash{})", format!(" * mapjob_hash % {PRIME}").repeat(below));
-    // The OFFSET keeps PostgreSQL from working the hash out anew for each use.
+    // The fence keeps the server from working the hash out anew for each use.
     let sql = format!(
         "SELECT mapjob_band, mapjob_hash % {LANES}, count(*), {} FROM ( \
            SELECT CASE {cases}WHEN TRUE THEN {} END AS mapjob_band, {} & {PRIME}{} AS mapjob_hash {}{} \
          ) AS mapjob_census GROUP BY 1, 2",
         list((0..POWERS).map(power)),
         starts.len().saturating_sub(1),
-        engine.hash(&look.cursor.sql),
-        engine.pick("::bigint", ""),
+        (engine.hash)(&look.cursor.sql),
+        engine.widen_hash,
         look.rows(terms),
-        engine.pick(" OFFSET 0", ""),
+        engine.subquery_fence,
     );
     let mut bands: Vec<_> = starts.into_iter().map(|from| Band { from, lanes: BTreeMap::new() }).collect();
     for row in look.session.run(&sql).await?.rows {

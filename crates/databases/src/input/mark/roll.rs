@@ -7,8 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::input::look::Look;
-use crate::input::own_writes::digest;
-use crate::reply::Cells;
+use crate::protocol::Cells;
 
 pub(super) const RECENT_ROWS: usize = 10_000;
 /// The hex digits of a fingerprint.
@@ -74,7 +73,7 @@ async fn newest(look: &mut Look, above: Option<&str>, high: &str) -> Outcome<Vec
     let sql = format!(
         "SELECT {cursor}, left({}, {DIGITS}) AS mapjob_fingerprint \
          FROM (SELECT {} {} ORDER BY {cursor} DESC LIMIT {}) AS mapjob_newest ORDER BY 1 DESC",
-        digest(look.source.engine, columns.iter()),
+        look.source.engine.digest(columns.iter()),
         list(&columns),
         look.rows(look.between(above, high)),
         RECENT_ROWS + 1,

@@ -12,7 +12,6 @@ use super::writes::Writes;
 use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::input::look::Look;
-use crate::input::own_writes::digest;
 use crate::table::{Column, Origin};
 
 /// So many are taken of the oldest rows, and of the newest.
@@ -110,7 +109,7 @@ fn label(column: &Column) -> String {
 /// The rows that have one of these `values` of the cursor to themselves.
 async fn read(look: &mut Look, values: impl Iterator<Item = &String>) -> Outcome<BTreeMap<String, String>> {
     let terms: Vec<_> = values.map(|value| look.compare("=", value)).collect();
-    let digest_of = |column: &Column| format!("left({}, {DIGITS})", digest(look.source.engine, [&column.sql].iter()));
+    let digest_of = |column: &Column| format!("left({}, {DIGITS})", look.source.engine.digest([&column.sql].iter()));
     let cells = list(columns(look).map(digest_of));
     if terms.is_empty() || cells.is_empty() {
         return Ok(BTreeMap::new());

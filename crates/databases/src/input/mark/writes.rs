@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 
-use crate::dialect::{Engine, list};
+use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::session::Session;
 use crate::table::Origin;
@@ -27,16 +27,11 @@ impl Writes {
         let engine = session.engine();
         let name =
             |Origin { table, .. }: &Origin| format!("({}, {})", engine.literal(&table.0), engine.literal(&table.1));
-        let counts = engine.pick(
-            "sum(n_tup_upd), sum(n_tup_del) FROM pg_stat_all_tables WHERE (schemaname, relname)",
-            "sum(count_update), sum(count_delete) FROM performance_schema.table_io_waits_summary_by_table \
-             WHERE (object_schema, object_name)",
-        );
-        if engine == Engine::Postgres {
-            // A transaction would otherwise keep seeing the counts that it saw first.
-            session.first_if_allowed("SELECT pg_stat_clear_snapshot()").await?;
+        if let Some(refresh) = engine.refresh_counts {
+            session.first_if_allowed(refresh).await?;
         }
-        let row = session.first_if_allowed(&format!("SELECT {counts} IN ({})", list(origins.iter().map(name)))).await?;
+        let sql = format!("{} IN ({})", engine.write_counts, list(origins.iter().map(name)));
+        let row = session.first_if_allowed(&sql).await?;
         Ok(row.filter(|row| !row.text(0).is_empty()).map(|row| Self { updated: row.number(0), deleted: row.number(1) }))
     }
 

@@ -5,45 +5,33 @@
 
 use mapjob_model::{Error, Reason};
 
-use crate::dialect::{Engine, list};
+use super::dialect::MYSQL;
+use crate::adapter::Deletion;
+use crate::dialect::list;
 use crate::failure::Outcome;
 use crate::session::Session;
-use crate::table::{Fill, Table};
-
-/// How the old rows go.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Removal {
-    Plain,
-    /// Some are updated instead.
-    ByKey,
-    /// With `foreign_key_checks` off, so that no key stops the DELETE.
-    Unchecked,
-}
+use crate::table::{Fill, QualifiedName, Table};
 
 /// Fails if a table that is not among the `seen` ones could have rows changed, or left without their parent.
-pub(super) async fn check_sees_keys<'a>(
+pub(super) async fn check(
     session: &mut Session,
     table: &Table,
-    seen: impl Iterator<Item = &'a (String, String)>,
-    removal: Removal,
+    seen: &[QualifiedName],
+    deletion: Deletion,
 ) -> Outcome<()> {
-    let engine = session.engine();
-    if engine == Engine::Postgres {
-        return Ok(());
-    }
     let stored = |(schema, name): &(String, String)| {
         let [schema, name] = [schema, name].map(|part| {
-            format!("CAST(CONVERT({} USING /*M! filename */ /*!80000 utf8mb4 */) AS BINARY)", engine.literal(part))
+            format!("CAST(CONVERT({} USING /*M! filename */ /*!80000 utf8mb4 */) AS BINARY)", MYSQL.literal(part))
         });
         format!("concat({schema}, '/', {name})")
     };
     let own = stored(&table.resolved.clone().unwrap_or_default());
     // The low four bits are CASCADE and SET NULL, on DELETE and on UPDATE.
-    let matters = if removal == Removal::Unchecked { "TRUE" } else { "type & 15 <> 0" };
+    let matters = if deletion == Deletion::Unchecked { "TRUE" } else { "type & 15 <> 0" };
     let unseen = format!(
         "SELECT for_name FROM /*M! information_schema.innodb_sys_foreign */ /*!80000 information_schema.innodb_foreign */ \
          WHERE {matters} AND CAST(ref_name AS BINARY) = {own} AND CAST(for_name AS BINARY) NOT IN ({}) LIMIT 1",
-        list(seen.map(stored).chain([own.clone()]))
+        list(seen.iter().map(stored).chain([own.clone()]))
     );
     let why = match session.first(&unseen).await {
         Ok(None) => return Ok(()),
@@ -55,7 +43,7 @@ pub(super) async fn check_sees_keys<'a>(
         Err(failure) if !matches!(failure.error.reason, Reason::AccessDenied | Reason::QueryFailed) => {
             return Err(failure);
         }
-        Err(_) if removal != Removal::Unchecked && !reaches_others(session, table, removal).await? => return Ok(()),
+        Err(_) if deletion != Deletion::Unchecked && !reaches_others(session, table, deletion).await? => return Ok(()),
         Err(_) => {
             "`ifExists: Replace` could affect the rows of other tables, and the server shows all foreign keys only \
                    to a user with PROCESS; grant the user that"
@@ -66,11 +54,11 @@ pub(super) async fn check_sees_keys<'a>(
 }
 
 /// MariaDB opens each table that a statement may change by a key or a trigger, and counts those for the session.
-async fn reaches_others(session: &mut Session, table: &Table, removal: Removal) -> Outcome<bool> {
+async fn reaches_others(session: &mut Session, table: &Table, deletion: Deletion) -> Outcome<bool> {
     const OPENED: &str = "SELECT CAST(sum(variable_value) AS UNSIGNED) FROM information_schema.session_status \
                           WHERE variable_name IN ('table_open_cache_hits', 'table_open_cache_misses')";
     let mut statements = vec![format!("DELETE FROM {} WHERE FALSE", table.sql)];
-    if removal == Removal::ByKey {
+    if deletion == Deletion::ByKey {
         let columns = table.columns.iter().filter(|column| column.fill != Fill::Generated);
         let unchanged = list(columns.map(|column| format!("{0} = {0}", column.sql)));
         statements.push(format!("UPDATE {} SET {unchanged} WHERE FALSE", table.sql));

@@ -1,46 +1,11 @@
-//! How the input's server stands to the output's.
+//! Whether the input's server may be a replica of the output's.
 
 use std::collections::HashMap;
-use std::hash::{BuildHasher, RandomState};
 
-use crate::dialect::Engine;
 use crate::failure::Outcome;
 use crate::session::Session;
 
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kinship {
-    Same,
-    Standby,
-    /// A MySQL or MariaDB that is a replica of the output's server, or cannot be shown to be none.
-    PerhapsReplica,
-    Unrelated,
-}
-
-/// A server has many addresses, and a restored copy has its ids. Only a lock shows that two connections share one.
-pub(super) async fn find(reader: &mut Session, writer: &mut Session) -> Outcome<Kinship> {
-    let engine = reader.engine();
-    let key = RandomState::new().hash_one(()) >> 1;
-    let try_lock =
-        engine.pick(format!("SELECT pg_try_advisory_xact_lock({key})"), format!("SELECT GET_LOCK('mapjob-{key}', 0)"));
-    writer.run(&format!("BEGIN; {try_lock}")).await?;
-    if reader.first(&try_lock).await?.is_some_and(|row| !row.flag(0)) {
-        return Ok(Kinship::Same);
-    }
-    Ok(match engine {
-        Engine::Postgres if is_standby(reader, writer).await? => Kinship::Standby,
-        Engine::MySql if may_be_replica(reader, writer).await? => Kinship::PerhapsReplica,
-        _ => Kinship::Unrelated,
-    })
-}
-
-async fn is_standby(reader: &mut Session, writer: &mut Session) -> Outcome<bool> {
-    let identity = "SELECT system_identifier, current_database() FROM pg_control_system()";
-    let standby = reader.first_if_allowed(&format!("{identity} WHERE pg_is_in_recovery()")).await?;
-    let primary = writer.first_if_allowed(identity).await?;
-    Ok(standby.zip(primary).is_some_and(|(standby, primary)| standby.0 == primary.0))
-}
-
-async fn may_be_replica(reader: &mut Session, writer: &mut Session) -> Outcome<bool> {
+pub(super) async fn may_be_replica(reader: &mut Session, writer: &mut Session) -> Outcome<bool> {
     let input = Replication::of(reader).await?;
     let output = Replication::of(writer).await?;
     // The members of a cluster, and servers that share their storage, follow no binary log.

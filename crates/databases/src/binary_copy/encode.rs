@@ -11,7 +11,7 @@ use mapjob_formats::Mark;
 use mapjob_formats::typed::integers;
 use tokio_postgres::types::Type;
 
-use super::binary::{EPOCH_DAYS, MICROS_A_DAY, USUAL_DAYS};
+use super::{EPOCH_DAYS, MICROS_A_DAY, USUAL_DAYS};
 use crate::dialect::Engine;
 use crate::sql_type::SqlType;
 use crate::table::Column;
@@ -56,6 +56,7 @@ fn type_id(column: &Column) -> Option<u32> {
 
 /// `json` writes the JSON of the array's values.
 pub(crate) fn encoder<'a>(
+    engine: Engine,
     field: &Field,
     array: &'a ArrayRef,
     json: &'a dyn Fn(usize, &mut Vec<u8>),
@@ -67,7 +68,7 @@ pub(crate) fn encoder<'a>(
     }
     let value = match &column.kind {
         SqlType::Array { element, .. } => lists(array, element, &column.limit, type_id),
-        kind => plain(field, array, kind, &column.limit).or_else(|| by_json(json, column)),
+        kind => plain(field, array, kind, &column.limit).or_else(|| by_json(engine, json, column)),
     };
     value.map(|value| or_null(array, value))
 }
@@ -164,14 +165,14 @@ fn plain<'a>(field: &Field, array: &'a ArrayRef, kind: &SqlType, limit: &Limit) 
 }
 
 /// For a type whose binary form is its text.
-fn by_json<'a>(json: &'a dyn Fn(usize, &mut Vec<u8>), column: &'a Column) -> Option<Encoder<'a>> {
+fn by_json<'a>(engine: Engine, json: &'a dyn Fn(usize, &mut Vec<u8>), column: &'a Column) -> Option<Encoder<'a>> {
     let encode = move |row, out: &mut Vec<u8>| {
         let mut value = Vec::new();
         json(row, &mut value);
         let value = str::from_utf8(&value).ok()?;
         // It starts with the version of its form.
         let mut text = Vec::from_iter((column.stage_type == "jsonb").then_some(1));
-        if !FromJson(Engine::Postgres).write(&column.kind, value, &mut text).ok()? {
+        if !FromJson(engine).write(&column.kind, value, &mut text).ok()? {
             return put(&NULL, out);
         }
         column.limit.change(&column.kind, value, &text).ok()?.is_none().then(|| counted(&text, out))?
@@ -200,7 +201,7 @@ fn each<'a, T: ArrowPrimitiveType, const N: usize>(
     Box::new(move |row, out| fixed(convert(values[row])?, out))
 }
 
-/// The form that [`super::binary`] reads. The server drops the zeros at both ends.
+/// The form that [`super`] reads. The server drops the zeros at both ends.
 fn numeric(unscaled: i128, places: u32, out: &mut Vec<u8>) -> Option<()> {
     let fraction_groups = places.div_ceil(4);
     let mut rest = unscaled.unsigned_abs().checked_mul(10_u128.pow(4 * fraction_groups - places))?;

@@ -3,6 +3,8 @@
 //! Printing numbers, times and UUIDs is about two fifths of the server's work in a text COPY, and the server is what
 //! a job's splits share. So the common types come in binary, and the rest are selected as text.
 
+pub(crate) mod encode;
+
 use std::ops::RangeInclusive;
 
 use mapjob_text::time::{SECONDS_A_DAY, write_date, write_digits, write_time};
@@ -10,23 +12,23 @@ use mapjob_text::time::{SECONDS_A_DAY, write_date, write_digits, write_time};
 use crate::sql_type::SqlType;
 use crate::values::Row;
 
-pub(super) const MICROS_A_DAY: i64 = SECONDS_A_DAY * 1_000_000;
+const MICROS_A_DAY: i64 = SECONDS_A_DAY * 1_000_000;
 /// PostgreSQL counts from the year 2000.
-pub(super) const EPOCH_DAYS: i64 = 10_957;
+const EPOCH_DAYS: i64 = 10_957;
 /// The days since 1970 of the years 1 to 9999, which every form spells alike.
-pub(super) const USUAL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
+const USUAL_DAYS: RangeInclusive<i64> = -719_162..=2_932_896;
 
 /// Whether values of this kind are read here from their binary form.
-pub(super) fn decodes(kind: &SqlType) -> bool {
+pub(crate) fn decodes(kind: &SqlType) -> bool {
     use SqlType::*;
     kind.is_integer() || matches!(kind, Bool | Decimal(_) | Date | Timestamp | TimestampTz | Uuid | Bytes)
 }
 
 /// What a stream has before its rows, and after them.
-pub(super) const STREAM: [&[u8]; 2] = [b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", b"\xff\xff"];
+pub(crate) const STREAM: [&[u8]; 2] = [b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0", b"\xff\xff"];
 
 /// Finds the fields of one message, which holds one row or the end. `None` means that it is malformed.
-pub(super) fn read_fields<'m>(message: &'m [u8], fields: &mut Vec<Option<&'m [u8]>>) -> Option<bool> {
+pub(crate) fn read_fields<'m>(message: &'m [u8], fields: &mut Vec<Option<&'m [u8]>>) -> Option<bool> {
     let message = message.strip_prefix(STREAM[0]).unwrap_or(message);
     let (count, mut rest) = message.split_first_chunk()?;
     let Ok(count) = usize::try_from(i16::from_be_bytes(*count)) else { return Some(false) };
@@ -41,7 +43,7 @@ pub(super) fn read_fields<'m>(message: &'m [u8], fields: &mut Vec<Option<&'m [u8
     rest.is_empty().then_some(true)
 }
 
-pub(super) fn print_row(fields: &[Option<&[u8]>], kinds: &[SqlType], row: &mut Row) -> Option<()> {
+pub(crate) fn print_row(fields: &[Option<&[u8]>], kinds: &[SqlType], row: &mut Row) -> Option<()> {
     row.clear();
     for (field, kind) in fields.iter().zip(kinds) {
         match field {

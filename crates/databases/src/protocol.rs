@@ -1,13 +1,39 @@
-//! What a server is sent in a load, and what it sends back for a statement.
+//! A connection as each engine's driver gives it: what a server is sent, and what it sends back.
 
 use std::time::Duration;
 
 use mapjob_model::Result;
 
+use crate::failure::Outcome;
+use crate::sql_type::SqlType;
 use crate::values::Row;
+use async_trait::async_trait;
+use bytes::Bytes;
+use std::any::Any;
 
 /// Rows of a slow query are handed on after this long a pause, though their block is not full.
 pub(crate) const PAUSE: Duration = Duration::from_millis(200);
+
+#[async_trait]
+pub(crate) trait Protocol: Any + Send {
+    async fn run(&mut self, sql: &str) -> Outcome<Reply>;
+
+    /// Asked before any record is mapped, since a server may take the rows into a temporary table and refuse only their
+    /// commit.
+    async fn check_takes_writes(&mut self) -> Outcome<()>;
+
+    async fn stream(&mut self, query: &str, kinds: &[SqlType], sink: &mut dyn RowSink) -> Outcome<()>;
+
+    async fn load(&mut self, target: &Target, rows: Bytes) -> Outcome<()>;
+
+    /// A quicker way to load the same text into a table, in an open transaction. False says that nothing was loaded.
+    async fn load_in_bulk(&mut self, _: &Target, _rows: Bytes, _count: usize) -> Outcome<bool> {
+        Ok(false)
+    }
+
+    /// Stops the statement that is under way, and tries that for no longer than `limit`.
+    fn cancel(&self, limit: Duration);
+}
 
 /// Where a load puts its rows.
 #[derive(Clone, Default, PartialEq)]
@@ -48,6 +74,7 @@ impl Cells {
 }
 
 /// Takes the rows of a long result as they arrive.
+#[async_trait]
 pub(crate) trait RowSink: Send {
     /// Takes a row, and says whether it is time to flush.
     fn push(&mut self, row: &Row) -> bool;
@@ -56,5 +83,5 @@ pub(crate) trait RowSink: Send {
     fn push_binary(&mut self, fields: &[Option<&[u8]>]) -> Option<bool>;
 
     /// Hands on what it holds, waiting for room. An error ends the read.
-    fn flush(&mut self) -> impl Future<Output = Result<()>> + Send;
+    async fn flush(&mut self) -> Result<()>;
 }
