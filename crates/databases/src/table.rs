@@ -138,6 +138,12 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// A query, or a view of which no more is known.
+    pub fn opaque(sql: &str, columns: Vec<Column>) -> Self {
+        let sql = sql.into();
+        Self { sql, resolved: None, columns, indexes: Vec::new(), storage: Storage::Opaque, transactional: false }
+    }
+
     pub fn unique_keys(&self) -> impl Iterator<Item = &[usize]> {
         self.indexes.iter().filter(|index| index.unique).map(|index| index.columns.as_slice())
     }

@@ -69,15 +69,7 @@ impl Source {
             (Some(name), None) => catalog::table(session, name, true).await?,
             (None, Some(query)) => {
                 let sql = format!("{query} AS mapjob_query");
-                let columns = adapter(engine).describe(session, &format!("SELECT * FROM {sql}")).await?;
-                Table {
-                    sql,
-                    resolved: None,
-                    columns,
-                    indexes: Vec::new(),
-                    storage: Storage::Opaque,
-                    transactional: false,
-                }
+                Table::opaque(&sql, adapter(engine).describe(session, &format!("SELECT * FROM {sql}")).await?)
             }
             _ => return Err(Error::new(Reason::InvalidSpec, "set exactly one of table and query").into()),
         };

@@ -26,12 +26,12 @@ impl Catalog for MySql {
         };
         let names = list(shown.iter().map(|row| MYSQL.identifier(row.text(0))));
         let mut columns = self.describe(session, &format!("SELECT {names} FROM {sql}")).await?;
-        let Facts { resolved, storage, transactional, checks } = facts(session, &sql).await?;
+        let (table, checks) = facts(session, &sql).await?;
         for (column, row) in columns.iter_mut().zip(&shown) {
             let extra = row.text(6).to_ascii_uppercase();
             column.declared = row.text(1).into();
             column.collation = row.text(2).into();
-            column.nullable = row.text(3) != "NO" || storage == Storage::Opaque;
+            column.nullable = row.text(3) != "NO" || table.storage == Storage::Opaque;
             column.hidden = extra.contains("INVISIBLE");
             // A copy of the column would bring along a default that names other columns.
             if extra.contains("DEFAULT_GENERATED") && row.text(5).contains('`') {
@@ -57,7 +57,7 @@ impl Catalog for MySql {
             }
         }
         let indexes = indexes(&session.run(&format!("SHOW INDEX FROM {sql}")).await?.rows, &columns);
-        Ok(Some(Table { sql, resolved, columns, indexes, storage, transactional }))
+        Ok(Some(Table { columns, indexes, ..table }))
     }
 
     async fn describe(&self, session: &mut Session, query: &str) -> Outcome<Vec<Column>> {
@@ -129,15 +129,8 @@ async fn is_denied(session: &mut Session, (schema, table): &QualifiedName) -> Ou
     }
 }
 
-struct Facts {
-    resolved: Option<(String, String)>,
-    storage: Storage,
-    transactional: bool,
-    /// MariaDB's check constraints.
-    checks: Vec<String>,
-}
-
-async fn facts(session: &mut Session, sql: &str) -> Outcome<Facts> {
+/// The table without its columns and indexes, and MariaDB's check constraints.
+async fn facts(session: &mut Session, sql: &str) -> Outcome<(Table, Vec<String>)> {
     let mut parts = name_parts(sql).unwrap_or_default();
     let mut part = || parts.pop().map(|(name, _)| MYSQL.literal(&name));
     let (name, schema) = (part().unwrap_or_default(), part().unwrap_or("DATABASE()".into()));
@@ -148,9 +141,7 @@ async fn facts(session: &mut Session, sql: &str) -> Outcome<Facts> {
          FROM information_schema.tables t \
          JOIN information_schema.engines e ON e.engine = t.engine WHERE table_schema = {schema} AND table_name = {name}"
     );
-    let Some(status) = session.first(&status).await? else {
-        return Ok(Facts { resolved: None, storage: Storage::Opaque, transactional: false, checks: Vec::new() });
-    };
+    let Some(status) = session.first(&status).await? else { return Ok((Table::opaque(sql, Vec::new()), Vec::new())) };
     let mut checks = Vec::new();
     if status.text(3).contains("MariaDB") {
         let clauses = format!(
@@ -161,7 +152,8 @@ async fn facts(session: &mut Session, sql: &str) -> Outcome<Facts> {
     }
     let storage = if status.text(0) == "InnoDB" { Storage::InnoDb { rows: status.number(1) } } else { Storage::Opaque };
     let resolved = Some((status.text(4).to_owned(), status.text(5).to_owned()));
-    Ok(Facts { resolved, storage, transactional: status.text(2) == "YES", checks })
+    let transactional = status.text(2) == "YES";
+    Ok((Table { resolved, storage, transactional, ..Table::opaque(sql, Vec::new()) }, checks))
 }
 
 /// SHOW INDEX gives a row for each column of each index, in order.

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use mapjob_mapper::internal::Misfits;
 use mapjob_model::spec::OnConflict;
 use mapjob_model::{Error, Reason, Result};
-use serde::de::{DeserializeSeed, Deserializer, Error as _, MapAccess, Visitor};
+use serde::de::{Deserializer, Error as _, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::changes::Changes;
@@ -21,6 +21,8 @@ use crate::protocol::Target;
 use crate::sql_type::SqlType;
 use crate::table::{Fill, Table};
 use crate::values::FromJson;
+use serde::Deserialize;
+use std::borrow::Cow;
 
 /// The temporary table of an attempt's rows.
 pub(super) const STAGE: &str = "mapjob_stage";
@@ -417,12 +419,14 @@ impl<'de> Visitor<'de> for &mut Object<'_> {
 
     fn visit_map<M: MapAccess<'de>>(self, mut map: M) -> Result<(), M::Error> {
         let mut likely = 0;
-        let (table, optional_keys) = (self.table, self.optional_keys);
-        while let Some(found) = map.next_key_seed(ColumnName { table, optional_keys, likely })? {
-            let Some(found) = found else {
+        while let Some(Key(name)) = map.next_key()? {
+            // Keys mostly come in the table's order.
+            let is_next = self.table.columns.get(likely).is_some_and(|column| column.name == name);
+            let found = if is_next { Ok(likely) } else { self.table.find(&name) };
+            if found.is_err() && self.optional_keys.iter().any(|key| *key == name) {
                 map.next_value::<&RawValue>()?;
                 continue;
-            };
+            }
             let place = found.and_then(|place| match self.cells[place] {
                 None => Ok(place),
                 Some(_) => Err(format!("it sets column {:?} twice", self.table.columns[place].name)),
@@ -437,32 +441,6 @@ impl<'de> Visitor<'de> for &mut Object<'_> {
     }
 }
 
-/// Reads a key as its column's place, or as `None` if it is to be passed over. Keys mostly come in the table's order,
-/// so `likely` is tried first.
-struct ColumnName<'a> {
-    table: &'a Table,
-    optional_keys: &'a [String],
-    likely: usize,
-}
-
-impl<'de> DeserializeSeed<'de> for ColumnName<'_> {
-    type Value = Option<Result<usize, String>>;
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<Self::Value, D::Error> {
-        deserializer.deserialize_str(self)
-    }
-}
-
-impl Visitor<'_> for ColumnName<'_> {
-    type Value = Option<Result<usize, String>>;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a column's name")
-    }
-
-    fn visit_str<E>(self, name: &str) -> Result<Self::Value, E> {
-        let hit = self.table.columns.get(self.likely).is_some_and(|column| column.name == name);
-        let found = if hit { Ok(self.likely) } else { self.table.find(name) };
-        Ok((found.is_ok() || !self.optional_keys.iter().any(|key| key == name)).then_some(found))
-    }
-}
+#[derive(Deserialize)]
+#[serde(transparent)]
+struct Key<'a>(#[serde(borrow)] Cow<'a, str>);

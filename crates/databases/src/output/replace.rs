@@ -248,36 +248,31 @@ impl TableOutput {
         if self.name_to_be().await?.is_some() {
             return Ok(0);
         }
-        let mut session = self.borrow().await?;
-        let count = async {
-            let table = self.begin_on_table(&mut session).await?;
-            check_may_delete(&mut session, &table).await?;
-            let references = references(&mut session, &table).await?;
-            let seen = references.into_iter().map(|key| key.resolved).collect();
-            adapter(self.engine()).check_sees_keys(&mut session, &table, seen, Deletion::Plain).await?;
+        self.scan(async |session, table| {
+            check_may_delete(session, table).await?;
+            let seen = references(session, table).await?.into_iter().map(|key| key.resolved).collect();
+            adapter(self.engine()).check_sees_keys(session, table, seen, Deletion::Plain).await?;
             session.count(&format!("SELECT count(*) FROM {}", table.sql)).await
-        };
-        let rows = count.await.map_err(|failure| self.about(failure.error))?;
-        self.close_stage(session).await;
-        Ok(rows)
+        })
+        .await
     }
 
     /// A text that changes with any of the table's rows.
     pub async fn checksum(&self) -> Result<String> {
-        let mut session = self.borrow().await?;
-        let sum = async {
-            let table = self.begin_on_table(&mut session).await?;
-            checksum(&mut session, &table).await
-        };
-        let sum = sum.await.map_err(|failure| self.about(failure.error))?;
-        self.close_stage(session).await;
-        Ok(sum)
+        self.scan(async |session, table| checksum(session, table).await).await
     }
 
-    /// Readies the session for a scan of the table, which takes as long as its rows need.
-    async fn begin_on_table(&self, session: &mut Session) -> Outcome<Table> {
-        self.begin_attempt(session).await?;
-        session.deadline = None;
-        catalog::table(session, &self.0.table, false).await
+    /// Runs `work` on the table, for as long as its rows need.
+    async fn scan<T>(&self, work: impl AsyncFnOnce(&mut Session, &Table) -> Outcome<T>) -> Result<T> {
+        let mut session = self.borrow().await?;
+        let scan = async {
+            self.begin_attempt(&mut session).await?;
+            session.deadline = None;
+            let table = catalog::table(&mut session, &self.0.table, false).await?;
+            work(&mut session, &table).await
+        };
+        let found = scan.await.map_err(|failure| self.about(failure.error))?;
+        self.close_stage(session).await;
+        Ok(found)
     }
 }
