@@ -11,7 +11,7 @@ use mapjob_commit::{Access, EndpointPolicy, Job};
 use mapjob_engine::{Reason, Secrets};
 use mapjob_model::SplitSet;
 use mapjob_model::task::{ASSIGNMENT_VARIABLE, Assignment, AttemptId, JobId, Outcome, Work};
-use mapjob_task::Run;
+use mapjob_task::{Run, Waiting, open_run};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -52,7 +52,7 @@ impl Scene {
         let mut spec = copy_job(&bucket, "1Mi");
         spec["mapper"] = json!({"command": ["sh", "-c", "sed \"s/$/ $WHO/\"; exec $THEN"]});
         let job = tenant_job(spec, "first");
-        let run = runtime.block_on(Run::open(&job, None)).unwrap();
+        let run = runtime.block_on(open_run(&job, None, &Waiting::default())).unwrap();
         Self { bucket, runtime, job, run }
     }
 
@@ -96,7 +96,7 @@ impl Scene {
 
     fn reopen(&mut self, change: impl FnOnce(&mut Job)) {
         change(&mut self.job);
-        self.run = self.runtime.block_on(Run::open(&self.job, None)).unwrap();
+        self.run = self.runtime.block_on(open_run(&self.job, None, &Waiting::default())).unwrap();
     }
 
     fn output(&self) -> String {
@@ -211,7 +211,10 @@ fn a_replaced_job_cannot_write_into_its_successors_output_or_take_it_back() {
         assert_eq!(scene.start(2, Bucket::credentials()).outcome(), None);
         gate.open();
         assert!(frozen.outcome().is_some());
-        assert_eq!(scene.runtime.block_on(Run::open(&earlier_job, None)).err().unwrap().reason, Reason::Superseded);
+        assert_eq!(
+            scene.runtime.block_on(open_run(&earlier_job, None, &Waiting::default())).err().unwrap().reason,
+            Reason::Superseded
+        );
         assert_eq!(
             scene.runtime.block_on(earlier_run.succeed(&SplitSet::default())).unwrap_err().reason,
             Reason::Superseded
@@ -227,7 +230,8 @@ fn of_jobs_that_race_for_one_output_one_wins() {
     let (bucket, runtime) = (Bucket::new(), Runtime::new().unwrap());
     bucket.put("in/a", "a\n");
     let jobs: Vec<_> = (0..6).map(|uid| tenant_job(copy_job(&bucket, "1Mi"), &uid.to_string())).collect();
-    let opened = runtime.block_on(futures::future::join_all(jobs.iter().map(|job| Run::open(job, None))));
+    let waiting = Waiting::default();
+    let opened = runtime.block_on(futures::future::join_all(jobs.iter().map(|job| open_run(job, None, &waiting))));
     let refusals: Vec<_> = opened.into_iter().filter_map(|run| run.err()).map(|error| error.reason).collect();
     assert_eq!(refusals, [Reason::OutputExists; 5]);
 }
@@ -253,7 +257,7 @@ fn a_tenant_gets_neither_the_operators_files_nor_its_identity() {
         change(&mut spec);
         let mut job = tenant_job(spec, "tenant");
         job.access = access.unwrap_or(job.access);
-        let error = runtime.block_on(Run::open(&job, None)).err().unwrap();
+        let error = runtime.block_on(open_run(&job, None, &Waiting::default())).err().unwrap();
         assert_eq!(error.reason, Reason::NotAllowed, "{error}");
         error.message
     };

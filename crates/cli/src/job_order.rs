@@ -50,15 +50,15 @@ impl Member<'_> {
 
     fn may_read(&self, other: &Self) -> bool {
         let Some((MapJobSpec { input, .. }, writer)) = self.specs_with(other) else { return false };
-        let mut folders = writer.output.files.iter().map(|files| &files.path).chain(&writer.bad_records.path);
-        let paths = input.files.iter().flat_map(|files| &files.paths);
-        let reads_folder = folders.any(|folder| paths.clone().any(|path| may_reach(path, folder)));
+        let input = input.contract();
+        let output = writer.output.contract();
+        let mut folders = output.folder.into_iter().chain(writer.bad_records.path.as_deref());
+        let reads_folder = folders.any(|folder| input.paths.iter().any(|path| may_reach(path, folder)));
         // Any name may be a view of the table, and two Secrets may be two users of one database.
-        let reads_table =
-            input.database.as_ref().zip(writer.output.database.as_ref()).is_some_and(|(read, written)| {
-                let shares_secret = read.secret_name.is_some() && read.secret_name == written.secret_name;
-                shares_secret || read.url.as_ref().zip(written.url.as_ref()).is_none_or(|(one, other)| one == other)
-            });
+        let reads_table = input.table.zip(output.table).is_some_and(|(read, written)| {
+            let shares_secret = read.secret_name.is_some() && read.secret_name == written.secret_name;
+            shares_secret || read.url.as_ref().zip(written.url.as_ref()).is_none_or(|(one, other)| one == other)
+        });
         reads_folder || reads_table
     }
 }

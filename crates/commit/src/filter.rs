@@ -1,6 +1,7 @@
 //! Which names a job wants: its globs, its `exclude`, and Hadoop's rule for hidden names.
 
 use globset::{GlobBuilder, GlobMatcher};
+use mapjob_model::spec::FileInput;
 use mapjob_model::{Error, Reason, Result, clip_start};
 
 use crate::output::with_its_folders;
@@ -91,6 +92,26 @@ pub fn missed_by_case(url: &str, field: &str) -> Error {
         clip_start(url, 600)
     );
     Error::new(Reason::InvalidSpec, message)
+}
+
+/// Which members of its archives a job asks for.
+pub struct MemberFilter {
+    pub patterns: Vec<Pattern>,
+    pub filter: Filter,
+}
+
+impl MemberFilter {
+    pub fn of(input: &FileInput) -> Result<Self> {
+        let patterns = input.members.iter().map(|text| Pattern::new(text, "input.files.members"));
+        Ok(Self { patterns: patterns.collect::<Result<_>>()?, filter: Filter::new(&input.exclude, Vec::new())? })
+    }
+
+    pub(crate) fn has(&self, archive: &str, path: &str) -> bool {
+        let matching: Vec<_> = self.patterns.iter().filter(|pattern| pattern.matches(path)).collect();
+        (self.patterns.is_empty() || !matching.is_empty())
+            && hidden_parts(path).all(|part| matching.iter().any(|pattern| pattern.asks_for(part)))
+            && !self.filter.excludes(&format!("{archive}!/"), path)
+    }
 }
 
 pub struct Pattern {

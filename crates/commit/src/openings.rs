@@ -5,10 +5,10 @@ use std::sync::Arc;
 
 use mapjob_formats::{Opening, ReadOptions, archive_name};
 use mapjob_model::Result;
-use mapjob_model::spec::{FileInput, Format};
+use mapjob_model::spec::{Format, MapJobSpec};
 use tokio::sync::Semaphore;
 
-use crate::filter::{Filter, Pattern, hidden_parts};
+use crate::filter::MemberFilter;
 use crate::stored_file::{FirstRecords, StoredFile};
 
 /// About the most that a reader of Parquet or of an archive holds of one file. Two such may be read at once.
@@ -17,31 +17,26 @@ const DECODED_BYTES: u32 = 32 << 20;
 pub struct Openings {
     options: ReadOptions,
     /// Set if Parquet files and archives are known by the records in them, and not by their stored bytes.
-    members: Option<Arc<Members>>,
+    members: Option<Arc<MemberFilter>>,
     is_parquet: bool,
     room: Semaphore,
-}
-
-struct Members {
-    patterns: Vec<Pattern>,
-    filter: Filter,
 }
 
 impl Openings {
     /// So many files are read at once. Each may need a decoder's memory.
     pub const AT_ONCE: usize = 32;
 
-    /// To decode a file's start costs little only beside loading all of it into a table.
-    pub fn new(input: &FileInput, options: ReadOptions, loads_table: bool) -> Result<Self> {
-        let patterns = input.members.iter().map(|text| Pattern::new(text, "input.files.members"));
-        let members =
-            Members { patterns: patterns.collect::<Result<_>>()?, filter: Filter::new(&input.exclude, Vec::new())? };
-        Ok(Self {
-            options,
-            members: loads_table.then(|| Arc::new(members)),
+    /// `None` if the job's input has no files.
+    pub fn of(spec: &MapJobSpec) -> Result<Option<Self>> {
+        let Some(input) = &spec.input.files else { return Ok(None) };
+        let members = MemberFilter::of(input)?;
+        Ok(Some(Self {
+            options: ReadOptions::new(input)?,
+            // To decode a file's start costs little only beside loading all of it into a table.
+            members: spec.output.contract().table.map(|_| Arc::new(members)),
             is_parquet: input.format == Format::Parquet,
             room: Semaphore::new(2 * DECODED_BYTES as usize),
-        })
+        }))
     }
 
     /// `None` if the file has no records to give. One that cannot be read is left to fail as a split.
@@ -59,14 +54,5 @@ impl Openings {
             opening.map(|opening| opening.as_ref().map(FirstRecords::of))
         });
         read.await.map_err(io::Error::other)?.or_else(|error| if error.is_transient() { Err(error) } else { Ok(None) })
-    }
-}
-
-impl Members {
-    fn has(&self, archive: &str, path: &str) -> bool {
-        let matching: Vec<_> = self.patterns.iter().filter(|pattern| pattern.matches(path)).collect();
-        (self.patterns.is_empty() || !matching.is_empty())
-            && hidden_parts(path).all(|part| matching.iter().any(|pattern| pattern.asks_for(part)))
-            && !self.filter.excludes(&format!("{archive}!/"), path)
     }
 }

@@ -1,7 +1,7 @@
 //! What the `select` at the start of a job's mappers says of rows before any is read.
 
 use mapjob_formats::hive;
-use mapjob_model::spec::{Format, MapJobSpec};
+use mapjob_model::spec::MapJobSpec;
 use mapjob_model::{Predicate, Scalar};
 
 /// The conditions that a row of the input must meet to be kept.
@@ -42,12 +42,7 @@ impl Selection {
 
     /// Whether tasks may pass over rows without counting them, by statistics or by the columns of these `folders`.
     pub fn may_pass_over_rows(spec: &MapJobSpec, folders: &[String]) -> bool {
-        let Some(files) = spec.input.files.as_ref().filter(|files| files.has_columns()) else { return false };
-        let is_bounded = |column: &str| {
-            files.format == Format::Parquet
-                || folders.iter().any(|key| key == column)
-                || files.path_column.as_deref() == Some(column)
-        };
+        let is_bounded = |column: &str| spec.input.has_bounds_of(column, folders);
         Self::of(spec).0.iter().any(|predicate| predicate.columns().into_iter().any(is_bounded))
     }
 }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use mapjob_connectors::{LocalStore, Location, Store, volume_folder};
-use mapjob_model::spec::{FileInput, MapJobSpec, StoreAccess};
+use mapjob_model::spec::{MapJobSpec, StoreAccess};
 use mapjob_model::{Error, Reason, Result};
 
 use crate::job::{Access, Job};
@@ -26,7 +26,11 @@ impl Stores {
     }
 
     pub fn of_input(job: Arc<Job>) -> Self {
-        Self::new(job, |spec| spec.input.files.as_ref().map(FileInput::access).unwrap_or_default())
+        Self::new(job, |spec| spec.input.contract().store)
+    }
+
+    pub(crate) fn of_output(job: Arc<Job>) -> Self {
+        Self::new(job, |spec| spec.output.contract().store)
     }
 
     pub async fn folder(&self, path: &str) -> Result<Arc<dyn Store>> {

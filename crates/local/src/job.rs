@@ -75,7 +75,7 @@ impl LocalJob {
     /// Refuses what the API server would refuse, but for the parts in whose place the program has put its own.
     pub(crate) fn validate(&self) -> Result<()> {
         let mut spec = self.job.spec.clone();
-        let lacks_schema = spec.output.is_made_from_input();
+        let lacks_schema = spec.output.contract().is_made_from_input;
         if lacks_schema && (self.runner.is_some() || self.input.is_some()) {
             let message = "output.database.schema is required to create a table from a program's own rows";
             return Err(Error::new(Reason::InvalidSpec, message));
@@ -173,8 +173,8 @@ impl LocalJob {
             let name = snapshot.as_ref().map(|snapshot| snapshot.name());
             let tasks = self.tasks(name, &scratch)?;
             let run = match &self.input {
-                Some(own) => Run::open_with(&tasks.job, &**own, name).await?,
-                None => Run::open_telling(&self.job, name, &waiting).await?,
+                Some(own) => mapjob_task::open_run_with(&tasks.job, &**own, name).await?,
+                None => mapjob_task::open_run(&self.job, name, &waiting).await?,
             };
             Ok::<_, Error>((run, tasks, snapshot))
         };

@@ -7,7 +7,7 @@ use std::process::Stdio;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use mapjob_commit::Job;
-use mapjob_model::spec::{CustomInput, FileInput, Mapper};
+use mapjob_model::spec::Mapper;
 use mapjob_model::task::{ASSIGNMENT_VARIABLE, Assignment, Outcome, Receipt, Work};
 use mapjob_model::{Error, Reason, Result, Secret};
 use mapjob_task::pod::{FOLDER_VARIABLE, Mounts};
@@ -32,14 +32,12 @@ impl Launch {
     pub fn new(job: &Job, mapper: &Mapper, work: Work, scratch: &Path) -> Result<Self> {
         let folder = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in(scratch)?;
         let mounts = Mounts::in_folder(folder.path());
-        for claim in job.spec.input.files.iter().flat_map(FileInput::claims) {
+        for claim in job.spec.input.contract().claims() {
             fs::create_dir_all(&mounts.volumes)?;
             std::os::unix::fs::symlink(mapjob_commit::volume_folder(claim)?, mounts.volumes.join(claim))?;
         }
         let mut secrets = Vec::new();
-        for name in
-            job.spec.secret_names().into_iter().chain(job.spec.input.custom.iter().flat_map(CustomInput::secret_names))
-        {
+        for name in job.spec.mounted_secret_names() {
             let Ok(secret) = job.secrets.get(name) else { continue };
             let place = mounts.secrets.join(name);
             mount(secret, &place)?;

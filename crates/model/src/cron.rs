@@ -173,16 +173,17 @@ impl CronMapJobSpec {
 
 /// The paths that say what a job reads and where it writes.
 pub fn data_paths(spec: &MapJobSpec) -> Vec<String> {
-    let inputs = spec.input.files.iter().flat_map(|files| files.paths.iter().chain(&files.exclude));
-    inputs.chain(spec.output.files.as_ref().map(|files| &files.path)).cloned().collect()
+    let input = spec.input.contract();
+    input.paths.iter().chain(input.exclude).cloned().chain(spec.output.contract().folder.map(String::from)).collect()
 }
 
 /// Whether two jobs of one schedule write to one folder or table.
 pub fn share_output(one: &MapJobSpec, other: &MapJobSpec) -> bool {
-    let folder =
-        |spec: &MapJobSpec| spec.output.files.as_ref().map(|files| files.path.trim_end_matches('/').to_owned());
-    let table = |spec: &MapJobSpec| spec.output.database.as_ref().map(|database| database.table.clone());
-    folder(one) == folder(other) && table(one) == table(other)
+    let [one, other] = [one, other].map(|spec| {
+        let output = spec.output.contract();
+        (output.folder.map(|folder| folder.trim_end_matches('/')), output.table.map(|table| &table.table))
+    });
+    one == other
 }
 
 /// Fills in each `{time:...}`. Other braces are a glob's, and stay.

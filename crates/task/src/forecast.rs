@@ -26,10 +26,7 @@ pub struct Forecast {
 
 /// `None` unless the job has `mapper.http` or a `rateLimit`, and its records can be told without running or unpacking it all.
 pub async fn forecast(job: &Job, plan: Plan) -> Result<(Option<Forecast>, Plan)> {
-    let counts_members =
-        job.spec.reads_whole_files() && job.spec.input.files.as_ref().is_some_and(|files| files.archives);
-    if !job.spec.calls_a_service() && job.spec.rate_limit.is_none() || job.spec.input.runs_a_program() || counts_members
-    {
+    if !job.spec.calls_a_service() && job.spec.rate_limit.is_none() || job.spec.input.contract().is_opaque {
         return Ok((None, plan));
     }
     let job = Arc::new(job.clone());
@@ -49,9 +46,9 @@ pub async fn forecast(job: &Job, plan: Plan) -> Result<(Option<Forecast>, Plan)>
 /// With whether all were counted.
 fn records_by_split(job: &Arc<Job>, plan: &Plan) -> Result<(Vec<u64>, bool)> {
     let (spec, limit) = (&job.spec, job.spec.input.limit.unwrap_or(u64::MAX));
-    let is_of_files = spec.input.files.is_some();
-    let input = is_of_files.then(|| crate::input::for_job(job, None)).transpose()?;
-    let (mut sample, mut sizes) = (Sample { records: 0, bytes: 0, is_whole: is_of_files }, Vec::new());
+    let needs_sample = !spec.input.contract().weighs_rows;
+    let input = needs_sample.then(|| crate::input::for_job(job, None)).transpose()?;
+    let (mut sample, mut sizes) = (Sample { records: 0, bytes: 0, is_whole: needs_sample }, Vec::new());
     for split in plan.splits() {
         let records = match (&input, &split.extent) {
             (_, Extent::Files(files)) if spec.reads_whole_files() => files.len() as u64,

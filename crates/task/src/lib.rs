@@ -23,11 +23,11 @@ mod waiting;
 mod watchdog;
 mod whole_files;
 
-pub use mapjob_commit::{DryRun, Removes};
+pub use mapjob_commit::{DryRun, Removes, Run};
 
 pub use self::attempt::Attempt;
 pub use self::forecast::{Forecast, forecast};
-pub use self::planning::{Run, check_on_host, plan};
+pub use self::planning::{check_on_host, open_run, open_run_with, plan};
 pub use self::task_runner::TaskRunner;
 pub use self::waiting::Waiting;
 pub use self::watchdog::Watched;

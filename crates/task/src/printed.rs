@@ -8,7 +8,7 @@ use mapjob_formats::{DatasetFile, DatasetFiles, WriteOptions};
 use mapjob_mapper::internal::Misfits;
 use mapjob_mapper::{RecordBatch, RecordWriter};
 use mapjob_model::Result;
-use mapjob_model::spec::{FileOutput, Format, MapJobSpec};
+use mapjob_model::spec::MapJobSpec;
 
 /// Prints the lines as the mapper gave them, but for those that a real run would leave out.
 pub(super) struct Printed<W> {
@@ -40,10 +40,7 @@ impl<W: Write> Printed<W> {
 /// The job's own writer, into nothing, if the output has a `schema`, `partitionBy` or `format: jsonl` that a
 /// line can miss.
 pub(super) fn checker(spec: &MapJobSpec, output: &dyn MapOutput) -> Result<Option<Box<dyn RecordWriter>>> {
-    let has_form = |files: &FileOutput| {
-        !files.schema.is_empty() || !files.partition_by.is_empty() || files.format == Some(Format::Jsonl)
-    };
-    if !spec.output.files.as_ref().is_some_and(has_form) {
+    if !spec.output.contract().has_form {
         return Ok(None);
     }
     let options = WriteOptions::new(spec)?.leaving_out(output.folder_columns());

@@ -19,7 +19,7 @@ use tokio::runtime::Handle;
 use tracing::Instrument;
 
 use crate::attempt::Attempt;
-use crate::input::{FileInputFormat, SplitFiles};
+use crate::input::{FileInputFormat, Planning, SplitFiles};
 use crate::journal::SplitJournal;
 use crate::pipeline::{self, Pipeline, Site, SplitInput};
 use crate::printed::{Printed, checker};
@@ -124,7 +124,7 @@ impl TaskRunner {
         };
         tracing::info!(input = %split, "started");
         let mut task = self.task(attempt, split, to.plan.record.summary.snapshot.clone(), &to.plan.record.columns)?;
-        let split_size = self.job.spec.input.files.as_ref().map_or(1, |files| files.split_size.0);
+        let split_size = self.job.spec.input.contract().split_size.max(1);
         task.reading.scans = Some(Arc::new(LedgerScans::new(to, id.split, &task.split, split_size)));
         task.reading.detects_separator = to.ledger.owner.settings.detects_separator();
         let owner = &to.ledger.owner;
@@ -237,7 +237,7 @@ impl Task {
     }
 
     fn files(&self) -> Result<SplitFiles> {
-        FileInputFormat::new(self.tasks.job.clone())?.files_of(&self.split, &self.reading)
+        FileInputFormat::new(self.tasks.job.clone(), Planning::default())?.files_of(&self.split, &self.reading)
     }
 
     /// The split as a whole.
@@ -319,7 +319,7 @@ impl MapOutput for Task {
 
     fn is_quick(&self) -> bool {
         let spec = &self.tasks.job.spec;
-        self.pipeline.never_waits() && spec.bad_records.max == 0 && !spec.input.runs_a_program()
+        self.pipeline.never_waits() && spec.bad_records.max == 0 && !spec.input.contract().runs_a_program()
     }
 
     fn scratch(&self) -> &Path {

@@ -98,8 +98,8 @@ pub async fn in_time<T>(spec: &MapJobSpec, call: impl Future<Output = Result<T>>
 }
 
 pub fn unreachable(spec: &MapJobSpec) -> Error {
-    let (reason, output) = match &spec.output.files {
-        Some(files) => (Reason::StoreUnreachable, files.path.as_str()),
+    let (reason, output) = match spec.output.contract().folder {
+        Some(folder) => (Reason::StoreUnreachable, folder),
         None => (Reason::DatabaseUnreachable, "the output database"),
     };
     Error::new(reason, format!("{output} has not answered for {} s", LEDGER_TIMEOUT.as_secs()))

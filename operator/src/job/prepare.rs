@@ -120,7 +120,7 @@ impl Driver {
             let snapshot =
                 if run_spec.spec.needs_snapshot() { Some(self.take_snapshot(run_spec).await?) } else { None };
             let started = Instant::now();
-            let run = Run::open_telling(&job, snapshot.as_deref(), waiting).await?;
+            let run = mapjob_task::open_run(&job, snapshot.as_deref(), waiting).await?;
             self.context.metrics.planning_seconds.observe(started.elapsed().as_secs_f64());
             self.keep(job, run)
         };
@@ -132,7 +132,8 @@ impl Driver {
 
 /// For [`mapjob_scheduler::JobInProgress::set_locations`]. It is empty if no pod could be given a split far from it.
 async fn number_locations(run: &Run, spec: &MapJobSpec) -> Result<Vec<u16>> {
-    let has_hints = !spec.input.locality.is_empty() || spec.input.custom.is_some() && spec.splits_per_pod > 1;
+    let has_hints =
+        !spec.input.locality.is_empty() || spec.input.contract().runs_a_program() && spec.splits_per_pod > 1;
     if run.is_closed() || !spec.reuses_pods() && !has_hints {
         return Ok(Vec::new());
     }
@@ -150,8 +151,8 @@ fn summary(spec: &MapJobSpec, plan: &PlanSummary, inherited: u32) -> String {
     let incremental = plan.increment.as_ref().map(|increment| &increment.status);
     let mut text = match plan.files {
         // A split with no length weighs 1.
-        _ if spec.input.custom.is_some() && plan.weight == u64::from(plan.splits) => splits,
-        _ if spec.input.custom.is_some() || incremental.is_some_and(|status| status.files.is_some()) => {
+        _ if spec.input.contract().runs_a_program() && plan.weight == u64::from(plan.splits) => splits,
+        _ if spec.input.contract().runs_a_program() || incremental.is_some_and(|status| status.files.is_some()) => {
             format!("{splits}, {} in all", Size(plan.weight).rounded())
         }
         0 => format!("{splits} of about {} in all", count(plan.weight, "row")),

@@ -11,7 +11,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use mapjob_model::spec::{CustomInput, FileInput, MapJobSpec, Protocol, Resources};
+use mapjob_model::spec::{CustomInput, MapJobSpec, Mapper, Resources};
 use mapjob_model::task::{self, Assignment, AttemptId, JobId, ReportTo, Ticket, Work};
 use mapjob_model::{Error, NodeLabels, Reason, Result, Size, clip_end};
 use mapjob_resource::names;
@@ -100,7 +100,7 @@ impl Blueprint<'_> {
             reuse: self.spec.reuses_pods().then(|| template_digest(self.spec)),
             contact_timeout: Duration::from_secs((10 + 3 * heartbeat_seconds(self.spec)).into()),
             heartbeat_timeout: (!timeout.is_zero()).then(|| timeout + margin),
-            exits_matter: self.spec.all_mappers().iter().any(|mapper| mapper.protocol == Protocol::Persistent),
+            exits_matter: self.spec.all_mappers().iter().any(Mapper::may_hold_back_lines),
             finished_workers_cost: claims_a_disk(self.spec),
             divides_rate: true,
             worker_noun: "pod",
@@ -158,12 +158,13 @@ impl Blueprint<'_> {
         let mut pod = self.base(&planner_name(self.job, number), self.spec, Work::Plan { snapshot }, false)?;
         pod["metadata"]["labels"][names::PLANNER_LABEL] = json!(number.to_string());
         self.add_input(&mut pod["spec"], resources::of_planner(self.spec));
-        if self.spec.input.custom.is_some() {
+        let runs_a_program = self.spec.input.contract().runs_a_program();
+        if runs_a_program {
             self.add_image(&mut pod["spec"], false);
         }
         overlay::apply(&mut pod, self.spec.pod_template.as_ref(), &[])?;
         // An image that the template names for the user's mapper has no runner in it.
-        if self.spec.input.custom.is_none() && self.users_image().is_some() {
+        if !runs_a_program && self.users_image().is_some() {
             pod["spec"]["containers"][0]["image"] = json!(self.config.runner_image);
         }
         size_the_installer(&mut pod["spec"]);
@@ -264,14 +265,14 @@ impl Blueprint<'_> {
         let mappers = self.spec.all_mappers();
         let mut named = BTreeSet::new();
         for (place, mapper) in mappers.iter().enumerate() {
-            let takes_all = mappers.len() == 1 || mapper.protocol == Protocol::Native;
+            let takes_all = mappers.len() == 1 || mapper.is_native();
             for variable in &mapper.env {
                 if takes_all || variable.value_from.is_some() && named.insert(&variable.name) {
                     let value = variable.value.as_deref().map(literal);
                     push(&mut container["env"], json!(mapjob_model::spec::EnvVar { value, ..variable.clone() }));
                 }
             }
-            for (name, from) in mapper.http.iter().flat_map(|http| http.references(place)) {
+            for (name, from) in mapper.references(place) {
                 push(&mut container["env"], json!({ "name": name, "valueFrom": from }));
             }
         }
@@ -283,12 +284,12 @@ impl Blueprint<'_> {
         if let Some(resources) = resources {
             container["resources"] = json!(resources);
         }
-        for (index, variable) in self.spec.input.custom.iter().flat_map(|custom| custom.env.iter().enumerate()) {
+        for (index, variable) in self.spec.input.contract().env.iter().enumerate() {
             if let Some(from) = &variable.value_from {
                 push(&mut container["env"], json!({ "name": CustomInput::variable(index), "valueFrom": from }));
             }
         }
-        for (index, claim) in self.spec.input.files.iter().flat_map(FileInput::claims).enumerate() {
+        for (index, claim) in self.spec.input.contract().claims().into_iter().enumerate() {
             let (name, folder) = (format!("mapjob-claim-{index}"), format!("{}/{claim}", task::VOLUMES_FOLDER));
             push(
                 &mut pod["containers"][0]["volumeMounts"],
@@ -303,9 +304,8 @@ impl Blueprint<'_> {
 
     fn users_image(&self) -> Option<&String> {
         let mappers = self.spec.all_mappers();
-        let of_input = self.spec.input.custom.iter().map(|custom| &custom.image);
-        let named = mappers.iter().map(|mapper| &mapper.image).chain(of_input).flatten().next();
-        named.or(mappers.iter().any(|mapper| mapper.python.is_some()).then_some(&self.config.python_image))
+        let named = mappers.iter().find_map(|mapper| mapper.image.as_ref()).or(self.spec.input.contract().image);
+        named.or(mappers.iter().any(Mapper::runs_python).then_some(&self.config.python_image))
     }
 
     /// Puts the user's image in place of the runner's, if the job has one. Only a pod that `maps` starts a Native mapper.

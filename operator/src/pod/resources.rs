@@ -47,10 +47,6 @@ fn add(one: &Resources, other: &Resources) -> Resources {
     all
 }
 
-fn of_input(spec: &MapJobSpec) -> Option<Resources> {
-    spec.input.custom.as_ref()?.resources.clone()
-}
-
 fn keeping(mut resources: Resources, is_kept: impl Fn(&str) -> bool) -> Resources {
     resources.requests.retain(|name, _| is_kept(name));
     resources.limits.retain(|name, _| is_kept(name));
@@ -59,7 +55,7 @@ fn keeping(mut resources: Resources, is_kept: impl Fn(&str) -> bool) -> Resource
 
 /// The mapper's, and the input's for each resource that those do not name.
 pub fn of_task(spec: &MapJobSpec) -> Option<Resources> {
-    let Some(input) = of_input(spec) else { return of_mapper(spec) };
+    let Some(input) = spec.input.contract().resources.cloned() else { return of_mapper(spec) };
     let mut all = of_mapper(spec).unwrap_or_default();
     let rest = keeping(input, |name| !all.requests.contains_key(name) && !all.limits.contains_key(name));
     all.requests.extend(rest.requests);
@@ -69,7 +65,7 @@ pub fn of_task(spec: &MapJobSpec) -> Option<Resources> {
 
 /// The input's, or else the mapper's without its devices, so that a quota which admits a task admits it too.
 pub fn of_planner(spec: &MapJobSpec) -> Option<Resources> {
-    of_input(spec).or_else(|| Some(keeping(of_mapper(spec)?, is_basic)))
+    spec.input.contract().resources.cloned().or_else(|| Some(keeping(of_mapper(spec)?, is_basic)))
 }
 
 /// The request rises too: the split is known to need more than half of this.

@@ -3,7 +3,7 @@
 use mapjob_commit::{Access, Job};
 use mapjob_engine::Secrets;
 use mapjob_model::task::JobId;
-use mapjob_task::Run;
+use mapjob_task::{Waiting, open_run};
 use serde_json::json;
 use tokio::runtime::Runtime;
 
@@ -123,7 +123,11 @@ fn a_rerun_of_a_job_that_started_over_keeps_what_later_runs_wrote() {
         let output = json!({"ifExists": "Replace", "publish": "EachSplit"});
         let spec = serde_json::from_value(merged(job.clone(), json!({"output": output}))).unwrap();
         runtime
-            .block_on(Run::open(&Job { id, spec, secrets: Secrets::default(), access: Access::Host }, None))
+            .block_on(open_run(
+                &Job { id, spec, secrets: Secrets::default(), access: Access::Host },
+                None,
+                &Waiting::default(),
+            ))
             .unwrap();
     };
     workspace.write("in/a", "a\n");

@@ -4,7 +4,7 @@ use mapjob_commit::{Access, Job};
 use mapjob_engine::Secrets;
 use mapjob_model::task::JobId;
 use mapjob_model::{Extent, SplitSet};
-use mapjob_task::Run;
+use mapjob_task::{Waiting, open_run};
 use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 
@@ -29,7 +29,7 @@ fn rerun(changes: &Value, reason: &str, edit: impl Fn(&Workspace)) -> (u32, Stri
     let spec = serde_json::from_value(rebuild).unwrap();
     let job = Job { id, spec, secrets: Secrets::default(), access: Access::Host };
     let (kept, planned) = Runtime::new().unwrap().block_on(async {
-        let run = Run::open(&job, None).await.unwrap();
+        let run = open_run(&job, None, &Waiting::default()).await.unwrap();
         let mut planned = String::new();
         for split in 0..run.plan().splits {
             let Extent::Files(files) = run.split(split).await.unwrap().extent else { panic!("a split of files") };

@@ -1,7 +1,7 @@
 use std::cell::Cell;
 use std::io::{BufWriter, Read, Seek};
 
-use mapjob_model::spec::{EnvVar, FileInput, Format, MapJobSpec};
+use mapjob_model::spec::{EnvVar, InputContract, MapJobSpec};
 use serde_json::{Value, json};
 
 use crate::arguments::JobFile;
@@ -15,14 +15,12 @@ const INFERRING: &str = "MAPJOB_INFERRING";
 
 pub async fn infer(job: &JobFile, limit: Option<u64>, json: bool) -> Done {
     // The job's own output may lack the very schema that is asked for. Nothing is written to this one.
-    let section = Cell::new("files");
+    let section = Cell::new("");
     let to_lines = |spec: &mut MapJobSpec| {
-        if spec.output.database.is_some() {
-            section.set("database");
-        }
+        section.set(spec.output.contract().kind);
         spec.incremental = None;
         let last = spec.mapper.iter_mut().chain(&mut spec.mappers).last();
-        if let Some(mapper) = last.filter(|mapper| mapper.python.is_some()) {
+        if let Some(mapper) = last.filter(|mapper| mapper.runs_python()) {
             mapper.env.push(EnvVar { name: INFERRING.into(), value: Some("1".into()), value_from: None });
         }
         spec.output = serde_json::from_value(json!({"files": {"path": "unused", "format": "lines"}}))
@@ -32,9 +30,8 @@ pub async fn infer(job: &JobFile, limit: Option<u64>, json: bool) -> Done {
     let spec = &job.job().spec;
     let may_cost = spec.calls_a_service() || spec.keeps_journal() || spec.rate_limit.is_some();
     let limit = limit.unwrap_or(if may_cost { SAMPLES.1 } else { SAMPLES.0 });
-    let has_cells = spec.input.files.as_ref().is_some_and(FileInput::has_cells);
-    let is_parquet = spec.input.files.as_ref().is_some_and(|files| files.format == Format::Parquet);
-    let may_pass_base64_on = (is_parquet || spec.input.database.is_some()) && !spec.ends_in_python();
+    let InputContract { has_cells, has_types, .. } = spec.input.contract();
+    let may_pass_base64_on = has_types && !spec.ends_in_python();
     let input = if may_pass_base64_on { job.input_row_type().await? } else { None };
     let (mut sample, mut lines) = (tempfile::tempfile()?, Vec::new());
     let counters = job.preview(None, Some(limit), Box::new(BufWriter::new(sample.try_clone()?))).await?;

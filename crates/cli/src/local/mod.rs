@@ -53,10 +53,9 @@ fn stand_ins(job: &JobFile) -> Result<Secrets> {
 }
 
 fn local_job(job_file::Found { name, spec, is_of_cron_map_job }: job_file::Found, secrets: Secrets) -> LocalJob {
-    let (input, output) = (spec.input.files.as_ref(), spec.output.files.as_ref());
-    let for_s3 = [input.map(|files| &files.secret_name), output.map(|files| &files.secret_name)];
+    let for_s3 = [spec.input.contract().store.secret_name, spec.output.contract().store.secret_name];
     for name in spec.secret_names() {
-        if secrets.get(name).is_err() && for_s3.into_iter().flatten().any(|used| used.as_deref() == Some(name)) {
+        if secrets.get(name).is_err() && for_s3.contains(&Some(name)) {
             show::note(format!("No --secret {name}=ENVFILE was given, so S3 uses the standard AWS environment."));
         }
     }

@@ -58,15 +58,14 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
     let job = super::load(job)?;
     let DryRun { summary, plan: splits, publish, refusal } = mapjob_task::plan(job.job()).await?;
     let (forecast, splits) = mapjob_task::forecast(job.job(), splits).await?;
-    let of_table = job.job().spec.input.database.is_some();
-    let is_custom = job.job().spec.input.custom.is_some();
-    let has_no_sizes = is_custom && summary.weight == u64::from(summary.splits);
+    let input = job.job().spec.input.contract();
+    let has_no_sizes = input.runs_a_program() && summary.weight == u64::from(summary.splits);
     let mut sizes: Vec<u64> = splits.splits().map(|split| split.weight()).collect();
     sizes.sort_unstable();
     let (total, largest) = (summary.weight, sizes.last().copied().unwrap_or(0));
     let plan = Plan {
         splits: &splits,
-        unit: if of_table {
+        unit: if input.weighs_rows {
             "rows"
         } else if has_no_sizes {
             "splits"
@@ -93,7 +92,7 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
         return show::json(&plan).and(verdict);
     }
 
-    let amount = |size: u64| match of_table {
+    let amount = |size: u64| match input.weighs_rows {
         true => format!("~{} rows", grouped(size)),
         false if has_no_sizes => "size unknown".into(),
         false => Size(size).rounded(),
@@ -107,7 +106,7 @@ pub async fn plan(job: &JobFile, json: bool) -> Done {
             bar(if has_no_sizes { 0 } else { size }, largest, 10)
         )))?;
     }
-    let files = if of_table || is_custom { String::new() } else { format!(" in {}", count(plan.files, "file")) };
+    let files = if input.paths.is_empty() { String::new() } else { format!(" in {}", count(plan.files, "file")) };
     let mut lines = vec![format!("\n{}, {}{files}", count(sizes.len() as u64, "split"), amount(total))];
     lines.extend(plan.incremental.map(|status| format!("Next is {status}")));
     if sizes.len() > 1 && !has_no_sizes {

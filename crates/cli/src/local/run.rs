@@ -6,7 +6,6 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use console::Term;
 use futures::FutureExt;
 use mapjob_engine::local::LocalJob;
-use mapjob_model::spec::{CustomInput, Mapper};
 use mapjob_model::status::{MapJobStatus, Phase, WAITING_FOR_INPUT};
 use mapjob_model::{Error, Reason, Result, Secrets};
 
@@ -99,14 +98,11 @@ pub async fn preview(job: &JobFile, split: Option<u32>, limit: Option<u64>, json
 fn with_notes(job: LocalJob) -> LocalJob {
     for mapper in job.job().spec.all_mappers() {
         let instead = mapper.image.as_ref().map(|image| format!(", not in the image {image}")).unwrap_or_default();
-        if let Some([program, ..]) = mapper.command.as_deref() {
-            show::note(show::printable(&format!("The command {program} runs on this host{instead}.")));
-        }
-        if let Mapper { python: Some(python), image: Some(_), .. } = mapper {
-            show::note(show::printable(&format!("{} runs on this host{instead}.", python.interpreter)));
+        if let Some(program) = mapper.program() {
+            show::note(show::printable(&format!("{program} runs on this host{instead}.")));
         }
     }
-    if let Some(CustomInput { image: Some(image), .. }) = &job.job().spec.input.custom {
+    if let Some(image) = job.job().spec.input.contract().image {
         show::note(show::printable(&format!("The input's command runs on this host, not in the image {image}.")));
     }
     job

@@ -44,7 +44,7 @@ pub struct Done {
 impl Done {
     /// Whether the job's gaps keep their places in the input's order, and so must not be packed with other input.
     pub fn keeps_order(spec: &MapJobSpec) -> bool {
-        spec.output.on_conflict() == Some(OnConflict::Update)
+        spec.output.contract().on_conflict == Some(OnConflict::Update)
     }
 
     /// Calls `found` with the place and the record of each of the sorted `urls`, or ids of custom splits, that was mapped.

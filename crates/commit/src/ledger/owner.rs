@@ -325,9 +325,9 @@ impl Owner {
 
     /// The owning job, for messages.
     pub fn who(&self) -> String {
-        match self.job.namespace.as_str() {
-            "" => format!("a local run of {:?}", self.job.name),
-            namespace => format!("the job {namespace}/{}", self.job.name),
+        match self.job.is_local() {
+            true => format!("a local run of {:?}", self.job.name),
+            false => format!("the job {}/{}", self.job.namespace, self.job.name),
         }
     }
 }

@@ -58,7 +58,7 @@ impl Replaces {
     pub fn of(spec: &MapJobSpec) -> Self {
         // A start over into a table removes no rows where it can find them again, or adds its own split by split.
         let keeps_rows = spec.incremental.is_some()
-            && spec.output.on_conflict().is_some_and(|on_conflict| {
+            && spec.output.contract().on_conflict.is_some_and(|on_conflict| {
                 on_conflict != OnConflict::Fail || spec.output.publish == Some(Publish::EachSplit)
             });
         match spec.output.if_exists {

@@ -119,7 +119,7 @@ async fn has_same_work(
         return Ok(false);
     }
     Ok(match earlier.plan().await? {
-        Some(plan) if job.spec.input.is_listed() => planner.plan().await?.1.digest == plan.digest,
+        Some(plan) if job.spec.input.contract().is_listed => planner.plan().await?.1.digest == plan.digest,
         _ => true,
     })
 }
@@ -371,8 +371,11 @@ async fn check_continues(
         return Ok(());
     }
     // A rerun that has come this far keeps its plan; the reads still check each object's version.
-    if owner.job.uid != job.id.uid && job.spec.input.is_listed() && planner.plan().await?.1.digest != plan.digest {
-        let change = match job.spec.input.runs_a_program() {
+    if owner.job.uid != job.id.uid
+        && job.spec.input.contract().is_listed
+        && planner.plan().await?.1.digest != plan.digest
+    {
+        let change = match job.spec.input.contract().runs_a_program() {
             true => "the command lists other splits now",
             false => "input files were added, changed or removed since",
         };

@@ -60,7 +60,8 @@ impl Run {
     }
 
     /// Attaches if this job, in any rerun, owns its output. Nothing is written.
-    pub async fn find(job: &Arc<Job>) -> Result<Option<Self>> {
+    pub async fn find(job: &Job) -> Result<Option<Self>> {
+        let job = &Arc::new(job.clone());
         Self::find_on(job, output::connect(job).await?).await
     }
 
@@ -162,8 +163,8 @@ impl Run {
             return (plan.splits == 0).then(|| (Some(NOTHING_NEW), format!("nothing was read ({})", increment.status)));
         }
         let was_finished = plan.splits > 0 && self.inherited().committed.len() == plan.splits;
-        let noun = spec.input.noun();
-        let advice = match spec.input.is_listed() {
+        let noun = spec.input.contract().noun;
+        let advice = match spec.input.contract().is_listed {
             true => format!("To map the {noun} that come later, use `incremental`"),
             false => "Rows that were added since are not read; to read them, use `incremental` with a `cursor`".into(),
         };

@@ -60,7 +60,7 @@ async fn chosen_columns(job: &Job, plan: &Plan) -> Result<Option<TableDesign>> {
     let Some(choices) = job.spec.all_mappers().iter().map(Choice::of_mapper).collect::<Option<Vec<_>>>() else {
         return Ok(None);
     };
-    let input = match &job.spec.input.database {
+    let input = match job.spec.input.contract().table {
         Some(input) => {
             design_of(&job.database(input.url.as_deref(), input.secret_name.as_deref()).await?, input).await?
         }

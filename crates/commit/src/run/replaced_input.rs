@@ -34,8 +34,8 @@ impl ReplacedInput {
                 folders.extend(files.iter().map(|file| folder_of(&file.path).to_owned()));
             }
         }
-        let whole = job.spec.input.files.iter().filter(|files| files.exclude.is_empty());
-        let trees = whole.flat_map(|files| &files.paths).map(|path| identity(path)).collect();
+        let input = job.spec.input.contract();
+        let trees = input.paths.iter().filter(|_| input.exclude.is_empty()).map(|path| identity(path)).collect();
         Self { stores: Stores::of_input(Arc::new(job.clone())), folders, trees, outputs: HashMap::new() }
     }
 

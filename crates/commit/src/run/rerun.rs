@@ -17,7 +17,7 @@ use crate::ledger::{PublicationState, RunLedger, StoredPlan};
 /// what a plain run has lacked, if its output was found wanting.
 pub async fn is_stale(job: &Job, earlier: &RunLedger, planner: &mut Planner<'_>) -> Result<bool> {
     let owner = &earlier.owner;
-    if !owner.is_unpublished() || !job.spec.input.has_versions() {
+    if !owner.is_unpublished() || !job.spec.input.contract().has_versions {
         return Ok(false);
     }
     // There is nothing to keep, and the earlier owner may yet store a plan that no one has compared.

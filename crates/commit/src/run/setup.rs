@@ -34,7 +34,7 @@ pub async fn setup(
         }
     }
     // Planning makes the table, which may have been dropped since, and adds what a new job's `schema` has gained.
-    if job.spec.output.creates_table() && !is_complete && (inherited.committed.is_empty() || job.id.rerun == 0) {
+    if job.spec.output.contract().is_created && !is_complete && (inherited.committed.is_empty() || job.id.rerun == 0) {
         planner.plan().await?;
     }
     let new_plan = if plan.is_none() { Some(&planner.plan().await?.0) } else { None };

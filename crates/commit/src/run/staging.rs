@@ -23,7 +23,7 @@ pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
     let maps_again = spec.incremental.as_ref().is_some_and(|incremental| incremental.on_change == OnChange::Replace)
         && files.is_some_and(|files| files.changed > 0);
     // Of two records with one key, the one that reaches the table first stays.
-    let ignores = spec.output.on_conflict() == Some(OnConflict::Ignore);
+    let ignores = spec.output.contract().on_conflict == Some(OnConflict::Ignore);
     let needs_order = ignores && plan.splits > 1;
     match spec.output.publish {
         Some(publish) => publish == Publish::AtEnd,
@@ -42,7 +42,7 @@ pub fn first_of_history(
     if !is_wanted(spec, &record.summary) || updates_its_input(plan) {
         return Ok(owner);
     }
-    if spec.output.folder().is_some() {
+    if spec.output.contract().folder.is_some() {
         return owner.staging(Replaces::of(spec), false, before);
     }
     // A table that is empty now has no rows of the history. Any that it has by the end are those of others.

@@ -36,11 +36,6 @@ pub enum CustomFormat {
 }
 
 impl CustomInput {
-    /// The Secrets that `env` names.
-    pub fn secret_names(&self) -> impl Iterator<Item = &str> {
-        self.env.iter().filter_map(|variable| Some(variable.value_from.as_ref()?.secret_key()?.0))
-    }
-
     /// The variable of a pod that holds the `valueFrom` of `env[index]`. Under its own name it could meet one of the mapper's.
     pub fn variable(index: usize) -> String {
         format!("MAPJOB_INPUT_{index}")

@@ -1,5 +1,3 @@
-use std::collections::BTreeSet;
-
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -134,13 +132,6 @@ impl FileInput {
             addressing: self.addressing,
             ..StoreAccess::new(&self.secret_name, &self.endpoint, &self.region)
         }
-    }
-
-    /// The claims that `paths` name, each once.
-    pub fn claims(&self) -> BTreeSet<&str> {
-        let located = self.paths.iter().filter_map(|path| path.split_once("://"));
-        let on_volumes = located.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("volume"));
-        on_volumes.filter_map(|(_, rest)| rest.split('/').next()).collect()
     }
 
     /// Whether a record is a JSON value, and not a bare line or a whole file.

@@ -85,7 +85,34 @@ impl Mapper {
 
     /// Whether its processes serve split after split. Such a mapper gets a whole file as a path.
     pub fn is_warm(&self) -> bool {
-        self.python.is_some() || self.protocol == Protocol::Persistent
+        self.runs_python() || self.may_hold_back_lines()
+    }
+
+    /// Whether its process may keep lines past the end of a split, which only its exit would show.
+    pub fn may_hold_back_lines(&self) -> bool {
+        self.protocol == Protocol::Persistent
+    }
+
+    /// Whether its program takes the runner's place.
+    pub fn is_native(&self) -> bool {
+        self.protocol == Protocol::Native
+    }
+
+    /// Whether its image must have an interpreter.
+    pub fn runs_python(&self) -> bool {
+        self.python.is_some()
+    }
+
+    /// The variables that its own settings take from a `valueFrom`, if it has this place among the job's mappers.
+    pub fn references(&self, place: usize) -> Vec<(String, &Object)> {
+        self.http.iter().flat_map(|http| http.references(place)).collect()
+    }
+
+    /// Its program, in messages, unless that is MapJob's own choice.
+    pub fn program(&self) -> Option<String> {
+        let interpreter =
+            self.python.as_ref().filter(|_| self.image.is_some()).map(|python| python.interpreter.clone());
+        interpreter.or_else(|| Some(format!("The command {}", self.command.as_ref()?.first()?)))
     }
 
     pub fn keeps_journal(&self) -> bool {

@@ -1,6 +1,6 @@
 //! What a job's mappers mean for the job as a whole: for its plan, its pods and its ledger.
 
-use super::{FileInput, Format, Http, MapJobSpec, Mapper, Object, Protocol};
+use super::{FileInput, Format, Http, MapJobSpec, Mapper, Object};
 
 impl MapJobSpec {
     pub const MOST_MAPPERS: usize = 8;
@@ -23,8 +23,7 @@ impl MapJobSpec {
 
     /// Each `valueFrom` of the mappers and of a custom input, with the name of its variable if it is one's.
     pub fn value_sources(&self) -> Vec<(Option<&str>, &Object)> {
-        let of_input = self.input.custom.iter().flat_map(|custom| &custom.env);
-        let variables = self.all_mappers().iter().flat_map(|mapper| &mapper.env).chain(of_input);
+        let variables = self.all_mappers().iter().flat_map(|mapper| &mapper.env).chain(self.input.contract().env);
         let variables = variables.filter_map(|own| Some((Some(own.name.as_str()), own.value_from.as_ref()?)));
         let headers = self.services().flat_map(|http| http.references(0)).map(|(_, from)| (None, from));
         variables.chain(headers).collect()
@@ -33,8 +32,7 @@ impl MapJobSpec {
     /// Each line of the mappers' source, arguments and requirements, and of a custom input's arguments.
     pub fn program_lines(&self) -> impl Iterator<Item = &str> {
         let mappers = self.all_mappers().iter();
-        let commands =
-            mappers.clone().flat_map(|own| &own.command).chain(self.input.custom.iter().map(|own| &own.command));
+        let commands = mappers.clone().filter_map(|own| own.command.as_deref()).chain([self.input.contract().command]);
         let arguments = commands.flat_map(|words| words.iter().skip(1));
         let python =
             mappers.clone().flat_map(|own| &own.python).flat_map(|own| own.source.iter().chain(&own.requirements));
@@ -66,7 +64,7 @@ impl MapJobSpec {
             _ => false,
         };
         let chooses = self.all_mappers().iter().all(|own| matches!(own.kind(), None | Some("jq" | "grep")));
-        are_on_offer && chooses && self.output.declared_columns().is_empty()
+        are_on_offer && chooses && self.output.contract().declared_columns.is_empty()
     }
 
     /// Whether Parquet parts take their types from the input.
@@ -81,7 +79,7 @@ impl MapJobSpec {
 
     /// Whether the last mapper is a Python function, whose rows may have types of their own.
     pub fn ends_in_python(&self) -> bool {
-        self.all_mappers().last().is_some_and(|mapper| mapper.python.is_some())
+        self.all_mappers().last().is_some_and(Mapper::runs_python)
     }
 
     pub fn has_warm_mapper(&self) -> bool {
@@ -90,7 +88,7 @@ impl MapJobSpec {
 
     /// The mapper whose program takes the runner's place.
     pub fn native_mapper(&self) -> Option<&Mapper> {
-        self.all_mappers().iter().find(|mapper| mapper.protocol == Protocol::Native)
+        self.all_mappers().iter().find(|mapper| mapper.is_native())
     }
 
     /// The services that the mappers call, in order.

@@ -20,6 +20,7 @@ use std::time::Duration;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+pub use self::contracts::{InputContract, OutputContract};
 pub use self::csv_input::{CsvInput, ExtraRow};
 pub use self::custom_input::{CustomFormat, CustomInput};
 pub use self::http::{Authorities, Header, Http, Method};
@@ -194,37 +195,33 @@ impl MapJobSpec {
 
     /// The names of all Secrets that the runner needs, each once.
     pub fn secret_names(&self) -> BTreeSet<&str> {
-        let of_input = [
-            self.input.files.as_ref().map(|files| &files.secret_name),
-            self.input.database.as_ref().map(|database| &database.secret_name),
-        ];
-        of_input.into_iter().filter_map(|name| name?.as_deref()).chain(self.output_secret_names()).collect()
+        self.input.contract().secret_name.into_iter().chain(self.output_secret_names()).collect()
     }
 
-    /// Those of them that it takes to keep the ledger and to end the job.
+    /// Those, and the ones that the input's program takes values from.
+    pub fn mounted_secret_names(&self) -> impl Iterator<Item = &str> {
+        let sources = self.input.contract().env.iter().filter_map(|variable| variable.value_from.as_ref());
+        self.secret_names().into_iter().chain(sources.filter_map(|from| Some(from.secret_key()?.0)))
+    }
+
+    /// The Secrets that it takes to keep the ledger and to end the job.
     pub fn output_secret_names(&self) -> BTreeSet<&str> {
-        [
-            self.output.files.as_ref().map(|files| &files.secret_name),
-            self.output.database.as_ref().map(|database| &database.secret_name),
-            Some(&self.bad_records.secret_name),
-        ]
-        .into_iter()
-        .filter_map(|name| name?.as_deref())
-        .collect()
+        self.output.contract().secret_name.into_iter().chain(self.bad_records.secret_name.as_deref()).collect()
     }
 
     /// Whether the operator must leave planning to a pod: that takes the user's code, a mount, or much reading.
     pub fn plans_in_pod(&self) -> bool {
+        let input = self.input.contract();
         // Planning decodes the first rows of each Parquet file that goes to a table.
-        let is_decoded = |files: &FileInput| files.format == Format::Parquet && self.output.database.is_some();
-        let needs_one = |files: &FileInput| files.archives || is_decoded(files) || !files.claims().is_empty();
-        self.input.plan_in_pod || self.input.custom.is_some() || self.input.files.as_ref().is_some_and(needs_one)
+        let is_decoded = |files: &FileInput| files.format == Format::Parquet && self.output.contract().table.is_some();
+        let reads_much = self.input.files.as_ref().is_some_and(|files| files.archives || is_decoded(files));
+        self.input.plan_in_pod || input.runs_a_program() || !input.claims().is_empty() || reads_much
     }
 
     pub fn bad_records_access(&self) -> StoreAccess<'_> {
         let bad = &self.bad_records;
         let own = StoreAccess::new(&bad.secret_name, &bad.endpoint, &bad.region);
-        let output = self.output.files.as_ref().map(FileOutput::access).unwrap_or_default();
+        let output = self.output.contract().store;
         StoreAccess {
             secret_name: own.secret_name.or(output.secret_name),
             endpoint: own.endpoint.or(output.endpoint),
@@ -262,7 +259,7 @@ impl MapJobSpec {
     /// The spec less what only planning and the pod's own definition need, small enough for an environment variable.
     #[must_use]
     pub fn for_task(&self) -> Self {
-        let mut spec = Self { reuse_pods: None, ..self.for_planner() };
+        let mut spec = self.for_planner();
         spec.input.locality.clear();
         if let Some(files) = &mut spec.input.files {
             files.paths.clear();

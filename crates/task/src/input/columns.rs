@@ -77,7 +77,7 @@ pub(super) async fn folder_keys(
 
 /// A file's `Country` stands for the folder's `country`, so a declared column for each would leave the second null.
 pub(super) fn check_declared_folders(spec: &MapJobSpec, input: &FileInput, folders: &[String]) -> Result<()> {
-    let declared = || spec.output.declared_columns().iter().map(|column| &column.name);
+    let declared = || spec.output.contract().declared_columns.iter().map(|column| &column.name);
     for key in folders.iter().filter(|key| input.columns.is_empty() && declared().any(|name| name == *key)) {
         if let Some(other) = declared().find(|name| *name != key && name.eq_ignore_ascii_case(key)) {
             let message = format!(
@@ -123,7 +123,7 @@ pub(super) async fn of_new_table(
     packing: &Packing,
     planned: &InputColumns,
 ) -> Result<InputColumns> {
-    if !spec.output.is_made_from_input() {
+    if !spec.output.contract().is_made_from_input {
         return Ok(InputColumns::default());
     }
     union_of(spec, input, packing, planned, input.format == Format::Parquet, None).await?.of_one_table()

@@ -12,6 +12,7 @@ use mapjob_model::{Error, Extent, InputColumns, InputSplit, Pushdown, Reason, Re
 use super::archives::{self, CHECK_MEMBERS, Selection};
 use super::listing::{Budget, Listing, NewFileFilter};
 use super::packing::Packing;
+use super::planning::Planning;
 use super::split_files::{SplitFile, SplitFiles};
 use super::{columns, csv_layouts, csv_start, empty, hints, listing, new_files, pushdown};
 use crate::waiting::Waiting;
@@ -23,13 +24,12 @@ pub(crate) struct FileInputFormat {
     stores: Arc<Stores>,
     /// Set if archives are read.
     selection: Option<Arc<Selection>>,
-    /// What the plan's notes are to tell of.
     explained: Pushdown,
     waiting: Option<Waiting>,
 }
 
 impl FileInputFormat {
-    pub fn new(job: Arc<Job>) -> Result<Self> {
+    pub fn new(job: Arc<Job>, planning: Planning<'_>) -> Result<Self> {
         let spec = job.spec.input.files.clone();
         let spec = spec.ok_or_else(|| Error::new(Reason::InvalidSpec, "input: set files, database or custom"))?;
         let stores = Stores::of_input(job.clone());
@@ -39,21 +39,9 @@ impl FileInputFormat {
             job,
             spec,
             stores: Arc::new(stores),
-            explained: Pushdown::default(),
-            waiting: None,
+            explained: planning.explained,
+            waiting: planning.waiting.cloned(),
         })
-    }
-
-    /// Makes the plan's notes tell what tasks will pass over.
-    #[must_use]
-    pub fn explaining(self, explained: Pushdown) -> Self {
-        Self { explained, ..self }
-    }
-
-    /// Makes planning wait for the jobs that write the input, if it is given a place to tell of that.
-    #[must_use]
-    pub fn waiting(self, waiting: Option<&Waiting>) -> Self {
-        Self { waiting: waiting.cloned(), ..self }
     }
 
     async fn list(&self, new_files: Option<&NewFileFilter>) -> Result<Listing> {
@@ -142,7 +130,7 @@ async fn check_members(packing: &Packing) -> Result<()> {
 #[async_trait]
 impl IncrementalInput for FileInputFormat {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)> {
-        let listing = self.list(Some(&NewFileFilter::new(&self.job.spec, &self.options, done))).await?;
+        let listing = self.list(Some(&NewFileFilter::new(&self.job.spec, done))).await?;
         new_files::check_start_over(&listing.matched, done)?;
         let mut increment = new_files::increment(&self.spec, &listing.matched, &listing.news, done)?;
         listing.news.check_none_is_renamed()?;

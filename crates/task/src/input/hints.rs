@@ -4,31 +4,23 @@ use mapjob_formats::hive;
 use mapjob_model::spec::{FileInput, Format, MapJobSpec};
 
 use super::packing::Packing;
-
-/// How a filter starts that was written for a whole array.
-const ARRAY_WORDS: [&str; 9] = ["add", "group_by", "length", "map", "max_by", "min_by", "sort", "sort_by", "unique_by"];
+use crate::pipeline::Expected;
 
 pub(super) fn notes(spec: &MapJobSpec, input: &FileInput, packing: &Packing, folder_keys: &[String]) -> Vec<String> {
-    let first = spec.all_mappers().first();
-    let filter = first.and_then(|mapper| mapper.jq.as_deref());
+    let expected = Expected::of(spec);
     let mut notes = Vec::new();
-    match (input.format, filter) {
-        (Format::Lines, Some(filter)) if input.pattern.is_none() => {
-            notes.extend(csv_as_lines(packing));
-            let looks_at_folders = filter.contains("input_filename") || input.partition_columns == Some(false);
-            notes.extend((!looks_at_folders).then(|| partition_folders(packing)).flatten());
+    match input.format {
+        Format::Lines if input.pattern.is_none() => {
+            notes.extend(expected.json.then(|| csv_as_lines(packing)).flatten());
+            let misses_folders = expected.folder_fields && input.partition_columns != Some(false);
+            notes.extend(misses_folders.then(|| partition_folders(packing)).flatten());
+            notes.extend(expected.rows.then(|| rows_as_lines(packing)).flatten());
         }
-        (Format::Json, Some(filter)) if takes_an_array(filter) => notes.push(
+        Format::Json if expected.whole_array => notes.push(
             "mapper.jq seems to take a whole array, but `format: json` gives it one element of a top-level array at a \
              time. Write the filter for one element: `.id` in place of `.[] | .id` or `map(.id)`"
                 .into(),
         ),
-        (Format::Lines, None) if input.pattern.is_none() && spec.passes_through() && spec.writes_rows() => {
-            notes.extend(csv_as_lines(packing));
-        }
-        (Format::Lines, None) if input.pattern.is_none() && first.is_some_and(|mapper| mapper.http.is_some()) => {
-            notes.extend(rows_as_lines(packing))
-        }
         _ => {}
     }
     if input.takes_partitions() {
@@ -51,12 +43,6 @@ fn rows_as_lines(packing: &Packing) -> Option<String> {
         let file = matched.url(file);
         Some(format!("{file} is read as lines, so mapper.http gets each as a string. For rows, set `format: {format}`"))
     })
-}
-
-fn takes_an_array(filter: &str) -> bool {
-    let filter = filter.trim_start_matches(|mark: char| mark.is_whitespace() || "[(".contains(mark));
-    let word = filter.split(|mark: char| !mark.is_alphanumeric() && mark != '_').next().unwrap_or_default();
-    filter.starts_with(".[]") || ARRAY_WORDS.contains(&word)
 }
 
 /// Hive, Spark and pyarrow keep a partition's value in the folder's name and leave it out of the files.

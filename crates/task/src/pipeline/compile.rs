@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use mapjob_formats::WriteOptions;
 use mapjob_mapper::internal::Stage;
-use mapjob_model::spec::{MapJobSpec, Mapper, Protocol};
+use mapjob_model::spec::{MapJobSpec, Mapper};
 use mapjob_model::{Error, Pushdown, Reason, Result, Secrets};
 
 use super::chain::Step;
@@ -46,7 +46,7 @@ pub fn compile(spec: &MapJobSpec, site: &Site<'_>) -> Result<Pipeline> {
             },
             rate_limit: spec.rate_limit.filter(|_| spec.limits_rate_of(place)),
         };
-        let own = site.runner.filter(|_| !is_chain || mapper.is_some_and(is_native));
+        let own = site.runner.filter(|_| !is_chain || mapper.is_some_and(Mapper::is_native));
         let built = own.map_or_else(|| mappers::build(&stage, site), |runner| Ok(Built::of_user(runner.clone())));
         let built =
             built.map_err(|error| if is_chain { error.about(MapJobSpec::name_of_mapper(place)) } else { error })?;
@@ -62,13 +62,9 @@ pub fn compile(spec: &MapJobSpec, site: &Site<'_>) -> Result<Pipeline> {
     Ok(Pipeline { source: source(spec, &steps), steps, keeps_types: spec.keeps_input_types() })
 }
 
-fn is_native(mapper: &Mapper) -> bool {
-    mapper.protocol == Protocol::Native
-}
-
 fn check_chain(all: &[Mapper], site: &Site<'_>) -> Result<()> {
     let invalid = |message: String| Err(Error::new(Reason::InvalidSpec, message));
-    match all.iter().filter(|mapper| is_native(mapper)).count() {
+    match all.iter().filter(|mapper| mapper.is_native()).count() {
         0 if site.runner.is_some() => {
             return invalid("mappers: give `protocol: Native` to the one whose place this program is to take".into());
         }

@@ -8,7 +8,7 @@ use crate::mappers::{Built, only_chooses};
 
 pub(super) fn of_input(spec: &MapJobSpec) -> Feed {
     let input = &spec.input;
-    let feed = Feed { keeps_lone_cr: input.keeps_lone_cr(), ..Feed::default() };
+    let feed = Feed { keeps_lone_cr: input.contract().keeps_lone_cr, ..Feed::default() };
     if let Some(files) = &input.files {
         return of_files(files, feed);
     }
@@ -58,13 +58,13 @@ pub(super) fn after(before: &Feed, mapper: &Built) -> Feed {
 pub(super) fn for_mappers(spec: &MapJobSpec, later: &[Mapper]) -> Demand {
     let names_file = |mapper: &Mapper| serde_json::json!(mapper).to_string().contains("input_file");
     let has_unseen_code = |mapper: &Mapper| mapper.command.is_some() || mapper.python.is_some();
-    let needs_files = spec.input.is_listed() && later.iter().any(names_file);
+    let needs_files = spec.input.contract().is_listed && later.iter().any(names_file);
     let next_maker = later.iter().find(|mapper| !only_chooses(mapper));
     Demand {
         is_for_mapper: true,
         is_for_python: next_maker.is_some_and(|mapper| mapper.python.is_some()),
         needs_files,
-        may_need_files: needs_files || spec.input.is_listed() && later.iter().any(has_unseen_code),
+        may_need_files: needs_files || spec.input.contract().is_listed && later.iter().any(has_unseen_code),
         needs_keys: true,
         keeps_columns: spec.keeps_input_columns(),
         ..Demand::default()

@@ -6,6 +6,7 @@ mod chain;
 mod compile;
 mod compiled;
 mod describe;
+mod expected;
 #[cfg(feature = "jq")]
 pub(crate) mod fields;
 mod joints;
@@ -15,4 +16,5 @@ mod text_as_bytes;
 pub use self::compile::{check, compile};
 pub use self::compiled::{Pipeline, SplitInput};
 pub use self::describe::describe;
+pub(crate) use self::expected::Expected;
 pub use crate::mappers::Site;

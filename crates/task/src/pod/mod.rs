@@ -20,7 +20,7 @@ use mapjob_model::{Error, Reason, Result};
 use self::heartbeat::Heartbeats;
 pub use self::mounts::{FOLDER_VARIABLE, Mounts};
 use self::worker::Worker;
-use crate::planning::Run;
+use crate::planning::open_run;
 use crate::process::{block_on, complain, init_logging, init_process, stop_signal};
 use crate::task_runner::TaskRunner;
 use crate::waiting::Waiting;
@@ -123,7 +123,7 @@ async fn plan(job: &Job, snapshot: Option<&str>, report: Option<ReportTo>) -> Re
     let look =
         move || Heartbeat { waiting: outages::as_warning(&waits).or_else(|| told.get()), ..Heartbeat::default() };
     let _heartbeats = report.map(|to| Heartbeats::start(to, None, look));
-    let run = outages::repeat(&job.outages(), || Run::open_telling(job, snapshot, &waiting)).await?;
+    let run = outages::repeat(&job.outages(), || open_run(job, snapshot, &waiting)).await?;
     tracing::info!(job = job.id.name, splits = run.plan().splits, "planned");
     Ok(())
 }

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use mapjob_commit::{Access, Job};
-use mapjob_model::spec::CustomInput;
 use mapjob_model::task::{
     Assignment, Outcome, RUNNER_FOLDER, SCRATCH_FOLDER, SECRETS_FOLDER, TERMINATION_LOG, VOLUMES_FOLDER,
 };
@@ -54,8 +53,7 @@ impl Mounts {
             mapjob_commit::mount_volume(&volume.file_name().to_string_lossy(), &volume.path())?;
         }
         let mut secrets = Secrets::default();
-        for name in spec.secret_names().into_iter().chain(spec.input.custom.iter().flat_map(CustomInput::secret_names))
-        {
+        for name in spec.mounted_secret_names() {
             let folder = self.secrets.join(name);
             if !folder.exists() {
                 continue;

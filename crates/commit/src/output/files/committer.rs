@@ -34,8 +34,7 @@ pub struct FileOutputCommitter {
 
 impl FileOutputCommitter {
     pub async fn connect(job: &Arc<Job>, files: &FileOutput) -> Result<Self> {
-        let stores =
-            Stores::new(job.clone(), |spec| spec.output.files.as_ref().map(FileOutput::access).unwrap_or_default());
+        let stores = Stores::of_output(job.clone());
         Ok(Self::new(job, files, stores.folder(&files.path).await?, BadRecordsOutput::of(job)))
     }
 

@@ -31,7 +31,7 @@ fn start_of(path: &str) -> PathBuf {
 /// Whether one of the job's paths lies in its output `folder`.
 pub fn names_output(spec: &MapJobSpec, folder: &dyn Store) -> bool {
     let root = identity(&folder.url(""));
-    spec.input.files.iter().flat_map(|files| &files.paths).any(|path| start_of(path).starts_with(&root))
+    spec.input.contract().paths.iter().any(|path| start_of(path).starts_with(&root))
 }
 
 fn refusal(message: String) -> Error {

@@ -24,7 +24,7 @@ pub fn check_read(spec: &MapJobSpec, folder_columns: &[String], part: &str) -> R
              and in output.files to keep that format"
         ));
     }
-    let schema = spec.output.declared_columns();
+    let schema = spec.output.contract().declared_columns;
     for (key, _) in hive::folders_of(part) {
         let is_declared = schema.is_empty() || schema.iter().any(|column| column.name.eq_ignore_ascii_case(&key));
         let way = if input.partition_columns == Some(false) {

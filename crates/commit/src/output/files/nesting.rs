@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use mapjob_connectors::{Location, Store};
 use mapjob_formats::hive;
-use mapjob_model::spec::FileOutput;
 use mapjob_model::{Error, Reason, Result};
 
 use crate::job::Job;
@@ -17,8 +16,7 @@ pub async fn check(job: &Arc<Job>, folder: &Arc<dyn Store>) -> Result<()> {
     if !Location::parse(&url)?.is_remote() {
         url = format!("{}/", std::path::absolute(url)?.display());
     }
-    let stores =
-        Stores::new(job.clone(), |spec| spec.output.files.as_ref().map(FileOutput::access).unwrap_or_default());
+    let stores = Stores::of_output(job.clone());
     let owner_of = async |folder: Arc<dyn Store>| FolderLedger(folder).find_owner(&job.id, None).await;
     for (slash, _) in url.match_indices('/') {
         let (above, below) = url.split_at(slash + 1);

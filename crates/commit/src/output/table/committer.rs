@@ -37,7 +37,7 @@ impl TableOutputCommitter {
     pub async fn connect(job: &Arc<Job>, spec: &DatabaseOutput) -> Result<Self> {
         let table = TableOutput::new(job.database(spec.url.as_deref(), spec.secret_name.as_deref()).await?, spec);
         let ledger_table = Arc::new(ServerLedgerTable::new(table.clone(), &spec.table));
-        let staging = Arc::new(ServerStaging { table: table.clone(), input: job.spec.input.database.clone() });
+        let staging = Arc::new(ServerStaging { table: table.clone(), input: job.spec.input.contract().table.cloned() });
         Ok(Self::new(job, spec, table, ledger_table, staging, BadRecordsOutput::of(job)))
     }
 
@@ -66,7 +66,7 @@ impl TableOutputCommitter {
     /// How the job reads this table, if it does.
     async fn overlap(&self) -> Result<Option<Overlap>> {
         let spec = &self.job.spec;
-        let Some((input, output)) = spec.input.database.as_ref().zip(spec.output.database.as_ref()) else {
+        let Some((input, output)) = spec.input.contract().table.zip(spec.output.database.as_ref()) else {
             return Ok(None);
         };
         let read = self.job.database(input.url.as_deref(), input.secret_name.as_deref()).await?;
@@ -182,7 +182,7 @@ impl OutputCommitter for TableOutputCommitter {
     }
 
     async fn would_double(&self, earlier: EarlierRows) -> Result<bool> {
-        let on_conflict = self.job.spec.output.on_conflict().unwrap_or(OnConflict::Fail);
+        let on_conflict = self.job.spec.output.contract().on_conflict.unwrap_or(OnConflict::Fail);
         let finds_them = match (on_conflict, earlier.have_key) {
             (OnConflict::Fail, _) => false,
             (_, Some(have_key)) => have_key,
@@ -206,7 +206,7 @@ impl OutputCommitter for TableOutputCommitter {
     fn write_split(&self, owner: &Owner, _: &str, output: &dyn MapOutput) -> Result<Box<dyn PendingSplit>> {
         let mut rows = Counted { inner: Handle::current().block_on(self.table.open_writer())?, meter: output.meter() };
         rows.inner.leave_out_unless_columns(output.folder_columns());
-        if let Some((input, range)) = self.job.spec.input.database.as_ref().zip(output.table_range()) {
+        if let Some((input, range)) = self.job.spec.input.contract().table.zip(output.table_range()) {
             rows.inner.set_input(input, range)?;
         }
         if output.is_quick() && !owner.is_unpublished() {

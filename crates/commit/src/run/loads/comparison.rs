@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
-use mapjob_formats::ReadOptions;
 use mapjob_mapper::Plan;
 use mapjob_model::{Extent, Result};
 
@@ -70,11 +69,10 @@ impl Loaded {
 
 impl<'a> Comparison<'a> {
     pub fn new(job: &Job, plan: &'a Plan) -> Result<Self> {
-        let openings = job.spec.input.files.as_ref().map(|input| Openings::new(input, ReadOptions::new(input)?, true));
         Ok(Self {
             plan,
             stores: Stores::of_input(Arc::new(job.clone())),
-            openings: openings.transpose()?,
+            openings: Openings::of(&job.spec)?,
             starts: None,
         })
     }

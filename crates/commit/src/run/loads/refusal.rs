@@ -53,10 +53,10 @@ pub async fn refusal(
             "To add only what is new, put that in a file of its own and add this one to input.files.exclude, or set \
              `onConflict` if the rows have a unique key; to load all anew, empty the table"
         }
-        _ if job.spec.input.has_versions() && first.incremental.is_some() => {
+        _ if job.spec.input.contract().has_versions && first.incremental.is_some() => {
             "To add only the other files, add the loaded ones to input.files.exclude; to load all anew, empty the table"
         }
-        _ if job.spec.input.has_versions() => {
+        _ if job.spec.input.contract().has_versions => {
             "To add only the other files, name them in input.files.paths, or add the loaded ones to input.files.exclude; \
              to have each run find the new ones, empty the table and set `incremental: {}`"
         }

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use mapjob_commit::filter::MemberFilter;
 use mapjob_commit::{NameTemplate, digest};
 use mapjob_formats::{Archive, Member, MemberKind, Source};
 use mapjob_model::spec::{FileInput, MapJobSpec};
@@ -10,14 +11,13 @@ use mapjob_model::task::scratch_folder;
 use mapjob_model::{Error, FileRange, Reason, Result, Warning, clip_start};
 
 use super::contents::Contents;
-use crate::input::listing::{Filter, Marker, Pattern, hidden_parts, is_bookkeeping, missed_by_case};
+use crate::input::listing::{Marker, hidden_parts, is_bookkeeping, missed_by_case};
 
 pub const CHECK_MEMBERS: &str = "check `members` and `exclude`. `*` stays within a folder, and `**/` crosses folders";
 
 /// Which members a job reads, and how.
 pub struct Selection {
-    patterns: Vec<Pattern>,
-    filter: Filter,
+    members: MemberFilter,
     /// Set if each member becomes a file of the output.
     names: Option<NameTemplate>,
     /// Whether a member is read out of order or beside others.
@@ -33,12 +33,7 @@ impl Selection {
             return Ok(None);
         }
         Ok(Some(Arc::new(Self {
-            patterns: input
-                .members
-                .iter()
-                .map(|text| Pattern::new(text, "input.files.members"))
-                .collect::<Result<_>>()?,
-            filter: Filter::new(&input.exclude, Vec::new())?,
+            members: MemberFilter::of(input)?,
             names: spec.output_names().map(NameTemplate::new).transpose()?,
             in_any_order: input.format.is_read_in_any_order(),
             finds_all_folders: input.partition_columns == Some(true),
@@ -47,8 +42,8 @@ impl Selection {
 
     /// Whether the job says that it knows of a marker: it reads the log itself, or excludes it by name.
     fn knows(&self, url: &str, marker: Marker) -> bool {
-        self.patterns.iter().any(|pattern| pattern.spells_out(marker.folder()))
-            || self.filter.excludes_by_name(url, marker.folder())
+        self.members.patterns.iter().any(|pattern| pattern.spells_out(marker.folder()))
+            || self.members.filter.excludes_by_name(url, marker.folder())
     }
 }
 
@@ -140,7 +135,7 @@ impl Members {
     }
 
     fn wants(&mut self, member: &Member) -> Result<bool> {
-        let Selection { patterns, filter, .. } = &*self.selection;
+        let MemberFilter { patterns, filter } = &self.selection.members;
         let path = member.path.as_str();
         if member.kind == MemberKind::Folder || filter.excludes(&self.folder, path) {
             return Ok(false);

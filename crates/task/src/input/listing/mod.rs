@@ -109,7 +109,7 @@ async fn list_once(
 /// The folders that the job has written to before, which may lie below its input and are no part of it.
 fn own_outputs(spec: &MapJobSpec) -> Result<Vec<String>> {
     let goes_on = spec.incremental.is_some() || spec.output.if_exists == IfExists::Resume;
-    let parts = spec.output.folder().filter(|_| goes_on);
+    let parts = spec.output.contract().folder.filter(|_| goes_on);
     let bad_records = spec.bad_records.path.as_deref().filter(|_| spec.incremental.is_some());
     parts.into_iter().chain(bad_records).map(folder_url).collect()
 }

@@ -14,7 +14,6 @@ use std::task::Poll;
 
 use mapjob_commit::{Done, Increment, MappedFile, Stores, is_named_as_part};
 use mapjob_connectors::Object;
-use mapjob_formats::ReadOptions;
 use mapjob_mapper::internal::lock;
 use mapjob_model::spec::{Incremental, MapJobSpec, OnChange, OnRename};
 use mapjob_model::status::FileCounts;
@@ -32,7 +31,6 @@ const UNSORTED_BATCH: usize = 125_000;
 
 pub struct NewFileFilter {
     spec: MapJobSpec,
-    options: ReadOptions,
     rules: Rules,
     batch: Mutex<Batch>,
 }
@@ -92,14 +90,14 @@ pub struct NewFiles {
 }
 
 impl NewFileFilter {
-    pub fn new(spec: &MapJobSpec, options: &ReadOptions, done: &Done) -> Self {
+    pub fn new(spec: &MapJobSpec, done: &Done) -> Self {
         let rules = Rules {
             done: done.clone(),
             incremental: spec.incremental.clone().unwrap_or_default(),
             takes_empty_files: spec.reads_whole_files(),
-            writes_files: spec.output.folder().is_some(),
+            writes_files: spec.output.contract().folder.is_some(),
         };
-        Self { spec: spec.clone(), options: options.clone(), rules, batch: Mutex::default() }
+        Self { spec: spec.clone(), rules, batch: Mutex::default() }
     }
 
     /// Takes a file that the job's path of this place has matched.
@@ -190,7 +188,7 @@ impl NewFileFilter {
         if self.rules.incremental.on_change == OnChange::Ignore || self.spec.max_failed_splits.of(u32::MAX) > 0 {
             return Ok(());
         }
-        let filter = Filter::new(self.spec.input.files.as_ref().map_or(&[], |files| &files.exclude), Vec::new())?;
+        let filter = Filter::new(self.spec.input.contract().exclude, Vec::new())?;
         let Some(url) = vanished.iter().find(|url| !filter.excludes("", url)) else { return Ok(()) };
         let message = format!(
             "{} is no longer in the input, and only some of its splits were committed; put it back, or go on without \

@@ -10,9 +10,9 @@ use crate::input::listing::matched::Matched;
 
 /// Refuses a path that reaches the job's own output folder, and takes files from another job's.
 pub fn check(spec: &MapJobSpec, all: &[Matched]) -> Result<()> {
-    let Some((input, output)) = spec.input.files.as_ref().zip(spec.output.folder()) else { return Ok(()) };
+    let Some(output) = spec.output.contract().folder else { return Ok(()) };
     let own = folder_url(output)?;
-    for (path, matched) in input.paths.iter().zip(all) {
+    for (path, matched) in spec.input.contract().paths.iter().zip(all) {
         let folder = matched.store.url(&matched.folder);
         let is_read = |root: &str| !root.is_empty() && !matched.files_from(root).is_empty();
         let other = matched.markers.seen.iter().find(|(root, marker)| *marker == Marker::MapJobLedger && is_read(root));

@@ -19,8 +19,7 @@ impl NewFileFilter {
             None if self.spec.output_names().is_some() => OnRename::Map,
             None => OnRename::Fail,
         };
-        let Some(input) = self.spec.input.files.as_ref().filter(|_| on_rename != OnRename::Map) else { return Ok(()) };
-        let openings = Openings::new(input, self.options.clone(), !self.rules.writes_files)?;
+        let Some(openings) = Openings::of(&self.spec)?.filter(|_| on_rename != OnRename::Map) else { return Ok(()) };
         let replaces_changed = self.rules.incremental.on_change == OnChange::Replace;
         let done = &self.rules.done;
         let mut search = Search { done, stores, openings, replaces_changed, paired: HashSet::new() };

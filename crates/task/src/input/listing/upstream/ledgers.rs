@@ -111,8 +111,8 @@ impl<'a> Upstream<'a> {
         let news = std::mem::take(&mut *lock(&self.news));
         *self.has_news.get_mut() = false;
         let spec = &self.job.spec;
-        let filter = Filter::new(spec.input.files.as_ref().map_or(&[], |files| &files.exclude), Vec::new())?;
-        let own = spec.output.folder().map(folder_url).transpose()?;
+        let filter = Filter::new(spec.input.contract().exclude, Vec::new())?;
+        let own = spec.output.contract().folder.map(folder_url).transpose()?;
         let mut reads = Vec::new();
         for sighting in &news {
             reads.push(Source::read(self.stores, &filter, sighting, own.as_ref() == Some(&sighting.url)));
