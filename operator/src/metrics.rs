@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
-use mapjob_model::Reason;
 use mapjob_model::status::{MapJobStatus, Phase, THROTTLED};
 use mapjob_model::task::Receipt;
+use mapjob_model::{Counters, Reason};
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -95,16 +95,9 @@ impl Metrics {
             metrics.jobs_failed.get_or_create(&[("reason", reason.name())]).inc_by(0);
             metrics.attempts_failed.get_or_create(&[("reason", reason.name())]).inc_by(0);
         }
-        for kind in ["input", "output"] {
-            metrics.records.get_or_create(&[("kind", kind)]).inc_by(0);
-            metrics.bytes.get_or_create(&[("kind", kind)]).inc_by(0);
-        }
-        metrics.records.get_or_create(&[("kind", "bad")]).inc_by(0);
+        metrics.count(&Counters::default());
         for result in ["ok", "throttled", "refused", "failed"] {
             metrics.api_calls.get_or_create(&[("result", result)]).inc_by(0);
-        }
-        for kind in ["request", "retry", "throttled", "reused"] {
-            metrics.calls.get_or_create(&[("kind", kind)]).inc_by(0);
         }
         metrics.set_schedules([]);
         metrics
@@ -120,8 +113,11 @@ impl Metrics {
     }
 
     pub fn count_commit(&self, receipt: &Receipt) {
-        let counters = &receipt.counters;
         self.split_seconds.observe(receipt.millis as f64 / 1000.0);
+        self.count(&receipt.counters);
+    }
+
+    fn count(&self, counters: &Counters) {
         self.call_seconds.inc_by(counters.calls.latency_micros as f64 / 1e6);
         for (family, kind, count) in [
             (&self.calls, "request", counters.calls.requests),

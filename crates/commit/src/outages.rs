@@ -4,16 +4,14 @@
 
 use std::collections::BTreeMap;
 use std::ops::Deref;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 
+use mapjob_mapper::internal::lock;
 use mapjob_model::outage::{Outages, Trusted};
 
 use crate::job::Job;
 
-fn watched() -> MutexGuard<'static, BTreeMap<String, Outages>> {
-    static WATCHED: Mutex<BTreeMap<String, Outages>> = Mutex::new(BTreeMap::new());
-    WATCHED.lock().unwrap_or_else(PoisonError::into_inner)
-}
+static WATCHED: Mutex<BTreeMap<String, Outages>> = Mutex::new(BTreeMap::new());
 
 /// While it lives, the stores and databases that the job opens wait for an outage to end.
 pub struct OutageWatch {
@@ -24,7 +22,7 @@ pub struct OutageWatch {
 impl OutageWatch {
     pub fn start(job: &Job, trusted: Trusted) -> Self {
         let (uid, outages) = (job.id.uid.clone(), Outages::new(job.spec.outage_wait(), trusted));
-        watched().insert(uid.clone(), outages.clone());
+        lock(&WATCHED).insert(uid.clone(), outages.clone());
         Self { uid, outages }
     }
 }
@@ -40,7 +38,7 @@ impl Deref for OutageWatch {
 impl Drop for OutageWatch {
     fn drop(&mut self) {
         self.outages.stop_waiting();
-        watched().remove(&self.uid);
+        lock(&WATCHED).remove(&self.uid);
     }
 }
 
@@ -50,6 +48,6 @@ impl Job {
     pub fn outages(&self) -> Outages {
         // A tenant's job runs under the operator, which keeps trying for as long as an error is transient.
         let trusted = if self.is_tenant() { Trusted::Addresses } else { Trusted::Nothing };
-        watched().get(&self.id.uid).cloned().unwrap_or_else(|| Outages::new(Default::default(), trusted))
+        lock(&WATCHED).get(&self.id.uid).cloned().unwrap_or_else(|| Outages::new(Default::default(), trusted))
     }
 }

@@ -7,7 +7,7 @@ use jiff::{Span, Timestamp, Zoned};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::spec::MapJobSpec;
+use crate::spec::{MapJobSpec, number};
 use crate::status::Condition;
 use crate::{Error, Reason, Result, clip_end};
 
@@ -33,11 +33,11 @@ pub struct CronMapJobSpec {
     #[serde(default)]
     pub suspend: bool,
     /// How many jobs that succeeded are kept. Deleting one leaves its output.
-    #[serde(default = "three")]
+    #[serde(default = "number::<3>")]
     #[schemars(range(max = 1000))]
     pub successful_jobs_history_limit: u32,
     /// How many jobs that failed are kept.
-    #[serde(default = "one")]
+    #[serde(default = "number::<1>")]
     #[schemars(range(max = 1000))]
     pub failed_jobs_history_limit: u32,
     /// The job to start. A change applies to later ones.
@@ -71,14 +71,6 @@ pub struct TemplateMetadata {
     /// Annotations for the jobs.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
-}
-
-fn three() -> u32 {
-    3
-}
-
-fn one() -> u32 {
-    1
 }
 
 /// What the schedule has started, and how that went.

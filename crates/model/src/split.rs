@@ -72,6 +72,15 @@ pub struct ListedSplit {
 }
 
 impl Extent {
+    /// None unless it is of files.
+    pub fn files(&self) -> &[FileRange] {
+        if let Self::Files(files) = self { files } else { &[] }
+    }
+
+    pub fn into_files(self) -> Vec<FileRange> {
+        if let Self::Files(files) = self { files } else { Vec::new() }
+    }
+
     /// `None` unless `input.custom` planned it.
     pub fn listed(&self) -> Option<ListedSplit> {
         let Self::Custom(position) = self else { return None };

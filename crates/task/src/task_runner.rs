@@ -3,14 +3,14 @@
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
 use mapjob_commit::{
     BadRecordsFile, Counted, Destination, EarlierJournals, Emit, Job, JournalFolder, MapOutput, OutputMeter,
     PendingSplit, Settled, Slot, copy_all,
 };
-use mapjob_mapper::internal::{Meter, RateLimiter};
+use mapjob_mapper::internal::{Meter, RateLimiter, lock};
 use mapjob_mapper::{InputFormat, MapRunner, Origin, Reading, RecordWriter, Shape, TaskContext};
 use mapjob_model::spec::{Format, RateLimit};
 use mapjob_model::task::Receipt;
@@ -181,7 +181,7 @@ impl TaskRunner {
             if task.tasks.job.spec.output_format() == Some(Format::File) {
                 let to = Mutex::new(&mut to.inner.to);
                 task.write_files(&|_, bytes| {
-                    copy_all(bytes, &mut *to.lock().unwrap_or_else(PoisonError::into_inner))?;
+                    copy_all(bytes, &mut *lock(&to))?;
                     Ok(())
                 })?;
             } else {
@@ -242,10 +242,8 @@ impl Task {
 
     /// The split as a whole.
     fn origin(&self) -> Origin {
-        match &self.split.extent {
-            Extent::Files(files) if files.len() == 1 => {
-                Origin { source: files[0].path.clone(), start: files[0].start, length: files[0].length }
-            }
+        match self.split.extent.files() {
+            [file] => Origin { source: file.path.clone(), start: file.start, length: file.length },
             _ => Origin { source: self.split.to_string(), start: 0, length: self.split.weight() },
         }
     }

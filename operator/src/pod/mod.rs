@@ -19,7 +19,7 @@ use mapjob_scheduler::{Settings, WorkerId};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use self::fields::{literal, push};
+use self::fields::{literal, mount, push};
 use self::resources::{raise_memory, size_the_installer};
 use crate::config::Config;
 
@@ -290,15 +290,9 @@ impl Blueprint<'_> {
             }
         }
         for (index, claim) in self.spec.input.contract().claims().into_iter().enumerate() {
-            let (name, folder) = (format!("mapjob-claim-{index}"), format!("{}/{claim}", task::VOLUMES_FOLDER));
-            push(
-                &mut pod["containers"][0]["volumeMounts"],
-                json!({ "name": name, "mountPath": folder, "readOnly": true }),
-            );
-            push(
-                &mut pod["volumes"],
-                json!({ "name": name, "persistentVolumeClaim": { "claimName": claim, "readOnly": true } }),
-            );
+            let source = json!({ "claimName": claim, "readOnly": true });
+            let volume = json!({ "name": format!("mapjob-claim-{index}"), "persistentVolumeClaim": source });
+            mount(pod, volume, &format!("{}/{claim}", task::VOLUMES_FOLDER));
         }
     }
 
@@ -328,15 +322,14 @@ impl Blueprint<'_> {
 
     fn bring_runner(&self, pod: &mut Value) {
         let (name, folder) = ("mapjob-runner", task::RUNNER_FOLDER);
-        push(&mut pod["containers"][0]["volumeMounts"], json!({ "name": name, "mountPath": folder, "readOnly": true }));
         if self.config.image_volumes {
             let image = json!({ "reference": self.config.runner_image, "pullPolicy": self.config.runner_pull_policy });
-            return push(&mut pod["volumes"], json!({ "name": name, "image": image }));
+            return mount(pod, json!({ "name": name, "image": image }), folder);
         }
         let mut installer = self.runner_container(names::INSTALL_CONTAINER, &[RUNNER, "install", folder]);
         installer["volumeMounts"] = json!([{ "name": name, "mountPath": folder }]);
         pod["initContainers"] = json!([installer]);
-        push(&mut pod["volumes"], json!({ "name": name, "emptyDir": {} }));
+        mount(pod, json!({ "name": name, "emptyDir": {} }), folder);
     }
 }
 

@@ -3,7 +3,7 @@
 use mapjob_model::task::{SECRET_SOURCES_VARIABLE, SECRETS_FOLDER};
 use serde_json::{Value, json};
 
-use super::fields::{items, literal, push};
+use super::fields::{items, literal, mount, push};
 
 /// The Secrets of `envFrom` are mounted below this folder, since nothing else tells which variables are theirs.
 const ENV_FROM_FOLDER: &str = "/mapjob/env-from";
@@ -33,8 +33,7 @@ fn mount_env_from(pod: &mut Value) {
     let secrets: Vec<_> = sources.filter_map(|source| source["secretRef"]["name"].as_str().map(String::from)).collect();
     for (index, secret) in secrets.into_iter().enumerate() {
         let name = format!("mapjob-env-from-{index}");
-        let mount = json!({ "name": name, "mountPath": format!("{ENV_FROM_FOLDER}/{index}"), "readOnly": true });
-        push(&mut pod["containers"][0]["volumeMounts"], mount);
-        push(&mut pod["volumes"], json!({ "name": name, "secret": { "secretName": secret, "optional": true } }));
+        let volume = json!({ "name": name, "secret": { "secretName": secret, "optional": true } });
+        mount(pod, volume, &format!("{ENV_FROM_FOLDER}/{index}"));
     }
 }

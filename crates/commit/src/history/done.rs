@@ -20,7 +20,7 @@ pub trait IncrementalInput: Send + Sync {
     async fn new_splits(&self, done: &Done) -> Result<(Plan, Increment)>;
 }
 
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Done {
     /// The number of the run that is being planned.
     pub run: u64,

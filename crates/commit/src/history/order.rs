@@ -131,8 +131,7 @@ impl Overtaken {
     }
 
     pub fn includes(&mut self, number: u32, split: &InputSplit) -> bool {
-        let file =
-            if let Extent::Files(ranges) = &split.extent { ranges.first().map(|range| &range.path) } else { None };
+        let file = split.extent.files().first().map(|range| &range.path);
         if number < self.end {
             self.file = file.cloned();
             return true;

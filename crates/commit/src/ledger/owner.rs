@@ -16,7 +16,7 @@ use crate::job::Job;
 const DISPLACED: usize = 16;
 
 /// Who may commit to an output. Every change of it raises the epoch, and so fences all attempts under way.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Owner {
     /// Names one plan's worth of records. A rerun and a resume keep it, and so does the next incremental run.
@@ -124,22 +124,11 @@ impl Owner {
             epoch,
             since: epoch,
             job: job.id.clone(),
-            closed: false,
-            time: Timestamp::UNIX_EPOCH,
             settings,
             mapper: Some(MapperDigest::of(&job.spec)),
-            inputs: None,
             displaced: previous.map(Self::and_earlier).unwrap_or_default(),
-            summary: None,
-            incremental: None,
-            started_over_by: None,
             pruned_after: previous.and_then(|previous| previous.pruned_after),
-            adopted_journal: None,
-            publication: None,
-            before: None,
-            closed_at: None,
-            discarded_run: None,
-            stored: Bytes::new(),
+            ..Self::default()
         }
         .sealed()
     }

@@ -49,10 +49,6 @@ impl StoredPlan {
     }
 
     async fn chunk(&self, ledger: &RunLedger, chunk: usize) -> Result<Vec<InputSplit>> {
-        let name = self.record.chunk_name(chunk);
-        match ledger.read(&name).await? {
-            Some(splits) => Ok(splits),
-            None => Err(ledger.why_missing(&name).await),
-        }
+        ledger.read_existing(&self.record.chunk_name(chunk)).await
     }
 }

@@ -108,6 +108,11 @@ impl RunLedger {
         self.get(name).await?.map(|bytes| decode(name, &bytes)).transpose()
     }
 
+    pub(crate) async fn read_existing<T: DeserializeOwned>(&self, name: &str) -> Result<T> {
+        let Some(bytes) = self.get(name).await? else { return Err(self.why_missing(name).await) };
+        decode(name, &bytes)
+    }
+
     pub async fn write<T: Serialize + Sync>(&self, name: &str, record: &T) -> Result<()> {
         self.put(name, encode(record)?, true).await.map(drop)
     }
@@ -117,10 +122,7 @@ impl RunLedger {
         if self.put(name, encode(&record)?, false).await? {
             return Ok(record);
         }
-        match self.read(name).await? {
-            Some(standing) => Ok(standing),
-            None => Err(self.why_missing(name).await),
-        }
+        self.read_existing(name).await
     }
 
     pub async fn plan(&self) -> Result<Option<PlanRecord>> {

@@ -16,7 +16,7 @@ use mapjob_model::{Error, InputSplit, Reason, Result, SplitSet};
 use super::committer::{Committed, MapOutput, OutputCommitter, PendingSplit};
 use super::handle::Output;
 use super::names::{SUCCESS, run_number, split_number};
-use super::uploads::{AT_ONCE, Uploads, next_batch};
+use super::uploads::{AT_ONCE, IN_BULK, Uploads, next_batch};
 use crate::ledger::{PlanRecord, PublicationState, RunLedger, Slot, Start, StoredPlan, superseded};
 
 /// A publication reads the slots of so many files before it completes their uploads.
@@ -183,7 +183,7 @@ impl Destination {
             if let Some(folder) = marked.take() {
                 folder.delete(SUCCESS).await?;
             }
-            if uploads.publish_in_bulk().await? {
+            if uploads.publish(IN_BULK).await? {
                 batch.into_iter().for_each(|slot| shown.add(slot));
             }
         }
@@ -207,6 +207,6 @@ impl Destination {
             return Ok(true);
         }
         self.ledger.check().await?;
-        Ok(waiting.publish().await? || self.output().recover_split(slot).await?)
+        Ok(waiting.publish(AT_ONCE).await? || self.output().recover_split(slot).await?)
     }
 }

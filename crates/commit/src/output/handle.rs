@@ -12,7 +12,7 @@ use super::names::owners_suffix;
 use super::removal::Removal;
 use super::unfinished;
 use super::uploads::{Uploads, where_allowed};
-use crate::ledger::{Ledger, RunLedger, Slot};
+use crate::ledger::{Ledger, Owner, RunLedger, Slot};
 
 pub struct Output {
     /// As the job names it, for messages.
@@ -27,6 +27,11 @@ pub struct Output {
 }
 
 impl Output {
+    /// The records of the owner's run.
+    pub fn run_of(&self, owner: &Owner) -> RunLedger {
+        RunLedger::new(self.ledger.clone(), owner.clone())
+    }
+
     /// Whether it holds files, which a later run can remove.
     pub fn writes_files(&self) -> bool {
         self.folder.is_some()

@@ -26,7 +26,7 @@ pub use self::committer::{
 pub use self::counted::{Counted, OutputMeter};
 pub use self::destination::{Destination, Settled};
 pub use self::files::{
-    FINISHED, FileOutputCommitter, OutputFolder, OutputState, Published, identity, replaced_partitions,
+    FINISHED, FileOutputCommitter, OutputFolder, OutputState, Published, identity, inputs, replaced_partitions,
 };
 pub use self::handle::Output;
 pub use self::names::{NameTemplate, first_run_after, is_bad_records_name, is_named_as_part, with_its_folders};

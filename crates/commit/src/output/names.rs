@@ -110,61 +110,47 @@ pub fn check_distinct<'a>(names: impl IntoIterator<Item = &'a str>) -> Result<()
 }
 
 /// `output.files.name`.
-pub struct NameTemplate(Vec<Segment>);
-
-enum Segment {
-    Text(String),
-    Dir,
-    Name,
-    Stem,
-    Ext,
-}
+pub struct NameTemplate(String);
 
 impl NameTemplate {
-    /// `{dir}/{name}`.
     pub fn unchanged() -> Self {
-        Self(vec![Segment::Dir, Segment::Text("/".into()), Segment::Name])
+        Self("{dir}/{name}".into())
     }
 
     pub fn new(template: Option<&str>) -> Result<Self> {
-        let Some(mut rest) = template else { return Ok(Self::unchanged()) };
-        let mut segments = Vec::new();
+        let template = template.map_or_else(Self::unchanged, |text| Self(text.into()));
+        template.fill("").map(|_| template)
+    }
+
+    /// The output's name for an input's path below the input folder.
+    pub fn apply(&self, input: &str) -> String {
+        self.fill(input).expect("the template was filled once when it was made")
+    }
+
+    fn fill(&self, input: &str) -> Result<String> {
+        let (dir, name) = input.rsplit_once('/').unwrap_or(("", input));
+        let (stem, ext) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""));
+        let mut filled = String::new();
+        let mut rest = self.0.as_str();
         while let Some((text, after)) = rest.split_once('{') {
             let (field, after) = after.split_once('}').unwrap_or(("", ""));
-            let field = match field {
-                "dir" => Segment::Dir,
-                "name" => Segment::Name,
-                "stem" => Segment::Stem,
-                "ext" => Segment::Ext,
+            filled.push_str(text);
+            match field {
+                "dir" => filled.push_str(dir),
+                "name" => filled.push_str(name),
+                "stem" => filled.push_str(stem),
+                "ext" if ext.is_empty() => filled.truncate(filled.strip_suffix('.').unwrap_or(&filled).len()),
+                "ext" => filled.push_str(ext),
                 _ => {
                     let message =
                         format!("output.files.name: {{{field}}} is not one of {{dir}}, {{name}}, {{stem}} and {{ext}}");
                     return Err(Error::new(Reason::InvalidSpec, message));
                 }
-            };
-            segments.extend([Segment::Text(text.into()), field]);
+            }
             rest = after;
         }
-        segments.push(Segment::Text(rest.into()));
-        Ok(Self(segments))
-    }
-
-    /// The output's name for an input's path below the input folder.
-    pub fn apply(&self, input: &str) -> String {
-        let (dir, name) = input.rsplit_once('/').unwrap_or(("", input));
-        let (stem, ext) = name.rsplit_once('.').filter(|(stem, _)| !stem.is_empty()).unwrap_or((name, ""));
-        let mut filled = String::new();
-        for segment in &self.0 {
-            match segment {
-                Segment::Text(text) => filled.push_str(text),
-                Segment::Dir => filled.push_str(dir),
-                Segment::Name => filled.push_str(name),
-                Segment::Stem => filled.push_str(stem),
-                Segment::Ext if ext.is_empty() => filled.truncate(filled.strip_suffix('.').unwrap_or(&filled).len()),
-                Segment::Ext => filled.push_str(ext),
-            }
-        }
-        filled.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/")
+        filled.push_str(rest);
+        Ok(filled.split('/').filter(|part| !matches!(*part, "" | ".")).collect::<Vec<_>>().join("/"))
     }
 
     pub fn check(name: &str) -> Result<()> {

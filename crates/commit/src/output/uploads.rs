@@ -1,11 +1,12 @@
 //! Files that are uploaded first, and made visible later.
 
 use std::io::{self, Read, Write};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt};
 use mapjob_connectors::{Deletion, Staged, Store, Upload};
+use mapjob_mapper::internal::lock;
 use mapjob_model::{Reason, Result};
 
 use crate::ledger::Slot;
@@ -13,7 +14,7 @@ use crate::ledger::Slot;
 /// Requests that one commit has under way.
 pub const AT_ONCE: usize = 16;
 /// Requests that a publication or a removal has under way, since readers wait for it.
-const IN_BULK: usize = 64;
+pub const IN_BULK: usize = 64;
 
 /// The next slots, until they name so many `files`. A slot may name thousands.
 pub async fn next_batch(slots: &mut BoxStream<'_, Result<Slot>>, files: usize) -> Result<Vec<Slot>> {
@@ -60,16 +61,7 @@ impl Uploads {
     }
 
     /// False if one of them is gone.
-    pub async fn publish(&self) -> Result<bool> {
-        self.publish_by(AT_ONCE).await
-    }
-
-    /// The same, for the uploads of many splits.
-    pub async fn publish_in_bulk(&self) -> Result<bool> {
-        self.publish_by(IN_BULK).await
-    }
-
-    async fn publish_by(&self, at_once: usize) -> Result<bool> {
+    pub async fn publish(&self, at_once: usize) -> Result<bool> {
         Ok(!self.each(at_once, |store, file| async move { store.publish(&file).await }).await?.contains(&false))
     }
 
@@ -109,22 +101,18 @@ pub fn where_allowed<T: Default>(answer: Result<T>) -> Result<T> {
 pub struct SharedUpload(Arc<Mutex<Option<Box<dyn Upload>>>>);
 
 impl SharedUpload {
-    fn lock(&self) -> MutexGuard<'_, Option<Box<dyn Upload>>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     pub fn begin(&self, upload: Box<dyn Upload>) {
-        *self.lock() = Some(upload);
+        *lock(&self.0) = Some(upload);
     }
 
     pub fn finish(&self) -> Result<Option<Staged>> {
-        self.lock().take().map(|mut upload| upload.finish()).transpose()
+        lock(&self.0).take().map(|mut upload| upload.finish()).transpose()
     }
 }
 
 impl Write for SharedUpload {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.lock().as_mut().map_or(Ok(bytes.len()), |upload| upload.write(bytes))
+        lock(&self.0).as_mut().map_or(Ok(bytes.len()), |upload| upload.write(bytes))
     }
 
     fn flush(&mut self) -> io::Result<()> {

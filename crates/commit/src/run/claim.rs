@@ -252,14 +252,13 @@ async fn journal_to_adopt(
     if !job.spec.keeps_journal() || Replaces::of(&job.spec) != Replaces::Nothing {
         return Ok(None);
     }
-    let ledger = output.ledger.clone();
     let has_name = |owner: &Owner| (&owner.job.namespace, &owner.job.name) == (&job.id.namespace, &job.id.name);
     let earlier = match found {
         Some(owner) => Some(owner.clone()),
-        None => ledger.find_owner(&job.id, Some(settings)).await?.filter(has_name),
+        None => output.ledger.find_owner(&job.id, Some(settings)).await?.filter(has_name),
     };
     let Some(earlier) = earlier.filter(|owner| owner.closed && owner.incremental.is_none()) else { return Ok(None) };
-    Ok((!has_commits(&RunLedger::new(ledger, earlier.clone())).await?).then_some(earlier))
+    Ok((!has_commits(&output.run_of(&earlier)).await?).then_some(earlier))
 }
 
 #[derive(Clone, Copy)]
@@ -282,7 +281,7 @@ pub async fn step_after(
     if !is_rerun && Replaces::of(&job.spec) != Replaces::Nothing {
         return Ok(Step::Begin);
     }
-    let earlier = &RunLedger::new(committer.output().ledger.clone(), found.clone());
+    let earlier = &committer.output().run_of(found);
     let continues = is_rerun || job.spec.output.if_exists == IfExists::Resume;
     if earlier.owner.is_discarded() || continues && staging::has_mended_mapper(job, &earlier.owner) {
         return Ok(if continues { Step::TakeOver } else { Step::Begin });

@@ -87,7 +87,7 @@ async fn next_run(job: &Arc<Job>, course: &mut Course<'_>, planner: &mut Planner
     let found = follower.find().await?;
     let may_open = check_output(job, &**committer).await;
     if let Some(owner) = claim::continued_run(job, found.owner.as_ref()) {
-        let earlier = RunLedger::new(committer.output().ledger.clone(), owner.clone());
+        let earlier = committer.output().run_of(owner);
         planner.follow(follower.before_own_run(&earlier).await?);
         if claim::keeps_splits_of(job, settings, &earlier, planner).await? {
             planner.plan().await?;
@@ -125,9 +125,7 @@ async fn whole_run(job: &Arc<Job>, course: &mut Course<'_>, planner: &mut Planne
     let output = committer.output();
     if let Some(owner) = &found {
         match claim::step_after(job, &settings, &*committer, owner, planner).await? {
-            Step::Continue => {
-                return go_on_with(RunLedger::new(output.ledger.clone(), owner.clone()), course, planner).await;
-            }
+            Step::Continue => return go_on_with(output.run_of(owner), course, planner).await,
             Step::TakeOver => course.job = Cow::Owned(staging::taking_over(job, owner)),
             Step::Begin => {}
         }

@@ -75,9 +75,7 @@ pub async fn fold(ledger: &RunLedger, pages: &Pages, committed: &Committed, writ
         } else if overtaken.includes(number, &split) || is_kept {
             gaps.push((number, split.clone()));
         }
-        if let Extent::Files(ranges) = split.extent {
-            fold.add_ranges(ranges, is_committed, own);
-        }
+        fold.add_ranges(split.extent.into_files(), is_committed, own);
         if fold.inputs.len() + fold.outputs.len() >= BATCH {
             fold.flush().await?;
         }
@@ -127,7 +125,7 @@ impl Fold<'_> {
             ..OutputFile::default()
         };
         self.outputs.extend(written.iter().map(|file| (file.name.to_string(), output(file))));
-        let Extent::Files(ranges) = &split.extent else { return };
+        let ranges = split.extent.files();
         let made = outputs_by_name(ranges, written);
         for range in ranges {
             let Some((name, files)) = range.output.as_ref().and_then(|name| Some((name, made.get(name)?))) else {

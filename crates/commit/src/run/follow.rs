@@ -35,7 +35,7 @@ impl Follower<'_> {
         let Some(shown) = shown.filter(|shown| !self.starts_over_from(shown)) else {
             return self.first_owner(found, planner).await;
         };
-        let earlier = self.ledger_of(shown);
+        let earlier = self.output().run_of(shown);
         // A job that is going to be refused must not end the one that is at work.
         if let Some(refusal) = self.refusal(&earlier.owner)
             && has_commits(&earlier).await?
@@ -132,10 +132,6 @@ impl Follower<'_> {
         self.committer.output()
     }
 
-    fn ledger_of(&self, owner: &Owner) -> RunLedger {
-        RunLedger::new(self.output().ledger.clone(), owner.clone())
-    }
-
     /// What a run that began now would find done, if every claim were finished, and its owner. Nothing is written.
     pub async fn dry_run(&self, found: &Found) -> Result<(Done, Owner)> {
         let Some(shown) = found.owner.as_ref().and_then(Owner::shown).filter(|owner| !self.starts_over_from(owner))
@@ -143,7 +139,7 @@ impl Follower<'_> {
             let done = self.first_run(found).await?;
             return self.owner_of_new_history(found, &done).await.map(|first| (done, first));
         };
-        let done = self.done_after(&self.ledger_of(shown)).await?;
+        let done = self.done_after(&self.output().run_of(shown)).await?;
         self.owner_after(shown, found, &done).map(|next| (done, next))
     }
 
@@ -171,13 +167,11 @@ impl Follower<'_> {
         Done {
             run,
             cut_by: self.settings.of_cuts(),
-            changed_setting: None,
-            follows_another_job: false,
             starts_over: self.job.spec.output.if_exists == IfExists::Replace && !history.has_commits,
-            takes_all_files: false,
             conflicts: sharing::conflicts(self.job, self.settings, self.output(), &history).into(),
             history: Arc::new(history),
             pages,
+            ..Done::default()
         }
     }
 
@@ -191,7 +185,7 @@ impl Follower<'_> {
         // A run's number keeps its records apart from those of the runs that have the same name.
         let discarded = self.discarded(found.owner.as_ref());
         let last = found.owner.as_ref().filter(|_| found.run.is_some()).or(discarded).and_then(Owner::last_run);
-        let pages = discarded.map(|owner| Pages::stored(&self.ledger_of(owner)));
+        let pages = discarded.map(|owner| Pages::stored(&self.output().run_of(owner)));
         Ok(self.done(last.unwrap_or(0) + 1, History::default(), pages))
     }
 
@@ -200,7 +194,7 @@ impl Follower<'_> {
         if self.output().writes_files() {
             return Ok(());
         }
-        let earlier = displaced.map(|owner| self.ledger_of(owner));
+        let earlier = displaced.map(|owner| self.output().run_of(owner));
         let have_key = match &earlier {
             Some(earlier) => commits::rows(earlier).await?.have_key,
             None => None,
@@ -295,9 +289,8 @@ impl Follower<'_> {
 
     /// Refuses to begin a history in a table whose other runs have made the same rows.
     async fn check_other_runs(&self, found: &Found) -> Result<()> {
-        let ledger = self.output().ledger.clone();
         let mapper = MapperDigest::of(&self.job.spec);
-        for owner in ledger.owners().await? {
+        for owner in self.output().ledger.owners().await? {
             let has_name = owner.job.has_name_of(&self.job.id);
             let may_have_mapper = owner.mapper.as_ref().is_none_or(|own| own.is_same(&mapper));
             let why = match owner.incremental {
@@ -317,7 +310,7 @@ impl Follower<'_> {
                 }
                 _ => continue,
             };
-            let earlier = RunLedger::new(ledger.clone(), owner);
+            let earlier = self.output().run_of(&owner);
             if has_commits(&earlier).await? {
                 return Err(self.refuse(&earlier.owner, why));
             }

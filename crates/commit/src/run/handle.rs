@@ -1,6 +1,7 @@
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex};
 
+use mapjob_mapper::internal::lock;
 use mapjob_model::spec::IfExists;
 use mapjob_model::status::NOTHING_NEW;
 use mapjob_model::task::{Receipt, Ticket};
@@ -94,18 +95,14 @@ impl Run {
         })))
     }
 
-    fn lock(&self) -> MutexGuard<'_, Destination> {
-        self.0.destination.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn ledger(&self) -> RunLedger {
-        self.lock().ledger.clone()
+        lock(&self.0.destination).ledger.clone()
     }
 
     /// For attempts in this process.
     #[doc(hidden)]
     pub fn destination(&self) -> Destination {
-        self.lock().clone()
+        lock(&self.0.destination).clone()
     }
 
     pub fn plan(&self) -> &PlanSummary {
@@ -270,7 +267,7 @@ impl Run {
 
     async fn fence(&self) -> Result<Destination> {
         let closed = self.ledger().close(None).await?;
-        let mut destination = self.lock();
+        let mut destination = lock(&self.0.destination);
         destination.ledger = closed;
         Ok(destination.clone())
     }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use futures::TryStreamExt;
 use mapjob_mapper::Plan;
 use mapjob_model::spec::OnMissingInput;
-use mapjob_model::{Error, Extent, Reason, Result, clip_start};
+use mapjob_model::{Error, Reason, Result, clip_start};
 
 use super::commits::draft_history;
 use super::plan::Planner;
@@ -39,7 +39,7 @@ pub async fn check(job: &Job, output: &Output, found: Option<&Owner>, planner: &
     let input = if leaves_files { Input::of(&planner.plan_without_max_files().await?) } else { Input::of(plan) };
     let mut missing = Missing::default();
     for owner in [first].into_iter().chain(keepers).collect::<Vec<_>>() {
-        missing.add(&RunLedger::new(output.ledger.clone(), owner.clone()), output, &input, &mut replaced).await?;
+        missing.add(&output.run_of(owner), output, &input, &mut replaced).await?;
     }
     missing.refuse(output)
 }
@@ -65,8 +65,7 @@ impl Input {
         let mut input = Self::default();
         for split in plan.splits() {
             input.names.extend(split.extent.listed().map(|listed| digest::of(listed.id)));
-            let Extent::Files(files) = split.extent else { continue };
-            for file in files.iter().filter(|file| file.start == 0) {
+            for file in split.extent.files().iter().filter(|file| file.start == 0) {
                 input.names.insert(name_of(&file.path));
                 if !file.etag.is_empty() {
                     *input.versions.entry(version_of(file.size, &file.etag)).or_default() += 1;

@@ -50,19 +50,17 @@ impl<'a> Planner<'a> {
     pub async fn plan(&mut self) -> Result<&(Plan, PlanRecord)> {
         let planned = match self.planned.take() {
             Some(planned) => planned,
-            None => self.with_table(self.plan_anew().await?).await?,
+            #[cfg(not(feature = "databases"))]
+            None => self.plan_anew().await?,
+            #[cfg(feature = "databases")]
+            None => {
+                let (plan, mut record) = self.plan_anew().await?;
+                let note = super::new_table::prepare(self.job, &plan, self.done.as_ref(), self.is_for_run).await?;
+                record.summary.notes.extend(note);
+                (plan, record)
+            }
         };
         Ok(self.planned.insert(planned))
-    }
-
-    #[cfg_attr(not(feature = "databases"), expect(unused_mut))]
-    async fn with_table(&self, (plan, mut record): (Plan, PlanRecord)) -> Result<(Plan, PlanRecord)> {
-        #[cfg(feature = "databases")]
-        {
-            let note = super::new_table::prepare(self.job, &plan, self.done.as_ref(), self.is_for_run).await?;
-            record.summary.notes.extend(note);
-        }
-        Ok((plan, record))
     }
 
     pub async fn into_plan(mut self) -> Result<(Plan, PlanRecord)> {
@@ -141,10 +139,8 @@ async fn record(plan: &Plan, snapshot: Option<&str>) -> Result<PlanRecord> {
         summary.splits += 1;
         summary.weight = summary.weight.saturating_add(split.weight());
         ranges += 1 + split.extent.listed().map_or(0, |listed| listed.split_json.len() / BYTES_PER_RANGE);
-        if let Extent::Files(files) = &split.extent {
-            ranges += files.len().saturating_sub(1);
-            summary.files += files.iter().filter(|file| file.start == 0).count() as u64;
-        }
+        ranges += split.extent.files().len().saturating_sub(1);
+        summary.files += split.extent.files().iter().filter(|file| file.start == 0).count() as u64;
         add_versions(&mut digest, &split);
     }
     // The digest covers files that no split reads, so that a ledger whose plan holds them can be resumed.

@@ -6,10 +6,10 @@ use std::sync::Arc;
 
 use mapjob_formats::hive;
 use mapjob_mapper::Plan;
-use mapjob_model::{Extent, Result};
+use mapjob_model::Result;
 
 use crate::job::Job;
-use crate::output::{OutputFolder, OutputState, Published, identity, is_named_as_part};
+use crate::output::{OutputFolder, OutputState, Published, identity, inputs, is_named_as_part};
 use crate::stores::Stores;
 
 pub struct ReplacedInput {
@@ -28,12 +28,7 @@ fn folder_of(url: &str) -> &str {
 
 impl ReplacedInput {
     pub fn new(job: &Job, plan: &Plan) -> Self {
-        let mut folders = HashSet::new();
-        for split in plan.splits() {
-            if let Extent::Files(files) = split.extent {
-                folders.extend(files.iter().map(|file| folder_of(&file.path).to_owned()));
-            }
-        }
+        let folders = inputs(plan).map(|file| folder_of(&file.path).to_owned()).collect();
         let input = job.spec.input.contract();
         let trees = input.paths.iter().filter(|_| input.exclude.is_empty()).map(|path| identity(path)).collect();
         Self { stores: Stores::of_input(Arc::new(job.clone())), folders, trees, outputs: HashMap::new() }

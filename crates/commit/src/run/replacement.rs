@@ -2,13 +2,13 @@
 
 use futures::{StreamExt, TryStreamExt};
 use mapjob_model::spec::OnChange;
-use mapjob_model::{Error, Extent, Reason, Result};
+use mapjob_model::{Error, Reason, Result};
 
 use super::plan::Planner;
 use super::{expect, missing_input, staging};
 use crate::job::Job;
 use crate::ledger::{Owner, PlanSummary, Replaces};
-use crate::output::{Output, OutputCommitter, Replaced};
+use crate::output::{Output, OutputCommitter, Replaced, Replacement, inputs};
 use crate::removes::{Removes, Scope};
 
 const AT_ONCE: usize = 16;
@@ -21,9 +21,12 @@ pub async fn check(
     planner: &mut Planner<'_>,
 ) -> Result<Replaced> {
     let output = committer.output();
-    let replaced = staging::check_replacement(&job.spec, committer, planner.plan().await?, found.is_some()).await?;
-    let Replaced { files, bytes, records, kept_files, is_in_place: in_place, .. } = replaced;
     let replaces = Replaces::of(&job.spec);
+    let (plan, record) = planner.plan().await?;
+    let is_staged = staging::is_wanted(&job.spec, &record.summary);
+    let replaced =
+        committer.check_existing(Some(Replacement { replaces, plan, is_staged, had_owner: found.is_some() })).await?;
+    let Replaced { files, bytes, records, kept_files, is_in_place: in_place, .. } = replaced;
     planner.note(match replaces {
         Replaces::Nothing => return Ok(replaced),
         Replaces::Partitions => {
@@ -62,12 +65,7 @@ pub async fn note_changed_files(job: &Job, output: &Output, planner: &mut Planne
     if record.summary.file_counts().is_none_or(|files| files.changed == 0) {
         return Ok(());
     }
-    let mut files = Vec::new();
-    for split in plan.splits() {
-        if let Extent::Files(ranges) = split.extent {
-            files.extend(ranges.into_iter().filter(|range| range.start == 0));
-        }
-    }
+    let mut files: Vec<_> = inputs(plan).filter(|range| range.start == 0).collect();
     files.sort_unstable_by(|one, other| one.path.cmp(&other.path));
     let urls: Vec<&str> = files.iter().map(|file| file.path.as_str()).collect();
     let mut parts: Vec<String> = Vec::new();

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use futures::TryStreamExt;
 use mapjob_mapper::Plan;
-use mapjob_model::{Extent, FileRange, InputSplit, Result};
+use mapjob_model::{FileRange, InputSplit, Result};
 
 use super::plan::Planner;
 use crate::digest;
@@ -47,6 +47,9 @@ fn all_versions(plan: &Plan) -> HashSet<u64> {
 }
 
 fn versions(split: InputSplit) -> impl Iterator<Item = u64> {
-    let files = if let Extent::Files(files) = split.extent { files } else { Vec::new() };
-    files.into_iter().map(|FileRange { path, size, etag, .. }| digest::number(format!("{path}\0{size}\0{etag}")))
+    split
+        .extent
+        .into_files()
+        .into_iter()
+        .map(|FileRange { path, size, etag, .. }| digest::number(format!("{path}\0{size}\0{etag}")))
 }

@@ -11,7 +11,7 @@ use mapjob_model::{Reason, Result, SplitSet};
 use super::end;
 use crate::job::Job;
 use crate::ledger::{MapperDigest, Owner, PlanRecord, PlanSummary, PublicationState, Replaces, RunLedger, Start};
-use crate::output::{Destination, OutputCommitter, Replaced, Replacement};
+use crate::output::{Destination, OutputCommitter, Replaced};
 
 /// Whether a new run with this plan is seen only once it is whole.
 pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
@@ -19,9 +19,8 @@ pub fn is_wanted(spec: &MapJobSpec, plan: &PlanSummary) -> bool {
     if plan.increment.is_some() && plan.splits == 0 && !replaces {
         return false;
     }
-    let files = plan.increment.as_ref().and_then(|increment| increment.status.files);
     let maps_again = spec.incremental.as_ref().is_some_and(|incremental| incremental.on_change == OnChange::Replace)
-        && files.is_some_and(|files| files.changed > 0);
+        && plan.file_counts().is_some_and(|files| files.changed > 0);
     // Of two records with one key, the one that reaches the table first stays.
     let ignores = spec.output.contract().on_conflict == Some(OnConflict::Ignore);
     let needs_order = ignores && plan.splits > 1;
@@ -63,17 +62,6 @@ fn updates_its_input(plan: &Plan) -> bool {
     }
 }
 
-/// What a new run would replace. It fails if the run may not.
-pub async fn check_replacement(
-    spec: &MapJobSpec,
-    committer: &dyn OutputCommitter,
-    (plan, record): &(Plan, PlanRecord),
-    had_owner: bool,
-) -> Result<Replaced> {
-    let is_staged = is_wanted(spec, &record.summary);
-    committer.check_existing(Some(Replacement { replaces: Replaces::of(spec), plan, is_staged, had_owner })).await
-}
-
 /// Whether the job would go on with another mapper's run, whose splits must not be kept. If its output was found wanting,
 /// they are all committed, so the new mapper would never run. In place, they would replace the only copy of their input.
 pub fn has_mended_mapper(job: &Job, earlier: &Owner) -> bool {
@@ -94,7 +82,7 @@ pub fn taking_over(job: &Job, earlier: &Owner) -> Job {
 
 /// Finishes what was decided of the owner's run. Returns whether there was anything, and so a new owner to look at.
 pub async fn conclude(committer: &Arc<dyn OutputCommitter>, owner: &Owner) -> Result<bool> {
-    let ledger = RunLedger::new(committer.output().ledger.clone(), owner.clone());
+    let ledger = committer.output().run_of(owner);
     let concluded = if owner.is(PublicationState::Discarding) {
         discard(&**committer, &ledger).await
     } else if owner.is(PublicationState::Decided) {
@@ -142,7 +130,7 @@ pub fn is_rival(job: &Job, owner: &Owner) -> bool {
 
 /// As [`discard`], for another job's run. That may have moved on meanwhile, so the caller looks again.
 pub async fn displace(committer: &dyn OutputCommitter, owner: &Owner) -> Result<()> {
-    match discard(committer, &RunLedger::new(committer.output().ledger.clone(), owner.clone())).await {
+    match discard(committer, &committer.output().run_of(owner)).await {
         Err(error) if error.reason == Reason::Superseded => Ok(()),
         discarded => discarded,
     }

@@ -287,7 +287,7 @@ impl MapJobSpec {
     }
 }
 
-fn number<const N: u32>() -> u32 {
+pub(crate) fn number<const N: u32>() -> u32 {
     N
 }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use mapjob_commit::{Done, Increment};
 use mapjob_model::spec::{FileInput, MapJobSpec};
 use mapjob_model::status::IncrementalStatus;
-use mapjob_model::{Error, Extent, Reason, Result, Warning, clip_start};
+use mapjob_model::{Error, Reason, Result, Warning, clip_start};
 
 use super::listing::{Matched, NewFiles};
 use super::packing::Packing;
@@ -93,12 +93,8 @@ pub(super) async fn retried_groups(
     let splits = (older.iter().map(|(_, extent)| (extent, 1)))
         .chain(gaps.iter().map(|gap| (&gap.extent, if may_fail { PIECES } else { 1 })))
         .chain(latest.iter().map(|(_, extent)| (extent, 1)));
-    let mut absent = HashSet::new();
-    for gap in gaps.iter().filter(|_| Done::keeps_order(spec)) {
-        if let Extent::Files(files) = &gap.extent {
-            absent.extend(files.iter().map(|file| file.path.as_str()));
-        }
-    }
+    let ordered = gaps.iter().filter(|_| Done::keeps_order(spec)).flat_map(|gap| gap.extent.files());
+    let mut absent: HashSet<_> = ordered.map(|file| file.path.as_str()).collect();
     for (matched, file) in packing.files() {
         if absent.is_empty() {
             break;
@@ -108,7 +104,7 @@ pub(super) async fn retried_groups(
     let mut groups = HashMap::new();
     let mut group = 0;
     for (extent, pieces) in splits {
-        let Extent::Files(files) = extent else { continue };
+        let files = extent.files();
         let size = files.len().div_ceil(pieces);
         for (place, file) in files.iter().enumerate() {
             group += usize::from(place.is_multiple_of(size) || absent.contains(file.path.as_str()));

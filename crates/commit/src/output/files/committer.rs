@@ -4,6 +4,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 use async_trait::async_trait;
 use mapjob_connectors::{Staged, Store};
 use mapjob_formats::WriteOptions;
+use mapjob_mapper::internal::lock;
 use mapjob_model::spec::{FileOutput, Format};
 use mapjob_model::{Error, Reason, Result};
 
@@ -77,7 +78,7 @@ impl FileOutputCommitter {
             let mut upload = Counted { inner: self.folder.upload(name)?, meter: meter.clone() };
             copy_all(bytes, &mut upload)?;
             let file = upload.inner.finish()?;
-            staged.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+            lock(&staged).push(file);
             Ok(())
         })?;
         let mut staged = staged.into_inner().unwrap_or_else(PoisonError::into_inner);

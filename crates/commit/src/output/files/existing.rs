@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 
 use mapjob_connectors::{Listed, Store};
 use mapjob_mapper::Plan;
-use mapjob_model::{Error, Extent, FileRange, Reason, Result};
+use mapjob_model::{Error, FileRange, Reason, Result};
 
 use super::inventory::Inventory;
 use crate::ledger::FolderLedger;
@@ -28,11 +28,9 @@ async fn files(store: &dyn Store, limit: usize, is_wanted: impl Fn(&str) -> bool
     Ok(found)
 }
 
+/// The ranges of all its splits.
 pub fn inputs(plan: &Plan) -> impl Iterator<Item = FileRange> {
-    plan.splits().flat_map(|split| match split.extent {
-        Extent::Files(files) => files,
-        _ => Vec::new(),
-    })
+    plan.splits().flat_map(|split| split.extent.into_files())
 }
 
 /// The outputs of `format: file`. Any other job has none.

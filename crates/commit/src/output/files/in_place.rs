@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use futures::TryStreamExt;
 use mapjob_connectors::Store;
 use mapjob_model::spec::MapJobSpec;
-use mapjob_model::{Error, Extent, Reason, Result};
+use mapjob_model::{Error, Reason, Result};
 
 use super::existing::inputs;
 use super::in_place_columns;
@@ -155,9 +155,7 @@ pub async fn check_run(
     let mut read = HashSet::new();
     let mut splits = plan.splits(ledger);
     while let Some((_, split)) = splits.try_next().await? {
-        if let Extent::Files(files) = split.extent {
-            read.extend(files.iter().map(|file| identity(&file.path)));
-        }
+        read.extend(split.extent.files().iter().map(|file| identity(&file.path)));
     }
     for file in &mut old.0 {
         file.may_stay &= !read.contains(&identity(&folder.url(&file.name)));

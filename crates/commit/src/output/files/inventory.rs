@@ -143,11 +143,7 @@ impl Inventory {
     pub async fn load(ledger: &RunLedger, stored: InventoryId) -> Result<Self> {
         let mut all = Vec::new();
         for chunk in 0..stored.chunks {
-            let name = chunk_name(stored.id, chunk);
-            let Some(files) = ledger.read::<Vec<OldFile>>(&name).await? else {
-                return Err(ledger.why_missing(&name).await);
-            };
-            all.extend(files);
+            all.extend(ledger.read_existing::<Vec<OldFile>>(&chunk_name(stored.id, chunk)).await?);
         }
         Ok(Self(all))
     }

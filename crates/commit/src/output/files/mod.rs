@@ -16,6 +16,7 @@ mod published;
 mod stored_manifest;
 
 pub use self::committer::FileOutputCommitter;
+pub use self::existing::inputs;
 pub use self::finished_runs::FINISHED;
 pub use self::in_place::identity;
 pub use self::partitions::replaced_partitions;

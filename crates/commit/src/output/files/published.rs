@@ -6,7 +6,7 @@ use futures::TryStreamExt;
 use jiff::{SignedDuration, Timestamp};
 use mapjob_connectors::{Object, Store};
 use mapjob_model::task::JobId;
-use mapjob_model::{Error, Extent, Reason, Result};
+use mapjob_model::{Error, Reason, Result};
 
 use super::deleted_parts;
 use super::finished_runs::{Writer, marks, writer_of};
@@ -260,7 +260,7 @@ async fn has_whole_files(ledger: &RunLedger, plan: PlanRecord) -> Result<bool> {
         return Ok(false);
     }
     let first = StoredPlan::new(plan).split(ledger, 0).await?;
-    Ok(matches!(first.extent, Extent::Files(files) if files.iter().any(|file| file.output.is_some())))
+    Ok(first.extent.files().iter().any(|file| file.output.is_some()))
 }
 
 async fn count_slots(ledger: &RunLedger) -> Result<usize> {

@@ -28,6 +28,8 @@ pub struct StoredManifest {
     pub parts: Names,
     /// Whether it holds a mapper's text, as early releases wrote it. That may have a secret in it.
     pub has_mapper_text: bool,
+    /// The parts that its reader has asked for by name.
+    picked: Vec<Box<str>>,
 }
 
 /// A set of file names, at eight bytes each.
@@ -66,8 +68,6 @@ struct Part {
     name: Box<str>,
 }
 
-type WithPicked = (StoredManifest, Vec<Box<str>>);
-
 impl StoredManifest {
     /// `None` if the folder has no `_SUCCESS`, or no MapJob wrote it.
     pub async fn find(folder: &dyn Store) -> Result<Option<Self>> {
@@ -77,7 +77,7 @@ impl StoredManifest {
 
     /// `None` if the `_SUCCESS` is gone, or no MapJob wrote it.
     pub async fn read(folder: &dyn Store, success: &Object) -> Result<Option<Self>> {
-        Ok(Self::read_picking(folder, success, |_| false).await?.map(|(manifest, _)| manifest))
+        Self::read_picking(folder, success, |_| false).await
     }
 
     /// The names of the parts that the folder's `_SUCCESS` lists, and for which `is_wanted` holds.
@@ -86,14 +86,14 @@ impl StoredManifest {
         is_wanted: impl Fn(&str) -> bool + Send + 'static,
     ) -> Result<Vec<Box<str>>> {
         let Some(success) = folder.head(SUCCESS).await? else { return Ok(Vec::new()) };
-        Ok(Self::read_picking(folder, &success, is_wanted).await?.map(|(_, picked)| picked).unwrap_or_default())
+        Ok(Self::read_picking(folder, &success, is_wanted).await?.map(|manifest| manifest.picked).unwrap_or_default())
     }
 
     async fn read_picking(
         folder: &dyn Store,
         success: &Object,
         is_wanted: impl Fn(&str) -> bool + Send + 'static,
-    ) -> Result<Option<WithPicked>> {
+    ) -> Result<Option<Self>> {
         if success.size <= SMALL {
             return Ok(Self::parse(&*folder.get(&success.key).await?.unwrap_or_default(), is_wanted)?);
         }
@@ -101,22 +101,18 @@ impl StoredManifest {
         Ok(tokio::task::spawn_blocking(|| Self::parse(reader, is_wanted)).await.map_err(io::Error::other)??)
     }
 
-    fn parse(
-        mut reader: impl BufRead,
-        is_wanted: impl Fn(&str) -> bool + Send + 'static,
-    ) -> io::Result<Option<WithPicked>> {
+    fn parse(mut reader: impl BufRead, is_wanted: impl Fn(&str) -> bool) -> io::Result<Option<Self>> {
         let mut manifest = Self::default();
-        let mut picked = Vec::new();
         let mut is_in_parts = false;
         let mut buffer = Vec::new();
         while reader.by_ref().take(LONGEST_LINE).read_until(b'\n', &mut buffer)? > 0 {
             match buffer.trim_ascii_end() {
                 b"\"parts\":[" => is_in_parts = true,
-                b"]}" if is_in_parts => return Ok(Some((manifest, picked))),
+                b"]}" if is_in_parts => return Ok(Some(manifest)),
                 line if is_in_parts => match value::<Part>(line, "") {
                     Some(Part { name }) => {
                         manifest.parts.push(&name);
-                        picked.extend(is_wanted(&name).then_some(name));
+                        manifest.picked.extend(is_wanted(&name).then_some(name));
                     }
                     None => break,
                 },

@@ -59,7 +59,7 @@ pub async fn reopen(
     planner: &mut Planner<'_>,
 ) -> Result<Owner> {
     let ledger = committer.output().ledger.clone();
-    if next.inputs.is_none() || RunLedger::new(ledger.clone(), next.clone()).plan().await?.is_some() {
+    if next.inputs.is_none() || committer.output().run_of(&next).plan().await?.is_some() {
         return Ok(next);
     }
     let planned = planner.plan().await?;
@@ -154,7 +154,7 @@ async fn with_same_input(
     owners: Vec<&Owner>,
     comparison: &mut Comparison<'_>,
 ) -> Result<Vec<(RunLedger, Shared)>> {
-    let runs = owners.into_iter().map(|owner| RunLedger::new(committer.output().ledger.clone(), owner.clone()));
+    let runs = owners.into_iter().map(|owner| committer.output().run_of(owner));
     let (listed, others): (Vec<_>, Vec<_>) = runs.partition(|RunLedger { owner, .. }| {
         (owner.incremental.is_some() || owner.inputs.is_some()) && reading(&owner.settings) == reading(&first.settings)
     });

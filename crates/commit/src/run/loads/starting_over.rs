@@ -17,7 +17,6 @@ pub async fn replaces_own_rows(
 ) -> Result<bool> {
     let output = committer.output();
     let Some(rows) = replaced.records.filter(|_| !output.writes_files()) else { return Ok(false) };
-    let ledger_of = |owner: &Owner| RunLedger::new(output.ledger.clone(), owner.clone());
     let refuse = |lost: String| {
         let message = format!(
             "starting over would remove all rows of {}, and with them {lost}; empty the table first if that is meant, \
@@ -27,12 +26,12 @@ pub async fn replaces_own_rows(
         Err(Error::new(Reason::OutputExists, message))
     };
     for other in output.ledger.owners().await?.iter().filter_map(Owner::shown) {
-        if displaced.is_none_or(|own| own.run != other.run) && commits::rows(&ledger_of(other)).await?.exist {
+        if displaced.is_none_or(|own| own.run != other.run) && commits::rows(&output.run_of(other)).await?.exist {
             return refuse(format!("those that {} has loaded", other.who()));
         }
     }
     let written = match displaced {
-        Some(owner) => rows_written(&ledger_of(owner)).await?,
+        Some(owner) => rows_written(&output.run_of(owner)).await?,
         None => Some(0),
     };
     match written.filter(|written| *written < rows) {

@@ -3,8 +3,9 @@
 //! A listing takes room as it grows. If there is none, it gives up what it has, waits until the other listings are
 //! done, and starts again with all the room. So two large listings never each wait for the other's half.
 
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, LazyLock, Mutex};
 
+use mapjob_mapper::internal::lock;
 use mapjob_model::{Error, Reason, Result};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -60,13 +61,9 @@ struct State {
 }
 
 impl Reservation {
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     /// Counts one more file, or fails if there is no room for it.
     pub fn add_file(&self) -> Result<()> {
-        let state = &mut *self.lock();
+        let state = &mut *lock(&self.state);
         if state.files == self.budget.files {
             let message = format!("the input has over {} files; divide it between jobs", self.budget.files);
             return Err(Error::new(Reason::LimitExceeded, message));
@@ -87,12 +84,12 @@ impl Reservation {
 
     /// Whether a file was refused for the sake of other plans.
     pub fn was_crowded_out(&self) -> bool {
-        self.lock().was_crowded_out
+        lock(&self.state).was_crowded_out
     }
 
     /// Frees the room that its files do not take.
     pub fn shrink(&self) {
-        let state = &mut *self.lock();
+        let state = &mut *lock(&self.state);
         if let Some(room) = &mut state.room {
             drop(room.split(room.num_permits().saturating_sub(state.files as usize)));
         }

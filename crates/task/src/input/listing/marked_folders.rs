@@ -2,7 +2,7 @@
 
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, MutexGuard};
+use std::sync::Mutex;
 
 use futures::{StreamExt, TryStreamExt};
 use mapjob_commit::is_bad_records_name;
@@ -32,7 +32,7 @@ impl TablesAbove {
     pub async fn look_above(&self, store: &dyn Store, folder: &str, with_own: bool) -> Result<()> {
         let mut questions = Vec::new();
         for root in roots(folder).filter(|root| with_own || root.len() < folder.len()) {
-            if let Entry::Vacant(entry) = self.found().entry(store.url(root)) {
+            if let Entry::Vacant(entry) = lock(&self.found).entry(store.url(root)) {
                 entry.insert(Vec::new());
                 questions.push(self.look_at(store, root));
             }
@@ -59,7 +59,7 @@ impl TablesAbove {
         for (marker, answer) in possible.into_iter().zip(answers) {
             let is_closed = marker == Marker::MapJobLedger && is_denied(&answer);
             if unless_denied(answer)? || is_closed && are_seen {
-                self.found().entry(store.url(root)).or_default().push(marker);
+                lock(&self.found).entry(store.url(root)).or_default().push(marker);
             } else if is_closed {
                 lock(&self.closed).insert(store.url(root));
             }
@@ -89,12 +89,8 @@ impl TablesAbove {
     /// its partitions.
     pub fn ledgers(&self, store: &dyn Store, folder: &str) -> Vec<(String, bool)> {
         let mut all: Vec<_> = roots(folder).map(|root| (store.url(root), lies_aside(folder, root))).collect();
-        all.retain(|(url, _)| self.found().get(url).is_some_and(|found| found.contains(&Marker::MapJobLedger)));
+        all.retain(|(url, _)| lock(&self.found).get(url).is_some_and(|found| found.contains(&Marker::MapJobLedger)));
         all
-    }
-
-    fn found(&self) -> MutexGuard<'_, HashMap<String, Vec<Marker>>> {
-        lock(&self.found)
     }
 }
 
@@ -163,7 +159,7 @@ fn candidates<'a>(path: &'a str, matched: &'a Matched, tables: &TablesAbove) -> 
     let Matched { store, folder, markers, .. } = matched;
     let mut above = Vec::new();
     for root in roots(folder).filter(|_| markers.is_walked) {
-        let mut found = tables.found().get(&store.url(root)).cloned().unwrap_or_default();
+        let mut found = lock(&tables.found).get(&store.url(root)).cloned().unwrap_or_default();
         // A job writes only into its folder and its partitions, so its marker says nothing of other folders there.
         if lies_aside(folder, root) {
             found.retain(|marker| !marker.is_of_a_job());

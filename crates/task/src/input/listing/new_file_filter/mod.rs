@@ -17,7 +17,7 @@ use mapjob_connectors::Object;
 use mapjob_mapper::internal::lock;
 use mapjob_model::spec::{Incremental, MapJobSpec, OnChange, OnRename};
 use mapjob_model::status::FileCounts;
-use mapjob_model::{Error, Extent, Reason, Result, clip_start};
+use mapjob_model::{Error, Reason, Result, clip_start};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::budget::Reservation;
@@ -161,14 +161,9 @@ impl NewFileFilter {
     }
 
     async fn files_in_gaps(&self) -> Result<HashSet<String>> {
-        let mut urls = HashSet::new();
-        if Done::keeps_order(&self.spec) && self.rules.incremental.max_files.is_some() {
-            for gap in self.rules.done.gaps().await? {
-                let Extent::Files(files) = gap.extent else { continue };
-                urls.extend(files.into_iter().map(|file| file.path));
-            }
-        }
-        Ok(urls)
+        let may_be_left_out = Done::keeps_order(&self.spec) && self.rules.incremental.max_files.is_some();
+        let gaps = if may_be_left_out { self.rules.done.gaps().await? } else { Vec::new() };
+        Ok(gaps.into_iter().flat_map(|gap| gap.extent.into_files()).map(|file| file.path).collect())
     }
 
     /// Refuses to go on if parts of another job's output were read, and that job has replaced them.

@@ -62,21 +62,13 @@ impl Source {
         }
         let folder = OutputFolder::open(store).await;
         if *is_from_aside {
-            let reaches_path = match &folder {
-                Ok(folder) => folder.has_whole_files().await,
-                Err(error) => Err(error.clone()),
-            };
-            match reaches_path {
+            match async { folder.as_ref().map_err(Error::clone)?.has_whole_files().await }.await {
                 Ok(true) => {}
                 Err(error) if error.is_transient() => return Err(error),
                 _ => return Ok(None),
             }
         }
-        let source = match folder {
-            Ok(folder) => Self::of(folder, is_own).await,
-            Err(error) => Err(error),
-        };
-        source.map_err(|error| unreadable(url, error))
+        async { Self::of(folder?, is_own).await }.await.map_err(|error| unreadable(url, error))
     }
 
     pub async fn of(folder: OutputFolder, is_own: bool) -> Result<Option<Self>> {
