@@ -6,7 +6,6 @@ use std::path::Path;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mapjob_connectors::Staged;
 use mapjob_mapper::{Plan, RecordWriter};
 use mapjob_model::{Result, TableRange, Warnings};
 
@@ -140,15 +139,8 @@ pub trait MapOutput {
 /// A split's finished, invisible output.
 #[async_trait]
 pub trait PendingSplit: Send {
-    /// What is to be published after the claim.
-    fn files(&self) -> Vec<Staged>;
-
-    /// See [`Slot::file_records`].
-    fn file_records(&self) -> Vec<u64> {
-        Vec::new()
-    }
-
-    /// Writes the slot, unless it is taken. It adds to the slot's receipt any warning that the claim itself gives.
+    /// Writes the slot, unless it is taken. Before anything can fail, it names in the slot the files that are to be
+    /// published. It adds to the slot's receipt any warning that the claim itself gives.
     async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool>;
 }
 

@@ -84,8 +84,7 @@ impl Destination {
     }
 
     /// Commits an attempt, and returns the receipt that stands, which may be another attempt's.
-    pub async fn commit(&self, pending: Box<dyn PendingSplit>, slot: Slot) -> Result<Receipt> {
-        let mut slot = Slot { files: pending.files(), file_records: pending.file_records(), ..slot };
+    pub async fn commit(&self, pending: Box<dyn PendingSplit>, mut slot: Slot) -> Result<Receipt> {
         let claimed = pending.claim(&self.ledger, &mut slot).await;
         // A refusal may answer this attempt's own repeated write, and an error may hide a success.
         let standing = match &claimed {

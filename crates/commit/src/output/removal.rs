@@ -52,7 +52,7 @@ impl<'a> Removal<'a> {
         }
         let may_go_on = self.may_go_on().await;
         if may_go_on != Ok(true) {
-            return self.close_record().await.and(may_go_on);
+            return self.finish().await.and(may_go_on);
         }
         if files.delete().await? == Deletion::MayRecur {
             self.deletion = Deletion::MayRecur;
@@ -61,19 +61,15 @@ impl<'a> Removal<'a> {
     }
 
     /// A removal that is dropped or has failed leaves its record for good.
-    pub async fn finish(mut self) -> Result<()> {
-        self.close_record().await
+    pub async fn finish(&mut self) -> Result<()> {
+        match self.record.take() {
+            Some(key) if self.deletion == Deletion::Answered => self.folder.delete(&key).await,
+            _ => Ok(()),
+        }
     }
 
     async fn may_go_on(&self) -> Result<bool> {
         self.ledger.check().await?;
         Ok(!self.ends_at_plan || self.ledger.get(PlanRecord::NAME).await?.is_none())
-    }
-
-    async fn close_record(&mut self) -> Result<()> {
-        match self.record.take() {
-            Some(key) if self.deletion == Deletion::Answered => self.folder.delete(&key).await,
-            _ => Ok(()),
-        }
     }
 }

@@ -33,7 +33,7 @@ pub struct Planner<'a> {
     pub snapshot: Option<&'a str>,
     /// Whether a run follows, for which planning may create the output table. Else it only tells what it would do.
     pub is_for_run: bool,
-    done: Option<Done>,
+    pub done: Option<Done>,
     planned: Option<(Plan, PlanRecord)>,
 }
 
@@ -70,10 +70,6 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn done(&self) -> Option<Done> {
-        self.done.clone()
-    }
-
     /// Adds to the plan that was made what its run removes.
     pub fn note(&mut self, removes: Removes) {
         if let Some((_, record)) = &mut self.planned {
@@ -83,7 +79,7 @@ impl<'a> Planner<'a> {
 
     /// The plan with the files that `maxFiles` leaves to later runs.
     pub async fn plan_without_max_files(&self) -> Result<Plan> {
-        let done = self.done().map(|done| Done { takes_all_files: true, ..done });
+        let done = self.done.clone().map(|done| Done { takes_all_files: true, ..done });
         Ok(Self { done, planned: None, ..*self }.plan_anew().await?.0)
     }
 

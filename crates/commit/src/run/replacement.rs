@@ -60,7 +60,9 @@ fn check_takes_all(job: &Job, output: &Output, plan: &PlanSummary) -> Result<()>
 /// For an incremental run that goes on from a history: the parts that `onChange: Replace` removes.
 pub async fn note_changed_files(job: &Job, output: &Output, planner: &mut Planner<'_>) -> Result<()> {
     let replaces = job.spec.incremental.as_ref().is_some_and(|incremental| incremental.on_change == OnChange::Replace);
-    let Some((folder, done)) = output.folder.as_ref().zip(planner.done().filter(|_| replaces)) else { return Ok(()) };
+    let Some((folder, done)) = output.folder.as_ref().zip(planner.done.clone().filter(|_| replaces)) else {
+        return Ok(());
+    };
     let (plan, record) = planner.plan().await?;
     if record.summary.file_counts().is_none_or(|files| files.changed == 0) {
         return Ok(());

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use mapjob_commit::{StoredFile, Stores};
-use mapjob_connectors::Object;
+use mapjob_connectors::Location;
 use mapjob_formats::archive_name::is_archive;
 use mapjob_formats::{Source, hive};
 use mapjob_mapper::Reading;
@@ -117,13 +117,12 @@ impl Fetcher {
             && bytes < BYTES_AHEAD
             && let Some(file) = self.waiting.pop_front()
         {
-            let (store, location) = self.runtime.block_on(self.stores.root(&file.path))?;
-            let object =
-                Object { key: location.key.into(), size: file.size, etag: file.etag.clone(), may_be_archived: false };
-            let fetch = if location.is_remote() && file.is_whole() && file.size <= SMALL {
-                Fetch::Whole(AbortOnDropHandle::new(self.runtime.spawn(async move { store.fetch(&object).await })))
+            let stored = self.runtime.block_on(StoredFile::at(&self.stores, &file.path, file.size, &file.etag))?;
+            let fetch = if Location::parse(&file.path)?.is_remote() && file.is_whole() && file.size <= SMALL {
+                let fetch = async move { stored.store.fetch(&stored.object).await };
+                Fetch::Whole(AbortOnDropHandle::new(self.runtime.spawn(fetch)))
             } else {
-                Fetch::Streamed(StoredFile { store, object })
+                Fetch::Streamed(stored)
             };
             bytes += file.length;
             self.ahead.push_back((file, fetch));

@@ -293,15 +293,9 @@ struct PendingFiles {
 
 #[async_trait]
 impl PendingSplit for PendingFiles {
-    fn files(&self) -> Vec<Staged> {
-        self.files.clone()
-    }
-
-    fn file_records(&self) -> Vec<u64> {
-        self.records.clone()
-    }
-
     async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool> {
+        slot.files = self.files;
+        slot.file_records = self.records;
         // Uploads that were staged before this check passes are older than any later fence, whose sweep finds them.
         ledger.check().await?;
         ledger.put(&slot.name(), encode(slot)?, false).await

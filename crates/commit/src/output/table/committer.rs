@@ -1,7 +1,6 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use mapjob_connectors::Staged;
 use mapjob_databases::{Commit, Gaps, Overlap, Removal, StagedSplit, TableOutput, TableWriter};
 use mapjob_model::spec::{DatabaseOutput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
@@ -285,10 +284,6 @@ struct PendingRows(TableWriter);
 
 #[async_trait]
 impl PendingSplit for PendingRows {
-    fn files(&self) -> Vec<Staged> {
-        Vec::new()
-    }
-
     async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool> {
         slot.rows_have_key = self.0.rows_have_key();
         let (name, receipt) = (ledger.scoped(&slot.name()), encode(slot)?);

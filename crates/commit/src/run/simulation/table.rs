@@ -4,7 +4,6 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use mapjob_connectors::Staged;
 use mapjob_databases::{Gaps, Removal};
 use mapjob_model::{Error, Reason, Result};
 
@@ -206,10 +205,6 @@ pub struct PendingRow(pub Arc<Network>, pub Option<(String, u32)>);
 
 #[async_trait]
 impl PendingSplit for PendingRow {
-    fn files(&self) -> Vec<Staged> {
-        Vec::new()
-    }
-
     async fn claim(self: Box<Self>, ledger: &RunLedger, slot: &mut Slot) -> Result<bool> {
         let (owner, name, value) = (ledger.owner.clone(), ledger.scoped(&slot.name()), encode(slot)?);
         let row = self.1.clone().unwrap_or((owner.run.clone(), slot.receipt.split));
