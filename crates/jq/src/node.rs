@@ -17,8 +17,6 @@ pub(crate) struct Tree {
     pub functions: Vec<NodeId>,
     /// Arrays and objects of literals, which each thread builds once. Each uses only earlier ones.
     pub constants: Vec<Constant>,
-    /// The prelude's `del` among the functions, if it is called.
-    pub del: Option<usize>,
     /// Each literal key that `has` is called with.
     pub asked_keys: Vec<String>,
     /// Whether the filter itself asks for text with no quotes.

@@ -95,7 +95,7 @@ impl<'a> Batch<'_, 'a> {
             Node::Call { arguments, .. }
                 if let [candidates] = arguments[..]
                     && !input.is_wide()
-                    && tree.builtin_names.get(&id).is_some_and(|name| name == "IN")
+                    && tree.as_builtin(id) == Some("IN")
                     && let Some(found) = self.is_among(frame, &input, candidates) =>
             {
                 found.into()
@@ -125,7 +125,7 @@ impl<'a> Batch<'_, 'a> {
                 let arguments = Vec::from_iter(arguments.iter().map(single));
                 self.call(frame, *native, input, &arguments).into()
             }
-            node => match self.change_member(node, frame, &input) {
+            _ => match self.change_member(id, frame, &input) {
                 Some(members) => Vector::Objects(members.into()).into(),
                 None => self.by_machine(id, frame, input),
             },

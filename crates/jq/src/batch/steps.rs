@@ -5,16 +5,17 @@ use super::frame::{Frame, Results};
 use super::nested;
 use super::vector::{Members, Vector, set_member};
 use crate::arithmetic::Operator;
-use crate::node::{Assignment, Node};
+use crate::node::{Assignment, Node, NodeId};
 use crate::path;
 
 impl<'a> Batch<'_, 'a> {
     /// `.name = f`, `.name += f`, `.name |= f` and `del(.name)`, on objects that all have the same keys.
-    pub fn change_member(&self, node: &'a Node, frame: &Frame<'a>, input: &Vector<'a>) -> Option<Members<'a>> {
+    pub fn change_member(&self, id: NodeId, frame: &Frame<'a>, input: &Vector<'a>) -> Option<Members<'a>> {
         let tree = self.tree;
+        let node = &tree[id];
         let (Node::Assign { paths, .. } | Node::Modify { paths, .. }) = node else {
-            let Node::Call { function, arguments, .. } = node else { return None };
-            let names = (Some(*function) == tree.del).then(|| tree.as_fields(arguments[0]))??;
+            let Node::Call { arguments, .. } = node else { return None };
+            let names = (tree.as_builtin(id) == Some("del")).then(|| tree.as_fields(arguments[0]))??;
             let mut members = self.members(input)?;
             members.retain(|(key, _)| !names.contains(key));
             return Some(members);

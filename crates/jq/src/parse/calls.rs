@@ -28,7 +28,6 @@ impl Parser<'_> {
             self.check_regex(name, &arguments)?;
         }
         match (name, &defined) {
-            ("del", Some((Node::Call { function, .. }, false))) => self.tree.del = Some(*function),
             ("raw" | "tobytes", _) if is_builtin => self.tree.calls_raw = true,
             ("sha256" | "md5" | "decode_base64" | "format", _) => self.tree.reads_bytes = true,
             ("has", None) => {
