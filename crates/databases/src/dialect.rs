@@ -148,7 +148,7 @@ pub(crate) struct Dialect {
     /// Whether UPDATE and DELETE take a join and name what they change in it. If not, UPDATE has FROM.
     pub updates_by_join: bool,
     pub check_deferred: &'static str,
-    /// The last value of a column's sequence, where that can fall behind the column.
+    /// The last value of a column's sequence, where that can fall behind the column. It draws one if none has been drawn.
     pub last_drawn: Option<fn(table: &str, column: &str) -> String>,
     /// Locks the rows of `alias` in a join, and gives their number and the sum of `value`.
     pub lock_and_sum: fn(value: &str, join: &str, alias: &str) -> String,

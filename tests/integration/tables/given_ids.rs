@@ -1,4 +1,5 @@
-//! Under `onConflict`, an id that the table gives never makes one row of two records.
+//! Under `onConflict`, an id that the table gives never makes one row of two records, and a second key never puts them
+//! out of order.
 
 use serde_json::json;
 
@@ -51,16 +52,52 @@ fn a_sequence_that_is_behind_its_table_costs_no_record() {
     let owner = db.uri();
     let guest = format!("postgresql://{user}:few@{}", owner.rsplit_once('@').unwrap().1);
     let load = |lines: &[&str], on_conflict: &str| db.load(lines, json!({"table": "t", "onConflict": on_conflict}));
-    for uri in [&guest, &owner] {
+    for (uri, advice) in [(&guest, "USAGE on the sequence"), (&owner, "setval")] {
         db.workspace.secret("db", [("uri", uri.clone())]);
         for new in [r#"{"mail":"a"}"#, r#"{"mail":null}"#] {
-            load(&[r#"{"mail":"7"}"#, new], "Ignore").assert_failed("BadOutput", "setval");
+            load(&[new, r#"{"mail":"b"}"#], "Ignore").assert_failed("BadOutput", advice);
         }
-        load(&[r#"{"id":50,"mail":"50"}"#, r#"{"mail":"a"}"#], "Update").assert_failed("BadOutput", "duplicate key");
+        load(&[r#"{"id":50,"mail":"50"}"#, "{\"mail\":null}"], "Update").assert_failed("BadOutput", "duplicate key");
     }
-    db.sql("SELECT setval('t_id_seq', 50)");
+    db.sql(&format!("DELETE FROM t WHERE id < 50; GRANT USAGE ON t_id_seq TO {user}; ALTER SEQUENCE t_id_seq RESTART"));
     db.workspace.secret("db", [("uri", guest)]);
-    load(&[r#"{"mail":"7"}"#, r#"{"mail":"a"}"#, r#"{"mail":"a"}"#, r#"{"mail":null}"#], "Ignore").assert_succeeded();
-    assert_eq!(db.sql("SELECT count(*), count(*) FILTER (WHERE mail = id::text) FROM t"), ["52|50"]);
+    load(&[r#"{"mail":"50"}"#, r#"{"mail":"a"}"#, r#"{"mail":"a"}"#, r#"{"mail":null}"#], "Ignore").assert_succeeded();
+    assert_eq!(db.sql("SELECT mail FROM t ORDER BY id"), ["a", "∅", "50"]);
     db.sql(&format!("DROP OWNED BY {user}; DROP USER {user}"));
+}
+
+#[test]
+fn duplicates_among_records_with_no_id_are_ignored() {
+    Server::at_once(Server::ENGINES, |server| {
+        let db = Db::new(server);
+        let id = server.pick("serial", "int AUTO_INCREMENT");
+        db.sql(&format!("CREATE TABLE t (id {id} PRIMARY KEY, e varchar(9) UNIQUE, v int)"));
+        let records = [("a", 1), ("a", 2), ("b", 3), ("b", 4)].map(|(e, v)| json!({"e": e, "v": v}).to_string());
+        db.load(&records, json!({"table": "t", "onConflict": "Ignore"})).assert_succeeded();
+        assert_eq!(db.sql("SELECT e, v FROM t ORDER BY id"), ["a|1", "b|3"]);
+    });
+}
+
+#[test]
+fn records_that_would_find_a_row_by_different_keys_are_refused() {
+    Server::at_once(Server::ENGINES, |server| {
+        let [by_id, by_mail] = ["{\"id\":1,\"e\":\"old\",\"v\":1}\n", "{\"e\":\"old\",\"v\":3}\n"];
+        for (files_per_split, publish) in [(1, "EachSplit"), (2, "EachSplit"), (1, "AtEnd")] {
+            let db = Db::new(server);
+            db.sql("CREATE TABLE t (id int PRIMARY KEY DEFAULT 9, e varchar(9) UNIQUE, v int); INSERT INTO t VALUES (1, 'old', 0)");
+            db.workspace.write("in/a", by_id);
+            db.workspace.write("in/b", by_mail);
+            let mut spec = json!({
+                "input": {"files": {"paths": ["in/"], "maxFilesPerSplit": files_per_split}},
+                "output": Db::spec(json!({"table": "t", "onConflict": "Update"})),
+                "maxAttempts": 1,
+            });
+            spec["output"]["publish"] = publish.into();
+            db.workspace.run(spec.clone()).assert_failed("BadOutput", "carry the same unique key");
+            db.sql("DROP TABLE mapjob_ledger");
+            spec["mapper"] = json!({"jq": "del(.id?)"});
+            db.workspace.run(spec).assert_succeeded();
+            assert_eq!(db.sql("SELECT * FROM t"), ["1|old|3"]);
+        }
+    });
 }

@@ -29,13 +29,11 @@ fn a_row_that_no_packet_holds_is_refused_and_one_that_just_fits_goes_alone() {
 }
 
 #[test]
-fn white_space_that_is_cut_off_is_told() {
+fn white_space_is_not_cut_off() {
     let db = Db::new(Server::MySql);
-    db.sql("CREATE TABLE t (tiny tinytext, code char(2), padded char(2))");
-    let ran = db.load(
-        &[json!({"tiny": "a".repeat(255) + " ", "code": "ab\n", "padded": "ab "}).to_string()],
-        json!({"table": "t"}),
-    );
-    let said = ran.assert_succeeded().to_string();
-    assert_eq!(["tiny", "code", "padded"].map(|column| said.contains(column)), [true, true, false], "{said}");
+    db.sql("CREATE TABLE t (tiny tinytext, code char(2))");
+    let load = |record: serde_json::Value| db.load(&[record.to_string()], json!({"table": "t"}));
+    load(json!({"tiny": "a".repeat(255) + " "})).assert_failed("BadOutput", "white space");
+    load(json!({"code": "ab\n"})).assert_failed("BadOutput", "white space");
+    load(json!({"code": "ab "})).assert_succeeded();
 }

@@ -7,13 +7,13 @@ use mapjob_model::{Error, Reason, Result, Warning};
 use tokio::time::{sleep, timeout};
 
 use super::batch::Batcher;
-use super::given_ids::GivenIds;
 use super::halving::Halving;
 use super::in_place::InPlace;
 use super::moves::{Method, Moves};
 use super::order::Order;
 use super::staging::{Keep, StagedRun};
 use super::{COMMIT_WAIT, LOCK_SECONDS, TableOutput, early, ledger, load_note};
+use super::{given_ids, one_key};
 use crate::dialect::list;
 use crate::failure::{Class, Failure, Outcome};
 use crate::input::Guard;
@@ -156,8 +156,11 @@ async fn last_step(
     }
     session.run(&output.lock_timeout(LOCK_SECONDS)).await?;
     let (table, rows) = (&output.0.table, staged.rows);
-    let given_ids = match step {
-        Step::Move => GivenIds::note(session, moves, claim.run, claim.scope).await?,
+    let sequence = match step {
+        Step::Move => {
+            one_key::check(session, moves, claim.run, claim.scope).await?;
+            given_ids::check(session, moves, claim.run, claim.scope).await?
+        }
         _ => None,
     };
     let mut added = staged.direct_rows;
@@ -199,8 +202,8 @@ async fn last_step(
             })
         }
     };
-    if let Some(given_ids) = given_ids {
-        given_ids.check(session, added).await?;
+    if let Some(sequence) = sequence.filter(|_| added < staged.rows) {
+        sequence.refuse_loss(session).await?;
     }
     if let Some(message) = not_stored {
         let receipt = amend(Warning::new("RowsNotStored", message))?;

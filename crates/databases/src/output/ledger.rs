@@ -260,7 +260,21 @@ pub(super) async fn insert(
     }
 }
 
-pub(super) fn row(engine: Engine, run: &str, name: &str) -> String {
+/// The value that the name got first, which may be `own`. It waits for a transaction that is writing the same name.
+pub(super) async fn first_value(
+    session: &mut Session,
+    run: &str,
+    name: &str,
+    own: Option<&str>,
+) -> Outcome<Option<String>> {
+    if let Some(own) = own {
+        insert(session, run, name, own.as_bytes(), false).await?;
+    }
+    let sql = format!("SELECT value FROM mapjob_ledger WHERE {}", row(session.engine(), run, name));
+    Ok(session.first(&sql).await?.map(|row| row.text(0).into()))
+}
+
+fn row(engine: Engine, run: &str, name: &str) -> String {
     format!("run = {} AND name = {}", engine.literal(run), engine.literal(name))
 }
 

@@ -14,6 +14,7 @@ mod load_note;
 mod misfit_search;
 mod moves;
 mod name;
+mod one_key;
 mod order;
 mod publication;
 mod replace;

@@ -327,7 +327,9 @@ impl<'a> Moves<'a> {
             }
             // INSERT IGNORE would also pass over every other error.
             false if keeps => {
-                let plain = self.table.columns.iter().position(|column| column.fill != Fill::Generated);
+                // MySQL fails if the counter is set in a row that the same statement has added.
+                let plain = (0..layout.len()).filter(|&at| self.table.columns[at].fill != Fill::Generated);
+                let plain = plain.min_by_key(|&at| Some(at) == self.table.counter());
                 format!(" ON DUPLICATE KEY UPDATE {table}.{0} = {table}.{0}", name(plain.unwrap_or_default()))
             }
             false => {

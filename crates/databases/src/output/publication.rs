@@ -4,13 +4,13 @@ use mapjob_model::spec::{DatabaseInput, OnConflict};
 use mapjob_model::{Error, Reason, Result};
 
 use super::batch::{Batcher, STAGE};
-use super::given_ids::GivenIds;
 use super::last_step::{DEADLOCK_TRIES, blame_record, find_culprit};
 use super::moves::{Method, Moves};
 use super::order::Order;
 use super::replace::{self, Replace};
 use super::staging::{self, StagedRun};
 use super::{COMMIT_WAIT, TableOutput, ledger, load_note};
+use super::{given_ids, one_key};
 use crate::failure::{Class, Failure, Outcome};
 use crate::session::Session;
 
@@ -102,7 +102,8 @@ impl TableOutput {
         if keeps_order {
             order.heed_earlier_runs(session).await?;
         }
-        let given_ids = GivenIds::note(session, &moves, run.run, &run.scope).await?;
+        one_key::check(session, &moves, run.run, &run.scope).await?;
+        let sequence = given_ids::check(session, &moves, run.run, &run.scope).await?;
         session.run("SAVEPOINT last_step").await?;
         let added = match moves.run(session, 1..=staged.lines).await {
             Err(failure) if failure.is_about_data() => {
@@ -111,8 +112,8 @@ impl TableOutput {
             }
             added => added?,
         };
-        if let Some(given_ids) = given_ids {
-            given_ids.check(session, added).await?;
+        if let Some(sequence) = sequence.filter(|_| added < staged.rows) {
+            sequence.refuse_loss(session).await?;
         }
         // A second record of one key has updated its row again.
         if let Some((_, replace)) = replace.as_ref().filter(|_| on_conflict == OnConflict::Update) {

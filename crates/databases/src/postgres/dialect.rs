@@ -152,7 +152,14 @@ pub(crate) static POSTGRES: Engine = Engine(&Dialect {
     has_returning: true,
     updates_by_join: false,
     check_deferred: "SET CONSTRAINTS ALL IMMEDIATE",
-    last_drawn: Some(|table, column| format!("pg_sequence_last_value(pg_get_serial_sequence({table}, {column}))")),
+    last_drawn: Some(|table, column| {
+        format!(
+            "(SELECT coalesce(pg_sequence_last_value(own), nextval(own)) FROM (SELECT coalesce(pg_get_serial_sequence({table}, {column}), \
+               (SELECT substring(pg_get_expr(adbin, adrelid) FROM '^nextval[(]''(.*)''::regclass[)]$') FROM pg_attrdef \
+                JOIN pg_attribute ON (attrelid, attnum) = (adrelid, adnum) \
+                WHERE adrelid = {table}::regclass AND attname = {column}))::regclass AS own) AS named)"
+        )
+    }),
     lock_and_sum: |value, join, alias| {
         format!(
             "SELECT count(*), sum(hash) FROM (SELECT {value} AS hash FROM {join} FOR NO KEY UPDATE OF {alias}) AS l"
