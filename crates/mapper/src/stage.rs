@@ -39,6 +39,8 @@ pub struct Feed {
     pub united: Option<Arc<RecordBatch>>,
     /// Whether a row is text that no one has parsed yet.
     pub is_unparsed: bool,
+    /// Whether the function just before may have marked values with their types.
+    pub has_marks: bool,
     /// What ends a record, if not LF.
     pub delimiter: Option<String>,
     /// Whether a CR with no LF after it may be part of a line.
@@ -89,6 +91,8 @@ pub struct Demand {
     pub is_typed: bool,
     /// Whether a Python function gets them next, and would expect its own values.
     pub is_for_python: bool,
+    /// Whether nothing comes before that function, so that a value may be marked with its type.
+    pub may_mark: bool,
     /// Whether a later mapper asks for the name of a record's file.
     pub needs_files: bool,
     /// Whether one may, in code that the spec does not show.

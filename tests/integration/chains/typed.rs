@@ -78,7 +78,7 @@ VALUES = {
     'decimals': {'a': [Decimal(text) for text in ('1.50', '-0', '1E+3', 'NaN', '0.' + '1' * 50)]},
     'times': [date.min, datetime.max, datetime(2026, 1, 2, tzinfo=west), time(1), time(1, 2, 3, 4, west)],
     'durations': [timedelta(0), timedelta(microseconds=-1), timedelta.max, timedelta.min],
-    'keys': {date(2026, 1, 2): b'a', b'b': 1},
+    'floats': [float('nan'), float('-inf')], 'keys': {date(2026, 1, 2): b'a', b'b': 1},
 }
 ";
 
@@ -112,6 +112,21 @@ def map(line):
     let job = Job::new("lines", json!([python_with_arrow(source), tells])).file("a", "x\n");
     let times = "[datetime.date(2026, 1, 2), None], datetime.datetime(1970, 1, 1, 0, 0), None";
     assert_eq!(job.output(), format!("[[], b'', {times}, datetime.timedelta(seconds=2)]\n"));
+}
+
+#[test]
+fn nan_stays_a_float_and_only_a_functions_marks_are_read() {
+    let tells = python("def map(row): return repr(row)");
+    let arrays = "import pyarrow as pa\ndef map_arrow(rows): return pa.table({'v': [0.5, float('inf')]})";
+    let job = of_parquet(json!({})).with(json!({"mappers": [python_with_arrow(arrays), tells]}));
+    assert_eq!(job.output(), "{'v': 0.5}\n{'v': inf}\n");
+    let array = python_with_arrow("import numpy\ndef map(line): return {'v': numpy.array([0.5, numpy.inf], 'f4')}");
+    assert_eq!(Job::new("lines", json!([array, tells])).file("a", "x\n").output(), "{'v': [0.5, inf]}\n");
+
+    let after =
+        |first: Value| Job::new("jsonl", json!([first, tells])).file("a", "{\"mapjob:value\":[\"bytes\",\"\"]}\n");
+    assert_eq!(after(json!({"command": ["cat"]})).output(), "{'mapjob:value': ['bytes', '']}\n");
+    after(python("def map(row): return row")).run().assert_failed("TooManyBadRecords", "");
 }
 
 #[test]

@@ -16,7 +16,7 @@ from typing import IO, Any
 from mapjob._failures import BadResult
 
 Reduction = tuple[Any, tuple[object]]
-# The one key of an object that holds a value's type and its JSON, for the next function. `marks.rs` has it too.
+# The one key of an object that holds a value's type and its JSON, for the next function. `row_type.rs` has it too.
 MARK = "mapjob:value"
 NO_SETS = "a set has no JSON form, since it has no order; use sorted() or list()"
 
@@ -137,18 +137,24 @@ class MarkingPickler(Pickler):
         if value is self.floats:
             self.floats = None
             return None
+        if type(value) is dict and MARK in value:
+            raise BadResult(f"the key {MARK!r} is reserved between two functions; rename it")
         typed = type_and_text(value)
         return {MARK: typed} if typed and typed[1] is not None else None
 
     def reducer_override(self, value: Any) -> Any:
         reduction = super().reducer_override(value)
         if reduction is not NotImplemented and reduction[0] is as_float32:
+            if not sys.modules["numpy"].isfinite(value).all():
+                return as_it_is, (list(value),)
             self.floats = reduction[1][0]
         return reduction
 
 
 def type_and_text(value: Any) -> tuple[str, object] | None:
     """What `_typed.py` makes the value of again. `None` if its JSON says all. A missing time has no text."""
+    if (isinstance(value, float) or type(value).__name__ in ("float16", "float32")) and not math.isfinite(value):
+        return "float", str(value)
     if isinstance(value, (bytes, bytearray)):
         return "bytes", binascii.b2a_base64(value, newline=False).decode()
     if isinstance(value, (datetime.date, datetime.time, datetime.timedelta)):

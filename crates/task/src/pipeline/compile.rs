@@ -51,6 +51,7 @@ pub fn compile(spec: &MapJobSpec, site: &Site<'_>) -> Result<Pipeline> {
         let built =
             built.map_err(|error| if is_chain { error.about(MapJobSpec::name_of_mapper(place)) } else { error })?;
         takes = joints::after(&stage.takes, &built);
+        takes.has_marks = stage.gives.may_mark && all[place].python.is_some();
         steps.push(Step {
             stage,
             runner: built.runner,

@@ -63,6 +63,7 @@ pub(super) fn for_mappers(spec: &MapJobSpec, later: &[Mapper]) -> Demand {
     Demand {
         is_for_mapper: true,
         is_for_python: next_maker.is_some_and(|mapper| mapper.python.is_some()),
+        may_mark: later[0].python.is_some(),
         needs_files,
         may_need_files: needs_files || spec.input.contract().is_listed && later.iter().any(has_unseen_code),
         needs_keys: true,

@@ -225,6 +225,10 @@ fn code_digest(stage: &Stage) -> CallDigest {
     if stage.place > 0 {
         digest = digest.and([stage.place as u8]);
     }
+    // Results for another function have marks.
+    if stage.gives.is_for_python {
+        digest = digest.and("marked");
+    }
     let Some((mapper, python)) = stage.mapper.as_ref().and_then(|mapper| Some((mapper, mapper.python.as_ref()?)))
     else {
         return digest;

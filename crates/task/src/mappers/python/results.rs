@@ -8,7 +8,6 @@ use mapjob_model::{Error, Reason, Result};
 
 use super::frame::{Message, Reply, garbled};
 use super::interpreter::count;
-use super::marks;
 use super::pickle::{Holds, Printer, fill_in, write_bytes};
 use super::request::Request;
 use super::shim::attached_columns;
@@ -30,9 +29,8 @@ pub(super) struct Results<'a, 'w> {
 
 impl<'a, 'w> Results<'a, 'w> {
     pub(super) fn new(task: &'a TaskContext, output: &'a mut Output<'w>) -> Self {
-        let may_mark = marks::are_read_next(task);
-        let typed_rows = TypedRows::new(&task.stage.gives, may_mark, output);
-        let printer = printer_for(&task.stage.gives, output.row_type(), may_mark);
+        let typed_rows = TypedRows::new(&task.stage.gives, output);
+        let printer = printer_for(&task.stage.gives, output.row_type());
         Self {
             task,
             output,
@@ -153,7 +151,7 @@ impl<'a, 'w> Results<'a, 'w> {
 }
 
 /// `table` is the type of the output table's rows, if there is one.
-fn printer_for(demand: &Demand, table: Option<ValueType>, may_mark: bool) -> Printer {
+fn printer_for(demand: &Demand, table: Option<ValueType>) -> Printer {
     let in_table = |kind: &ValueType| match kind {
         ValueType::Float | ValueType::Decimal => Holds::Floats,
         ValueType::Bytes => Holds::Bytes,
@@ -167,5 +165,5 @@ fn printer_for(demand: &Demand, table: Option<ValueType>, may_mark: bool) -> Pri
     };
     let of_table = table.iter().flat_map(ValueType::columns).map(|(name, kind)| (name, in_table(kind)));
     let declared = demand.declared.iter();
-    Printer::new(of_table.chain(declared.map(|column| (&column.name, in_schema(column)))), may_mark)
+    Printer::new(of_table.chain(declared.map(|column| (&column.name, in_schema(column)))), demand.may_mark)
 }

@@ -3,7 +3,8 @@
 use mapjob_mapper::ValueType;
 use memchr::memmem;
 
-use super::marks::MARK;
+/// See [`super::marks`].
+pub(super) const MARK: &str = "mapjob:value";
 
 #[derive(Default, PartialEq, Eq)]
 pub(super) struct RowType {

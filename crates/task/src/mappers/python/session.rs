@@ -93,7 +93,7 @@ impl<'a, 'w> Session<'a, 'w> {
     }
 
     pub(super) fn begin_piece(&mut self, row_type: Option<ValueType>) -> Result<()> {
-        let marked = || (self.kind == RecordKind::LineOrRow).then(RowType::marked);
+        let marked = || self.task.stage.takes.has_marks.then(RowType::marked);
         let row_type = row_type.as_ref().and_then(RowType::new).or_else(marked).map(Arc::new);
         if row_type != self.row_type {
             self.send()?;
