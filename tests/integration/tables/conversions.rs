@@ -190,3 +190,20 @@ fn a_filter_gets_the_same_from_a_tables_typed_rows_as_from_its_text() {
         assert!(typed.0.lines().count() == 6 && typed.1.contains("[2,"), "{typed:?}");
     }
 }
+
+#[test]
+fn typed_timestamps_compare_and_typed_decimals_load_as_in_the_database() {
+    let db = tables("timestamp", "numeric(6,2)", "NULL, 2026-01-02");
+    db.sql("INSERT INTO source (v) SELECT timestamp '2026-01-01' + n * 37 % 50 * interval '1 hour' FROM generate_series(1, 99) n");
+    for input in both_inputs(&db) {
+        for (operator, sql) in [("<", "<"), (">=", ">="), ("==", "="), ("!=", "<>")] {
+            for time in ["2026-01-02", "2026-01-01T07:00:00.0"] {
+                let filter = format!(r#"{{id, v: (if .v {operator} "{time}" then 0.5 else .id + 1 end)}}"#);
+                let value = format!("CASE WHEN coalesce(v, '-infinity') {sql} '{time}' THEN 0.5 ELSE id + 1 END");
+                let expected = db.sql(&format!("SELECT ({value})::numeric(6,2) FROM source ORDER BY id"));
+                assert_eq!(mapped(&db, input.clone(), &filter, "v"), expected, "{filter}");
+            }
+        }
+        load(&db, input, json!({"jq": "{id, v: (.id + 9999)}"})).assert_failed("BadOutput", "column \"v\"");
+    }
+}

@@ -1,13 +1,14 @@
 //! The fields of a batch's records, which are Arrow's arrays or have been read from JSON.
 
 use std::cell::{Cell, OnceCell};
+use std::cmp::Ordering;
 use std::rc::Rc;
 
 use arrow_array::cast::AsArray;
 use arrow_array::types::{ArrowPrimitiveType, Decimal128Type, Float64Type, Int16Type, Int32Type, Int64Type};
 use arrow_array::{Array, ArrayAccessor, ArrayRef, RecordBatch};
 use arrow_schema::DataType;
-use mapjob_model::ValueType;
+use mapjob_model::{Scalar, ValueType};
 use mapjob_text::KeyCache;
 
 use super::decimals::Decimals;
@@ -165,12 +166,53 @@ impl<'a> Columns<'a> {
             }
             (String::from_utf8(text).unwrap_or_default(), starts)
         });
-        let parse = |row: usize| Reader::borrowing(text.get(starts[row]..starts[row + 1])?).whole().ok();
+        let is_time = batch.column(place).data_type().is_temporal();
+        let parse = |row: usize| match text.get(starts[row]..starts[row + 1])? {
+            // A time has nothing to escape.
+            quoted if is_time && quoted.starts_with('"') => Some(quoted[1..quoted.len() - 1].into()),
+            json => Reader::borrowing(json).whole().ok(),
+        };
         let mut values = Vec::from_iter(rows.iter().map(|&row| parse(row as usize).unwrap_or_else(|| refuse(row))));
         if let Some(kind) = of_column(row_type, batch.schema_ref().field(place).name()) {
             values.iter_mut().for_each(|value| mark(value, kind, false));
         }
         values
+    }
+
+    /// How each timestamp is ordered beside a time. Only those between the nearest known on each side are printed. `None` for
+    /// any other column or text.
+    pub fn order_beside_time(&self, place: usize, rows: &[u32], time: &str) -> Option<Vec<Ordering>> {
+        let Self::Arrays { encoders, .. } = self else { return None };
+        let array = self.plain(place).filter(|array| matches!(array.data_type(), DataType::Timestamp(..)))?;
+        let as_times = |own: &[u8]| Scalar::Text(own.into()).order_as_times(&Scalar::Text(time.as_bytes().into()));
+        // Only a timestamp can be read beside itself, and only a date beside its midnight.
+        as_times(time.as_bytes()).or_else(|| as_times(format!("{time}T00:00:00").as_bytes()))?;
+        let data = array.to_data();
+        let ticks = data.buffer::<i64>(0);
+        let mut before = None;
+        let mut after = None;
+        let mut order = |row: usize| {
+            if array.is_null(row) || before.is_some_and(|before| ticks[row] <= before) {
+                return Some(Ordering::Less);
+            }
+            if after.is_some_and(|after| ticks[row] >= after) {
+                return Some(Ordering::Greater);
+            }
+            let mut json = Vec::new();
+            encoders[place](row, &mut json);
+            let own = json.get(1..json.len() - 1)?;
+            // Where their text tells the order, they are not read as times.
+            let order = as_times(own).unwrap_or_else(|| own.cmp(time.as_bytes()));
+            match order {
+                Ordering::Less => before = Some(ticks[row]),
+                Ordering::Greater => after = Some(ticks[row]),
+                Ordering::Equal => {}
+            }
+            Some(order)
+        };
+        // Rows often come in the order of their times, and the last then decides for all.
+        order(*rows.last()? as usize)?;
+        rows.iter().map(|&row| order(row as usize)).collect()
     }
 
     pub fn is_numeric(&self, place: usize) -> bool {

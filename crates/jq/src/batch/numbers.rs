@@ -46,7 +46,7 @@ impl Numbers {
         })
     }
 
-    fn to_decimals(&self) -> Option<Decimals> {
+    pub fn to_decimals(&self) -> Option<Decimals> {
         match self {
             Self::Ints(all) => Some(Decimals { digits: all.clone(), scale: 0 }),
             Self::Floats(_) => None,

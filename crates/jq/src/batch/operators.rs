@@ -49,6 +49,13 @@ impl<'a> Batch<'_, 'a> {
             let holds = |has_value: bool| accepts.0[1 + usize::from(has_value)];
             return Some(Vector::Bools(Vec::from_iter(presence.into_iter().map(holds)).into()));
         }
+        if let (Vector::Stored(place), Some(accepts), Vector::Same(Value::String(time))) =
+            (left, operator.accepts(), right)
+            && self.machine.context.cells().may_exist()
+            && let Some(orders) = self.columns.order_beside_time(*place, &frame.rows, time)
+        {
+            return Some(Vector::Bools(Vec::from_iter(orders.into_iter().map(|order| accepts.holds(order))).into()));
+        }
         // Beside a decimal, a literal counts by its digits.
         let beside = |other: &Numbers, own: &Vector<'a>| match (other, own) {
             (Numbers::Decimals(_), Vector::Same(Value::Number(own))) => {

@@ -13,6 +13,7 @@ use arrow_select::interleave::interleave;
 use mapjob_text::json::{Spelling, write_string};
 
 use super::columns::Columns;
+use super::decimals::Decimals;
 use super::eval::{Batch, MOST_BYTES};
 use super::numbers::{EXACT, Numbers};
 use super::vector::Vector;
@@ -141,6 +142,15 @@ fn rows<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, sources: &[u32], wanted:
 fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], wanted: &DataType) -> Option<ArrayRef> {
     let is_double = *wanted == DataType::Float64;
     let stored = if let Vector::Stored(place) = vector { batch.columns.numbers(*place, rows) } else { None };
+    if let DataType::Decimal128(precision, scale) = *wanted
+        && let Some(decimals) = decimals(vector, stored.as_ref(), rows.len())
+    {
+        let digits = decimals.at_scale(scale.try_into().ok()?)?;
+        let most = 10_u64.checked_pow(precision.into()).unwrap_or(u64::MAX);
+        let array = Decimal128Array::from_iter_values(digits.iter().map(|&digits| digits.into()));
+        let array = array.with_precision_and_scale(precision, scale).ok()?;
+        return digits.iter().all(|digits| digits.unsigned_abs() < most).then(|| Arc::new(array) as ArrayRef);
+    }
     Some(match (vector, &stored) {
         (Vector::Ints(all), _) | (_, Some(Numbers::Ints(all))) if !is_double => {
             Arc::new(Int64Array::from(all.to_vec()))
@@ -148,16 +158,10 @@ fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], wanted
         (Vector::Floats(all) | Vector::Quotients(all), _) | (_, Some(Numbers::Floats(all))) if is_double => {
             Arc::new(Float64Array::from(all.to_vec()))
         }
-        (Vector::Decimals(all), _) => match *wanted {
-            DataType::Float64 => Arc::new(Float64Array::from(Numbers::Decimals(all.clone()).into_floats()?.to_vec())),
-            DataType::Decimal128(precision, scale) => {
-                let digits = all.at_scale(scale.try_into().ok()?)?;
-                let array = Decimal128Array::from_iter_values(digits.iter().map(|&digits| digits.into()));
-                array.validate_decimal_precision(precision).ok()?;
-                Arc::new(array.with_precision_and_scale(precision, scale).ok()?)
-            }
-            _ => Arc::new(Int64Array::from(all.at_scale(0)?.to_vec())),
-        },
+        (Vector::Decimals(all), _) if is_double => {
+            Arc::new(Float64Array::from(Numbers::Decimals(all.clone()).into_floats()?.to_vec()))
+        }
+        (Vector::Decimals(all), _) => Arc::new(Int64Array::from(all.at_scale(0)?.to_vec())),
         (Vector::Texts(all), _) => Arc::new(StringArray::clone(all)),
         (Vector::Bools(all), _) => Arc::new(BooleanArray::from(BooleanBuffer::collect_bool(all.len(), |at| all[at]))),
         (Vector::Mixed(mixed), _) => {
@@ -174,6 +178,15 @@ fn computed<'a>(batch: &Batch<'_, 'a>, vector: &Vector<'a>, rows: &[u32], wanted
         }
         _ => array_of(&batch.values(vector.clone(), rows), is_double)?,
     })
+}
+
+fn decimals(vector: &Vector<'_>, stored: Option<&Numbers>, count: usize) -> Option<Decimals> {
+    match vector {
+        Vector::Decimals(all) => Some(all.clone()),
+        Vector::Ints(all) => Numbers::Ints(all.clone()).to_decimals(),
+        Vector::Same(Value::Number(number)) => Numbers::repeated(&number.exact().into(), count)?.to_decimals(),
+        _ => stored?.to_decimals(),
+    }
 }
 
 /// `None` unless all are null or of one plain type.
